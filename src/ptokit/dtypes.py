@@ -1,0 +1,64 @@
+"""Element types."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+BOOL: DType = np.dtype(np.bool_)
+I8: DType = np.dtype(np.int8)
+I16: DType = np.dtype(np.int16)
+I32: DType = np.dtype(np.int32)
+I64: DType = np.dtype(np.int64)
+U8: DType = np.dtype(np.uint8)
+U16: DType = np.dtype(np.uint16)
+U32: DType = np.dtype(np.uint32)
+U64: DType = np.dtype(np.uint64)
+F16: DType = np.dtype(np.float16)
+BF16: DType = np.dtype(ml_dtypes.bfloat16)
+F32: DType = np.dtype(np.float32)
+F64: DType = np.dtype(np.float64)
+F8_E4M3: DType = np.dtype(ml_dtypes.float8_e4m3fn)
+F8_E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
+
+SIGNED = (I8, I16, I32, I64)
+UNSIGNED = (U8, U16, U32, U64)
+INTEGERS = SIGNED + UNSIGNED
+FLOATS = (F16, BF16, F32, F64)
+FLOAT8S = (F8_E4M3, F8_E5M2)
+ELEMENT_TYPES = (*INTEGERS, *FLOATS, *FLOAT8S, BOOL)
+
+_FLOATING = frozenset(FLOATS + FLOAT8S)
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype in _FLOATING
+
+
+def bit_width(dtype: DType) -> int:
+    return 8 * dtype.itemsize
+
+
+def signed(dtype: DType) -> DType:
+    """The signed integer type of the same width."""
+    return SIGNED[dtype.itemsize.bit_length() - 1]
+
+
+def unsigned(dtype: DType) -> DType:
+    """The unsigned integer type of the same width."""
+    return UNSIGNED[dtype.itemsize.bit_length() - 1]
+
+
+def lane_type(dtype: DType) -> DType:
+    """The type in which native code holds an element: narrow floats and bool are raw unsigned bits."""
+    return unsigned(dtype) if dtype == BOOL or (is_float(dtype) and dtype.itemsize < 4) else dtype
+
+
+def wrap(value: int, dtype: DType) -> int:
+    """`value` cut to the width of an integer type."""
+    width = bit_width(dtype)
+    value &= (1 << width) - 1
+    return value - (1 << width) if dtype.kind == "i" and value >> (width - 1) else value

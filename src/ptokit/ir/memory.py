@@ -1,0 +1,149 @@
+"""Where elements live: tiles on chip, and views of tensors in global memory."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from ptokit.dtypes import I64, DType
+from ptokit.errors import Location
+from ptokit.ir.expr import ONE, ZERO, Expr, node
+
+
+class TileType(enum.Enum):
+    """The on-chip buffer that holds a tile."""
+
+    Vec = enum.auto()
+    Mat = enum.auto()
+    Left = enum.auto()
+    Right = enum.auto()
+    Acc = enum.auto()
+    Bias = enum.auto()
+    Scaling = enum.auto()
+
+
+class BLayout(enum.Enum):
+    """The order of a tile's elements, or of its fractals if it has any."""
+
+    RowMajor = enum.auto()
+    ColMajor = enum.auto()
+
+
+class SLayout(enum.Enum):
+    """The order of the elements within a fractal."""
+
+    NoneBox = enum.auto()
+    RowMajor = enum.auto()
+    ColMajor = enum.auto()
+
+
+class PadValue(enum.Enum):
+    """What TFILLPAD puts outside the valid region."""
+
+    Null = enum.auto()
+    Zero = enum.auto()
+    Max = enum.auto()
+    Min = enum.auto()
+
+
+class Pipe(enum.Enum):
+    """The queues of one core, which run concurrently."""
+
+    S = enum.auto()
+    V = enum.auto()
+    M = enum.auto()
+    MTE1 = enum.auto()
+    MTE2 = enum.auto()
+    MTE3 = enum.auto()
+    FIX = enum.auto()
+    ALL = enum.auto()
+
+
+@dataclass(eq=False, repr=False)
+class Tile:
+    """A tile of one core. Native back ends store every tile row by row, whatever its layout."""
+
+    dtype: DType
+    shape: tuple[int, int]
+    name: str = "tile"
+    loc: TileType = TileType.Vec
+    layout: BLayout = BLayout.RowMajor
+    inner_layout: SLayout = SLayout.NoneBox
+    pad: PadValue = PadValue.Null
+    location: Location | None = None
+
+    @property
+    def rows(self) -> Expr:
+        """The valid rows at the point where the expression is evaluated."""
+        return node("valid", (), I64, (self, 0))
+
+    @property
+    def cols(self) -> Expr:
+        return node("valid", (), I64, (self, 1))
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False, repr=False)
+class Tensor:
+    """A kernel parameter in global memory. Tensors that may overlap have the same `memory` number."""
+
+    name: str
+    dtype: DType
+    rank: int
+    memory: int
+
+    def extent(self, axis: int) -> Expr:
+        return node("extent", (), I64, (self, axis))
+
+    def whole(self) -> View:
+        axes = tuple(range(self.rank))
+        return View(self, (ZERO,) * self.rank, axes, tuple(map(self.extent, axes)))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class View(NamedTuple):
+    """A box of a tensor, already checked to lie inside it.
+
+    `origin` has an entry for each axis of the tensor. The view's axis i runs along the tensor's axis
+    `axes[i]`, or is an added axis of extent 1 where that is None. An instruction's views have two axes.
+    """
+
+    tensor: Tensor
+    origin: tuple[Expr, ...]
+    axes: tuple[int | None, ...]
+    shape: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def name(self) -> str:
+        return self.tensor.name
+
+    @property
+    def rows(self) -> Expr:
+        return self.shape[0]
+
+    @property
+    def cols(self) -> Expr:
+        return self.shape[1]
+
+    def as_matrix(self, column: bool = False) -> View:
+        """A view of at most two axes, with exactly two. One axis becomes a row, or a column if asked."""
+        added = 2 - len(self.axes)
+        if column:
+            return self._replace(axes=self.axes + (None,) * added, shape=self.shape + (ONE,) * added)
+        return self._replace(axes=(None,) * added + self.axes, shape=(ONE,) * added + self.shape)
+
+
+Buffer: TypeAlias = Tile | View

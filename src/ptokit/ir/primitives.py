@@ -1,0 +1,180 @@
+"""What instructions expand into, and all that a native back end implements.
+
+A primitive ranges over `rows` × `cols` positions, either of which may be 0. Its expressions see the position
+as ROW and COL, and have lane types (`dtypes.lane_type`). A gather is a `load` at a computed position.
+
+Nothing here checks bounds: an instruction's preconditions and a preceding `Require` do. Positions may run in
+any order unless a primitive says otherwise, so a primitive may read its destination only at the position that
+it writes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ptokit.ir.expr import TRUE, ZERO, Expr
+from ptokit.ir.memory import Buffer, Tile
+from ptokit.ir.statements import Condition, Statement
+
+
+@dataclass(eq=False)
+class Primitive(Statement):
+    rows: Expr
+    cols: Expr
+
+
+@dataclass(eq=False)
+class Map(Primitive):
+    """dst[row + ROW, col + COL] = value.
+
+    The rest of a tile becomes undefined unless `keep` is set, as it must be with an offset. An `atomic` Map
+    or Scatter of global memory is one indivisible update with respect to the other cores' atomic ones.
+    """
+
+    dst: Buffer
+    value: Expr
+    row: Expr = ZERO
+    col: Expr = ZERO
+    keep: bool = False
+    atomic: bool = False
+
+
+@dataclass(eq=False)
+class PackBits(Primitive):
+    """Bit COL of row ROW of dst = value. The spare bits of each row's last element are 0."""
+
+    dst: Tile
+    value: Expr
+
+
+@dataclass(eq=False)
+class Require(Primitive):
+    """Stop the kernel unless the condition holds everywhere. Its values are those of a failing position."""
+
+    condition: Condition
+
+
+@dataclass(eq=False)
+class Reduce(Primitive):
+    """Fold `value` along each row into dst[ROW, 0] (axis 1), or down each column into dst[0, COL] (axis 0).
+
+    `combine` is written in `acc` and `item`, and the fold starts from the constant `identity`. Columns fold in
+    ascending order; rows do too if `ordered`, and otherwise `combine` must be associative and commutative.
+    """
+
+    dst: Tile
+    value: Expr
+    combine: Expr
+    identity: Expr
+    axis: int
+    ordered: bool = False
+
+
+@dataclass(eq=False)
+class Scan(Primitive):
+    """dst[ROW, COL] = the fold of `value` over columns 0 to COL, as in a row Reduce."""
+
+    dst: Tile
+    value: Expr
+    combine: Expr
+    identity: Expr
+    ordered: bool = False
+
+
+@dataclass(eq=False)
+class Compress(Primitive):
+    """Pack each row's values where `where` holds into the front of that row of dst; count[ROW, 0] = how many.
+
+    dst is physically at least `cols` wide and is not read by the expressions. The rest of it is undefined.
+    """
+
+    dst: Tile
+    count: Tile
+    value: Expr
+    where: Expr
+
+
+@dataclass(eq=False)
+class Scatter(Primitive):
+    """Where `where` holds, dst[row, col] = value, in row-major order of the positions. The rest is kept.
+
+    `value` may use `acc`, the element that it replaces, which also goes to previous[ROW, COL] if given.
+    In a tile, `col` may run on into later rows.
+    """
+
+    dst: Buffer
+    row: Expr
+    col: Expr
+    value: Expr
+    where: Expr = TRUE
+    atomic: bool = False
+    previous: Tile | None = None
+
+
+@dataclass(eq=False)
+class Histogram(Primitive):
+    """dst[ROW, b] = how many of that row of `bins` equal b, for b < 256.
+
+    dst is uint32. `bins` is uint16 and holds 0 to 256, where 256 is not counted.
+    """
+
+    dst: Tile
+    bins: Tile
+
+
+@dataclass(eq=False)
+class Sort(Primitive):
+    """Sort an int32 or int64 tile in place, ascending: each run of `run` columns, or each whole row.
+
+    With `bits`, every element is promised to lie in [0, 2**bits). The rest of the tile becomes undefined.
+    """
+
+    dst: Tile
+    run: int | None = None
+    bits: int | None = None
+
+
+@dataclass(eq=False)
+class Merge(Primitive):
+    """Merge the ascending one-row int32 or int64 tiles `left` and `right` into dst, which is neither.
+
+    `rows` is 1. `left` gives `left_cols` of the `cols` elements, and `right` the rest. `bits` is as in Sort.
+    """
+
+    dst: Tile
+    left: Tile
+    right: Tile
+    left_cols: Expr
+    bits: int | None = None
+
+
+@dataclass(eq=False)
+class Matmul(Primitive):
+    """dst[r, c] += left[r, k] * right[k, c] for k from 0 to `depth`, in that order, each step rounded.
+
+    The three tiles are distinct and have one type: int32, uint32, float32 or float64.
+    """
+
+    dst: Tile
+    left: Tile
+    right: Tile
+    depth: Expr
+
+
+@dataclass(eq=False)
+class Let(Primitive):
+    """Within a Fused loop, name a value for the steps after it."""
+
+    variable: Expr
+    value: Expr
+
+
+@dataclass(eq=False)
+class Fused(Primitive):
+    """One loop that runs its steps in order at each position: Let, Map, PackBits, Require, Reduce, Compress.
+
+    Only the fusion pass makes these. A loop with a column Reduce has no row Reduce and no Compress. The results
+    of PackBits, Reduce and Compress are not touched by other steps, and a Compress reads no memory itself.
+    """
+
+    steps: list[Primitive]

@@ -1,0 +1,222 @@
+"""The structured IR that the front end writes and every back end receives.
+
+Run-time scalars are bool, int64, uint64 or float64 variables, each assigned before it is read. A variable is
+assigned in more than one place only where control flow joins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from ptokit.errors import Location
+from ptokit.ir.expr import Expr
+from ptokit.ir.memory import Buffer, Pipe, Tensor, Tile
+
+if TYPE_CHECKING:
+    from ptokit.isa.model import Form
+
+Block: TypeAlias = "list[Statement]"
+
+
+class Condition(NamedTuple):
+    """Something that must hold at run time. `message` has a `{}` for each of up to six integer `values`."""
+
+    holds: Expr
+    message: str
+    values: tuple[Expr, ...] = ()
+
+
+class Event:
+    """What an instruction returns, and a later one names in `wait=`."""
+
+
+@dataclass(eq=False)
+class Statement:
+    location: Location | None = field(default=None, kw_only=True, repr=False)
+
+    def blocks(self) -> tuple[Block, ...]:
+        """The statement lists nested directly in this one."""
+        return ()
+
+
+@dataclass(eq=False)
+class Assign(Statement):
+    variable: Expr
+    value: Expr
+
+
+@dataclass(eq=False)
+class Check(Statement):
+    """Stop the kernel with a KernelError unless the condition holds."""
+
+    condition: Condition
+
+
+@dataclass(eq=False)
+class Declare(Statement):
+    """Start a tile's life, anew each time it is reached: fully valid, with undefined contents."""
+
+    tile: Tile
+
+
+@dataclass(eq=False)
+class SetValid(Statement):
+    tile: Tile
+    rows: Expr
+    cols: Expr
+
+
+@dataclass(eq=False)
+class ReadElement(Statement):
+    """One element, widened exactly to the variable's type. The position is already checked."""
+
+    variable: Expr
+    buffer: Buffer
+    row: Expr
+    col: Expr
+
+
+@dataclass(eq=False)
+class WriteElement(Statement):
+    """One element. Integers wrap and floats round to nearest even. The other elements are kept."""
+
+    buffer: Buffer
+    row: Expr
+    col: Expr
+    value: Expr
+
+
+@dataclass(eq=False)
+class Call(Statement):
+    """One instruction. `arguments` maps each operand and option name of the form to its value."""
+
+    form: Form
+    arguments: dict[str, Any]
+    waits: tuple[Event, ...] = ()
+    event: Event = field(default_factory=Event)
+
+
+@dataclass(eq=False)
+class Place(Statement):
+    """TASSIGN: put a tile at a byte address of its buffer."""
+
+    tile: Tile
+    address: Expr
+
+
+@dataclass(eq=False)
+class SetFlag(Statement):
+    source: Pipe
+    target: Pipe
+    flag: Expr
+
+
+@dataclass(eq=False)
+class WaitFlag(Statement):
+    source: Pipe
+    target: Pipe
+    flag: Expr
+
+
+@dataclass(eq=False)
+class PipeBarrier(Statement):
+    pipe: Pipe
+
+
+@dataclass(eq=False)
+class SyncAll(Statement):
+    """The barrier between cores."""
+
+    waits: tuple[Event, ...] = ()
+
+
+@dataclass(eq=False)
+class If(Statement):
+    condition: Expr
+    then: Block
+    otherwise: Block
+
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.then, self.otherwise)
+
+
+@dataclass(eq=False)
+class Nest(Statement):
+    """A statement with one body."""
+
+    body: Block
+
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+
+@dataclass(eq=False)
+class For(Nest):
+    """Python's `for variable in range(start, stop, step)`: bounds are evaluated once, and step is not 0."""
+
+    variable: Expr
+    start: Expr
+    stop: Expr
+    step: Expr
+
+
+@dataclass(eq=False)
+class Loop(Nest):
+    """Repeat the body until something jumps out of it."""
+
+
+@dataclass(eq=False)
+class Scope(Nest):
+    """Run the body once. A `Leave` with the same label jumps to its end: a helper's early return."""
+
+    label: object
+
+
+@dataclass(eq=False)
+class Jump(Statement):
+    """Always the last statement of its block."""
+
+
+class Break(Jump):
+    """Leave the innermost For or Loop."""
+
+
+class Continue(Jump):
+    """Start the next round of the innermost For or Loop."""
+
+
+class Return(Jump):
+    """End this core's run."""
+
+
+@dataclass(eq=False)
+class Leave(Jump):
+    label: object
+
+
+@dataclass(eq=False)
+class Program:
+    """A kernel specialised to its argument types and constants. `parameters` omits the constants."""
+
+    name: str
+    parameters: list[Tensor | Expr]
+    body: Block
+    target: str | None = None
+    manual: bool = False
+    location: Location | None = None
+
+
+class Launch(Protocol):
+    """A loaded program. It takes an array, int or float for each parameter, and trusts them to match."""
+
+    def __call__(self, cores: int, /, *arguments: Any) -> None: ...
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement, in source order."""
+    for statement in block:
+        yield statement
+        for nested in statement.blocks():
+            yield from walk(nested)

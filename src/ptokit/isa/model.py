@@ -1,0 +1,131 @@
+"""How an instruction is declared. Type checks, hazard checks, export and the reference all read this."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from ptokit.dtypes import Array, DType
+from ptokit.ir import Condition, Pipe, Statement, Tile, TileType
+
+
+class Kind(enum.Enum):
+    TILE = "tile"
+    VIEW = "view"
+    SCALAR = "scalar"
+
+
+class Access(enum.Enum):
+    READ = "read"
+    WRITE = "write"  # Whatever the instruction does not write in a tile becomes undefined.
+    UPDATE = "update"  # The old contents are read, or kept where nothing is written.
+
+    @property
+    def reads(self) -> bool:
+        return self is not Access.WRITE
+
+    @property
+    def writes(self) -> bool:
+        return self is not Access.READ
+
+
+class Operand(NamedTuple):
+    """A positional operand.
+
+    `like` names the operand whose element type this one has. A scalar without it is an int64.
+    """
+
+    name: str
+    kind: Kind = Kind.TILE
+    access: Access = Access.READ
+    like: str | None = None
+    locations: tuple[TileType, ...] = (TileType.Vec,)
+
+
+class Option(NamedTuple):
+    """A compile-time argument: a keyword, which may also follow the operands. `...` means no default."""
+
+    name: str
+    type: type
+    default: Any = ...
+
+
+class Data(Protocol):
+    """A tile or a view as a NumPy reference sees it. The simulator checks and records every access.
+
+    Reads return copies, and a reference makes all of its reads before its first write.
+    """
+
+    dtype: DType
+    rows: int  # The valid region, or the view's extents.
+    cols: int
+    tile: Tile | None  # None for a view.
+
+    def read(self, rows: int | None = None, cols: int | None = None, at: tuple[int, int] = (0, 0)) -> Array:
+        """A rectangle, by default the whole valid region."""
+
+    def write(self, values: Array, at: tuple[int, int] = (0, 0)) -> None:
+        """Store a two-dimensional array of this dtype. In a tile it may pass the valid region."""
+
+    def take(self, rows: Array, cols: Array) -> Array:
+        """The elements at the given positions, which have been checked to lie in the buffer."""
+
+    def put(self, rows: Array, cols: Array, values: Array) -> None:
+        """Store elements at distinct positions, which have been checked to lie in the buffer."""
+
+
+def _no_limits(**arguments: Any) -> None:
+    return None
+
+
+def _no_conditions(**arguments: Any) -> Iterable[Condition]:
+    return ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Form:
+    """One signature of an instruction. Most instructions have one.
+
+    `check`, `requires`, `reference` and `expand` take every operand and option by name:
+
+    - `check` runs when compiling, also takes `target`, and raises `Fault` on a misuse;
+    - `requires` gives the conditions on valid regions and scalars that every back end tests first;
+    - `reference` is the NumPy meaning, on `Data` and NumPy scalars, and raises `Fault` on bad data;
+    - `expand` is the meaning in primitives, written apart from the reference. It must be right when operands
+      are the same tile, unless `distinct` forbids that, and must never let native code leave a buffer.
+    """
+
+    name: str
+    family: str
+    summary: str
+    operands: tuple[Operand, ...]
+    reference: Callable[..., None]
+    expand: Callable[..., Iterable[Statement]]
+    # The element types of the operand `typed`, by target. None is ptokit itself; a chip that is not listed
+    # lacks the instruction.
+    types: Mapping[str | None, Sequence[DType]] = field(default_factory=dict)
+    typed: str = "dst"
+    options: tuple[Option, ...] = ()
+    check: Callable[..., None] = _no_limits
+    requires: Callable[..., Iterable[Condition]] = _no_conditions
+    pipe: Pipe | Callable[..., Pipe] = Pipe.V
+    # Pairs of operands that may not share bytes.
+    distinct: tuple[tuple[str, str], ...] = ()
+    # The dtype and shape of the `tmp=` tile that Ascend's form needs, from the operands and options.
+    scratch: Callable[..., tuple[DType, tuple[int, int]]] | None = None
+    # No Ascend intrinsic has this meaning, so the export rewrites it.
+    extension: bool = False
+    constraints: tuple[str, ...] = ()
+    rulings: tuple[str, ...] = ()
+
+    def pipe_for(self, arguments: Mapping[str, Any]) -> Pipe:
+        return self.pipe if isinstance(self.pipe, Pipe) else self.pipe(**self.declared(arguments))
+
+    def declared(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """A call's operands and options, without its `tmp`."""
+        return {name: value for name, value in arguments.items() if name != "tmp"}
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(part.name for part in (*self.operands, *self.options))})"

@@ -1,0 +1,34 @@
+"""The Ascend chips that a kernel can be held to."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ptokit.ir import TileType
+
+KIB = 1024
+ALIGNMENT = 32
+FLAG_IDS = 8
+
+
+class Target(NamedTuple):
+    name: str
+    buffers: Mapping[TileType, int]
+    # The top of the Vec buffer, which the vendor's library keeps for its own scratch.
+    reserved: int
+    vector_cores: int
+    cube_cores: int
+
+    def capacity(self, loc: TileType) -> int:
+        """The bytes of a buffer that tiles may use."""
+        return self.buffers[loc] - (self.reserved if loc is TileType.Vec else 0)
+
+
+def _buffers(vec: int, acc: int, bias: int, scaling: int) -> dict[TileType, int]:
+    sizes = {"Vec": vec, "Mat": 512, "Left": 64, "Right": 64, "Acc": acc, "Bias": bias, "Scaling": scaling}
+    return {TileType[name]: size * KIB for name, size in sizes.items()}
+
+
+TARGETS = {
+    "a2a3": Target("a2a3", _buffers(192, 128, 1, 2), reserved=8 * KIB, vector_cores=48, cube_cores=24),
+    "a5": Target("a5", _buffers(256, 256, 4, 4), reserved=8 * KIB, vector_cores=56, cube_cores=28),
+}

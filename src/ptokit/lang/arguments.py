@@ -1,0 +1,101 @@
+"""Check the arguments of a kernel, and reduce them to what its code depends on."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import operator
+import typing
+from collections.abc import Hashable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit.dtypes import ELEMENT_TYPES, Array, DType
+from ptokit.errors import KernelError, Location
+from ptokit.lang import types
+
+
+class Role(enum.Enum):
+    TENSOR = enum.auto()
+    INT = enum.auto()
+    FLOAT = enum.auto()
+    CONST = enum.auto()
+
+
+class TensorType(NamedTuple):
+    """What a kernel knows of an array. Arrays that may overlap have the same `memory` number."""
+
+    dtype: DType
+    rank: int
+    memory: int
+
+
+def roles_of(function: FunctionType, location: Location) -> dict[str, Role]:
+    annotations = inspect.get_annotations(function, eval_str=True)
+    roles = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        annotation = annotations.get(name)
+        plain = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if plain and types.COMPILE_TIME in typing.get_args(annotation)[1:]:
+            roles[name] = Role.CONST
+        elif plain and annotation in (types.Tensor, int, float):
+            roles[name] = {types.Tensor: Role.TENSOR, int: Role.INT, float: Role.FLOAT}[annotation]
+        else:
+            raise KernelError(f"annotate the parameter `{name}` as pto.Tensor, int, float or pto.Const", location)
+    return roles
+
+
+def checked(name: str, role: Role, value: Any) -> Any:
+    """The value as a back end takes it."""
+    if role is Role.TENSOR:
+        return _checked_array(name, value)
+    try:
+        if role is Role.CONST:
+            hash(value)
+            return value
+        if role is Role.FLOAT:
+            return float(value + 0.0)
+        number = operator.index(value)
+    except TypeError:
+        wanted = {Role.CONST: "hashable", Role.FLOAT: "a number", Role.INT: "an integer"}[role]
+        raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}") from None
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{name}={number} does not fit in int64")
+    return number
+
+
+def _checked_array(name: str, value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array, and a kernel cannot see its mask; pass {name}.filled(...)")
+    if not isinstance(value, np.ndarray):
+        if not hasattr(value, "__dlpack__"):
+            raise TypeError(f"{name} must be an array, not {type(value).__name__}")
+        value = np.from_dlpack(value)
+    if value.dtype.newbyteorder("=") not in ELEMENT_TYPES:
+        raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {', '.join(map(str, ELEMENT_TYPES))}")
+    return np.asarray(value)
+
+
+def is_native(array: Array) -> bool:
+    """Whether kernels can address the array in place: host byte order, and whole aligned elements."""
+    size = array.itemsize
+    return array.dtype.isnative and array.flags.aligned and all(stride % size == 0 for stride in array.strides)
+
+
+def tensor_types(arrays: Sequence[Array]) -> list[TensorType]:
+    memory = list(range(len(arrays)))
+    for later, array in enumerate(arrays):
+        for earlier in range(later):
+            if np.may_share_memory(array, arrays[earlier]):
+                pair = (memory[earlier], memory[later])
+                memory = [min(pair) if number in pair else number for number in memory]
+    return [TensorType(array.dtype, array.ndim, number) for array, number in zip(arrays, memory, strict=True)]
+
+
+def constant_key(value: Any) -> Hashable:
+    """Tells apart constants that Python calls equal, such as 1, 1.0 and True, or 0.0 and -0.0."""
+    if isinstance(value, tuple):
+        return (type(value), *map(constant_key, value))
+    return (type(value), repr(value) if isinstance(value, float | np.generic) else value)

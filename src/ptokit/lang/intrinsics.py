@@ -1,0 +1,160 @@
+"""The functions that only mean something inside a kernel, and the IR that each one emits."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.dtypes import ELEMENT_TYPES, F64, I64, U64
+from ptokit.errors import Fault
+from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.binding import bind
+from ptokit.isa.tiles import new_tile
+from ptokit.lang import indexing, scalars
+from ptokit.lang.builder import Builder
+
+
+class OutsideKernel(RuntimeError):
+    """A function of the kernel language was called by ordinary Python."""
+
+
+class Intrinsic:
+    """`emit` takes the builder and then the call's arguments."""
+
+    def __init__(self, name: str, emit: Callable[..., Any]) -> None:
+        self.__name__, self.emit = name, emit
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise OutsideKernel(f"pto.{self.__name__} can only be used inside a @pto.kernel function")
+
+    def __repr__(self) -> str:
+        return f"pto.{self.__name__}"
+
+
+def _events(wait: Any) -> tuple[ir.Event, ...]:
+    events = tuple(wait) if isinstance(wait, tuple | list) else (wait,)
+    if not all(event is None or isinstance(event, ir.Event) for event in events):
+        raise Fault("wait= takes the event that an instruction returned, or several of them")
+    return tuple(event for event in events if event is not None)
+
+
+def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, **kwargs: Any) -> ir.Event:
+    form, arguments = bind(INSTRUCTIONS[name], args, kwargs, builder.target)
+    return builder.emit(ir.Call(form, arguments, _events(wait))).event
+
+
+def declare_tile(builder: Builder, dtype: Any, shape: Any, **options: Any) -> ir.Tile:
+    sides = tuple(shape) if isinstance(shape, tuple | list) else ()
+    if len(sides) != 2 or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
+        raise Fault("a tile's shape is two positive compile-time integers; use set_valid for a run-time size")
+    if np.dtype(dtype) not in ELEMENT_TYPES:
+        raise Fault(f"a tile cannot hold {np.dtype(dtype)}; use one of {', '.join(map(str, ELEMENT_TYPES))}")
+    tile = new_tile(np.dtype(dtype), (int(sides[0]), int(sides[1])), builder.target, **options)
+    tile.location = builder.location
+    return builder.emit(ir.Declare(tile)).tile
+
+
+def set_valid(tile: ir.Tile, builder: Builder, rows: Any, cols: Any) -> None:
+    extents = [scalars.integer(side, "a valid extent") for side in (rows, cols)]
+    fits = [indexing.within(side, ir.const(limit)) for side, limit in zip(extents, tile.shape, strict=True)]
+    shape = f"{tile.shape[0]} × {tile.shape[1]}"
+    message = f"a valid region of {{}} × {{}} does not fit {tile.name}, which is {shape}; limit it with min()"
+    builder.check(fits[0] & fits[1], message, *extents)
+    builder.emit(ir.SetValid(tile, extents[0], extents[1]))
+
+
+def _require_manual(builder: Builder, name: str) -> None:
+    if not builder.manual:
+        raise Fault(f"pto.{name} is for @pto.kernel(manual=True); otherwise the compiler does this")
+
+
+def _place(builder: Builder, tile: Any, address: Any, *, wait: Any = None) -> None:
+    _require_manual(builder, "TASSIGN")
+    if not isinstance(tile, ir.Tile):
+        raise Fault(f"TASSIGN places a tile, not {scalars.describe(tile)}")
+    builder.emit(ir.Place(tile, scalars.integer(address, "an address")))
+
+
+def _pipe(pipe: Any) -> ir.Pipe:
+    if not isinstance(pipe, ir.Pipe):
+        raise Fault(f"expected a pipe such as pto.Pipe.V, not {scalars.describe(pipe)}")
+    return pipe
+
+
+def _flag(name: str, statement: type[ir.SetFlag | ir.WaitFlag]) -> Intrinsic:
+    def emit(builder: Builder, source: Any, target: Any, flag: Any) -> None:
+        _require_manual(builder, name)
+        builder.emit(statement(_pipe(source), _pipe(target), scalars.integer(flag, "a flag's id")))
+
+    return Intrinsic(name, emit)
+
+
+def _pipe_barrier(builder: Builder, pipe: Any) -> None:
+    _require_manual(builder, "pipe_barrier")
+    builder.emit(ir.PipeBarrier(_pipe(pipe)))
+
+
+def _sync_all(builder: Builder, *, wait: Any = None) -> None:
+    builder.emit(ir.SyncAll(_events(wait)))
+
+
+INTRINSICS = {
+    intrinsic.__name__: intrinsic
+    for intrinsic in (
+        *(Intrinsic(name, functools.partial(_instruction, name)) for name in INSTRUCTIONS),
+        Intrinsic("core_id", lambda builder: ir.CORE_ID),
+        Intrinsic("core_count", lambda builder: ir.CORE_COUNT),
+        Intrinsic("TASSIGN", _place),
+        Intrinsic("SYNCALL", _sync_all),
+        Intrinsic("pipe_barrier", _pipe_barrier),
+        _flag("set_flag", ir.SetFlag),
+        _flag("wait_flag", ir.WaitFlag),
+    )
+}
+
+
+def _extreme(op: str, *values: Any) -> ir.Expr:
+    lifted = [scalars.lift(value) for value in (values[0] if len(values) == 1 else values)]
+    # Python keeps the earlier of two that do not compare.
+    return functools.reduce(lambda a, b: ir.apply(op, b, a), scalars.promote(*lifted, least=I64))
+
+
+def _as_int(value: ir.Expr) -> ir.Expr:
+    return value if value.dtype == U64 else value.convert(I64)
+
+
+def _rounded(op: str, value: ir.Expr) -> ir.Expr:
+    return _as_int(ir.apply(op, value) if value.dtype == F64 else value)
+
+
+def bit_length(value: ir.Expr, builder: Builder) -> ir.Expr:
+    if value.dtype == F64:
+        raise Fault("bit_length() takes an integer")
+    return 64 - ir.apply("clz", abs(_as_int(value))).convert(I64)
+
+
+# Ordinary functions that also work on run-time scalars.
+SCALAR_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    min: functools.partial(_extreme, "min"),
+    max: functools.partial(_extreme, "max"),
+    abs: functools.partial(scalars.unary, "abs"),
+    sum: lambda values, start=0: functools.reduce(operator.add, scalars.promote(start, *values, least=I64)),
+    any: lambda values: functools.reduce(operator.or_, map(scalars.truth, values)),
+    all: lambda values: functools.reduce(operator.and_, map(scalars.truth, values)),
+    bool: scalars.truth,
+    int: _as_int,
+    float: lambda value: value.convert(F64),
+    np.int64: lambda value: value.convert(I64),
+    np.uint64: lambda value: value.convert(U64),
+    round: functools.partial(_rounded, "rint"),
+    math.floor: functools.partial(_rounded, "floor"),
+    math.ceil: functools.partial(_rounded, "ceil"),
+    math.sqrt: lambda value: ir.apply("sqrt", value.convert(F64)),
+    math.isnan: lambda value: value.ne(value),
+}

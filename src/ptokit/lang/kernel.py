@@ -1,0 +1,178 @@
+"""The @pto.kernel decorator."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import os
+from collections.abc import Callable, Hashable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple, NoReturn, overload
+
+from ptokit import ir
+from ptokit.dtypes import F64, I64
+from ptokit.errors import Fault, KernelError, Location
+from ptokit.isa.targets import TARGETS
+from ptokit.lang import arguments, source
+from ptokit.lang.arguments import Role
+from ptokit.lang.builder import Builder
+from ptokit.lang.captures import Captures
+from ptokit.lang.statements import Translator
+
+BACKENDS = ("cpu", "cuda", "sim")
+MAX_CORES = 1 << 16
+
+
+class _Compiled(NamedTuple):
+    program: ir.Program
+    captures: Captures
+    written: frozenset[str]
+    launches: dict[Hashable, ir.Launch]
+
+
+def backend_module(name: str) -> Any:
+    """Back ends are found by name, so the language depends on none and only the one in use is imported."""
+    return importlib.import_module(f"ptokit.backends.{name}")
+
+
+def check_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
+
+
+class Kernel:
+    """A tile kernel. It is compiled on first use for each set of argument types and constants."""
+
+    def __init__(self, function: Callable[..., None], manual: bool) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"@pto.kernel takes a function, not {type(function).__name__}")
+        functools.update_wrapper(self, function)
+        self.function, self.manual = function, manual
+        code = function.__code__
+        self.location = Location(code.co_filename, code.co_firstlineno, code.co_name)
+        self._compiled: dict[Hashable, _Compiled] = {}
+        source.remember_source(function)
+
+    @functools.cached_property
+    def roles(self) -> dict[str, Role]:
+        return arguments.roles_of(self.function, self.location)
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self.function.__name__
+        raise TypeError(f"start a kernel with {name}.run(...); a helper that kernels call needs no decorator")
+
+    def run(self, *args: Any, backend: str = "cpu", target: str | None = None, cores: int = 1, **kwargs: Any) -> None:
+        """Run the kernel on `cores` cores. Keywords that name no parameter are options of the back end."""
+        check_backend(backend)
+        options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
+        given = self._checked(args, kwargs)
+        values = self._addressable(given)
+        compiled = self._compile(values, target)
+        for name in compiled.written:
+            if not given[name].flags.writeable:
+                raise ValueError(f"{name} is read-only, but {self.function.__name__} writes to it")
+        key = (backend, *sorted(options.items()))
+        if key not in compiled.launches:
+            compiled.launches[key] = backend_module(backend).load(compiled.program, **options)
+        compiled.launches[key](_checked_cores(cores), *self._at_run_time(values))
+        for name in compiled.written:
+            if values[name] is not given[name]:
+                given[name][...] = values[name]
+
+    def profile(self, *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any) -> Any:
+        """Simulate the kernel on the target's pipes, and estimate where its cycles go."""
+        options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
+        program, values = self.bind(*args, target=target, **kwargs)
+        return backend_module("sim").profile(program, _checked_cores(cores), values, **options)
+
+    def export(
+        self, directory: str | os.PathLike[str], *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any
+    ) -> Any:
+        """Write the kernel as source for an Ascend chip or for CUDA, with these arguments as its example."""
+        program, values = self.bind(*args, target=None if target == "cuda" else target, **kwargs)
+        exporter = backend_module("cuda" if target == "cuda" else "ascend")
+        return exporter.export(program, directory, _checked_cores(cores), values)
+
+    def bind(self, *args: Any, target: str | None = None, **kwargs: Any) -> tuple[ir.Program, list[Any]]:
+        """The kernel's IR for these arguments, and the values of its run-time parameters."""
+        values = self._addressable(self._checked(args, kwargs))
+        return self._compile(values, target).program, self._at_run_time(values)
+
+    def _checked(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if kwargs or len(args) != len(self.roles):
+            bound = self._signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = list(bound.arguments.values())
+        pairs = zip(self.roles.items(), args, strict=True)
+        return {name: arguments.checked(name, role, value) for (name, role), value in pairs}
+
+    def _addressable(self, values: dict[str, Any]) -> dict[str, Any]:
+        foreign = [name for name in self._tensors if not arguments.is_native(values[name])]
+        copies = {id(values[name]): values[name].astype(values[name].dtype.newbyteorder("=")) for name in foreign}
+        return values | {name: copies[id(values[name])] for name in foreign}
+
+    @functools.cached_property
+    def _tensors(self) -> list[str]:
+        return [name for name, role in self.roles.items() if role is Role.TENSOR]
+
+    def _at_run_time(self, values: dict[str, Any]) -> list[Any]:
+        return [values[name] for name, role in self.roles.items() if role is not Role.CONST]
+
+    def _compile(self, values: dict[str, Any], target: str | None) -> _Compiled:
+        tensors = arguments.tensor_types([values[name] for name in self._tensors])
+        constants = {name: values[name] for name, role in self.roles.items() if role is Role.CONST}
+        key = (target, *tensors, *map(arguments.constant_key, constants.values()))
+        compiled = self._compiled.get(key)
+        if compiled is None or not compiled.captures.unchanged():
+            captures = Captures()
+            program = self.translate(constants | dict(zip(self._tensors, tensors, strict=True)), target, captures)
+            written = frozenset(tensor.name for tensor in ir.written_tensors(program))
+            compiled = self._compiled[key] = _Compiled(program, captures, written, {})
+        return compiled
+
+    def translate(self, known: dict[str, Any], target: str | None, captures: Captures | None = None) -> ir.Program:
+        """The IR, given each tensor's `TensorType` and each constant's value by name."""
+        if target is not None and target not in TARGETS:
+            raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))} or None, not {target!r}")
+        builder = Builder(target, self.manual)
+        translator = Translator(builder, captures or Captures(), self.function)
+        parameters: list[ir.Tensor | ir.Expr] = []
+        for name, role in self.roles.items():
+            if role is Role.CONST:
+                translator.names[name] = known[name]
+            elif role is Role.TENSOR:
+                tensor = ir.Tensor(name, *known[name])
+                parameters.append(tensor)
+                translator.names[name] = tensor.whole()
+            else:
+                translator.names[name] = ir.variable(name, I64 if role is Role.INT else F64)
+                parameters.append(translator.names[name])
+        try:
+            body = source.definition_of(self.function).body
+        except Fault as fault:
+            raise KernelError(str(fault), self.location) from None
+        if not isinstance(body, list):
+            raise KernelError("a kernel is written with `def`, not as a lambda", self.location)
+        translator.run(body)
+        return ir.Program(self.function.__name__, parameters, builder.block, target, self.manual, self.location)
+
+
+def _checked_cores(cores: Any) -> int:
+    count: int = arguments.checked("cores", Role.INT, cores)
+    if not 1 <= count <= MAX_CORES:
+        raise ValueError(f"cores must be from 1 to {MAX_CORES}, not {cores}")
+    return count
+
+
+@overload
+def kernel(function: Callable[..., None], /) -> Kernel: ...
+@overload
+def kernel(*, manual: bool = False) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(function: Callable[..., None] | None = None, /, *, manual: bool = False) -> Any:
+    """Make a function a tile kernel. With `manual=True` its author places the tiles and writes the events."""
+    return Kernel(function, manual) if function else lambda function: Kernel(function, manual)

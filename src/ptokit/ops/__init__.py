@@ -1,0 +1,1 @@
+"""The public operators: argument handling and the route planner."""
