@@ -115,8 +115,12 @@ class Form:
     distinct: tuple[tuple[str, str], ...] = ()
     # The dtype and shape of the `tmp=` tile that Ascend's form needs, from the operands and options.
     scratch: Callable[..., tuple[DType, tuple[int, int]]] | None = None
+    # How many operands come before `tmp` when it is given by position. None means all of them.
+    scratch_at: int | None = None
     # No Ascend intrinsic has this meaning, so the export rewrites it.
     extension: bool = False
+    # For a result that is not correctly rounded: the most that it is off, in units in the last place, by type.
+    ulps: Mapping[DType, float] = field(default_factory=dict)
     constraints: tuple[str, ...] = ()
     rulings: tuple[str, ...] = ()
 
