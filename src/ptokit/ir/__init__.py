@@ -27,7 +27,7 @@ from ptokit.ir.expr import (
     substitute,
     variable,
 )
-from ptokit.ir.memory import BLayout, Buffer, PadValue, Pipe, SLayout, Tensor, Tile, TileType, View
+from ptokit.ir.memory import BLayout, Buffer, Memory, PadValue, Pipe, SLayout, Tensor, Tile, TileType, View, Window
 from ptokit.ir.primitives import (
     Compress,
     Fused,
@@ -43,6 +43,7 @@ from ptokit.ir.primitives import (
     Scan,
     Scatter,
     Sort,
+    expressions,
 )
 from ptokit.ir.printer import format_program
 from ptokit.ir.statements import (
@@ -111,6 +112,7 @@ __all__ = [
     "Loop",
     "Map",
     "Matmul",
+    "Memory",
     "Merge",
     "Nest",
     "PackBits",
@@ -138,6 +140,7 @@ __all__ = [
     "TileType",
     "View",
     "WaitFlag",
+    "Window",
     "WriteElement",
     "acc",
     "apply",
@@ -146,6 +149,7 @@ __all__ = [
     "const",
     "const_bits",
     "effects",
+    "expressions",
     "format_program",
     "item",
     "load",

@@ -4,7 +4,7 @@ Nodes are interned, so two expressions are equal exactly when they are the same 
 build nodes, except `==` and `!=`: write `a.eq(b)` and `a.ne(b)`. Both operands must have one dtype; a Python
 number takes the other operand's.
 
-Leaves: const, var, extent, core_id, core_count, valid (of a tile), row, col, acc, item.
+Leaves: const, var, extent and stride (of a tensor), core_id, core_count, valid (of a tile), row, col, acc, item.
 
 | Operation | Types | Meaning |
 |---|---|---|
@@ -36,7 +36,7 @@ import numpy as np
 from ptokit.dtypes import BOOL, I64, DType, bit_width, is_float, lane_type, unsigned, wrap
 
 if TYPE_CHECKING:
-    from ptokit.ir.memory import Buffer, Tile
+    from ptokit.ir.memory import Memory, Tile
 
 Operand: TypeAlias = "Expr | int | float"
 
@@ -181,7 +181,7 @@ def item(dtype: DType) -> Expr:
     return node("item", (), dtype)
 
 
-def load(buffer: Buffer, row: Operand = ROW, col: Operand = COL) -> Expr:
+def load(buffer: Memory, row: Operand = ROW, col: Operand = COL) -> Expr:
     return node("load", (as_expr(row), as_expr(col)), lane_type(buffer.dtype), buffer)
 
 

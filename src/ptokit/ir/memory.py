@@ -102,6 +102,10 @@ class Tensor:
     def extent(self, axis: int) -> Expr:
         return node("extent", (), I64, (self, axis))
 
+    def stride(self, axis: int | None) -> Expr:
+        """The step along an axis, in elements. An added axis has none."""
+        return ZERO if axis is None else node("stride", (), I64, (self, axis))
+
     def whole(self) -> View:
         axes = tuple(range(self.rank))
         return View(self, (ZERO,) * self.rank, axes, tuple(map(self.extent, axes)))
@@ -146,4 +150,22 @@ class View(NamedTuple):
         return self._replace(axes=(None,) * added + self.axes, shape=(ONE,) * added + self.shape)
 
 
+class Window(NamedTuple):
+    """What lowering makes of a view: element (r, c) is `start + r * row_stride + c * col_stride` of the tensor."""
+
+    tensor: Tensor
+    start: Expr
+    row_stride: Expr
+    col_stride: Expr
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def name(self) -> str:
+        return self.tensor.name
+
+
 Buffer: TypeAlias = Tile | View
+Memory: TypeAlias = Tile | View | Window

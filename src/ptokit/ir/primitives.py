@@ -10,10 +10,11 @@ it writes.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ptokit.ir.expr import TRUE, ZERO, Expr
-from ptokit.ir.memory import Buffer, Tile
+from ptokit.ir.memory import Memory, Tile
 from ptokit.ir.statements import Condition, Statement
 
 
@@ -31,7 +32,7 @@ class Map(Primitive):
     or Scatter of global memory is one indivisible update with respect to the other cores' atomic ones.
     """
 
-    dst: Buffer
+    dst: Memory
     value: Expr
     row: Expr = ZERO
     col: Expr = ZERO
@@ -102,7 +103,7 @@ class Scatter(Primitive):
     In a tile, `col` may run on into later rows.
     """
 
-    dst: Buffer
+    dst: Memory
     row: Expr
     col: Expr
     value: Expr
@@ -178,3 +179,12 @@ class Fused(Primitive):
     """
 
     steps: list[Primitive]
+
+
+def expressions(statement: Statement) -> Iterator[Expr]:
+    """The expressions that a lowered statement holds itself, without those of nested statements or steps."""
+    for value in vars(statement).values():
+        if isinstance(value, Expr):
+            yield value
+        elif isinstance(value, Condition):
+            yield from (value.holds, *value.values)

@@ -6,7 +6,7 @@ import enum
 import inspect
 import operator
 import typing
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -94,7 +94,7 @@ def tensor_types(arrays: Sequence[Array]) -> list[TensorType]:
     return [TensorType(array.dtype, array.ndim, number) for array, number in zip(arrays, memory, strict=True)]
 
 
-def constant_key(value: Any) -> Hashable:
+def constant_key(value: Any) -> tuple[Any, ...]:
     """Tells apart constants that Python calls equal, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if isinstance(value, tuple):
         return (type(value), *map(constant_key, value))

@@ -181,7 +181,7 @@ class Evaluator:
         return set(self.sequence(node.elts))
 
     def _evaluate_Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        result = {}
+        result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             result.update({self.evaluate(key): self.evaluate(value)} if key else self.evaluate(value))
         return result
@@ -304,7 +304,7 @@ class Evaluator:
 
     def _evaluate_Call(self, node: ast.Call) -> Any:
         callee, args = self.evaluate(node.func), self.sequence(node.args)
-        kwargs = {}
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)

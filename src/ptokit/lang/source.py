@@ -4,7 +4,7 @@ import ast
 import functools
 import linecache
 from types import FunctionType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ptokit.errors import Fault
 
@@ -24,7 +24,7 @@ def _definitions(text: str, with_lambdas: bool) -> dict[tuple[str, int], list[De
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            line = min(part.lineno for part in (node, *node.decorator_list))
+            line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             found.setdefault((node.name, line), []).append(node)
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
@@ -56,7 +56,7 @@ def assigned_names(nodes: list[ast.AST]) -> list[str]:
         elif isinstance(node, ast.Starred):
             names.update(dict.fromkeys(assigned_names([node.value])))
         elif isinstance(node, ast.stmt):
-            inner = [*getattr(node, "targets", ()), getattr(node, "target", None)]
+            inner: list[Any] = [*getattr(node, "targets", ()), getattr(node, "target", None)]
             inner += [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
             names.update(dict.fromkeys(assigned_names(inner)))
     return list(names)

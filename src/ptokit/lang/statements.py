@@ -290,7 +290,7 @@ class Translator(Evaluator):
 
     def _run_helper(self, definition: source.Definition) -> Any:
         body = definition.body
-        statements = body if isinstance(body, list) else [ast.Return(body, lineno=definition.lineno)]
+        statements: list[ast.stmt] = body if isinstance(body, list) else [ast.Return(body, lineno=definition.lineno)]
         locals_at_end: joins.Names = {}
 
         def translate() -> bool:

@@ -1,0 +1,59 @@
+"""Which tiles still hold something that will be read."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from ptokit import ir
+
+Tiles: TypeAlias = frozenset[ir.Tile]
+_NONE: Tiles = frozenset()
+
+
+class Liveness:
+    """`before` and `after` give the live tiles around each statement of a block, before or after lowering."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self.before: dict[ir.Statement, Tiles] = {}
+        self.after: dict[ir.Statement, Tiles] = {}
+        self._summaries: dict[ir.Statement, tuple[Tiles, Tiles]] = {}
+        self._heads: dict[ir.Statement, Tiles] = {}
+        self._block(block, _NONE, {ir.Return: _NONE})
+
+    def _block(self, block: ir.Block, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
+        for statement in reversed(block):
+            self.after[statement] = live
+            live = self.before[statement] = self._statement(statement, live, targets)
+        return live
+
+    def _statement(self, statement: ir.Statement, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
+        if isinstance(statement, ir.Jump):
+            return targets[statement.label if isinstance(statement, ir.Leave) else type(statement)]
+        if isinstance(statement, ir.Scope):
+            return self._block(statement.body, live, targets | {statement.label: live})
+        if isinstance(statement, ir.Nest):
+            return self._loop(statement, live, targets)
+        if isinstance(statement, ir.If):
+            live = self._block(statement.then, live, targets) | self._block(statement.otherwise, live, targets)
+        if statement not in self._summaries:
+            self._summaries[statement] = _summary(statement)
+        used, replaced = self._summaries[statement]
+        return (live - replaced) | used if used or replaced else live
+
+    def _loop(self, loop: ir.Nest, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
+        head = self._heads.get(loop, _NONE) | (live if isinstance(loop, ir.For) else _NONE)
+        while True:
+            entering = self._block(loop.body, head, targets | {ir.Break: live, ir.Continue: head})
+            if entering <= head:
+                self._heads[loop] = head
+                return head
+            head |= entering
+
+
+def _summary(statement: ir.Statement) -> tuple[Tiles, Tiles]:
+    """The tiles whose earlier contents a statement needs, and those that it replaces."""
+    if isinstance(statement, ir.Declare):
+        return _NONE, frozenset((statement.tile,))
+    accesses = [(effect, effect.buffer) for effect in ir.effects(statement)]
+    used = frozenset(tile for effect, tile in accesses if isinstance(tile, ir.Tile) and effect.reads)
+    return used, frozenset(tile for effect, tile in accesses if isinstance(tile, ir.Tile) and not effect.reads)

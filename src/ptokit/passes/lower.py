@@ -1,0 +1,163 @@
+"""Expand instructions into primitives, for the native back ends.
+
+Valid regions become variables and views become windows. Copies and constants are propagated on the way, so
+that two instructions over one region get the very same extents, which is what lets them fuse.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ptokit import ir
+from ptokit.dtypes import BOOL, I64, is_float, lane_type
+from ptokit.ir.expr import node
+from ptokit.isa import lanes
+
+_ORDERING_ONLY = (ir.Place, ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)
+
+
+def lower(program: ir.Program) -> ir.Program:
+    return dataclasses.replace(program, body=_Lowering(program).block(program.body))
+
+
+def _valid_extents(statement: ir.Statement) -> Iterable[tuple[ir.Expr, ir.Expr]]:
+    if isinstance(statement, ir.SetValid):
+        return ((statement.tile.rows, statement.rows), (statement.tile.cols, statement.cols))
+    if isinstance(statement, ir.Declare):
+        return zip((statement.tile.rows, statement.tile.cols), map(ir.const, statement.tile.shape), strict=True)
+    return ()
+
+
+def _expansion(statement: ir.Statement) -> Iterator[ir.Statement]:
+    if isinstance(statement, ir.Call):
+        arguments = statement.form.declared(statement.arguments)
+        yield from map(ir.Check, statement.form.requires(**arguments))
+        yield from statement.form.expand(**arguments)
+    elif isinstance(statement, ir.ReadElement):
+        element, dtype = ir.load(statement.buffer, statement.row, statement.col), statement.buffer.dtype
+        value = element.ne(0) if dtype == BOOL else lanes.widen(element, dtype) if is_float(dtype) else element
+        yield ir.Assign(statement.variable, value.convert(statement.variable.dtype))
+    elif isinstance(statement, ir.WriteElement):
+        dtype = statement.buffer.dtype
+        value = statement.value
+        value = value.ne(0).convert(lane_type(BOOL)) if dtype == BOOL else lanes.scalar_as(value, dtype)
+        yield ir.Map(ir.ONE, ir.ONE, statement.buffer, value, statement.row, statement.col, keep=True)
+
+
+class _Lowering:
+    def __init__(self, program: ir.Program) -> None:
+        self.out: ir.Block = []
+        # Expressions whose value here is that of a simpler one.
+        self.known: dict[ir.Expr, ir.Expr] = {}
+        self.mentioned: set[ir.Expr] = set()
+        # Each valid extent's variable, or its value if that never changes.
+        self.homes: dict[ir.Expr, ir.Expr] = {}
+        for statement in ir.walk(program.body):
+            for extent, value in _valid_extents(statement):
+                home = self.homes.setdefault(extent, value)
+                if home.is_const and home is not value:
+                    tile, axis = extent.payload
+                    self.homes[extent] = ir.variable(f"{tile.name}_{'cols' if axis else 'rows'}", I64)
+
+    def block(self, block: ir.Block, location: Any = None) -> ir.Block:
+        outer = self.out, self.known
+        self.out, self.known = [], dict(self.known)
+        for statement in block:
+            self.statement(statement, statement.location or location)
+        lowered = self.out
+        self.out, self.known = outer
+        return lowered
+
+    def statement(self, statement: ir.Statement, location: Any) -> None:
+        if isinstance(statement, ir.Call | ir.ReadElement | ir.WriteElement):
+            for part in _expansion(statement):
+                self.statement(part, location)
+        elif isinstance(statement, ir.Declare | ir.SetValid):
+            for extent, value in _valid_extents(statement):
+                if not self.homes[extent].is_const:
+                    self.assign(self.homes[extent], self.simplify(value), location)
+            if isinstance(statement, ir.Declare):
+                self.out.append(statement)
+        elif isinstance(statement, ir.Assign):
+            self.assign(statement.variable, self.simplify(statement.value), location)
+        elif not isinstance(statement, _ORDERING_ONLY):
+            self.general(statement, location)
+
+    def assign(self, variable: ir.Expr, value: ir.Expr, location: Any) -> None:
+        self.out.append(ir.Assign(variable, value, location=location))
+        self.forget({variable})
+        if variable not in value.leaves and not value.loads:
+            self.learn(*((value, variable) if value.args else (variable, value)))
+
+    def learn(self, expr: ir.Expr, simpler: ir.Expr) -> None:
+        self.known[expr] = simpler
+        self.mentioned |= expr.leaves | simpler.leaves
+
+    def forget(self, changed: set[ir.Expr]) -> None:
+        if not changed.isdisjoint(self.mentioned):
+            self.known = {
+                expr: simpler
+                for expr, simpler in self.known.items()
+                if changed.isdisjoint(expr.leaves) and simpler not in changed
+            }
+
+    def general(self, statement: ir.Statement, location: Any) -> None:
+        lowered = copy.copy(statement)
+        lowered.location = location
+        done: dict[ir.Expr, ir.Expr] = {}
+        for name, value in vars(statement).items():
+            if isinstance(value, ir.Expr) and name != "variable":
+                setattr(lowered, name, self.simplify(value, done))
+            elif isinstance(value, ir.View):
+                setattr(lowered, name, self.window(value))
+            elif isinstance(value, ir.Condition):
+                holds = self.simplify(value.holds, done)
+                if holds is ir.TRUE:
+                    return
+                values = tuple(self.simplify(part, done) for part in value.values)
+                setattr(lowered, name, ir.Condition(holds, value.message, values))
+        if isinstance(lowered, ir.Check) and not lowered.condition.holds.loads:
+            self.assume(lowered.condition.holds)
+        elif isinstance(lowered, ir.If):
+            lowered.then, lowered.otherwise = (self.block(block, location) for block in lowered.blocks())
+            self.forget(self.assigned_in(statement))
+        elif isinstance(lowered, ir.Nest):
+            self.forget(self.assigned_in(statement))
+            lowered.body = self.block(lowered.body, location)
+        self.out.append(lowered)
+
+    def assume(self, holds: ir.Expr) -> None:
+        if holds.op == "and":
+            for part in holds.args:
+                self.assume(part)
+        elif not holds.is_const:
+            self.learn(holds, ir.TRUE)
+
+    def assigned_in(self, statement: ir.Statement) -> set[ir.Expr]:
+        changed = set()
+        for inner in ir.walk([statement]):
+            if isinstance(inner, ir.Assign | ir.ReadElement | ir.For):
+                changed.add(inner.variable)
+            changed.update(self.homes[extent] for extent, _ in _valid_extents(inner))
+        return {variable for variable in changed if not variable.is_const}
+
+    def simplify(self, expr: ir.Expr, done: dict[ir.Expr, ir.Expr] | None = None) -> ir.Expr:
+        return expr if expr.is_const else ir.rewrite(expr, self._simpler, done)
+
+    def _simpler(self, expr: ir.Expr) -> ir.Expr:
+        if expr.op == "valid":
+            expr = self.homes[expr]
+        elif expr.op == "load" and isinstance(expr.payload, ir.View):
+            return node("load", expr.args, expr.dtype, self.window(expr.payload))
+        return self.known.get(expr, expr)
+
+    def window(self, view: ir.View) -> ir.Window:
+        tensor = view.tensor
+        start = self.simplify(sum((at * tensor.stride(axis) for axis, at in enumerate(view.origin)), ir.ZERO))
+        if not start.is_const and (start.op != "var" or start.payload != "start"):
+            value, start = start, ir.variable("start", I64)
+            self.assign(start, value, None)
+        return ir.Window(tensor, start, *map(tensor.stride, view.axes))
