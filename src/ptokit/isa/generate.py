@@ -1,0 +1,60 @@
+"""Tiles made from their own coordinates."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ptokit.dtypes import FLOATS, I16, I32, INTEGERS, U16, U32, lane_type
+from ptokit.ir import COL, ROW, Expr, Map, Pipe, Statement, Tile, const, select
+from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
+from ptokit.isa.regions import INDEX_TYPES, exactly, on_targets
+
+
+def _count(dst: Data, start: Any, descending: bool) -> None:
+    steps = np.arange(dst.cols).astype(dst.dtype)[None]
+    dst.write(start - steps if descending else start + steps)
+
+
+def _expand_count(dst: Tile, start: Expr, descending: bool) -> Iterator[Statement]:
+    first, step = start.convert(dst.dtype), COL.convert(dst.dtype)
+    yield Map(dst.rows, dst.cols, dst, first - step if descending else first + step)
+
+
+def _triangle(dst: Data, diagonal: Any, upper: bool) -> None:
+    ones = np.ones((dst.rows, dst.cols), bool)
+    offset = max(-dst.rows - 1, min(int(diagonal), dst.cols + 1))
+    dst.write((np.triu(ones, offset) if upper else np.tril(ones, offset)).astype(dst.dtype))
+
+
+def _expand_triangle(dst: Tile, diagonal: Expr, upper: bool) -> Iterator[Statement]:
+    inside = diagonal <= COL - ROW if upper else diagonal >= COL - ROW
+    yield Map(dst.rows, dst.cols, dst, select(inside, const(1, dst.dtype).bitcast(lane_type(dst.dtype)), 0))
+
+
+FORMS = (
+    Form(
+        "TCI",
+        "irregular",
+        "Fill one row with consecutive integers: start + column, or start - column if descending.",
+        (Operand("dst", access=Access.WRITE), Operand("start", Kind.SCALAR, like="dst")),
+        options=(Option("descending", bool, False),),
+        reference=_count,
+        expand=_expand_count,
+        requires=lambda dst, **others: [exactly(dst, 1, dst.cols)],
+        types=on_targets(INDEX_TYPES, (I16, U16, I32, U32), (I16, U16, I32, U32)),
+        pipe=Pipe.S,
+        constraints=("dst has one valid row.", "The values wrap."),
+        rulings=("Without a target, 64-bit integers are allowed too.",),
+    ),
+    Form(
+        "TTRI",
+        "irregular",
+        "Write 1 where column <= row + diagonal (>= if upper), and 0 elsewhere.",
+        (Operand("dst", access=Access.WRITE), Operand("diagonal", Kind.SCALAR)),
+        options=(Option("upper", bool, False),),
+        reference=_triangle,
+        expand=_expand_triangle,
+        types=on_targets(INTEGERS + FLOATS),
+    ),
+)
