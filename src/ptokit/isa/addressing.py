@@ -84,7 +84,9 @@ def locate(
     elif mode.oob.name != "Undefined":
         active &= below(index, size)
     else:
-        yield Require(tile.rows, tile.cols, Condition(below(index, size) | ~active, _OUTSIDE, (index.convert(I64), size)))
+        yield Require(
+            tile.rows, tile.cols, Condition(below(index, size) | ~active, _OUTSIDE, (index.convert(I64), size))
+        )
     at = select(active, entry, 0).convert(I64)
     if by_rows:
         return active, at, COL

@@ -44,3 +44,70 @@ class SaturationMode(enum.Enum):
 
     ON = 0
     OFF = 1
+
+
+class Coalesce(enum.Enum):
+    """What one index of MGATHER or MSCATTER names."""
+
+    Row = 0
+    Elem = 1
+
+
+class GatherOOB(enum.Enum):
+    """What MGATHER does with an index outside the table. Undefined is a fault."""
+
+    Undefined = 0
+    Clamp = 1
+    Wrap = 2
+    Zero = 3
+
+
+class ScatterOOB(enum.Enum):
+    """What MSCATTER does with an index outside the table. Undefined is a fault."""
+
+    Undefined = 0
+    Skip = 1
+    Clamp = 2
+    Wrap = 3
+
+
+class ScatterAtomicOp(enum.Enum):
+    """How MSCATTER combines a value with the table's. Python reserves Ascend's spelling, None."""
+
+    NONE = 0
+    Add = 1
+    Max = 2
+    Min = 3
+
+
+class ScatterConflict(enum.Enum):
+    """Whether MSCATTER must let the last of equal indices win."""
+
+    Default = 0
+    Last = 1
+
+
+class MaskPattern(enum.Enum):
+    """Which position of every two or four TGATHER keeps. The name reads from right to left."""
+
+    P0101 = 1
+    P1010 = 2
+    P0001 = 3
+    P0010 = 4
+    P0100 = 5
+    P1000 = 6
+    P1111 = 7
+
+
+class GatherAxis(enum.Enum):
+    """A pattern runs along each ROW, choosing columns, or down each COL, choosing rows."""
+
+    ROW = 0
+    COL = 1
+
+
+class ReluPreMode(enum.Enum):
+    """Whether values that leave an Acc tile pass through a ReLU."""
+
+    NoRelu = 0
+    NormalRelu = 1

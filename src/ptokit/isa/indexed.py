@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, I16, I32, I64, U16, U32, Array, lane_type, unsigned
+from ptokit.dtypes import ELEMENT_TYPES, I16, I32, I64, U16, U32, Array, lane_type
 from ptokit.errors import Fault
 from ptokit.ir import COL, ROW, BLayout, Condition, Expr, Map, Require, Scatter, Statement, Tile, const, load
 from ptokit.isa.model import Access, Data, Form, Operand, Option

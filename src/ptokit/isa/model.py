@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import UnionType
 from typing import Any, NamedTuple, Protocol
 
 from ptokit.dtypes import Array, DType
@@ -48,7 +49,7 @@ class Option(NamedTuple):
     """A compile-time argument: a keyword, which may also follow the operands. `...` means no default."""
 
     name: str
-    type: type
+    type: type | UnionType
     default: Any = ...
 
 

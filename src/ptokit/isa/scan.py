@@ -8,7 +8,6 @@ from ptokit.dtypes import ELEMENT_TYPES, F32, F64, I16, I32, INTEGERS, U8, U16, 
 from ptokit.errors import Fault
 from ptokit.ir import (
     ROW,
-    TRUE,
     BLayout,
     Compress,
     Condition,
@@ -23,7 +22,6 @@ from ptokit.ir import (
     item,
     load,
     minimum,
-    select,
 )
 from ptokit.isa.enums import HistByte
 from ptokit.isa.model import Access, Data, Form, Operand, Option

@@ -6,7 +6,23 @@ import numpy as np
 
 from ptokit.dtypes import F16, F32, I32, I64, INTEGERS, U32, Array, bit_width, is_float, signed, unsigned
 from ptokit.errors import Fault
-from ptokit.ir import COL, ONE, ROW, Condition, Expr, Map, Merge, Require, Sort, Statement, Tile, const, load, maximum, select
+from ptokit.ir import (
+    COL,
+    ONE,
+    ROW,
+    Condition,
+    Expr,
+    Map,
+    Merge,
+    Require,
+    Sort,
+    Statement,
+    Tile,
+    const,
+    load,
+    maximum,
+    select,
+)
 from ptokit.isa.model import Access, Data, Form, Operand, Option
 from ptokit.isa.regions import exactly, need_type, on_targets, same_region
 

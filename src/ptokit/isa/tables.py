@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ptokit.dtypes import ELEMENT_TYPES, I32, U32
-from ptokit.ir import Map, Pipe, Statement, Tile, TileType, View, load, select
+from ptokit.ir import Map, Statement, Tile, View, load, select
 from ptokit.isa.addressing import Mode, conditions, locate, positions
 from ptokit.isa.enums import Coalesce, GatherOOB
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.regions import INDEX_TYPES, apart_from, need_type, on_targets
+from ptokit.isa.regions import INDEX_TYPES, need_type, on_targets
 
 
 def _gather(dst: Data, table: Data, idx: Data, **mode: Any) -> None:
@@ -34,7 +34,9 @@ FORMS = (
         options=(Option("coalesce", Coalesce, Coalesce.Elem), Option("oob", GatherOOB, GatherOOB.Undefined)),
         reference=_gather,
         expand=_expand_gather,
-        check=lambda idx, target, **others: need_type("MGATHER", "idx", idx, (I32, U32) if target else INDEX_TYPES, target),
+        check=lambda idx, target, **others: need_type(
+            "MGATHER", "idx", idx, (I32, U32) if target else INDEX_TYPES, target
+        ),
         requires=lambda dst, table, idx, **mode: conditions(dst, table, idx, Mode(**mode), False),
         types=on_targets(ELEMENT_TYPES),
     ),
