@@ -6,10 +6,13 @@ import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import UnionType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ptokit.dtypes import Array, DType
 from ptokit.ir import Condition, Pipe, Statement, Tile, TileType
+
+
+Types: TypeAlias = Mapping[str | None, Sequence[DType]]
 
 
 class Kind(enum.Enum):
@@ -106,7 +109,7 @@ class Form:
     expand: Callable[..., Iterable[Statement]]
     # The element types of the operand `typed`, by target. None is ptokit itself; a chip that is not listed
     # lacks the instruction.
-    types: Mapping[str | None, Sequence[DType]] = field(default_factory=dict)
+    types: Types = field(default_factory=dict)
     typed: str = "dst"
     options: tuple[Option, ...] = ()
     check: Callable[..., None] = _no_limits

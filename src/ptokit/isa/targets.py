@@ -1,9 +1,11 @@
 """The Ascend chips that a kernel can be held to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ptokit.dtypes import BF16, F16, F32, FLOATS, I8, I16, I32, INTEGERS, U8, U16, U32, DType
 from ptokit.ir import TileType
+from ptokit.isa.model import Types
 
 KIB = 1024
 ALIGNMENT = 32
@@ -32,3 +34,14 @@ TARGETS = {
     "a2a3": Target("a2a3", _buffers(192, 128, 1, 2), reserved=8 * KIB, vector_cores=48, cube_cores=24),
     "a5": Target("a5", _buffers(256, 256, 4, 4), reserved=8 * KIB, vector_cores=56, cube_cores=28),
 }
+
+NUMBERS = INTEGERS + FLOATS
+CHIP_FLOATS = (F16, F32)
+CHIP_INTEGERS = (I8, I16, I32, U8, U16, U32)
+A5_NUMBERS = (*CHIP_INTEGERS, F16, BF16, F32)
+A2A3_NUMBERS = (I16, I32, F16, F32)
+
+
+def by_target(anywhere: Sequence[DType], a5: Sequence[DType], a2a3: Sequence[DType]) -> Types:
+    """A form's `types`: without a target, and on each chip."""
+    return {None: anywhere, "a5": a5, "a2a3": a2a3}

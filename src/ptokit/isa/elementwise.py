@@ -1,0 +1,161 @@
+"""The shape shared by every instruction that computes each element of dst from one element of each source."""
+
+import enum
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit.dtypes import I64, Array, DType, is_float
+from ptokit.errors import Fault
+from ptokit.ir import COL, ONE, ROW, TRUE, ZERO, Condition, Expr, Map, Require, Statement, Tile, load
+from ptokit.isa.lanes import scalar_as
+from ptokit.isa.model import Access, Data, Form, Kind, Operand, Types
+
+
+class Operation(NamedTuple):
+    """What happens to one element. `formula` has a `{0}`, `{1}`... for the sources, in order.
+
+    `numpy` takes an array for each source, all of one shape. `lanes` takes dst's type and a lane for each.
+    """
+
+    formula: str
+    numpy: Callable[..., Array]
+    lanes: Callable[..., Expr]
+    types: Types
+    rulings: tuple[str, ...] = ()
+    ulps: Mapping[DType, float] = {}
+    divides: bool = False  # A zero as the second source is a fault on integers.
+
+
+class Spread(enum.Enum):
+    """Which element of a source goes with dst[r, c]. The value is how formulas spell it."""
+
+    EACH = "[r, c]"
+    PER_ROW = "[r, 0]"
+    PER_COL = "[0, c]"
+    FIRST = "[0, 0]"
+    SCALAR = ""
+
+
+class Source(NamedTuple):
+    name: str
+    spread: Spread = Spread.EACH
+    like: str | None = "dst"
+
+    @property
+    def operand(self) -> Operand:
+        return Operand(self.name, Kind.SCALAR if self.spread is Spread.SCALAR else Kind.TILE, like=self.like)
+
+    @property
+    def text(self) -> str:
+        return self.name + self.spread.value
+
+    def _along(self, row: Any, col: Any, fixed: Any) -> tuple[Any, Any]:
+        return (
+            row if self.spread in (Spread.EACH, Spread.PER_ROW) else fixed,
+            col if self.spread in (Spread.EACH, Spread.PER_COL) else fixed,
+        )
+
+    def requires(self, arguments: Mapping[str, Any], rows: Expr, cols: Expr) -> Iterator[Condition]:
+        if self.spread is not Spread.SCALAR:
+            yield covers(self.name, arguments[self.name], *self._along(rows, cols, ONE))
+
+    def read(self, arguments: Mapping[str, Any], rows: int, cols: int) -> Array:
+        value = arguments[self.name]
+        values = np.asarray(value) if self.spread is Spread.SCALAR else value.read(*self._along(rows, cols, 1))
+        return values if values.shape == (rows, cols) else np.broadcast_to(values, (rows, cols))
+
+    def lane(self, arguments: Mapping[str, Any]) -> Expr:
+        value = arguments[self.name]
+        if self.spread is Spread.SCALAR:
+            return scalar_as(value, arguments[self.like].dtype if self.like else I64)
+        return load(value, *self._along(ROW, COL, ZERO))
+
+    def detach(self, arguments: dict[str, Any], dst: Tile) -> Iterator[Statement]:
+        """Swap a vector that is also the destination for a copy, since its elements are each read many times."""
+        if arguments[self.name] is dst and self.spread is not Spread.EACH:
+            copy = arguments[self.name] = Tile(dst.dtype, self._along(*dst.shape, 1), self.name)
+            yield Map(*self._along(dst.rows, dst.cols, ONE), copy, load(dst))
+
+
+SRC, SRC0, SRC1, SRC2, OLD_DST = map(Source, ("src", "src0", "src1", "src2", "dst"))
+SCALAR = Source("scalar", Spread.SCALAR)
+DST = Operand("dst", access=Access.WRITE)
+SOURCES_COVER = "The valid region of each source must hold every element that is read for dst's valid region."
+
+
+def covers(name: str, tile: Tile, rows: Expr, cols: Expr) -> Condition:
+    return Condition(
+        (rows <= tile.rows) & (cols <= tile.cols),
+        f"{name} has a valid region of {{}} × {{}}, but {{}} × {{}} is needed; call set_valid to make them agree",
+        (tile.rows, tile.cols, rows, cols),
+    )
+
+
+def same_shape(tile_name: str, dtype: DType | None = None) -> Callable[..., tuple[DType, tuple[int, int]]]:
+    """A `scratch` with the shape of an operand, and by default its type."""
+    return lambda **arguments: (dtype or arguments[tile_name].dtype, arguments[tile_name].shape)
+
+
+def elementwise(
+    name: str,
+    family: str,
+    operation: Operation,
+    *sources: Source,
+    requires: Callable[..., Iterator[Condition]] | None = None,
+    **details: Any,
+) -> Form:
+    """dst = operation(*sources) over dst's valid region. Any options are passed on to the operation by name."""
+    updates = OLD_DST in sources
+    option_names: Sequence[str] = [option.name for option in details.get("options", ())]
+
+    def conditions(**arguments: Any) -> Iterator[Condition]:
+        dst = arguments["dst"]
+        for source in sources:
+            yield from source.requires(arguments, dst.rows, dst.cols)
+        if requires:
+            yield from requires(**arguments)
+
+    @np.errstate(all="ignore")
+    def reference(**arguments: Any) -> None:
+        dst: Data = arguments["dst"]
+        values = [source.read(arguments, dst.rows, dst.cols) for source in sources]
+        if operation.divides and not is_float(dst.dtype) and not values[1].all():
+            raise Fault(_zero_divisor(name).format(*np.argwhere(values[1] == 0)[0]))
+        dst.write(operation.numpy(*values, **{option: arguments[option] for option in option_names}))
+
+    def expand(**arguments: Any) -> Iterator[Statement]:
+        dst: Tile = arguments["dst"]
+        for source in sources:
+            yield from source.detach(arguments, dst)
+        lanes = [source.lane(arguments) for source in sources]
+        if operation.divides and not is_float(dst.dtype) and lanes[1].ne(0) is not TRUE:
+            yield Require(dst.rows, dst.cols, Condition(lanes[1].ne(0), _zero_divisor(name), (ROW, COL)))
+        value = operation.lanes(dst.dtype, *lanes, **{option: arguments[option] for option in option_names})
+        yield Map(dst.rows, dst.cols, dst, value, keep=updates)
+
+    constraints = [SOURCES_COVER] if any(source.spread is not Spread.SCALAR for source in sources) else []
+    if operation.divides:
+        constraints.append("An integer divisor of zero is a fault.")
+    defaults = {
+        "summary": f"dst[r, c] = {operation.formula.format(*(source.text for source in sources))}.",
+        "operands": (
+            DST._replace(access=Access.UPDATE) if updates else DST,
+            *(source.operand for source in sources if source != OLD_DST),
+        ),
+        "types": operation.types,
+        "ulps": operation.ulps,
+    }
+    details["constraints"] = (*constraints, *details.get("constraints", ()))
+    details["rulings"] = (*operation.rulings, *details.get("rulings", ()))
+    return Form(name, family, reference=reference, expand=expand, requires=conditions, **defaults | details)
+
+
+def _zero_divisor(name: str) -> str:
+    return f"{name} divides by zero at row {{}}, column {{}}; replace zero divisors first, with TCMPS and TSELS"
+
+
+def passing_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation's `lanes`, from a function that needs no element type."""
+    return lambda dtype, *lanes: function(*lanes)

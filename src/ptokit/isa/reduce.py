@@ -1,0 +1,231 @@
+"""Reductions of each row to one column, and of each column to one row."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit.dtypes import F16, F32, F64, I16, I32, I64, U16, U32, U64, Array, DType, is_float
+from ptokit.errors import Fault
+from ptokit.ir import (
+    COL,
+    ONE,
+    ROW,
+    ZERO,
+    Condition,
+    Expr,
+    Map,
+    Reduce,
+    Statement,
+    Tile,
+    acc,
+    const,
+    item,
+    load,
+    maximum,
+    minimum,
+    select,
+)
+from ptokit.isa import exact, lanes
+from ptokit.isa.arithmetic import EXTREMES, IEEE
+from ptokit.isa.elementwise import DST, covers, same_shape
+from ptokit.isa.model import Data, Form, Operand, Types
+from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, NUMBERS, by_target
+
+
+class _Direction(NamedTuple):
+    prefix: str
+    axis: int
+    line: str
+    slot: str
+
+    def keep(self, row: Any, col: Any, reduced: Any) -> tuple[Any, Any]:
+        """A pair of rows and columns, with the reduced axis replaced."""
+        return (row, reduced) if self.axis else (reduced, col)
+
+    def extents(self, src: Tile) -> tuple[Expr, Expr]:
+        return self.keep(src.rows, src.cols, ONE)
+
+    def temporary(self, src: Tile, dtype: DType) -> Tile:
+        return Tile(dtype, self.keep(*src.shape, 1), "reduced")
+
+
+_ROWS, _COLS = _Direction("TROW", 1, "row r", "[r, 0]"), _Direction("TCOL", 0, "column c", "[0, c]")
+_RANGE = "The reduction ranges over src's valid region, and a result's valid region need only be large enough."
+
+
+def _declare(name: str, direction: _Direction, results: tuple[Operand, ...], **details: Any) -> Form:
+    def requires(src: Tile, **outputs: Tile) -> Iterator[Condition]:
+        for output, tile in outputs.items():
+            yield covers(output, tile, *direction.extents(src))
+        if "ARG" in name:
+            length = src.cols if direction.axis else src.rows
+            yield Condition(length > 0, f"{name} finds no position in an empty line; skip it with an `if`")
+
+    names = [*(result.name for result in results), "src"]
+    details["constraints"] = (_RANGE, *details.get("constraints", ()))
+    return Form(
+        name,
+        "reduce",
+        operands=(*results, Operand("src")),
+        typed="src",
+        requires=requires,
+        distinct=tuple((a, b) for at, a in enumerate(names) for b in names[at + 1 :]),
+        scratch=same_shape("src") if direction.axis or "ARG" in name else None,
+        **details,
+    )
+
+
+def _accumulation(direction: _Direction, suffix: str, types: Types) -> Form:
+    word, ufunc, combine, start = _ACCUMULATIONS[suffix]
+    axis = direction.axis
+
+    @np.errstate(all="ignore")
+    def reference(dst: Data, src: Data) -> None:
+        values = np.insert(src.read(), 0, start, axis)
+        total = np.take(ufunc.accumulate(values, axis, src.dtype), [-1], axis)
+        dst.write(exact.canonical(total) if is_float(src.dtype) else total)
+
+    def expand(dst: Tile, src: Tile) -> Iterator[Statement]:
+        dtype, value = src.dtype, lanes.widen(load(src), src.dtype)
+        step, identity = combine(acc(value.dtype), item(value.dtype)), const(start, value.dtype)
+        if not is_float(dtype):
+            yield Reduce(src.rows, src.cols, dst, value, step, identity, axis)
+            return
+        step = step if dtype == value.dtype else lanes.widen(lanes.narrow(step, dtype), dtype)
+        total = direction.temporary(src, value.dtype)
+        yield Reduce(src.rows, src.cols, total, value, step, identity, axis, ordered=True)
+        yield Map(*direction.extents(src), dst, lanes.narrow(load(total), dtype))
+
+    return _declare(
+        direction.prefix + suffix,
+        direction,
+        (DST._replace(like="src"),),
+        summary=f"dst{direction.slot} = the {word} of {direction.line} of src.",
+        reference=reference,
+        expand=expand,
+        types=types,
+        rulings=(
+            f"It starts from {start} and goes in ascending order, wrapping or rounding to src's type at each step.",
+            IEEE,
+        ),
+    )
+
+
+_ACCUMULATIONS: dict[str, tuple[str, np.ufunc, Callable[[Expr, Expr], Expr], int]] = {
+    "SUM": ("sum", np.add, operator.add, 0),
+    "PROD": ("product", np.multiply, operator.mul, 1),
+}
+
+
+def _best_position(values: Array, axis: int, largest: bool) -> Array:
+    if not is_float(values.dtype):
+        position: Array = (np.argmax if largest else np.argmin)(values, axis, keepdims=True)
+        return position
+    wide = values.astype(F64) * (1 if largest else -1)
+    wide = exact.canonical(wide)
+    best = wide == np.fmax.reduce(wide, axis, keepdims=True)
+    position = np.argmax(best.astype(np.uint8) + (best & ~np.signbit(wide)), axis, keepdims=True)
+    return position
+
+
+@np.errstate(all="ignore")
+def _best_value(values: Array, axis: int, largest: bool) -> Array:
+    if not is_float(values.dtype):
+        limits = np.iinfo(values.dtype)
+        ufunc, worst = (np.maximum, limits.min) if largest else (np.minimum, limits.max)
+        best: Array = ufunc.reduce(values, axis, keepdims=True, initial=worst)
+        return best
+    values = np.insert(values, 0, np.nan, axis)
+    return exact.canonical(np.take_along_axis(values, _best_position(values, axis, largest), axis))
+
+
+def _reduce_keys(dst: Tile, src: Tile, axis: int, largest: bool) -> Reduce:
+    key = lanes.order_key(load(src), src.dtype, largest)
+    step = (maximum if largest else minimum)(acc(key.dtype), item(key.dtype))
+    return Reduce(src.rows, src.cols, dst, key, step, lanes.losing_key(src.dtype, largest), axis)
+
+
+def _extreme(direction: _Direction, largest: bool, types: Types) -> Form:
+    def expand(dst: Tile, src: Tile) -> Iterator[Statement]:
+        keys = direction.temporary(src, lanes.losing_key(src.dtype, largest).dtype) if is_float(src.dtype) else dst
+        yield _reduce_keys(keys, src, direction.axis, largest)
+        if keys is not dst:
+            yield Map(*direction.extents(src), dst, lanes.from_order_key(load(keys), src.dtype, largest))
+
+    return _declare(
+        direction.prefix + ("MAX" if largest else "MIN"),
+        direction,
+        (DST._replace(like="src"),),
+        summary=f"dst{direction.slot} = the {'greatest' if largest else 'least'} of {direction.line} of src.",
+        reference=lambda dst, src: dst.write(_best_value(src.read(), direction.axis, largest)),
+        expand=expand,
+        types=types,
+        rulings=(EXTREMES, "An empty line gives the value that loses to every other: NaN, or an integer's limit."),
+    )
+
+
+def _position(direction: _Direction, largest: bool, with_value: bool, types: Types) -> Form:
+    name, axis = direction.prefix + ("ARGMAX" if largest else "ARGMIN"), direction.axis
+    index_name = "dst_index" if with_value else "dst"
+
+    def check(target: str | None, **tiles: Tile) -> None:
+        allowed, dtype = (I32, U32) if target else (I32, U32, I64, U64), tiles[index_name].dtype
+        if dtype not in allowed:
+            raise Fault(f"{name} gives positions in {index_name} as {', '.join(map(str, allowed))}, not {dtype}")
+
+    @np.errstate(all="ignore")
+    def reference(src: Data, **outputs: Data) -> None:
+        values, index = src.read(), outputs[index_name]
+        index.write(_best_position(values, axis, largest).astype(index.dtype))
+        if with_value:
+            outputs["dst"].write(_best_value(values, axis, largest))
+
+    def expand(src: Tile, **outputs: Tile) -> Iterator[Statement]:
+        key, index = lanes.order_key(load(src), src.dtype, largest), outputs[index_name]
+        best, never = direction.temporary(src, key.dtype), lanes.losing_key(index.dtype, largest=False)
+        yield _reduce_keys(best, src, axis, largest)
+        wins = key.eq(load(best, *direction.keep(ROW, COL, ZERO)))
+        candidate = select(wins, (COL if axis else ROW).convert(index.dtype), never)
+        yield Reduce(src.rows, src.cols, index, candidate, minimum(acc(index.dtype), item(index.dtype)), never, axis)
+        if with_value:
+            yield Map(*direction.extents(src), outputs["dst"], lanes.from_order_key(load(best), src.dtype, largest))
+
+    found = f"the {'greatest' if largest else 'least'} of {direction.line} of src"
+    return _declare(
+        name,
+        direction,
+        (DST._replace(like="src"), DST._replace(name="dst_index")) if with_value else (DST,),
+        summary=f"dst{direction.slot} = "
+        + (f"{found}, and dst_index{direction.slot} its position." if with_value else f"the position of {found}."),
+        reference=reference,
+        expand=expand,
+        types=types,
+        check=check,
+        constraints=("Positions are int32 or uint32, or 64 bits wide without a target.", "No line may be empty."),
+        rulings=(
+            "The lowest position wins a tie, a number beats a NaN, -0 is below +0, and a line of NaNs gives 0.",
+            "Without a target a 64-bit source is allowed, which the formal specification refuses.",
+        ),
+    )
+
+
+def _forms(direction: _Direction, types: Types, product_types: Types, position_types: Types) -> Iterator[Form]:
+    yield _accumulation(direction, "SUM", types)
+    yield _accumulation(direction, "PROD", product_types)
+    for largest in (True, False):
+        yield _extreme(direction, largest, types)
+        yield from (_position(direction, largest, with_value, position_types) for with_value in (False, True))
+
+
+_ROW_TYPES = by_target(NUMBERS, A2A3_NUMBERS, A2A3_NUMBERS)
+FORMS = (
+    *_forms(_ROWS, _ROW_TYPES, _ROW_TYPES, by_target(NUMBERS, (F16, F32), (F16, F32))),
+    *_forms(
+        _COLS,
+        by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS),
+        by_target(NUMBERS, (I16, I32, U16, U32, F16, F32), A2A3_NUMBERS),
+        by_target(NUMBERS, (I16, I32, U16, U32, F16, F32), (U16, U32, F16, F32)),
+    ),
+)

@@ -1,0 +1,68 @@
+"""The instructions whose float results are approximate. The references round NumPy's float64 result."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ptokit.dtypes import BF16, F16, F32, F64, FLOATS, U64, Array, is_float
+from ptokit.ir import apply
+from ptokit.isa import exact, polynomials
+from ptokit.isa import operations as ops
+from ptokit.isa.elementwise import SCALAR, SRC, SRC0, SRC1, Operation, elementwise, same_shape
+from ptokit.isa.targets import A5_NUMBERS, CHIP_FLOATS, CHIP_INTEGERS, NUMBERS, by_target
+
+_TYPES = by_target(FLOATS, CHIP_FLOATS, CHIP_FLOATS)
+_APPROXIMATE = "Back ends may differ within the stated error; zeros, infinities and NaNs follow C's function."
+_NARROW = {F16: 0.501, BF16: 0.501}
+
+
+def _in_float64(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda *values: exact.to_float(function(*(value.astype(F64) for value in values)), values[0].dtype)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    if is_float(base.dtype):
+        return _in_float64(np.float_power)(exact.canonical(base), exact.canonical(exponent))
+    wrapped = np.power(base.astype(U64), exponent.astype(U64)).astype(base.dtype)
+    return np.where((exponent < 0) & (np.abs(base) != 1), np.zeros_like(wrapped), wrapped)
+
+
+_EXP = Operation(
+    "exp({0})",
+    _in_float64(np.exp),
+    ops.in_float(polynomials.exp),
+    _TYPES,
+    (_APPROXIMATE,),
+    _NARROW | {F32: 1.0, F64: 1.0},
+)
+EXPDIF = _EXP._replace(
+    formula="exp({0} - {1})",
+    numpy=lambda a, b: _EXP.numpy(ops.subtract(a, b)),
+    lanes=lambda dtype, a, b: _EXP.lanes(dtype, ops.subtract_lanes(dtype, a, b)),
+    rulings=(_APPROXIMATE, "The difference is rounded to the element type first, as by TSUB and then TEXP."),
+)
+_LOG = _EXP._replace(formula="ln({0})", numpy=_in_float64(np.log), lanes=ops.in_float(polynomials.log))
+_RSQRT = Operation(
+    "1 / √{0}",
+    _in_float64(lambda a: 1 / np.sqrt(a)),
+    ops.in_float(lambda a: 1.0 / apply("sqrt", a)),
+    _TYPES,
+    (_APPROXIMATE,),
+    _NARROW | {F32: 1.5, F64: 1.5},
+)
+_POW = Operation(
+    "{0} ** {1}",
+    _power,
+    ops.in_float(polynomials.power, polynomials.integer_power),
+    by_target(NUMBERS, A5_NUMBERS, (*CHIP_INTEGERS, F32)),
+    (_APPROXIMATE, "Integers wrap, and a negative integer exponent gives 0 unless the base is 1 or -1."),
+    _NARROW | {F32: 0.501, F64: 1.5},
+)
+
+FORMS = (
+    elementwise("TEXP", "unary", _EXP, SRC),
+    elementwise("TLOG", "unary", _LOG, SRC),
+    elementwise("TRSQRT", "unary", _RSQRT, SRC),
+    elementwise("TPOW", "tile-tile", _POW, SRC0, SRC1, scratch=same_shape("dst")),
+    elementwise("TPOWS", "tile-scalar", _POW, SRC, SCALAR, scratch=same_shape("dst")),
+)
