@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from ptokit.dtypes import Array, DType
 from ptokit.ir import Condition, Pipe, Statement, Tile, TileType
 
-
 Types: TypeAlias = Mapping[str | None, Sequence[DType]]
 
 
