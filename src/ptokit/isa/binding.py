@@ -1,14 +1,25 @@
 """Match a call's arguments to one form of an instruction, and check them."""
 
+import enum
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ptokit.dtypes import I64, DType, is_float
+from ptokit.dtypes import BOOL, I64, DType, is_float, unsigned
 from ptokit.errors import Fault
-from ptokit.ir import Expr, Tile, View, const
-from ptokit.isa.model import Form, Kind, Operand
+from ptokit.ir import Expr, Tile, TileType, View, const, const_bits
+from ptokit.isa.exact import cast_scalar
+from ptokit.isa.model import Form, Kind, Operand, Option
+
+_WANTED = {Kind.TILE: "a tile", Kind.VIEW: "a view of a tensor", Kind.SCALAR: "a number"}
+
+
+class _Mismatch(NamedTuple):
+    """Why a form does not fit. The form that agrees furthest with the call is the one that it meant."""
+
+    agreement: tuple[int, ...]
+    reason: str
 
 
 def bind(
@@ -16,35 +27,115 @@ def bind(
 ) -> tuple[Form, dict[str, Any]]:
     """The form that the call means, and its arguments by name. `tmp` is among them only if it was given.
 
-    Scalars come back as expressions: a constant in its operand's type, or a run-time value as it was.
+    Scalars come back as expressions: a constant in its operand's type, or a run-time value as it was, which
+    `exact.cast_scalar` or `lanes.scalar_as` then converts. A tile counts as `tmp` by its position only if no
+    form takes it as an operand.
     """
-    for form in forms:
-        arguments = _match(form, positional, keywords)
-        if arguments is not None:
-            _convert_operands(form, arguments)
-            _check_types(form, arguments, target)
-            form.check(target=target, **form.declared(arguments))
-            return form, arguments
-    raise Fault(f"these arguments do not fit {forms[0].name}; write {' or '.join(map(repr, forms))}")
+    keywords = {name: value for name, value in keywords.items() if name != "tmp" or value is not None}
+    readings = [(form, False) for form in forms] + [(form, True) for form in forms if form.scratch]
+    mismatches = []
+    for form, with_tmp in readings:
+        arguments = _match(form, positional, keywords, with_tmp)
+        if isinstance(arguments, _Mismatch):
+            mismatches.append(arguments)
+            continue
+        _check_types(form, arguments, target)
+        _convert_operands(form, arguments)
+        form.check(target=target, **form.declared(arguments))
+        _check_distinct(form, arguments)
+        _check_scratch(form, arguments, target)
+        return form, arguments
+    reason = max(mismatches, key=lambda mismatch: mismatch.agreement).reason
+    raise Fault(f"{forms[0].name} {reason}; write {' or '.join(map(repr, forms))}")
 
 
 def _kind(value: Any) -> Kind | None:
     if isinstance(value, Tile | View):
         return Kind.TILE if isinstance(value, Tile) else Kind.VIEW
-    return Kind.SCALAR if isinstance(value, Expr | int | float | np.generic) else None
+    if isinstance(value, np.generic):
+        return Kind.SCALAR if value.dtype.kind in "biu" or is_float(value.dtype) else None
+    return Kind.SCALAR if isinstance(value, Expr | int | float) else None
 
 
-def _match(form: Form, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any] | None:
-    names = [part.name for part in (*form.operands, *form.options)]
-    arguments = dict(zip(names, positional, strict=False))
-    if len(positional) > len(names) or any(name in arguments or name not in names for name in keywords):
-        return None
-    arguments.update(keywords)
+def _describe(value: Any) -> str:
+    if isinstance(value, Tile | View):
+        return f"the tile {value.name}" if isinstance(value, Tile) else f"a view of {value.name}"
+    if isinstance(value, enum.Enum):
+        return f"pto.{value}"
+    if isinstance(value, Expr):
+        return "a run-time value"
+    return repr(value) if value is None or isinstance(value, str | int | float) else f"a {type(value).__name__}"
+
+
+def _match(
+    form: Form, positional: Sequence[Any], keywords: Mapping[str, Any], with_tmp: bool
+) -> dict[str, Any] | _Mismatch:
+    operands = list(form.operands)
+    if with_tmp:
+        operands.insert(len(operands) if form.scratch_at is None else form.scratch_at, Operand("tmp"))
+    names = [operand.name for operand in operands] + [option.name for option in form.options]
+    given = dict(zip(names, positional, strict=False))
+    repeated = [name for name in keywords if name in given]
+    unknown = [name for name in keywords if name not in names and not (name == "tmp" and form.scratch)]
+    given |= keywords
+    problems = [f"takes at most {len(names)} arguments, not {len(positional)}"] * (len(positional) > len(names))
+    problems += [f"has no argument named {name}" for name in unknown]
+    problems += [f"was given {name} twice" for name in repeated]
+    wrong = [problem for operand in operands if (problem := _operand_problem(operand, given))]
     for option in form.options:
-        if not isinstance(arguments.setdefault(option.name, option.default), option.type):
-            return None
-    fits = all(_kind(arguments.get(operand.name)) is operand.kind for operand in form.operands)
-    return arguments if fits else None
+        given[option.name] = _option_value(option, given.get(option.name))
+        if not isinstance(given[option.name], option.type):
+            wrong.append(_option_problem(option, given[option.name]))
+    if problems or wrong:
+        agreement = (-len(problems) - len(wrong), -with_tmp, -max(len(positional) - len(names), 0))
+        return _Mismatch(agreement, (problems + wrong)[0])
+    return {name: given[name] for name in (*(part.name for part in form.parts), "tmp") if name in given}
+
+
+def _operand_problem(operand: Operand, given: Mapping[str, Any]) -> str | None:
+    if operand.name not in given:
+        return f"is missing {operand.name}, {_WANTED[operand.kind]}"
+    value = given[operand.name]
+    if _kind(value) is operand.kind:
+        return None
+    hint = {
+        (Kind.TILE, Kind.VIEW): " (bring it into a tile with TLOAD)",
+        (Kind.TILE, Kind.SCALAR): " (use the instruction's scalar form, or fill a tile with TEXPANDS)",
+        (Kind.SCALAR, Kind.TILE): " (read one element, as tile[0, 0])",
+    }.get((operand.kind, _kind(value) or operand.kind), "")
+    return f"needs {_WANTED[operand.kind]} as {operand.name}, not {_describe(value)}{hint}"
+
+
+def _option_value(option: Option, value: Any) -> Any:
+    if value is None:
+        return option.default
+    value = value.item() if isinstance(value, np.generic) else value
+    return bool(value) if option.type is bool and isinstance(value, int) and value in (0, 1) else value
+
+
+def _option_problem(option: Option, value: Any) -> str:
+    choices = []
+    for kind in get_args(option.type) or (option.type,):
+        if issubclass(kind, enum.Enum):
+            choices.append(f"one of pto.{kind.__name__}.{{{', '.join(kind.__members__)}}}")
+        elif kind is not type(None):
+            choices.append({bool: "True or False", int: "an integer"}.get(kind, f"a {kind.__name__}"))
+    wanted = " or ".join(choices)
+    if value is ...:
+        return f"is missing {option.name}, {wanted}"
+    timing = ", known when compiling" if isinstance(value, Expr) else ""
+    return f"needs {option.name} to be {wanted}{timing}, not {_describe(value)}"
+
+
+def _check_types(form: Form, arguments: Mapping[str, Any], target: str | None) -> None:
+    if target not in form.types:
+        chips = [chip for chip in form.types if chip]
+        others = f"target {' or '.join(chips)}" if chips else "no target"
+        raise Fault(f"{target} has no {form!r}; use other instructions, or run with {others}")
+    dtype = arguments[form.typed].dtype
+    if dtype not in form.types[target]:
+        allowed, where = ", ".join(map(str, form.types[target])), f" on {target}" if target else ""
+        raise Fault(f"{form.name}{where} takes {allowed} as {form.typed}, not {dtype}; convert it with TCVT")
 
 
 def _convert_operands(form: Form, arguments: dict[str, Any]) -> None:
@@ -60,22 +151,58 @@ def _convert_operands(form: Form, arguments: dict[str, Any]) -> None:
                 f"{like.dtype}; convert one with TCVT"
             )
         if operand.kind is Kind.VIEW:
-            if len(value.axes) > 2:
-                raise Fault(f"{form.name} takes a view of at most two axes; index the others with integers")
-            arguments[operand.name] = value.as_matrix()
+            arguments[operand.name] = _matrix(form, operand, arguments)
+        elif value.loc not in operand.locations:
+            raise Fault(
+                f"{form.name} needs {operand.name} in {' or '.join(loc.name for loc in operand.locations)}, but "
+                f"{value.name} is in {value.loc.name}; declare it with loc=pto.{operand.locations[0]}, or TMOV it there"
+            )
+
+
+def _matrix(form: Form, operand: Operand, arguments: Mapping[str, Any]) -> View:
+    """A view of one axis is a row, unless it is copied to or from a tile that is one column."""
+    view: View = arguments[operand.name]
+    if len(view.axes) > 2:
+        raise Fault(
+            f"{form.name} takes a view of at most two axes as {operand.name}, not {len(view.axes)}; "
+            "index the others with integers"
+        )
+    other = arguments.get({"dst": "src", "src": "dst"}.get(operand.name, ""))
+    return view.as_matrix(column=isinstance(other, Tile) and other.shape[1] == 1 < other.shape[0])
 
 
 def _scalar(form: Form, operand: Operand, value: Any, dtype: DType) -> Expr:
     fractional = is_float(value.dtype) if isinstance(value, Expr | np.generic) else isinstance(value, float)
     if fractional and not is_float(dtype):
         raise Fault(f"{form.name} needs an integer as {operand.name}, not a float; convert it with int()")
-    return value if isinstance(value, Expr) else const(value, dtype)
+    if isinstance(value, Expr):
+        if not value.is_const:
+            return value
+        value = value.value
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise Fault(f"{form.name} was given {value} as {operand.name}, which no 64-bit integer holds; write a float")
+    element = cast_scalar(value, dtype)
+    return const(element, BOOL) if dtype == BOOL else const_bits(int(element.view(unsigned(dtype))), dtype)
 
 
-def _check_types(form: Form, arguments: Mapping[str, Any], target: str | None) -> None:
-    if target not in form.types:
-        raise Fault(f"{target} has no {form.name}; use other instructions, or another target")
-    dtype = arguments[form.typed].dtype
-    if dtype not in form.types[target]:
-        allowed = ", ".join(map(str, form.types[target]))
-        raise Fault(f"{form.name} on {target or 'any target'} takes {allowed} as {form.typed}, not {dtype}")
+def _check_distinct(form: Form, arguments: Mapping[str, Any]) -> None:
+    for a, b in form.distinct:
+        if isinstance(arguments[a], Tile) and arguments[a] is arguments[b]:
+            raise Fault(f"{form.name} cannot use {arguments[a].name} as both {a} and {b}; declare another tile")
+
+
+def _check_scratch(form: Form, arguments: Mapping[str, Any], target: str | None) -> None:
+    if "tmp" not in arguments or form.scratch is None:
+        return
+    tmp, mend = arguments["tmp"], "or leave tmp out and the compiler supplies it"
+    if not isinstance(tmp, Tile) or tmp.loc is not TileType.Vec:
+        raise Fault(f"{form.name} needs a Vec tile as tmp, not {_describe(tmp)}; declare one, {mend}")
+    for operand in form.operands:
+        if arguments[operand.name] is tmp:
+            raise Fault(f"{form.name} overwrites tmp, so it cannot be {operand.name} too; declare another tile, {mend}")
+    dtype, (rows, cols) = form.scratch(**form.declared(arguments))
+    if target and tmp.nbytes < rows * cols * dtype.itemsize:
+        raise Fault(
+            f"{form.name} on {target} needs a tmp as large as {rows} × {cols} {dtype}, but {tmp.name} has "
+            f"{tmp.nbytes} bytes; enlarge it, {mend}"
+        )

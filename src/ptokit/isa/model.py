@@ -127,6 +127,11 @@ class Form:
     constraints: tuple[str, ...] = ()
     rulings: tuple[str, ...] = ()
 
+    @property
+    def parts(self) -> tuple[Operand | Option, ...]:
+        """The operands and then the options, in the order that a call may give them."""
+        return (*self.operands, *self.options)
+
     def pipe_for(self, arguments: Mapping[str, Any]) -> Pipe:
         return self.pipe if isinstance(self.pipe, Pipe) else self.pipe(**self.declared(arguments))
 
@@ -135,4 +140,4 @@ class Form:
         return {name: value for name, value in arguments.items() if name != "tmp"}
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(part.name for part in (*self.operands, *self.options))})"
+        return f"{self.name}({', '.join(part.name for part in self.parts)})"

@@ -1,17 +1,95 @@
 """Which tiles may be declared."""
 
+import enum
+from typing import Any
+
 from ptokit.dtypes import DType
+from ptokit.errors import Fault
 from ptokit.ir import BLayout, PadValue, SLayout, Tile, TileType
+from ptokit.isa.targets import ALIGNMENT, TARGETS
+
+ND = BLayout.RowMajor, SLayout.NoneBox
+DN = BLayout.ColMajor, SLayout.NoneBox
+NZ = BLayout.ColMajor, SLayout.RowMajor
+ZN = BLayout.RowMajor, SLayout.ColMajor
+ZZ = BLayout.RowMajor, SLayout.RowMajor
+FRACTAL_SIDE = 16
+_OPTIONS: dict[str, type[enum.Enum]] = {"loc": TileType, "layout": BLayout, "inner_layout": SLayout, "pad": PadValue}
 
 
-def new_tile(
-    dtype: DType,
-    shape: tuple[int, int],
-    target: str | None,
-    *,
-    loc: TileType = TileType.Vec,
-    layout: BLayout = BLayout.RowMajor,
-    inner_layout: SLayout = SLayout.NoneBox,
-    pad: PadValue = PadValue.Null,
-) -> Tile:
-    return Tile(dtype, shape, loc=loc, layout=layout, inner_layout=inner_layout, pad=pad)
+def new_tile(dtype: DType, shape: tuple[int, int], target: str | None, **options: Any) -> Tile:
+    """A tile from `pto.Tile`'s keywords, of which any may be missing or None."""
+    for name, value in options.items():
+        if name not in _OPTIONS:
+            raise Fault(f"pto.Tile has no option named {name}; its options are {', '.join(_OPTIONS)}")
+        if value is not None and not isinstance(value, _OPTIONS[name]):
+            kind = _OPTIONS[name]
+            raise Fault(
+                f"a tile's {name} is one of pto.{kind.__name__}.{{{', '.join(kind.__members__)}}}, not {value!r}"
+            )
+    loc = options.get("loc") or TileType.Vec
+    usual, usual_inner = _usual_layout(loc, shape, target)
+    layout = options.get("layout") or usual
+    inner = options.get("inner_layout") or (usual_inner if layout is usual else SLayout.NoneBox)
+    tile = Tile(dtype, shape, loc=loc, layout=layout, inner_layout=inner, pad=options.get("pad") or PadValue.Null)
+    if target:
+        _check_layout(tile, target)
+        _check_shape(tile, target)
+        _check_size(tile, target)
+    return tile
+
+
+def _usual_layout(loc: TileType, shape: tuple[int, int], target: str | None) -> tuple[BLayout, SLayout]:
+    match loc:
+        case TileType.Left:
+            return ZZ if target == "a2a3" else NZ
+        case TileType.Right:
+            return ZN
+        case TileType.Acc:
+            return NZ
+        case TileType.Mat if shape[0] > 1:
+            return NZ
+        case TileType.Vec if target and shape[1] == 1:
+            return DN
+    return ND
+
+
+def fractal_shape(tile: Tile) -> tuple[int, int]:
+    """The rows and columns of one fractal of a boxed tile."""
+    across = FRACTAL_SIDE if tile.loc is TileType.Acc else ALIGNMENT // tile.dtype.itemsize
+    return (FRACTAL_SIDE, across) if tile.inner_layout is SLayout.RowMajor else (across, FRACTAL_SIDE)
+
+
+def _check_layout(tile: Tile, target: str) -> None:
+    layout, inner = _usual_layout(tile.loc, tile.shape, target)
+    if tile.loc not in (TileType.Vec, TileType.Mat) and (tile.layout, tile.inner_layout) != (layout, inner):
+        raise Fault(
+            f"a {tile.loc.name} tile on {target} has layout {layout.name} and inner_layout {inner.name}; "
+            "leave both out to get those"
+        )
+
+
+def _check_shape(tile: Tile, target: str) -> None:
+    if tile.inner_layout is SLayout.NoneBox:
+        run = ALIGNMENT // tile.dtype.itemsize
+        multiples = (1, run) if tile.layout is BLayout.RowMajor else (run, 1)
+        rule = f"each {'row' if tile.layout is BLayout.RowMajor else 'column'} is a multiple of {ALIGNMENT} bytes"
+    else:
+        rows, cols = fractal_shape(tile)
+        multiples = (1 if tile.loc is TileType.Vec or tile.shape[0] == 1 else rows, cols)
+        rule = f"this layout is made of whole {rows} × {cols} fractals"
+    padded = tuple(-(-side // multiple) * multiple for side, multiple in zip(tile.shape, multiples, strict=True))
+    if padded != tile.shape:
+        raise Fault(
+            f"{target} cannot hold a {tile.shape[0]} × {tile.shape[1]} {tile.dtype} tile, since {rule}; "
+            f"declare it as {padded} and narrow it with set_valid"
+        )
+
+
+def _check_size(tile: Tile, target: str) -> None:
+    capacity = TARGETS[target].capacity(tile.loc)
+    if tile.nbytes > capacity:
+        raise Fault(
+            f"a {tile.shape[0]} × {tile.shape[1]} {tile.dtype} tile takes {tile.nbytes} bytes, but the "
+            f"{tile.loc.name} buffer of {target} has room for {capacity}; use smaller tiles and loop over them"
+        )

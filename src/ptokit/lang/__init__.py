@@ -1,10 +1,7 @@
 """The kernel language: `import ptokit.lang as pto`."""
 
-from typing import Any
-
 from ptokit.ir import BLayout, Event, PadValue, Pipe, SLayout, TileType
-from ptokit.isa.enums import *  # noqa: F403
-from ptokit.lang.intrinsics import INTRINSICS
+from ptokit.lang import names as _names
 from ptokit.lang.kernel import Kernel, kernel
 from ptokit.lang.types import Const, Tensor, Tile
 
@@ -21,9 +18,10 @@ __all__ = [
     "TileType",
     "kernel",
 ]
+__all__ += sorted(_names.DECLARED)
+globals().update(_names.DECLARED)
+__getattr__ = _names.missing
 
 
-def __getattr__(name: str) -> Any:
-    if name in INTRINSICS:
-        return INTRINSICS[name]
-    raise AttributeError(f"ptokit.lang has no {name}")
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,50 @@
+"""Names that PTO once had, or that it has and ptokit leaves out. None of them has an alias."""
+
+# What to write instead of each name that upstream dropped.
+REMOVED = {
+    "TSYNC": "pass the producer's event to the consumer as wait=",
+    "TSUBVIEW": "copy the window into a tile of its own with TEXTRACT, or narrow the tile with set_valid",
+    "TADDC": "write TADD, then TADD",
+    "TSUBC": "write TSUB, then TADD",
+    "TADDSC": "write TADDS, then TADD",
+    "TSUBSC": "write TSUBS, then TADD",
+    "TSUBRELU": "write TSUB, then TRELU",
+    "TFUSEDMULADDRELU": "write TMADD, then TRELU",
+    "TADDReluConv": "write TADD, TRELU, then TCVT",
+    "TSUBRELUCONV": "write TSUB, TRELU, then TCVT",
+    "TAddDeqRelu": "write TADD, TCVT to a float type, TMULS by the scale, TRELU, then TCVT",
+    "TPairReduceSum": "TRESHAPE the tile so that each pair is a row, then write TROWSUM",
+    "TGET_SCALE_ADDR": "place the scale tile yourself with TASSIGN, at the data's address >> 4",
+}
+# Old spellings, and the instruction's present name.
+RENAMED = {
+    "TCOPYIN": "TLOAD",
+    "TCOPYOUT": "TSTORE",
+    "TEXPANDSCALAR": "TEXPANDS",
+    "TSELECT": "TSEL",
+    "TCAST": "TCVT",
+    "TFUSEDMULADD": "TMADD",
+    "TMULADDDST": "TMULA",
+}
+# Groups of current instructions that ptokit does not implement.
+UNSUPPORTED = {
+    "the instructions between devices": (
+        *("TPUT", "TGET", "TPUT_ASYNC", "TGET_ASYNC", "TNOTIFY", "TWAIT", "TTEST", "TBROADCAST", "TREDUCE", "GMOV"),
+    ),
+    "the FIFO instructions": ("TALLOC", "TPUSH", "TPOP", "TFREE"),
+    "convolution": ("TIMG2COL", "SETFMATRIX", "SET_IMG2COL_RPT", "SET_IMG2COL_PADDING"),
+    "random numbers": ("TRANDOM",),
+    "the MX and 4-bit forms": (
+        *("TMATMUL_MX", "TMATMUL_MX_ACC", "TMATMUL_MX_BIAS", "TGEMV_MX", "TGEMV_MX_ACC", "TGEMV_MX_BIAS"),
+    ),
+}
+
+
+def why_missing(name: str) -> str | None:
+    """What to tell someone who looks the name up, if it is one of these."""
+    if name in REMOVED:
+        return f"{name} was removed from PTO; instead, {REMOVED[name]}"
+    if name in RENAMED:
+        return f"{name} is an old name; write {RENAMED[name]} instead"
+    groups = [group for group, names in UNSUPPORTED.items() if name in names]
+    return f"{name} is not available, since ptokit does not implement {groups[0]}" if groups else None
