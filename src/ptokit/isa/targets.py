@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ptokit.dtypes import BF16, F16, F32, FLOATS, I8, I16, I32, INTEGERS, U8, U16, U32, DType
+from ptokit.dtypes import BF16, F16, F32, FLOATS, I8, I16, I32, I64, INTEGERS, U8, U16, U32, U64, DType
 from ptokit.ir import TileType
 from ptokit.isa.model import Types
 
@@ -38,7 +38,8 @@ TARGETS = {
 NUMBERS = INTEGERS + FLOATS
 CHIP_FLOATS = (F16, F32)
 CHIP_INTEGERS = (I8, I16, I32, U8, U16, U32)
-A5_NUMBERS = (*CHIP_INTEGERS, F16, BF16, F32)
+CHIP_NUMBERS = (*CHIP_INTEGERS, F16, BF16, F32)
+A5_NUMBERS = (*CHIP_NUMBERS, I64, U64)
 A2A3_NUMBERS = (I16, I32, F16, F32)
 
 
