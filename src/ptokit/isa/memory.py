@@ -1,11 +1,17 @@
 """Moves between global memory and tiles."""
 
+import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
-from ptokit.dtypes import ELEMENT_TYPES
-from ptokit.ir import Condition, Map, Pipe, Statement, Tile, View, load
-from ptokit.isa.enums import AtomicType
-from ptokit.isa.model import Access, Form, Kind, Operand, Option
+from ptokit.ir import Condition, Map, Pipe, Statement, Tile, TileType, View, load
+from ptokit.isa.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane
+from ptokit.isa.drain import CONVERTS, RELU, check_drain, drained, drained_lane, scales_cover, with_scaled_forms
+from ptokit.isa.enums import AtomicType, ScatterAtomicOp
+from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
+from ptokit.isa.regions import TRANSFER_TYPES
+
+_OPS = {AtomicType.AtomicNone: ScatterAtomicOp.NONE, AtomicType.AtomicAdd: ScatterAtomicOp.Add}
 
 
 def _same_shape(tile: Tile, view: View) -> Iterator[Condition]:
@@ -16,37 +22,76 @@ def _same_shape(tile: Tile, view: View) -> Iterator[Condition]:
     )
 
 
-def _expand_load(dst: Tile, src: View) -> Iterator[Statement]:
-    yield Map(dst.rows, dst.cols, dst, load(src))
+def _check_store(dst: View, atomic: AtomicType, target: str | None, **others: Any) -> None:
+    check_drain(dst, target=target, **others)
+    check_atomic(_OPS[atomic], dst.dtype, target)
 
 
-def _expand_store(dst: View, src: Tile, atomic: AtomicType) -> Iterator[Statement]:
-    adds = atomic is AtomicType.AtomicAdd
-    yield Map(src.rows, src.cols, dst, load(dst) + load(src) if adds else load(src), atomic=adds)
+def _store(dst: Data, src: Data, atomic: AtomicType, **drain: Any) -> None:
+    values = drained(src.read(), dst.dtype, **drain)
+    dst.write(values if atomic is AtomicType.AtomicNone else combined(_OPS[atomic], dst.read(), values))
 
+
+def _expand_store(dst: View, src: Tile, atomic: AtomicType, **drain: Any) -> Iterator[Statement]:
+    value = combined_lane(_OPS[atomic], load(dst), drained_lane(load(src), dst, src, **drain), dst.dtype)
+    yield Map(src.rows, src.cols, dst, value, atomic=atomic is not AtomicType.AtomicNone)
+
+
+_SHAPES = "The tile's valid region has the view's shape. A view with one axis is a row."
+
+_LOAD = Form(
+    "TLOAD",
+    "memory",
+    "Copy a view of a tensor into a tile's valid region.",
+    (
+        Operand("dst", access=Access.WRITE, locations=(TileType.Vec, TileType.Mat)),
+        Operand("src", Kind.VIEW, like="dst"),
+    ),
+    reference=lambda dst, src: dst.write(src.read()),
+    expand=lambda dst, src: [Map(dst.rows, dst.cols, dst, load(src))],
+    requires=lambda dst, src: _same_shape(dst, src),
+    types=TRANSFER_TYPES,
+    pipe=Pipe.MTE2,
+    constraints=(_SHAPES,),
+    rulings=("The rest of the tile is undefined whatever its pad value; TFILLPAD defines it.",),
+)
+
+_STORE = Form(
+    "TSTORE",
+    "memory",
+    "Copy a tile's valid region into a view of a tensor, or with AtomicAdd add it to the view.",
+    (Operand("dst", Kind.VIEW, Access.WRITE), Operand("src", locations=(TileType.Vec, TileType.Mat, TileType.Acc))),
+    options=(Option("atomic", AtomicType, AtomicType.AtomicNone), RELU),
+    reference=_store,
+    expand=_expand_store,
+    check=_check_store,
+    requires=lambda dst, src, **others: [*_same_shape(src, dst), *scales_cover(src.cols, **others)],
+    types=TRANSFER_TYPES,
+    typed="src",
+    pipe=lambda src, **others: Pipe.FIX if src.loc is TileType.Acc else Pipe.MTE3,
+    constraints=(_SHAPES, CONVERTS, ATOMIC_TYPES),
+    rulings=("Cores add in no fixed order, so a float sum from several cores can differ between runs.",),
+)
 
 FORMS = (
-    Form(
-        "TLOAD",
-        "memory",
-        "Copy a view of a tensor into a tile's valid region.",
-        (Operand("dst", access=Access.WRITE), Operand("src", Kind.VIEW, like="dst")),
-        reference=lambda dst, src: dst.write(src.read()),
-        expand=_expand_load,
-        requires=lambda dst, src: _same_shape(dst, src),
-        types=dict.fromkeys((None, "a5", "a2a3"), ELEMENT_TYPES),
-        pipe=Pipe.MTE2,
+    _LOAD,
+    *with_scaled_forms(_STORE),
+    dataclasses.replace(
+        _LOAD,
+        name="TPREFETCH",
+        summary="Fetch a view of a tensor into a tile ahead of its use.",
+        rulings=("The tile receives the data, just as from TLOAD.",),
     ),
     Form(
-        "TSTORE",
+        "TPREFETCH_ASYNC",
         "memory",
-        "Copy a tile's valid region into a view of a tensor.",
-        (Operand("dst", Kind.VIEW, Access.WRITE), Operand("src", like="dst")),
-        options=(Option("atomic", AtomicType, AtomicType.AtomicNone),),
-        reference=lambda dst, src, atomic: dst.write(dst.read() + src.read() if atomic.value else src.read()),
-        expand=_expand_store,
-        requires=lambda dst, src, atomic: _same_shape(src, dst),
-        types=dict.fromkeys((None, "a5", "a2a3"), ELEMENT_TYPES),
-        pipe=Pipe.MTE3,
+        "Hint that a view of a tensor will soon be read.",
+        (Operand("src", Kind.VIEW),),
+        reference=lambda src: None,
+        expand=lambda src: (),
+        types=TRANSFER_TYPES,
+        typed="src",
+        pipe=Pipe.MTE2,
+        rulings=("It changes no result, and the native back ends leave prefetching to the processor.",),
     ),
 )

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, I64, U64, lane_type, unsigned
+from ptokit.dtypes import ELEMENT_TYPES, I64, lane_type, unsigned
 from ptokit.errors import Fault
-from ptokit.ir import COL, ROW, BLayout, Condition, Expr, Map, Pipe, Statement, Tile, TileType, const, load
+from ptokit.ir import COL, ROW, ZERO, BLayout, Condition, Expr, Map, Pipe, Statement, Tile, TileType, const, load
+from ptokit.isa.drain import CONVERTS, RELU, check_drain, drained, drained_lane, scales_cover, with_scaled_forms
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.regions import (
+    TRANSFER_TYPES,
     apart_from,
     exactly,
     need_unboxed,
@@ -36,7 +38,7 @@ PATH_LIST = ", ".join(f"{source.name} to {target.name}" for source, target in PA
 WINDOW = (Operand("row", Kind.SCALAR), Operand("col", Kind.SCALAR))
 
 
-def check_path(dst: Tile, src: Tile, target: str | None, **others: object) -> None:
+def _check_path(dst: Tile, src: Tile, target: str | None, **others: object) -> None:
     path = f"{src.loc.name} to {dst.loc.name}"
     if (src.loc, dst.loc) not in PATHS:
         raise Fault(f"a tile cannot move from {path}; the paths are {PATH_LIST}")
@@ -44,11 +46,11 @@ def check_path(dst: Tile, src: Tile, target: str | None, **others: object) -> No
         raise Fault(f"a2a3 has no path from {path}; go through global memory with TSTORE and TLOAD")
 
 
-def path_pipe(dst: Tile, src: Tile, **others: object) -> Pipe:
+def _path_pipe(dst: Tile, src: Tile, **others: object) -> Pipe:
     return PATHS[src.loc, dst.loc]
 
 
-def window_inside(outer: Tile, window: Tile, row: Expr, col: Expr) -> Iterator[Condition]:
+def _window_inside(outer: Tile, window: Tile, row: Expr, col: Expr) -> Iterator[Condition]:
     row, col = row.convert(I64), col.convert(I64)
     yield Condition(
         (row >= 0) & (col >= 0) & (row <= outer.rows - window.rows) & (col <= outer.cols - window.cols),
@@ -58,36 +60,47 @@ def window_inside(outer: Tile, window: Tile, row: Expr, col: Expr) -> Iterator[C
     )
 
 
-def _extract(dst: Data, src: Data, row: Any, col: Any) -> None:
-    dst.write(src.read(dst.rows, dst.cols, at=(int(row), int(col))))
+def _check_move(**arguments: Any) -> None:
+    _check_path(**arguments)
+    check_drain(**arguments)
 
 
-def _expand_extract(dst: Tile, src: Tile, row: Expr, col: Expr) -> Iterator[Statement]:
-    yield Map(dst.rows, dst.cols, dst, load(src, ROW + row.convert(I64), COL + col.convert(I64)))
+def _extract(dst: Data, src: Data, row: Any = 0, col: Any = 0, **drain: Any) -> None:
+    dst.write(drained(src.read(dst.rows, dst.cols, at=(int(row), int(col))), dst.dtype, **drain))
+
+
+def _expand_extract(dst: Tile, src: Tile, row: Expr = ZERO, col: Expr = ZERO, **drain: Any) -> Iterator[Statement]:
+    value = load(src, ROW + row.convert(I64), COL + col.convert(I64))
+    yield Map(dst.rows, dst.cols, dst, drained_lane(value, dst, src, **drain))
 
 
 def _extract_two(dst0: Data, dst1: Data, src: Data, row0: Any, col0: Any, row1: Any, col1: Any) -> None:
     second = src.read(dst1.rows, dst1.cols, at=(int(row1), int(col1)))
-    _extract(dst0, src, row0, col0)
+    _extract(dst0, src, row0, col0, relu=RELU.default)
     dst1.write(second)
 
 
 def _expand_extract_two(
     dst0: Tile, dst1: Tile, src: Tile, row0: Expr, col0: Expr, row1: Expr, col1: Expr
 ) -> Iterator[Statement]:
-    yield from _expand_extract(dst0, src, row0, col0)
-    yield from _expand_extract(dst1, src, row1, col1)
+    yield from _expand_extract(dst0, src, row0, col0, relu=RELU.default)
+    yield from _expand_extract(dst1, src, row1, col1, relu=RELU.default)
 
 
 def _check_extract_two(dst0: Tile, dst1: Tile, src: Tile, target: str | None, **others: object) -> None:
-    check_path(dst0, src, target)
-    check_path(dst1, src, target)
-    if path_pipe(dst0, src) is not path_pipe(dst1, src):
+    _check_path(dst0, src, target)
+    _check_path(dst1, src, target)
+    if _path_pipe(dst0, src) is not _path_pipe(dst1, src):
         raise Fault("one pipe cannot fill both of these tiles; write a TEXTRACT for each")
 
 
-def _expand_insert(dst: Tile, src: Tile, row: Expr, col: Expr) -> Iterator[Statement]:
-    yield Map(src.rows, src.cols, dst, load(src), row.convert(I64), col.convert(I64), keep=True)
+def _insert(dst: Data, src: Data, row: Any, col: Any, **drain: Any) -> None:
+    dst.write(drained(src.read(), dst.dtype, **drain), at=(int(row), int(col)))
+
+
+def _expand_insert(dst: Tile, src: Tile, row: Expr, col: Expr, **drain: Any) -> Iterator[Statement]:
+    value = drained_lane(load(src), dst, src, **drain)
+    yield Map(src.rows, src.cols, dst, value, row.convert(I64), col.convert(I64), keep=True)
 
 
 def _check_transpose(dst: Tile, src: Tile, target: str | None) -> None:
@@ -145,37 +158,47 @@ def _expand_reshape(dst: Tile, src: Tile) -> Iterator[Statement]:
 
 _TARGETS = tuple(dict.fromkeys(target for _, target in PATHS))
 _DST = Operand("dst", access=Access.WRITE, locations=_TARGETS)
-_SRC = Operand("src", like="dst", locations=(VEC, MAT, ACC))
+_SRC = Operand("src", locations=(VEC, MAT, ACC))
 _TYPES = on_targets(ELEMENT_TYPES)
 _PATHS = f"The paths are {PATH_LIST}; a2a3 lacks Vec to Mat and Acc to Vec."
-_WITH_SCALES = {target: (*types, U64) if target else types for target, types in _TYPES.items()}
+
+
+def _moves(name: str, summary: str, operands: tuple[Operand, ...], limit: str, **fields: Any) -> tuple[Form, ...]:
+    shared: dict[str, Any] = {"reference": _extract, "expand": _expand_extract, "types": _TYPES}
+    return with_scaled_forms(
+        Form(
+            name,
+            "movement",
+            summary,
+            operands,
+            options=(RELU,),
+            check=_check_move,
+            typed="src",
+            pipe=_path_pipe,
+            constraints=(limit, _PATHS, CONVERTS),
+            **shared | fields,
+        )
+    )
+
 
 FORMS = (
-    Form(
+    *_moves(
         "TMOV",
-        "movement",
         "Copy a tile, to another buffer or layout if dst has one.",
         (_DST, _SRC),
-        reference=lambda dst, src: dst.write(src.read()),
-        expand=lambda dst, src: [Map(dst.rows, dst.cols, dst, load(src))],
-        check=check_path,
-        requires=same_region,
-        types=_WITH_SCALES,
-        pipe=path_pipe,
-        constraints=("dst and src have the same valid region.", _PATHS),
+        "dst and src have the same valid region.",
+        requires=lambda dst, src, **others: [*same_region(dst, src), *scales_cover(dst.cols, **others)],
+        types=TRANSFER_TYPES,
     ),
-    Form(
+    *_moves(
         "TEXTRACT",
-        "movement",
         "Copy the window of src that starts at (row, col) and has dst's valid shape.",
         (_DST, _SRC, *WINDOW),
-        reference=_extract,
-        expand=_expand_extract,
-        check=check_path,
-        requires=lambda dst, src, row, col: window_inside(src, dst, row, col),
-        types=_TYPES,
-        pipe=path_pipe,
-        constraints=("The window lies inside src's valid region.", _PATHS),
+        "The window lies inside src's valid region.",
+        requires=lambda dst, src, row, col, **others: [
+            *_window_inside(src, dst, row, col),
+            *scales_cover(dst.cols, **others),
+        ],
     ),
     Form(
         "TEXTRACT",
@@ -191,27 +214,26 @@ FORMS = (
         expand=_expand_extract_two,
         check=_check_extract_two,
         requires=lambda dst0, dst1, src, row0, col0, row1, col1: [
-            *window_inside(src, dst0, row0, col0),
-            *window_inside(src, dst1, row1, col1),
+            *_window_inside(src, dst0, row0, col0),
+            *_window_inside(src, dst1, row1, col1),
         ],
         types=_TYPES,
         typed="src",
-        pipe=lambda dst0, src, **others: path_pipe(dst0, src),
+        pipe=lambda dst0, src, **others: _path_pipe(dst0, src),
         distinct=(("dst0", "dst1"), ("dst0", "src"), ("dst1", "src")),
         constraints=("Both windows lie inside src's valid region; they may overlap.",),
     ),
-    Form(
+    *_moves(
         "TINSERT",
-        "movement",
         "Copy src's valid region into dst at (row, col), and keep the rest of dst.",
         (_DST._replace(access=Access.UPDATE), _SRC, *WINDOW),
-        reference=lambda dst, src, row, col: dst.write(src.read(), at=(int(row), int(col))),
+        "The window lies inside dst's valid region.",
+        reference=_insert,
         expand=_expand_insert,
-        check=check_path,
-        requires=lambda dst, src, row, col: window_inside(dst, src, row, col),
-        types=_TYPES,
-        pipe=path_pipe,
-        constraints=("The window lies inside dst's valid region.", _PATHS),
+        requires=lambda dst, src, row, col, **others: [
+            *_window_inside(dst, src, row, col),
+            *scales_cover(src.cols, **others),
+        ],
         rulings=("The rest of dst is not read, so it may still be undefined.",),
     ),
     Form(
@@ -236,7 +258,7 @@ FORMS = (
         reference=_reshape,
         expand=_expand_reshape,
         check=_check_reshape,
-        types=on_targets(ELEMENT_TYPES, (*_TYPES["a5"], I64, U64), (*_TYPES["a2a3"], I64, U64)),
+        types=TRANSFER_TYPES,
         pipe=Pipe.S,
         constraints=(
             "The tiles are unboxed, in one buffer, and have the same size in bytes.",

@@ -5,7 +5,25 @@ from typing import Literal
 
 import numpy as np
 
-from ptokit.dtypes import BF16, BOOL, F16, F32, FLOAT8S, I8, I16, I32, I64, U8, U16, U32, U64, Array, DType, unsigned
+from ptokit.dtypes import (
+    BF16,
+    BOOL,
+    ELEMENT_TYPES,
+    F16,
+    F32,
+    FLOAT8S,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Array,
+    DType,
+    unsigned,
+)
 from ptokit.errors import Fault
 from ptokit.ir import ZERO, BLayout, Condition, Expr, Map, SLayout, Statement, Tile, as_expr, const, load, minimum
 from ptokit.isa.model import Data
@@ -22,6 +40,10 @@ def on_targets(
     listed = {None: ours, "a5": a5, "a2a3": a2a3}
     shared = {target: tuple(dtype for dtype in ours if dtype in types) for target, types in listed.items()}
     return {target: types for target, types in shared.items() if types}
+
+
+# Whole-tile transfers move bytes, so the chips take 64-bit integers too.
+TRANSFER_TYPES = on_targets(ELEMENT_TYPES, (*A5_MOVES, I64, U64), (*A2A3_MOVES, I64, U64))
 
 
 def need_type(name: str, role: str, tile: Tile, allowed: Sequence[DType], target: str | None = None) -> None:
@@ -64,17 +86,6 @@ def has_room(tile: Tile, rows: Expr | int, cols: Expr | int) -> Condition:
 
 def same_region(dst: Tile, src: Tile, **others: object) -> Iterator[Condition]:
     yield exactly(dst, src.rows, src.cols)
-
-
-def covers_bits(mask: Tile, rows: Expr, cols: Expr) -> Condition:
-    shift = (8 * mask.dtype.itemsize).bit_length() - 1
-    return at_least(mask, rows, (cols + ((1 << shift) - 1)) >> shift)
-
-
-def selected(mask: Data, rows: int, cols: int) -> Array:
-    """The first rows × cols bits of a packed predicate, as booleans."""
-    words = np.ascontiguousarray(mask.read(rows, -(-cols // (8 * mask.dtype.itemsize))))
-    return np.unpackbits(words.view(np.uint8), axis=1, count=cols, bitorder="little").astype(bool)
 
 
 def extents(tile: Tile) -> tuple[Expr, Expr]:

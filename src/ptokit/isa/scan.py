@@ -25,7 +25,8 @@ from ptokit.ir import (
 )
 from ptokit.isa.enums import HistByte
 from ptokit.isa.model import Access, Data, Form, Operand, Option
-from ptokit.isa.regions import at_least, covers_bits, has_room, need_type, on_targets, same_region, selected
+from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate
+from ptokit.isa.regions import at_least, has_room, need_type, on_targets, same_region
 
 BINS = 256
 
@@ -42,18 +43,18 @@ def _expand_scan(dst: Tile, src: Tile) -> Iterator[Statement]:
 
 def _check_compress(count: Tile, mask: Tile, **others: object) -> None:
     need_type("TCOMPRESS", "count", count, (I32, U32))
-    need_type("TCOMPRESS", "mask", mask, (U8, U32))
+    check_predicate("TCOMPRESS", "mask", mask)
 
 
 def _compress_requires(dst: Tile, count: Tile, src: Tile, mask: Tile) -> Iterator[Condition]:
     if dst.shape[0] < src.shape[0] or dst.shape[1] < src.shape[1]:
         yield has_room(dst, src.rows, src.cols)
     yield at_least(count, src.rows, 1)
-    yield covers_bits(mask, src.rows, src.cols)
+    yield predicate_covers("mask", mask, src.rows, src.cols)
 
 
 def _compress(dst: Data, count: Data, src: Data, mask: Data) -> None:
-    values, chosen = src.read(), selected(mask, src.rows, src.cols)
+    values, chosen = src.read(), read_predicate(mask, src.rows, src.cols)
     for row in range(src.rows):
         dst.write(values[row, chosen[row]][None], at=(row, 0))
     count.write(chosen.sum(axis=1, keepdims=True).astype(count.dtype))
