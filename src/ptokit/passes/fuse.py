@@ -59,6 +59,7 @@ class _Group:
         self.accesses: dict[object, list[_Access]] = {}
         self.values: dict[ir.Expr, ir.Expr] = {}  # What a read at the current position would give.
         self.leaves: set[ir.Expr] = set()
+        self.lane_variables: set[ir.Expr] = set()
         self.axes: set[int] = set()
         self.closed = False
         self.add(first)
@@ -103,18 +104,16 @@ class _Group:
             return False
         # Two rows of one tile, at the same column, are either one element or unrelated.
         rows_are_fixed = self.loop.rows is ir.ONE and isinstance(a.buffer, ir.Tile)
-        varies = any(row.leaves & self._lane_leaves() or row.loads for row in (a.position[0], b.position[0]))
-        return a.position[0] is b.position[0] or (rows_are_fixed and not varies)
-
-    def _lane_leaves(self) -> set[ir.Expr]:
-        return {ir.COL, *(step.variable for step in self.loop.steps if isinstance(step, ir.Let))}
+        rows = (a.position[0], b.position[0])
+        varies = any(row.loads or ir.COL in row.leaves or row.leaves & self.lane_variables for row in rows)
+        return rows[0] is rows[1] or (rows_are_fixed and not varies)
 
     def _named(self, value: ir.Expr, step: ir.Primitive) -> ir.Expr:
-        """The value as of this step. Without loads it stays a formula, so that a loop can see it is a count."""
-        if not value.loads and len(value.args) < 3 and not any(arg.op == "select" for arg in value.args):
-            if value.leaves.isdisjoint(self._lane_leaves() - {ir.COL}) or not value.args:
-                return value
+        """The value as of this step. A formula of the position alone is left for the back end to recognise."""
+        if not value.args or (not value.loads and value.leaves.isdisjoint(self.lane_variables)):
+            return value
         variable = ir.variable("lane", value.dtype)
+        self.lane_variables.add(variable)
         self.loop.steps.append(ir.Let(step.rows, step.cols, variable, value, location=step.location))
         return variable
 

@@ -16,6 +16,7 @@ from ptokit.dtypes import BOOL, I64, is_float, lane_type
 from ptokit.ir.expr import node
 from ptokit.isa import lanes
 
+_START = "window start"  # Not a name that an author can give, so such a variable is assigned only once.
 _ORDERING_ONLY = (ir.Place, ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)
 
 
@@ -157,7 +158,7 @@ class _Lowering:
     def window(self, view: ir.View) -> ir.Window:
         tensor = view.tensor
         start = self.simplify(sum((at * tensor.stride(axis) for axis, at in enumerate(view.origin)), ir.ZERO))
-        if not start.is_const and (start.op != "var" or start.payload != "start"):
-            value, start = start, ir.variable("start", I64)
+        if not start.is_const and (start.op != "var" or start.payload != _START):
+            value, start = start, ir.variable(_START, I64)
             self.assign(start, value, None)
         return ir.Window(tensor, start, *map(tensor.stride, view.axes))

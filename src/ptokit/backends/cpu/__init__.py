@@ -1,0 +1,96 @@
+"""The CPU back end: explicit LLVM vector code, run on a lasting pool of threads."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.backends.cpu import jit, runtime_ir
+from ptokit.backends.cpu.machine import Machine, host
+from ptokit.backends.cpu.pool import pool
+from ptokit.backends.threads import get_num_threads
+from ptokit.dtypes import U64, wrap
+from ptokit.errors import KernelError
+
+# Two kernels that each wait for a thread for every core could otherwise hold half of the pool each.
+_barrier_lock = [threading.Lock()]
+os.register_at_fork(after_in_child=lambda: _barrier_lock.__setitem__(0, threading.Lock()))
+
+
+def load(program: ir.Program, isa: str | Machine | None = None) -> ir.Launch:
+    """`isa` holds the code to "avx512", "avx2" or "sse4". The default is $PTOKIT_ISA, or else all that the host has."""
+    return load_keyed(ir.format_program(program), lambda: program, isa)
+
+
+def load_keyed(key: str, program: Callable[[], ir.Program], isa: str | Machine | None = None) -> ir.Launch:
+    """Load a program that `key` identifies, without even translating it if its code is in the cache."""
+    with jit.lock:
+        return _NativeKernel(key, program, isa if isinstance(isa, Machine) else host(isa)).__call__
+
+
+def assembly(program: ir.Program, machine: Machine | None = None) -> str:
+    """The kernel's machine code as text, for this processor or another."""
+    from ptokit.backends.cpu import codegen
+
+    machine = machine or host()
+    return jit.assembly(codegen.generate(program, machine).text, machine)
+
+
+def _routine(name: str, machine: Machine) -> bytes:
+    def build() -> bytes:
+        from ptokit.backends.cpu import routines
+
+        return jit.object_code(routines.generate(name, machine), machine)
+
+    return jit.cached(f"routine {name}", machine, build)
+
+
+class _NativeKernel:
+    def __init__(self, key: str, program: Callable[[], ir.Program], machine: Machine) -> None:
+        self._program, self._machine, self._pool = program, machine, pool()
+        names, _, code = jit.cached(key, machine, self._build).partition(b"\n")
+        self._symbol = jit.link([code, *(_routine(name, machine) for name in names.decode().split())])
+        self._descriptor = self._symbol("descriptor")
+        self._synchronises = bool(ctypes.c_int64.from_address(self._descriptor + 16).value)
+
+    def _build(self) -> bytes:
+        from ptokit.backends.cpu import codegen  # A process that finds its code in the cache never imports it.
+
+        generated = codegen.generate(self._program(), self._machine)
+        return " ".join(generated.routines).encode() + b"\n" + jit.object_code(generated.text, self._machine)
+
+    def __call__(self, cores: int, /, *arguments: Any) -> None:
+        threads = 1 if cores == 1 else self._threads(cores)
+        if threads > 1 and self._synchronises:
+            with _barrier_lock[0]:
+                report = self._pool.launch(self._descriptor, cores, threads, *arguments)
+        else:
+            report = self._pool.launch(self._descriptor, cores, threads, *arguments)
+        if report is not None:
+            self._raise(report)
+
+    def _threads(self, cores: int) -> int:
+        threads = cores if self._synchronises else min(cores, get_num_threads())
+        if threads > self._pool.workers.value + 1:
+            if threads <= runtime_ir.MAX_WORKERS:
+                self._pool.grow(threads - 1)
+            if self._synchronises and threads > self._pool.workers.value + 1:
+                raise ValueError(f"a kernel with SYNCALL needs a thread for each core, and {cores} are too many")
+        return threads
+
+    def _raise(self, report: bytes) -> NoReturn:
+        from ptokit.backends.cpu import codegen
+
+        number, *values = np.frombuffer(report, np.int64).tolist()
+        if number == runtime_ir.NO_MEMORY:
+            raise MemoryError("there is not enough memory for this kernel's tiles; make them smaller")
+        # Source lines are not part of the cache's key, so they are found again from the program as it is now.
+        site = codegen.generate(self._program(), self._machine).sites[number - 1]
+        shown = [wrap(v, U64) if unsigned else v for v, unsigned in zip(values, site.unsigned, strict=False)]
+        raise KernelError(site.message.format(*shown), site.location)

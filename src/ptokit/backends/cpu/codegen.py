@@ -1,0 +1,174 @@
+"""A program as an LLVM module."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptokit import ir
+from ptokit.backends.cpu import routines, runtime_ir
+from ptokit.backends.cpu.frame import HEADING, JOB, FaultSite, Frame, stored_as
+from ptokit.backends.cpu.lanes import Lanes
+from ptokit.backends.cpu.loops import Loop
+from ptokit.backends.cpu.machine import Machine
+from ptokit.backends.cpu.writer import Module, Value, i64, size_of
+from ptokit.passes.fuse import fuse
+from ptokit.passes.lower import lower
+
+_MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
+
+
+class Generated(NamedTuple):
+    text: str
+    routines: list[str]
+    sites: list[FaultSite]
+
+
+def generate(program: ir.Program, machine: Machine) -> Generated:
+    fused, module = fuse(lower(program)), Module(machine)
+    frame = Frame(module, fused)
+    _Statements(frame).block(fused.body)
+    module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
+    synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
+    module.define("descriptor", lambda: runtime_ir.descriptor(frame.arena.size, synchronises))
+    return Generated(module.text(), list(module.routines), frame.sites)
+
+
+class _Statements:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.code = frame, frame.code
+        self.targets: dict[object, str] = {}
+
+    def scalar(self, expr: ir.Expr) -> Value:
+        return Lanes(self.frame).value(expr)
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            self.frame.location = statement.location
+            if isinstance(statement, ir.Primitive):
+                self.primitive(statement)
+            elif not isinstance(statement, ir.Declare):
+                self.control(statement)
+
+    def control(self, statement: ir.Statement) -> None:
+        code = self.code
+        match statement:
+            case ir.Assign():
+                self.frame.slot(statement.variable).set(self.scalar(statement.value))
+            case ir.Check(condition=condition):
+                lanes = Lanes(self.frame)
+                holds = lanes.value(condition.holds)
+                self.frame.fail_unless(holds, condition, lambda: [lanes.integer(v) for v in condition.values])
+            case ir.If():
+                labels, end = (code.label(), code.label()), code.label()
+                code.branch(self.scalar(statement.condition), *labels)
+                for label, block in zip(labels, statement.blocks(), strict=True):
+                    code.begin(label)
+                    self.block(block)
+                    code.do(f"br label %{end}")
+                code.begin(end)
+            case ir.For():
+                self.range_loop(statement)
+            case ir.Loop():
+                head, end = code.label(), code.label()
+                code.jump(head, head)
+                self.nested(statement.body, {ir.Break: end, ir.Continue: head})
+                code.jump(head, end)
+            case ir.Scope():
+                end = code.label()
+                self.nested(statement.body, {statement.label: end})
+                code.jump(end, end)
+            case ir.Return():
+                code.do("ret i32 0")
+                code.begin(code.label())
+            case ir.Jump():
+                code.jump(self.targets[statement.label if isinstance(statement, ir.Leave) else type(statement)])
+            case ir.SyncAll():
+                code.module.define("barrier", lambda: runtime_ir.BARRIER)
+                released = code.call("barrier", [JOB], "i1")
+                self.frame.fail_unless(released, ir.Condition(ir.TRUE, _MISSED_BARRIER), list)
+            case _:
+                raise NotImplementedError(statement)
+
+    def nested(self, block: ir.Block, targets: dict[object, str]) -> None:
+        outer, self.targets = self.targets, self.targets | targets
+        self.block(block)
+        self.targets = outer
+
+    def range_loop(self, loop: ir.For) -> None:
+        code, counter = self.code, self.frame.slot(loop.variable)
+        start, stop, step = map(self.scalar, (loop.start, loop.stop, loop.step))
+        rising = code.op("icmp sgt", step, 0)
+        stride = code.select(rising, step, code.op("mul", step, -1))
+        body, latch, end = code.label(), code.label(), code.label()
+        counter.set(start)
+        code.branch(code.select(rising, code.op("icmp slt", start, stop), code.op("icmp sgt", start, stop)), body, end)
+        code.begin(body)
+        self.nested(loop.body, {ir.Break: end, ir.Continue: latch})
+        code.jump(latch, latch)
+        index = counter.get()  # Comparing what remains with the step cannot overflow, as the next index could.
+        remaining = code.select(rising, code.op("sub", stop, index), code.op("sub", index, stop))
+        counter.set(code.op("add", index, step))
+        code.branch(code.op("icmp ugt", remaining, stride), body, end)
+        code.begin(end)
+
+    @contextlib.contextmanager
+    def exclusive(self, needed: bool) -> Iterator[None]:
+        """One lock for all of a launch's atomic updates lets each of them be ordinary vector code."""
+        if needed:
+            self.code.module.define("acquire", lambda: runtime_ir.ACQUIRE)
+            self.code.module.define("release", lambda: runtime_ir.RELEASE)
+            self.code.call("acquire", [JOB])
+        yield
+        if needed:
+            self.code.call("release", [JOB])
+
+    def primitive(self, step: ir.Primitive) -> None:
+        code, frame = self.code, self.frame
+        if isinstance(step, ir.Fused | ir.Scan | ir.Scatter):
+            steps = step.steps if isinstance(step, ir.Fused) else [step]
+            with self.exclusive(any(isinstance(part, ir.Map | ir.Scatter) and part.atomic for part in steps)):
+                Loop(frame, step.rows, step.cols, steps).emit()
+            return
+        rows, cols = self.scalar(step.rows), self.scalar(step.cols)
+        match step:
+            case ir.Histogram():
+                with code.count(0, rows) as row:
+                    routines.call(code, "histogram", frame.tile(step.dst, row), frame.tile(step.bins, row), cols)
+            case ir.Sort():
+                with code.count(0, rows) as row:
+                    self.sort(step, frame.tile(step.dst, row), cols)
+            case ir.Merge():
+                left = self.scalar(step.left_cols)
+                lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
+                routines.call(code, f"merge.{self.key_type(step)}", frame.tile(step.dst), *lists)
+            case ir.Matmul():
+                tiles = [part for t in (step.dst, step.left, step.right) for part in (frame.tile(t), i64(t.shape[1]))]
+                routines.call(code, f"matmul.{stored_as(step.dst)}", *tiles, rows, cols, self.scalar(step.depth))
+            case _:
+                raise NotImplementedError(step)
+
+    def key_type(self, step: ir.Sort | ir.Merge) -> str:
+        """Before AVX-512, x86 has no 64-bit integer min and max, but small keys order as doubles do."""
+        element, machine = stored_as(step.dst), self.code.machine
+        small = step.bits is not None and step.bits <= 62
+        return "double" if element == "i64" and small and "avx512f" not in machine.features else element
+
+    def sort(self, step: ir.Sort, row: Value, cols: Value) -> None:
+        code, element = self.code, stored_as(step.dst)
+        name = f"sort.{self.key_type(step)}"
+        if step.run is None and step.dst.shape[0] == 1:
+            routines.call(code, name, row, cols)
+            return
+        run = step.run or step.dst.shape[1]
+        spill = routines.SORT_OVERRUN_VECTORS * code.machine.vector_bytes // size_of(element)
+        with code.count(0, cols, run) as start:
+            keys, count = (
+                code.offset(row, element, start),
+                code.intrinsic("smin", code.op("sub", cols, start), i64(run)),
+            )
+            after = code.offset(keys, element, count)
+            neighbours = code.load(after, element, spill)
+            routines.call(code, name, keys, count)
+            code.store(after, neighbours)

@@ -1,0 +1,264 @@
+"""The vector loop of one Fused primitive, and of the primitives that run alone in the same way."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from ptokit import ir
+from ptokit.backends.cpu import arithmetic, compress
+from ptokit.backends.cpu.frame import Frame, stored_as
+from ptokit.backends.cpu.lanes import FIRST_COL, Lanes, may_overrun
+from ptokit.backends.cpu.writer import Slot, Value, constant, i64
+
+_FALSE = constant("i1", "false")
+_SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
+
+
+class Loop:
+    """A main loop over whole, contiguous vectors, then a masked one that takes the rest and anything strided."""
+
+    def __init__(self, frame: Frame, rows: ir.Expr, cols: ir.Expr, steps: list[ir.Primitive]) -> None:
+        self.frame, self.code, self.rows, self.cols, self.steps = frame, frame.code, rows, cols, steps
+        seen: set[ir.Expr] = set()
+        self.nodes = [n for step in steps for e in ir.expressions(step) for n in ir.nodes(e, seen)]
+        self.folds = [step for step in steps if isinstance(step, ir.Reduce | ir.Scan)]
+        self.compresses = [step for step in steps if isinstance(step, ir.Compress)]
+        self.by_columns = any(isinstance(step, ir.Reduce) and step.axis == 0 for step in steps)
+        self.probe = Lanes(frame)
+        self.probe.varying.update(step.variable for step in steps if isinstance(step, ir.Let))
+        self.runs = self._buffers_moved_in_runs()
+        self.width = self._choose_width()
+        self.totals: dict[tuple[ir.Primitive, int], Slot] = {}
+        self.lengths: dict[ir.Primitive, Slot] = {}
+
+    def _buffers_moved_in_runs(self) -> list[ir.Memory]:
+        loaded = [node.payload for node in self.nodes if node.op == "load" and self.probe.is_run(*node.args)]
+        return loaded + [step.dst for step in self.steps if isinstance(step, ir.Map)]
+
+    def _choose_width(self) -> int:
+        if any(isinstance(step, ir.Scatter) for step in self.steps):
+            return 1
+        if any(step.ordered for step in self.folds) and not self.by_columns:
+            return 1
+        packed = any(isinstance(step, ir.PackBits | ir.Compress) for step in self.steps)
+        if self.cols is ir.ONE and not packed:
+            return 1
+        sizes = [buffer.dtype.itemsize for buffer in self.runs] or [4]
+        width = min(self.code.machine.vector_bytes // min(sizes), 4 * self.code.machine.vector_bytes // max(sizes))
+        width = min(width, max(2, 1 << (self._most_columns() - 1).bit_length()))
+        uses_bits = any(node.op == "bit" for node in self.nodes) or any(isinstance(s, ir.PackBits) for s in self.steps)
+        return max(width, 8) if uses_bits else width
+
+    def _most_columns(self) -> int:
+        bounds = [
+            step.dst.shape[1] for step in self.steps if isinstance(step, ir.Map) and isinstance(step.dst, ir.Tile)
+        ]
+        bounds += [
+            n.payload.shape[1]
+            for n in self.nodes
+            if n.op == "load" and n.args[1] is ir.COL and n.args[0] is ir.ROW and isinstance(n.payload, ir.Tile)
+        ]
+        return self.cols.value if self.cols.is_const else min(bounds, default=1 << 30)
+
+    def _choose_unrolling(self) -> int:
+        if self.width == 1:
+            return 1
+        operations = sum(1 for node in self.nodes if node.args and not self.probe.varying.isdisjoint(node.leaves))
+        gathers = any(
+            node.op == "load" and not self.probe.varying.isdisjoint(node.leaves) and not self.probe.is_run(*node.args)
+            for node in self.nodes
+        )
+        wanted = 4 if self.compresses or self.by_columns else 1 if gathers or operations > _SMALL_BODY else 2
+        while wanted > 1 and wanted * self.width > self._most_columns():
+            wanted //= 2
+        return wanted
+
+    def _can_overrun(self) -> bool:
+        """Whether the last vector may simply be run whole, which spares the tail."""
+        maps = [step for step in self.steps if not isinstance(step, ir.Let)]
+        if not all(isinstance(step, ir.Map) and isinstance(step.dst, ir.Tile) for step in maps):
+            return False
+        if any(node.op in ("div", "rem", "floordiv", "mod") for node in self.nodes):
+            return False
+        loads = [node for node in self.nodes if node.op == "load" and not self.probe.varying.isdisjoint(node.leaves)]
+        return all(isinstance(load.payload, ir.Tile) and self.probe.is_run(*load.args) for load in loads) and all(
+            may_overrun(step.dst, self.width * self.unrolling, step.keep)  # type: ignore[attr-defined]
+            for step in maps
+        )
+
+    def emit(self) -> None:
+        self.unrolling = self._choose_unrolling()
+        outer = Lanes(self.frame)
+        for node in self.nodes:
+            if (
+                not node.args
+                and not node.is_const
+                and node.op not in ("row", "acc", "item")
+                and node not in self.probe.varying
+            ):
+                outer.value(node)
+        self.known, self.col_count = outer.known, outer.value(self.cols)
+        if self.by_columns:
+            self._columns(self.known)
+            return
+        with self._rows(self.known) as known:
+            self._start_row(known)
+            self._columns(known)
+            self._finish_row(known)
+
+    @contextlib.contextmanager
+    def _rows(self, known: dict[ir.Expr, Value]) -> Iterator[dict[ir.Expr, Value]]:
+        once = self.rows is ir.ONE
+        with contextlib.nullcontext(i64(0)) if once else self.code.count(0, Lanes(self.frame).value(self.rows)) as row:
+            lanes = Lanes(self.frame, 1, known | {ir.ROW: row})
+            written = {effect.buffer for step in self.steps for effect in ir.effects(step) if effect.writes}
+            for node in self.nodes:  # LLVM cannot see that the loop's stores leave these alone.
+                if node.op == "load" and node.payload not in written and _is_row_constant(node):
+                    lanes.value(node)
+            yield lanes.known
+
+    def _columns(self, known: dict[ir.Expr, Value]) -> None:
+        code, step, count = self.code, self.width * self.unrolling, self.col_count
+        if self.width == 1 and self.cols is ir.ONE:
+            self._vectors(known, i64(0), 1, None)
+            return
+        windows = dict.fromkeys(buffer for buffer in self.runs if isinstance(buffer, ir.Window))
+        whole = self.width == 1 or (not windows and self.cols.is_const and self.cols.value % step == 0)
+        if whole or self._can_overrun():
+            with code.count(0, count, step) as col:
+                self._vectors(known, col, self.unrolling, None)
+            return
+        done = i64(0)
+        if self._most_columns() >= step:
+            contiguous = functools.reduce(lambda a, b: a & b, (w.col_stride.eq(1) for w in windows), ir.TRUE)
+            done = Lanes(self.frame, 1, known).value(ir.select(contiguous, self.cols & -step, 0))
+            with code.count(0, done, step) as col:
+                self._vectors(known, col, self.unrolling, None)
+        with code.count(done, count, self.width) as col:
+            self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
+
+    def _vectors(self, known: dict[ir.Expr, Value], col: Value, copies: int, count: Value | None) -> None:
+        firsts = [self.code.op("add nuw nsw", col, copy * self.width) if copy else col for copy in range(copies)]
+
+        def at(first: Value, row: dict[ir.Expr, Value]) -> Lanes:
+            return Lanes(self.frame, self.width, row | {FIRST_COL: first}, count)
+
+        if not self.by_columns:
+            self._compress([self._body(at(first, known), 0) for first in firsts])
+            return
+        for copy in range(copies):
+            self._start_folds(copy)
+        with self._rows(known) as row:
+            for copy, first in enumerate(firsts):
+                self._body(at(first, row), copy)
+        for copy, first in enumerate(firsts):
+            for fold in self.folds:
+                at(first, known).store(fold.dst, ir.ZERO, FIRST_COL, self.totals[fold, copy].get(), False)
+
+    def _start_folds(self, copy: int) -> None:
+        for fold in self.folds:
+            self.totals[fold, copy] = self.code.slot_with(Lanes(self.frame, self.width).wide(fold.identity))
+
+    def _start_row(self, known: dict[ir.Expr, Value]) -> None:
+        self._start_folds(0)
+        self.lengths = {step: self.code.slot_with(i64(0)) for step in self.compresses}
+        for step in self.steps:
+            if isinstance(step, ir.PackBits) and 8 * step.dst.dtype.itemsize > self.width:
+                last = ir.maximum(self.cols - 1, 0) // (8 * step.dst.dtype.itemsize)
+                address = Lanes(self.frame, 1, known).address(step.dst, ir.ROW, last)
+                self.code.store(address, constant(stored_as(step.dst), 0))
+
+    def _finish_row(self, known: dict[ir.Expr, Value]) -> None:
+        code, lanes = self.code, Lanes(self.frame, 1, known)
+        for fold in self.folds:
+            if isinstance(fold, ir.Reduce):
+                total = self.totals[fold, 0].get()
+                while total.lanes > 1:
+                    halves = range(total.lanes // 2), range(total.lanes // 2, total.lanes)
+                    total = lanes.fold(fold.combine, code.shuffle(total, halves[0]), code.shuffle(total, halves[1]))
+                code.store(lanes.address(fold.dst, ir.ROW, ir.ZERO), total)
+        for step in self.compresses:
+            length = code.cast("trunc", self.lengths[step].get(), stored_as(step.count))
+            code.store(lanes.address(step.count, ir.ROW, ir.ZERO), length)
+
+    def _body(self, lanes: Lanes, copy: int) -> Lanes:
+        for step in self.steps:
+            self.frame.location = step.location
+            match step:
+                case ir.Let():
+                    lanes.name(step.variable, lanes.wide(step.value))
+                case ir.Map():
+                    lanes.store(step.dst, ir.ROW + step.row, FIRST_COL + step.col, lanes.wide(step.value), step.keep)
+                    lanes.forget_loads(step.dst)
+                case ir.PackBits():
+                    lanes.store_bits(step.dst, lanes.wide(step.value))
+                case ir.Require():
+                    self._require(lanes, step.condition)
+                case ir.Reduce():
+                    total, item = self.totals[step, copy], lanes.wide(step.value)
+                    before = total.get()
+                    after = lanes.fold(step.combine, before, item)
+                    total.set(after if self.by_columns else lanes.masked(after, before))
+                case ir.Scan():
+                    self._scan(lanes, step)
+                case ir.Scatter():
+                    self._scatter(lanes, step)
+        return lanes
+
+    def _any(self, mask: Value) -> tuple[Value, Value]:
+        bits = self.code.cast("bitcast", mask, f"i{mask.lanes}", 1)
+        return bits, self.code.op("icmp ne", bits, 0)
+
+    def _require(self, lanes: Lanes, condition: ir.Condition) -> None:
+        code = self.code
+        failing, fails = self._any(lanes.masked(lanes.wide(~condition.holds), _FALSE))
+
+        def values() -> list[Value]:
+            lane, cold = code.intrinsic("cttz", failing, _FALSE), lanes.copy()
+            return [code.lane(cold.integer(value), lane) for value in condition.values]
+
+        self.frame.fail_unless(code.op("xor", fails, -1), condition, values)
+
+    def _compress(self, copies: list[Lanes]) -> None:
+        code = self.code
+        for step in self.compresses:
+            masks = [lanes.masked(lanes.wide(step.where), _FALSE) for lanes in copies]
+            # Filters mostly select nothing, and where they select much the branch is as easy to predict.
+            _, selects = self._any(functools.reduce(functools.partial(code.op, "or"), masks))
+            with code.when(selects) if len(copies) > 1 else contextlib.nullcontext():
+                length = self.lengths[step].get()
+                for lanes, mask in zip(map(Lanes.copy, copies), masks, strict=True):
+                    row, first = self.frame.tile(step.dst, lanes.value(ir.ROW)), lanes.first_of_count(step.value)
+                    start = None if first is None else lanes.value(first)
+                    length = compress.append(code, row, length, lanes.wide(step.value), mask, start)
+                self.lengths[step].set(length)
+
+    def _scan(self, lanes: Lanes, step: ir.Scan) -> None:
+        code, width, carry = self.code, self.width, self.totals[step, 0]
+        identity, value = code.splat(arithmetic.literal(step.identity), width), lanes.wide(step.value)
+        for shift in (1 << level for level in range(width.bit_length() - 1)):
+            order = [lane - shift if lane >= shift else width for lane in range(width)]
+            value = lanes.fold(step.combine, code.shuffle(value, order, identity), value)
+        before = carry.get()
+        lanes.store(step.dst, ir.ROW, FIRST_COL, lanes.fold(step.combine, before, value), False)
+        carry.set(lanes.fold(step.combine, before, code.shuffle(value, [width - 1] * width)))
+
+    def _scatter(self, lanes: Lanes, step: ir.Scatter) -> None:
+        code = self.code
+        with code.when(lanes.value(step.where)):
+            address = lanes.address(step.dst, step.row, step.col)
+            old = code.load(address, stored_as(step.dst))
+            lanes.known.update((leaf, old) for leaf in step.value.leaves if leaf.op == "acc")
+            code.store(address, lanes.value(step.value))
+            if step.previous:
+                code.store(lanes.address(step.previous, ir.ROW, ir.COL), old)
+
+
+def _is_row_constant(load: ir.Expr) -> bool:
+    """Whether a load is of one element for each row, and is certain to lie inside its tile."""
+    tile, (row, col) = load.payload, load.args
+    if not isinstance(tile, ir.Tile) or not col.is_const or not 0 <= col.value < tile.shape[1]:
+        return False
+    return row is ir.ROW or (row.is_const and 0 <= row.value < tile.shape[0])

@@ -1,0 +1,84 @@
+"""The primitives that are too large to inline. Each is compiled once and linked into the kernels that call it."""
+
+from __future__ import annotations
+
+import itertools
+
+from ptokit.backends.cpu import sorting
+from ptokit.backends.cpu.machine import Machine
+from ptokit.backends.cpu.writer import Function, Module, Value, constant, i64, pointer, size_of
+
+SORT_OVERRUN_VECTORS = sorting.BLOCK
+_BINS, _TABLE = 256, 256 + 16
+_TABLES = 4  # A run of equal bins would otherwise wait on its own last store.
+
+
+def call(code: Function, name: str, *args: Value) -> None:
+    code.module.routines[name] = None
+    code.call(f"ptokit.{name}", args)
+
+
+def generate(name: str, machine: Machine) -> str:
+    module = Module(machine)
+    kind, _, element = name.partition(".")
+    code = Function(module)
+    parameters = {"histogram": _histogram, "matmul": _matmul, "sort": sorting.sort, "merge": sorting.merge}[kind](
+        code, element
+    )
+    module.define(name, lambda: code.text(f"void @ptokit.{name}({', '.join(map(str, parameters))})"))
+    return module.text()
+
+
+def _histogram(code: Function, _: str) -> list[Value]:
+    counts, bins, length = pointer("%counts"), pointer("%bins"), Value("i64", 1, "%length")
+    lanes = code.machine.vector_bytes // 4
+    memory = code.buffer(4 * _TABLE * _TABLES)
+    tables = [code.offset(memory, "i32", _TABLE * index) for index in range(_TABLES)]
+
+    def tally(table: Value, index: Value) -> None:
+        bin_ = code.cast("zext", code.load(code.offset(bins, "i16", index), "i16"), "i64")
+        cell = code.offset(table, "i32", bin_)
+        code.store(cell, code.op("add", code.load(cell, "i32"), 1))
+
+    with code.count(0, _TABLE, lanes) as at:
+        for table in tables:
+            code.store(code.offset(table, "i32", at), constant("i32", 0, lanes))
+    whole = code.op("and", length, -2 * _TABLES)
+    with code.count(0, whole, 2 * _TABLES) as index:
+        for step, table in enumerate(tables * 2):
+            tally(table, code.op("add", index, step))
+    with code.count(whole, length) as index:
+        tally(tables[0], index)
+    with code.count(0, _BINS, lanes) as at:
+        total, *others = (code.load(code.offset(table, "i32", at), "i32", lanes) for table in tables)
+        for other in others:
+            total = code.op("add", total, other)
+        code.store(code.offset(counts, "i32", at), total)
+    return [counts, bins, length]
+
+
+def _matmul(code: Function, element: str) -> list[Value]:
+    """Keeps four rows by two vectors of the result in registers."""
+    dst, left, right = map(pointer, ("%dst", "%left", "%right"))
+    names = ("%dst_pitch", "%left_pitch", "%right_pitch", "%rows", "%cols", "%depth")
+    dst_pitch, left_pitch, right_pitch, rows, cols, depth = (Value("i64", 1, name) for name in names)
+    lanes = 2 * code.machine.vector_bytes // size_of(element)
+    add, multiply = ("add", "mul") if element[0] == "i" else ("fadd", "fmul")
+
+    def at(tile: Value, pitch: Value, row: Value, col: Value) -> Value:
+        return code.offset(tile, element, code.op("add", code.op("mul", row, pitch), col))
+
+    with code.count(0, cols, lanes) as col, code.count(0, rows, 4) as top:
+        # Rows past the end repeat the last one.
+        block = [code.intrinsic("smin", code.op("add", top, i), code.op("sub", rows, 1)) for i in range(4)]
+        totals = [code.slot_with(code.load(at(dst, dst_pitch, row, col), element, lanes)) for row in block]
+        with code.count(0, depth) as k:
+            factor = code.load(at(right, right_pitch, k, col), element, lanes)
+            for row, total in zip(block, totals, strict=True):
+                scale = code.splat(code.load(at(left, left_pitch, row, k), element), lanes)
+                total.set(code.op(add, total.get(), code.op(multiply, scale, factor)))
+        real = code.lanes_below(code.intrinsic("smin", code.op("sub", cols, col), i64(lanes)), lanes)
+        for row, total in zip(block, totals, strict=True):
+            address = at(dst, dst_pitch, row, col)
+            code.store(address, code.select(real, total.get(), code.load(address, element, lanes)))
+    return [*itertools.chain((dst, dst_pitch), (left, left_pitch), (right, right_pitch)), rows, cols, depth]
