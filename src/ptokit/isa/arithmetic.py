@@ -5,8 +5,8 @@ import operator
 
 import numpy as np
 
-from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, FLOATS, I8, I16, I32, U8, U16, U32
-from ptokit.ir import Pipe, TileType, apply, select
+from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, FLOATS, I8, I16, I32, I64, U8, U16, U32, U64, DType
+from ptokit.ir import Pipe, Tile, TileType, apply, select
 from ptokit.isa import exact, lanes
 from ptokit.isa import operations as ops
 from ptokit.isa.elementwise import (
@@ -19,19 +19,19 @@ from ptokit.isa.elementwise import (
     SRC2,
     Operation,
     elementwise,
-    same_shape,
 )
-from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_FLOATS, NUMBERS, by_target
+from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_FLOATS, CHIP_NUMBERS, NUMBERS, aligned, by_target
 
 IEEE = "Floats are IEEE 754, rounded to nearest even with subnormals kept, and a NaN result is the canonical NaN."
 _COMMON = by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS)
-_NO_BYTES = by_target(NUMBERS, (I16, I32, U16, U32, F16, BF16, F32), A2A3_NUMBERS)
 _CHIP_FLOATS_ONLY = by_target(NUMBERS, CHIP_FLOATS, CHIP_FLOATS)
-_DIVISIBLE = (I16, I32, U16, U32, F16, F32)
+_DIVISIBLE = (I16, I32, I64, U16, U32, U64, F16, F32)
 
 ADD = Operation("{0} + {1}", ops.add, ops.add_lanes, _COMMON, (IEEE,))
 SUB = Operation("{0} - {1}", ops.subtract, ops.subtract_lanes, _COMMON, (IEEE,))
-MUL = Operation("{0} * {1}", ops.multiply, ops.multiply_lanes, _NO_BYTES, (IEEE,))
+MUL = Operation(
+    "{0} * {1}", ops.multiply, ops.multiply_lanes, by_target(NUMBERS, (*_DIVISIBLE, BF16), A2A3_NUMBERS), (IEEE,)
+)
 DIV = Operation(
     "{0} / {1}",
     ops.divide,
@@ -52,7 +52,7 @@ _FMOD = Operation(
     "the remainder of {0} / {1} that has the dividend's sign",
     ops.rounded(np.fmod),
     ops.in_float(ops.fmod_lanes),
-    by_target(NUMBERS, _DIVISIBLE, (F32,)),
+    by_target(NUMBERS, CHIP_FLOATS, (F32,)),
     ("On floats this is C's fmod, which is exact; a zero divisor gives NaN.",),
     divides=True,
 )
@@ -87,7 +87,7 @@ _NEG = Operation(
     "-{0}",
     lambda a: ops.with_sign_bit(a, operator.xor) if a.dtype in FLOATS else -a,
     ops.negate_lanes,
-    _NO_BYTES,
+    by_target(NUMBERS, (I16, I32, U16, U32, F16, BF16, F32), A2A3_NUMBERS),
     (_SIGN_ONLY,),
 )
 _RELU = Operation(
@@ -119,23 +119,37 @@ COPY = Operation(
     "{0}",
     np.array,
     lambda dtype, a: a,
-    by_target(ELEMENT_TYPES, A5_NUMBERS, (I8, I16, I32, U8, U16, U32, F16, BF16, F32)),
+    by_target(ELEMENT_TYPES, A5_NUMBERS, CHIP_NUMBERS),
 )
 
-_BINARY = {"TADD": ADD, "TSUB": SUB, "TMUL": MUL, "TDIV": DIV, "TMIN": MIN, "TMAX": MAX, "TFMOD": _FMOD}
+_BINARY = {"TADD": ADD, "TSUB": SUB, "TMUL": MUL, "TMIN": MIN, "TMAX": MAX, "TFMOD": _FMOD}
 _UNARY = {"TABS": _ABS, "TNEG": _NEG, "TRELU": _RELU, "TSQRT": _SQRT, "TRECIP": _RECIP}
+_SCALAR_DIVISION_TYPES = by_target(NUMBERS, _DIVISIBLE, A2A3_NUMBERS)
+
+
+def _remainder_scratch(dst: Tile, **others: object) -> tuple[DType, tuple[int, int]]:
+    """One row of dst, and two words for each 64 of its elements."""
+    return dst.dtype, (1, aligned(dst.shape[1] + 2 * -(-dst.shape[1] // 64), dst.dtype))
+
+
+def _leaky_scratch(dst: Tile, **others: object) -> tuple[DType, tuple[int, int]]:
+    """A predicate for dst, and one more row."""
+    return U8, (dst.shape[0] + 1, aligned(-(-dst.shape[1] // 8), U8))
+
 
 FORMS = (
     *(elementwise(name, "tile-tile", operation, SRC0, SRC1) for name, operation in _BINARY.items()),
-    elementwise("TREM", "tile-tile", _REM, SRC0, SRC1, scratch=same_shape("dst")),
-    elementwise("TPRELU", "tile-tile", _LEAKY, SRC0, SRC1, scratch=same_shape("dst", U8)),
+    elementwise("TDIV", "tile-tile", DIV, SRC0, SRC1),
+    elementwise("TREM", "tile-tile", _REM, SRC0, SRC1, scratch=_remainder_scratch),
+    elementwise("TPRELU", "tile-tile", _LEAKY, SRC0, SRC1, scratch=_leaky_scratch),
     elementwise("TFMA", "tile-tile", _FMA, SRC0, SRC1, SRC2, extension=True),
     elementwise("TMADD", "tile-tile", _FMA, SRC0, OLD_DST, SRC1),
     elementwise("TMULA", "tile-tile", _ACCUMULATE, SRC0, SRC1, OLD_DST),
     *(elementwise(name, "unary", operation, SRC) for name, operation in _UNARY.items()),
     *(elementwise(f"{name}S", "tile-scalar", operation, SRC, SCALAR) for name, operation in _BINARY.items()),
-    elementwise("TDIVS", "tile-scalar", DIV, SCALAR, SRC),
-    elementwise("TREMS", "tile-scalar", _REM, SRC, SCALAR, scratch=same_shape("dst")),
+    elementwise("TDIVS", "tile-scalar", DIV, SRC, SCALAR, types=_SCALAR_DIVISION_TYPES),
+    elementwise("TDIVS", "tile-scalar", DIV, SCALAR, SRC, types=_SCALAR_DIVISION_TYPES),
+    elementwise("TREMS", "tile-scalar", _REM, SRC, SCALAR, scratch=_remainder_scratch),
     elementwise("TLRELU", "tile-scalar", _LEAKY, SRC, SCALAR),
     elementwise("TAXPY", "tile-scalar", _ACCUMULATE, SRC, SCALAR, OLD_DST),
     elementwise(

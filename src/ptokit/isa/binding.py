@@ -32,7 +32,7 @@ def bind(
     form takes it as an operand.
     """
     keywords = {name: value for name, value in keywords.items() if name != "tmp" or value is not None}
-    readings = [(form, False) for form in forms] + [(form, True) for form in forms if form.scratch]
+    readings = [(form, False) for form in forms] + [(form, True) for form in forms if form.takes_tmp]
     mismatches = []
     for form, with_tmp in readings:
         arguments = _match(form, positional, keywords, with_tmp)
@@ -76,7 +76,7 @@ def _match(
     names = [operand.name for operand in operands] + [option.name for option in form.options]
     given = dict(zip(names, positional, strict=False))
     repeated = [name for name in keywords if name in given]
-    unknown = [name for name in keywords if name not in names and not (name == "tmp" and form.scratch)]
+    unknown = [name for name in keywords if name not in names and not (name == "tmp" and form.takes_tmp)]
     given |= keywords
     problems = [f"takes at most {len(names)} arguments, not {len(positional)}"] * (len(positional) > len(names))
     problems += [f"has no argument named {name}" for name in unknown]
@@ -192,7 +192,7 @@ def _check_distinct(form: Form, arguments: Mapping[str, Any]) -> None:
 
 
 def _check_scratch(form: Form, arguments: Mapping[str, Any], target: str | None) -> None:
-    if "tmp" not in arguments or form.scratch is None:
+    if "tmp" not in arguments:
         return
     tmp, mend = arguments["tmp"], "or leave tmp out and the compiler supplies it"
     if not isinstance(tmp, Tile) or tmp.loc is not TileType.Vec:
@@ -200,8 +200,10 @@ def _check_scratch(form: Form, arguments: Mapping[str, Any], target: str | None)
     for operand in form.operands:
         if arguments[operand.name] is tmp:
             raise Fault(f"{form.name} overwrites tmp, so it cannot be {operand.name} too; declare another tile, {mend}")
+    if not target or not form.scratch:
+        return
     dtype, (rows, cols) = form.scratch(**form.declared(arguments))
-    if target and tmp.nbytes < rows * cols * dtype.itemsize:
+    if tmp.nbytes < rows * cols * dtype.itemsize:
         raise Fault(
             f"{form.name} on {target} needs a tmp as large as {rows} × {cols} {dtype}, but {tmp.name} has "
             f"{tmp.nbytes} bytes; enlarge it, {mend}"

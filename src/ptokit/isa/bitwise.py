@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import I8, I16, I32, INTEGERS, U8, U16, U32, Array, DType, bit_width, unsigned
+from ptokit.dtypes import I16, I32, INTEGERS, U16, U32, Array, DType, bit_width, unsigned
 from ptokit.ir import Expr, select
 from ptokit.isa.elementwise import (
     SCALAR,
@@ -21,9 +21,9 @@ from ptokit.isa.elementwise import (
 )
 from ptokit.isa.targets import CHIP_INTEGERS, by_target
 
-_LOGICAL_TYPES = by_target(INTEGERS, CHIP_INTEGERS, (I8, I16, U8, U16))
-_SHIFT_TYPES = by_target(INTEGERS, CHIP_INTEGERS, CHIP_INTEGERS)
-_SCALAR_SHIFT_TYPES = by_target(INTEGERS, CHIP_INTEGERS, (I16, I32, U16, U32))
+_LOGICAL_TYPES = by_target(INTEGERS, CHIP_INTEGERS, CHIP_INTEGERS)
+_SHIFT_TYPES = by_target(INTEGERS, INTEGERS, CHIP_INTEGERS)
+_SCALAR_SHIFT_TYPES = by_target(INTEGERS, INTEGERS, (I16, I32, U16, U32))
 _MODULO_WIDTH = "The count is taken modulo the element's width, as the formal specification says."
 _MODULO_32 = "The count is taken modulo 32, or 64 for 64-bit types, so it can shift a narrower element to zero."
 
@@ -47,7 +47,7 @@ def _shift_whole_lanes(dtype: DType, lane: Expr, shamt: Expr, shift: Any) -> Exp
 _AND = Operation("{0} & {1}", np.bitwise_and, passing_dtype(operator.and_), _LOGICAL_TYPES)
 _OR = Operation("{0} | {1}", np.bitwise_or, passing_dtype(operator.or_), _LOGICAL_TYPES)
 _XOR = Operation("{0} ^ {1}", np.bitwise_xor, passing_dtype(operator.xor), _LOGICAL_TYPES)
-_NOT = Operation("~{0}", np.invert, passing_dtype(operator.invert), by_target(INTEGERS, CHIP_INTEGERS, (I16, U16)))
+_NOT = Operation("~{0}", np.invert, passing_dtype(operator.invert), _LOGICAL_TYPES)
 _SHL = Operation(
     "{0} << {1}", lambda a, b: a << _count(b), passing_dtype(operator.lshift), _SHIFT_TYPES, (_MODULO_WIDTH,)
 )

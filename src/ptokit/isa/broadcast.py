@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ptokit.isa.arithmetic import ADD, COPY, DIV, MAX, MIN, MUL, SUB
 from ptokit.isa.elementwise import SRC0, Source, Spread, elementwise
 from ptokit.isa.model import Form
+from ptokit.isa.targets import without_long_integers
 from ptokit.isa.transcendental import EXPDIF
 
 _SUFFIXES = {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": MIN, "EXPDIF": EXPDIF}
@@ -13,7 +14,8 @@ _SUFFIXES = {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": 
 def _forms(name: str, spread: Spread) -> Iterator[Form]:
     yield elementwise(name, "broadcast", COPY, Source("src", spread))
     for suffix, operation in _SUFFIXES.items():
-        yield elementwise(name + suffix, "broadcast", operation, SRC0, Source("src1", spread))
+        types = without_long_integers(operation.types)
+        yield elementwise(name + suffix, "broadcast", operation, SRC0, Source("src1", spread), types=types)
 
 
 FORMS = (*_forms("TROWEXPAND", Spread.PER_ROW), *_forms("TCOLEXPAND", Spread.PER_COL))

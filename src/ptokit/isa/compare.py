@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, F16, F32, I16, I32, U16, U32, DType
+from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, I16, I32, U16, U32, DType
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, Map, PackBits, Statement, Tile, bit, select
 from ptokit.isa.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source, Spread
@@ -14,7 +14,7 @@ from ptokit.isa.enums import CmpMode
 from ptokit.isa.lanes import widen
 from ptokit.isa.model import Data, Form, Operand, Option
 from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate, write_predicate
-from ptokit.isa.targets import A5_NUMBERS, NUMBERS, by_target
+from ptokit.isa.targets import A5_NUMBERS, NUMBERS, aligned, by_target
 
 _NUMPY = {
     CmpMode.EQ: np.equal,
@@ -81,10 +81,6 @@ def _comparison(name: str, left: Source, right: Source) -> Form:
     )
 
 
-def _selection_scratch(dst: Tile, **others: Any) -> tuple[DType, tuple[int, int]]:
-    return dst.dtype, (1, 32 // dst.dtype.itemsize)
-
-
 def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
     def requires(dst: Tile, mask: Tile, **sources: Any) -> Iterator[Condition]:
         yield predicate_covers("mask", mask, dst.rows, dst.cols)
@@ -98,6 +94,10 @@ def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
     def expand(dst: Tile, mask: Tile, **sources: Any) -> Iterator[Statement]:
         yield Map(dst.rows, dst.cols, dst, select(bit(mask), chosen.lane(sources), other.lane(sources)))
 
+    def scratch(dst: Tile, **others: Any) -> tuple[DType, tuple[int, int]]:
+        dtype = dst.dtype if other is SCALAR else U32
+        return dtype, (1, aligned(1, dtype))
+
     return Form(
         name,
         "compare",
@@ -105,11 +105,11 @@ def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
         (DST, Operand("mask"), chosen.operand, other.operand),
         reference,
         expand,
-        by_target(ELEMENT_TYPES, A5_NUMBERS, (I16, I32, U16, U32, F16, F32)),
+        by_target(ELEMENT_TYPES, A5_NUMBERS, (I16, I32, U16, U32, F16, BF16, F32)),
         check=lambda mask, **others: check_predicate(name, "mask", mask),
         requires=requires,
         distinct=(("dst", "mask"),),
-        scratch=_selection_scratch,
+        scratch=scratch,
         scratch_at=3 if other is SCALAR else None,
         constraints=(SOURCES_COVER, _PREDICATE),
         rulings=("The chosen bits are copied unchanged.", *rulings),

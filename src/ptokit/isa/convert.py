@@ -55,7 +55,7 @@ CHIP_CONVERSIONS: dict[str, dict[DType, tuple[DType, ...]]] = {
         I8: (F16,),
         U8: (F16,),
         I16: (F16, F32),
-        I32: (F32, F16, I16, I64),
+        I32: (F32, I16, I64),
         I64: (F32, I32),
     },
 }
@@ -150,6 +150,7 @@ FORMS = (
             Option("saturation", SaturationMode, SaturationMode.OFF),
         ),
         check=_check,
+        scratch_at=2,
         requires=lambda dst, src, **modes: [covers("src", src, dst.rows, dst.cols)],
         constraints=(
             SOURCES_COVER,

@@ -93,9 +93,9 @@ def covers(name: str, tile: Tile, rows: Expr, cols: Expr) -> Condition:
     )
 
 
-def same_shape(tile_name: str, dtype: DType | None = None) -> Callable[..., tuple[DType, tuple[int, int]]]:
-    """A `scratch` with the shape of an operand, and by default its type."""
-    return lambda **arguments: (dtype or arguments[tile_name].dtype, arguments[tile_name].shape)
+def same_shape(tile_name: str) -> Callable[..., tuple[DType, tuple[int, int]]]:
+    """A `scratch` with the type and shape of an operand."""
+    return lambda **arguments: (arguments[tile_name].dtype, arguments[tile_name].shape)
 
 
 def elementwise(
@@ -138,7 +138,7 @@ def elementwise(
     constraints = [SOURCES_COVER] if any(source.spread is not Spread.SCALAR for source in sources) else []
     if operation.divides:
         constraints.append("An integer divisor of zero is a fault.")
-    defaults = {
+    defaults: dict[str, Any] = {
         "summary": f"dst[r, c] = {operation.formula.format(*(source.text for source in sources))}.",
         "operands": (
             DST._replace(access=Access.UPDATE) if updates else DST,

@@ -118,7 +118,8 @@ class Form:
     distinct: tuple[tuple[str, str], ...] = ()
     # The dtype and shape of the `tmp=` tile that Ascend's form needs, from the operands and options.
     scratch: Callable[..., tuple[DType, tuple[int, int]]] | None = None
-    # How many operands come before `tmp` when it is given by position. None means all of them.
+    # How many operands come before `tmp` when it is given by position. None means all of them. Without
+    # `scratch`, it marks a form that accepts a `tmp` and never needs one.
     scratch_at: int | None = None
     # No Ascend intrinsic has this meaning, so the export rewrites it.
     extension: bool = False
@@ -131,6 +132,10 @@ class Form:
     def parts(self) -> tuple[Operand | Option, ...]:
         """The operands and then the options, in the order that a call may give them."""
         return (*self.operands, *self.options)
+
+    @property
+    def takes_tmp(self) -> bool:
+        return self.scratch is not None or self.scratch_at is not None
 
     def pipe_for(self, arguments: Mapping[str, Any]) -> Pipe:
         return self.pipe if isinstance(self.pipe, Pipe) else self.pipe(**self.declared(arguments))

@@ -13,7 +13,7 @@ from ptokit.isa.arithmetic import ADD, MAX, MIN, MUL
 from ptokit.isa.elementwise import DST, SRC0, SRC1, Operation, covers
 from ptokit.isa.lanes import order_key
 from ptokit.isa.model import Data, Form, Operand
-from ptokit.isa.targets import CHIP_FLOATS, NUMBERS, by_target
+from ptokit.isa.targets import CHIP_FLOATS, NUMBERS, by_target, without_long_integers
 
 _ONE_COVERS = "The valid region of one source must cover dst's."
 
@@ -76,7 +76,7 @@ def _partial(name: str, operation: Operation) -> Form:
         (DST, SRC0.operand, SRC1.operand),
         reference,
         expand,
-        operation.types,
+        without_long_integers(operation.types) if operation is MUL else operation.types,
         requires=_one_covers,
         constraints=(_ONE_COVERS,),
         rulings=operation.rulings,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptokit.dtypes import F16, F32, F64, I16, I32, I64, U16, U32, U64, Array, DType, is_float
+from ptokit.dtypes import BF16, F16, F32, F64, I16, I32, I64, U16, U32, U64, Array, DType, is_float
 from ptokit.errors import Fault
 from ptokit.ir import (
     COL,
@@ -31,7 +31,7 @@ from ptokit.isa import exact, lanes
 from ptokit.isa.arithmetic import EXTREMES, IEEE
 from ptokit.isa.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Types
-from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, NUMBERS, by_target
+from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
 
 
 class _Direction(NamedTuple):
@@ -219,13 +219,13 @@ def _forms(direction: _Direction, types: Types, product_types: Types, position_t
         yield from (_position(direction, largest, with_value, position_types) for with_value in (False, True))
 
 
-_ROW_TYPES = by_target(NUMBERS, A2A3_NUMBERS, A2A3_NUMBERS)
+_NARROW = by_target(NUMBERS, A2A3_NUMBERS, A2A3_NUMBERS)
 FORMS = (
-    *_forms(_ROWS, _ROW_TYPES, _ROW_TYPES, by_target(NUMBERS, (F16, F32), (F16, F32))),
+    *_forms(_ROWS, by_target(NUMBERS, (*A2A3_NUMBERS, I64, U64), A2A3_NUMBERS), _NARROW, _NARROW),
     *_forms(
         _COLS,
         by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS),
-        by_target(NUMBERS, (I16, I32, U16, U32, F16, F32), A2A3_NUMBERS),
-        by_target(NUMBERS, (I16, I32, U16, U32, F16, F32), (U16, U32, F16, F32)),
+        by_target(NUMBERS, (I16, I32, U16, U32, F16, BF16, F32), A2A3_NUMBERS),
+        by_target(NUMBERS, (*CHIP_INTEGERS, F16, F32), (U16, U32, F16, F32)),
     ),
 )

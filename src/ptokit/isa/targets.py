@@ -46,3 +46,13 @@ A2A3_NUMBERS = (I16, I32, F16, F32)
 def by_target(anywhere: Sequence[DType], a5: Sequence[DType], a2a3: Sequence[DType]) -> Types:
     """A form's `types`: without a target, and on each chip."""
     return {None: anywhere, "a5": a5, "a2a3": a2a3}
+
+
+def without_long_integers(types: Types) -> Types:
+    """The same types, less the 64-bit ones on the chips."""
+    return {target: [t for t in listed if not target or t.itemsize < 8] for target, listed in types.items()}
+
+
+def aligned(count: int, dtype: DType) -> int:
+    """So many elements, rounded up to whole 32-byte blocks."""
+    return count + -count % (ALIGNMENT // dtype.itemsize)
