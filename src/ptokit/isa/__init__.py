@@ -8,12 +8,18 @@ from ptokit.isa import (
     convert,
     generate,
     indexed,
+    joining,
+    matrix,
     memory,
     movement,
+    padding,
     partial,
+    patterns,
     quantise,
+    records,
     reduce,
     scan,
+    setup,
     sorting,
     tables,
     transcendental,
@@ -23,7 +29,7 @@ from ptokit.isa.model import Form
 INSTRUCTIONS: dict[str, list[Form]] = {}
 for _family in (
     *(arithmetic, bitwise, transcendental, compare, convert, quantise, reduce, broadcast, partial),
-    *(memory, tables, movement, generate, indexed, scan, sorting),
+    *(memory, tables, matrix, movement, padding, joining, generate, indexed, patterns, scan, records, sorting, setup),
 ):
     for _form in _family.FORMS:
         INSTRUCTIONS.setdefault(_form.name, []).append(_form)

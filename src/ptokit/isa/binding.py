@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ptokit.dtypes import BOOL, I64, DType, is_float, unsigned
+from ptokit.dtypes import BOOL, DType, is_float, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Tile, TileType, View, const, const_bits
 from ptokit.isa.exact import cast_scalar
@@ -132,7 +132,8 @@ def _check_types(form: Form, arguments: Mapping[str, Any], target: str | None) -
         chips = [chip for chip in form.types if chip]
         others = f"target {' or '.join(chips)}" if chips else "no target"
         raise Fault(f"{target} has no {form!r}; use other instructions, or run with {others}")
-    dtype = arguments[form.typed].dtype
+    typed = next(operand for operand in form.operands if operand.name == form.typed)
+    dtype = typed.dtype if typed.kind is Kind.SCALAR else arguments[form.typed].dtype
     if dtype not in form.types[target]:
         allowed, where = ", ".join(map(str, form.types[target])), f" on {target}" if target else ""
         raise Fault(f"{form.name}{where} takes {allowed} as {form.typed}, not {dtype}; convert it with TCVT")
@@ -143,7 +144,7 @@ def _convert_operands(form: Form, arguments: dict[str, Any]) -> None:
         value = arguments[operand.name]
         like = arguments[operand.like] if operand.like else None
         if operand.kind is Kind.SCALAR:
-            arguments[operand.name] = _scalar(form, operand, value, I64 if like is None else like.dtype)
+            arguments[operand.name] = _scalar(form, operand, value, operand.dtype if like is None else like.dtype)
             continue
         if like is not None and like.dtype != value.dtype:
             raise Fault(

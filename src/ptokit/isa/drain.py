@@ -97,7 +97,7 @@ def with_scaled_forms(form: Form) -> tuple[Form, ...]:
 
     return (
         form,
-        scaled(form.name, Operand("pre_quant", Kind.SCALAR, like=F32), "one float32 scale"),
+        scaled(form.name, Operand("pre_quant", Kind.SCALAR, dtype=F32), "one float32 scale"),
         scaled(
             f"{form.name}_FP",
             Operand("fp", locations=(TileType.Scaling,)),

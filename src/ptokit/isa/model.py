@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import UnionType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ptokit.dtypes import Array, DType
+from ptokit.dtypes import I64, Array, DType
 from ptokit.ir import Condition, Pipe, Statement, Tile, TileType
 
 Types: TypeAlias = Mapping[str | None, Sequence[DType]]
@@ -37,7 +37,7 @@ class Access(enum.Enum):
 class Operand(NamedTuple):
     """A positional operand.
 
-    `like` names the operand whose element type this one has. A scalar without it is an int64.
+    `like` names the operand whose element type this one has. A scalar without it has type `dtype`.
     """
 
     name: str
@@ -45,6 +45,7 @@ class Operand(NamedTuple):
     access: Access = Access.READ
     like: str | None = None
     locations: tuple[TileType, ...] = (TileType.Vec,)
+    dtype: DType = I64
 
 
 class Option(NamedTuple):

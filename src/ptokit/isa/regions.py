@@ -26,6 +26,7 @@ from ptokit.dtypes import (
 )
 from ptokit.errors import Fault
 from ptokit.ir import ZERO, BLayout, Condition, Expr, Map, SLayout, Statement, Tile, as_expr, const, load, minimum
+from ptokit.isa.elementwise import covers
 from ptokit.isa.model import Data
 
 A2A3_MOVES = (I8, U8, I16, U16, I32, U32, F16, BF16, F32, BOOL)
@@ -67,11 +68,7 @@ def exactly(tile: Tile, rows: Expr | int, cols: Expr | int) -> Condition:
 
 
 def at_least(tile: Tile, rows: Expr | int, cols: Expr | int) -> Condition:
-    return Condition(
-        (tile.rows >= rows) & (tile.cols >= cols),
-        f"the valid region of {tile.name} is {{}} × {{}} but must cover {{}} × {{}} here; enlarge it",
-        (tile.rows, tile.cols, as_expr(rows), as_expr(cols)),
-    )
+    return covers(tile.name, tile, as_expr(rows), as_expr(cols))
 
 
 def has_room(tile: Tile, rows: Expr | int, cols: Expr | int) -> Condition:

@@ -1,5 +1,7 @@
 """Names that PTO once had, or that it has and ptokit leaves out. None of them has an alias."""
 
+from ptokit.isa.deferred import DEFERRED
+
 # What to write instead of each name that upstream dropped.
 REMOVED = {
     "TSYNC": "pass the producer's event to the consumer as wait=",
@@ -26,18 +28,6 @@ RENAMED = {
     "TFUSEDMULADD": "TMADD",
     "TMULADDDST": "TMULA",
 }
-# Groups of current instructions that ptokit does not implement.
-UNSUPPORTED = {
-    "the instructions between devices": (
-        *("TPUT", "TGET", "TPUT_ASYNC", "TGET_ASYNC", "TNOTIFY", "TWAIT", "TTEST", "TBROADCAST", "TREDUCE", "GMOV"),
-    ),
-    "the FIFO instructions": ("TALLOC", "TPUSH", "TPOP", "TFREE"),
-    "convolution": ("TIMG2COL", "SETFMATRIX", "SET_IMG2COL_RPT", "SET_IMG2COL_PADDING"),
-    "random numbers": ("TRANDOM",),
-    "the MX and 4-bit forms": (
-        *("TMATMUL_MX", "TMATMUL_MX_ACC", "TMATMUL_MX_BIAS", "TGEMV_MX", "TGEMV_MX_ACC", "TGEMV_MX_BIAS"),
-    ),
-}
 
 
 def why_missing(name: str) -> str | None:
@@ -46,5 +36,4 @@ def why_missing(name: str) -> str | None:
         return f"{name} was removed from PTO; instead, {REMOVED[name]}"
     if name in RENAMED:
         return f"{name} is an old name; write {RENAMED[name]} instead"
-    groups = [group for group, names in UNSUPPORTED.items() if name in names]
-    return f"{name} is not available, since ptokit does not implement {groups[0]}" if groups else None
+    return DEFERRED.get(name)

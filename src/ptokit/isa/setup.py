@@ -17,7 +17,7 @@ FORMS = (
         "SET_QUANT_SCALAR",
         "setup",
         "Set the core's register for one quantisation scale.",
-        (Operand("pre_quant", Kind.SCALAR, like=F32),),
+        (Operand("pre_quant", Kind.SCALAR, dtype=F32),),
         reference=lambda pre_quant: None,
         expand=lambda pre_quant: (),
         types=on_targets((F32,)),

@@ -12,7 +12,6 @@ from typing import Any, NoReturn, TypeAlias
 from ptokit import ir
 from ptokit.backends.sim import scalars
 from ptokit.backends.sim.sites import CallSite, Site
-from ptokit.dtypes import I64
 from ptokit.errors import KernelError
 from ptokit.isa.model import Kind
 
@@ -140,7 +139,7 @@ class _Writer:
         operands = []
         for operand in call.form.operands:
             value = call.arguments[operand.name]
-            dtype = call.arguments[operand.like].dtype if operand.like else I64
+            dtype = call.arguments[operand.like].dtype if operand.like else operand.dtype
             if operand.kind is not Kind.SCALAR:
                 operands.append(self._buffer(value))
             elif value.is_const and value.dtype == dtype:
