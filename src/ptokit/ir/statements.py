@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from ptokit.errors import Location
-from ptokit.ir.expr import Expr
+from ptokit.errors import Fault, Location
+from ptokit.ir.expr import ZERO, Expr
 from ptokit.ir.memory import Buffer, Pipe, Tensor, Tile
 
 if TYPE_CHECKING:
@@ -28,8 +28,20 @@ class Condition(NamedTuple):
     values: tuple[Expr, ...] = ()
 
 
+@dataclass(eq=False)
 class Event:
-    """What an instruction returns, and a later one names in `wait=`."""
+    """What an instruction returns, and a later one names in `wait=`.
+
+    `token` is the instruction's number. Where paths with different events join, it is a variable that holds
+    one such number, or 0 for no event.
+    """
+
+    token: Expr = ZERO
+
+    def __bool__(self) -> bool:
+        if not self.token.is_const:
+            raise Fault("an event that changes at run time cannot be tested; pass it as it is, as wait=None is harmless")
+        return True
 
 
 @dataclass(eq=False)

@@ -17,6 +17,7 @@ class Builder:
         self.target = target
         self.manual = manual
         self.block: ir.Block = []
+        self.calls = 0
         self.location: Location | None = None
         self.definitions: dict[ir.Expr, ir.Expr] = {}
         self.namers: dict[ir.Tile, int] = {}  # The inlining depth of the function that named each tile.

@@ -245,6 +245,9 @@ class Evaluator:
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(op, ast.Is | ast.IsNot):
+            for side in (left, right):
+                if isinstance(side, ir.Event):
+                    bool(side)  # Refuses an event that is None on only some paths.
             return (left is right) == isinstance(op, ast.Is)
         if not is_runtime(left) and not is_runtime(right):
             if isinstance(op, ast.In | ast.NotIn):

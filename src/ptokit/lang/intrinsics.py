@@ -46,7 +46,8 @@ def _events(wait: Any) -> tuple[ir.Event, ...]:
 
 def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, **kwargs: Any) -> ir.Event:
     form, arguments = bind(INSTRUCTIONS[name], args, kwargs, builder.target)
-    return builder.emit(ir.Call(form, arguments, _events(wait))).event
+    builder.calls += 1
+    return builder.emit(ir.Call(form, arguments, _events(wait), ir.Event(ir.const(builder.calls)))).event
 
 
 def declare_tile(builder: Builder, dtype: Any, shape: Any, **options: Any) -> ir.Tile:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ptokit import ir
+from ptokit.dtypes import I64
 from ptokit.errors import Location
 from ptokit.lang import scalars
 
@@ -20,7 +21,7 @@ class Unusable(NamedTuple):
 
 UNSET = Unusable("is not set on every path that reaches here; give it a value before the branch or loop")
 VARYING = Unusable(
-    "changes in a run-time branch or loop, where only numbers and tuples of numbers may change; "
+    "changes in a run-time branch or loop, where only numbers, events and tuples of them may change; "
     "use one name for each tile, or loop over a tuple, which is unrolled"
 )
 
@@ -53,6 +54,10 @@ def _is_record(value: Any) -> bool:
     return isinstance(value, tuple) and not isinstance(value, ir.View | Unusable)
 
 
+def _is_event(value: Any) -> bool:
+    return value is None or isinstance(value, ir.Event)
+
+
 def rebuild_record(record: Any, parts: list[Any]) -> Any:
     return record._make(parts) if hasattr(record, "_make") else tuple(parts)
 
@@ -70,6 +75,8 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
         return first
     if all(map(scalars.is_scalar, values)):
         return ir.variable(name, scalars.common_type(scalars.lift(value).dtype for value in values))
+    if all(map(_is_event, values)) and any(value is not None for value in values):
+        return ir.Event(ir.variable(name, I64))
     if _is_record(first) and all(type(value) is type(first) and len(value) == len(first) for value in values):
         fields = getattr(first, "_fields", range(len(first)))
         columns = zip(fields, zip(*values, strict=True), strict=True)
@@ -83,6 +90,8 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
 def moves_into(target: Any, value: Any) -> list[tuple[ir.Expr, ir.Expr]]:
     if isinstance(target, ir.Expr) and target is not value:
         return [(target, scalars.lift(value).convert(target.dtype))]
+    if isinstance(target, ir.Event) and target is not value:
+        return [(target.token, ir.ZERO if value is None else value.token)]
     if _is_record(target):
         return [move for pair in zip(target, value, strict=True) for move in moves_into(*pair)]
     return []
@@ -92,6 +101,8 @@ def holds(target: Any, value: Any) -> bool:
     """Whether a holder can take the value without a change of type."""
     if isinstance(target, ir.Expr) and scalars.is_scalar(value):
         return scalars.common_type([target.dtype, scalars.lift(value).dtype]) == target.dtype
+    if isinstance(target, ir.Event):
+        return _is_event(value)
     if _is_record(target):
         return type(value) is type(target) and len(value) == len(target) and all(map(holds, target, value))
     return isinstance(target, Unusable) or _same(target, value)

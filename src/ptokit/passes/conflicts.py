@@ -1,0 +1,170 @@
+"""Which accesses of a program may touch the same bytes, as sets of bits.
+
+Each access has one bit in each *plane*. Plane 0 holds accesses of the present round of every loop. The loop at
+depth d has two more: plane 2d + 1 for its previous round, and plane 2d + 2 for the rounds before that. So a
+double-buffered tile can conflict with every round but the previous one, and a moving view with none.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ptokit import ir
+from ptokit.passes.disjoint import Definitions, Prover
+from ptokit.passes.flow import Graph, Node
+from ptokit.passes.pipes import ACCESSES, is_atomic, pipe_of
+from ptokit.passes.placement import Extent
+
+
+class _Use(NamedTuple):
+    view: ir.View
+    writes: bool
+    limit: tuple[int, int] | None  # A shape that the view does not exceed.
+
+
+class Access:
+    def __init__(self, node: Node, number: int) -> None:
+        self.node, self.bit, self.pipe = node, 1 << number, pipe_of(node.statement)
+        self.tiles: dict[ir.Tile, bool] = {}  # Whether each is written.
+        self.views: list[_Use] = []
+        self.certain = 0
+        self.possible = 0  # Conflicts in global memory, until they are disproved or become certain.
+
+
+def _bits(mask: int) -> Iterator[int]:
+    while mask:
+        position = mask.bit_length() - 1
+        yield position
+        mask ^= 1 << position
+
+
+class Conflicts:
+    """Considers the tiles in `extents`, and global memory unless `tensors` is false."""
+
+    def __init__(
+        self,
+        program: ir.Program,
+        graph: Graph,
+        extents: Mapping[ir.Tile, Extent],
+        doubled: Mapping[ir.Tile, ir.Nest],
+        tensors: bool,
+    ) -> None:
+        self._program, self._doubled = program, doubled
+        nodes = [node for node in graph.nodes if isinstance(node.statement, ACCESSES)]
+        self._accesses = [Access(node, number) for number, node in enumerate(nodes)]
+        self.at = {access.node: access for access in self._accesses}
+        self.width = len(nodes)
+        self._planes = 1 + 2 * max((len(node.loops) for node in nodes), default=0)
+        written = {tensor.memory for tensor in ir.written_tensors(program)} if tensors else set()
+        pipes: dict[ir.Pipe, int] = {}
+        self._inside: dict[ir.Nest, int] = {}
+        self._ageing = 0  # The accesses for which the round matters.
+        for access in self._accesses:
+            self._describe(access, extents, written)
+            pipes[access.pipe] = pipes.get(access.pipe, 0) | access.bit
+            for loop in access.node.loops:
+                self._inside[loop] = self._inside.get(loop, 0) | access.bit
+            if access.views or not doubled.keys().isdisjoint(access.tiles):
+                self._ageing |= access.bit
+        self.on_pipe = {pipe: self._spread(mask, range(self._planes)) for pipe, mask in pipes.items()}
+        self._find_in_tiles(extents)
+        self._find_in_tensors()
+
+    def _spread(self, mask: int, planes: range) -> int:
+        return sum(mask << plane * self.width for plane in planes)
+
+    @staticmethod
+    def _describe(access: Access, extents: Mapping[ir.Tile, Extent], written: set[int]) -> None:
+        statement = access.node.statement
+        effects = list(ir.effects(statement))
+        moves = isinstance(statement, ir.Call) and statement.form.name in ("TLOAD", "TSTORE")
+        limit = next(tile.shape for tile, _, _ in effects if isinstance(tile, ir.Tile)) if moves else None
+        for buffer, _, writes in effects:
+            if isinstance(buffer, ir.Tile) and buffer in extents:
+                access.tiles[buffer] = writes or access.tiles.get(buffer, False)
+            elif isinstance(buffer, ir.View) and buffer.tensor.memory in written:
+                access.views.append(_Use(buffer, writes, limit))
+
+    def _find_in_tiles(self, extents: Mapping[ir.Tile, Extent]) -> None:
+        users = {tile: [0, 0] for tile in extents}  # Indexed by whether a rival writes: the writers, or everyone.
+        for access in self._accesses:
+            for tile, writes in access.tiles.items():
+                users[tile][False] |= access.bit * writes
+                users[tile][True] |= access.bit
+        rivals = {tile: list(masks) for tile, masks in users.items()}
+        ordered = sorted(extents, key=lambda tile: (tile.loc.value, extents[tile]))
+        for position, tile in enumerate(ordered):
+            for other in ordered[position + 1 :]:
+                if other.loc is not tile.loc or extents[other].start >= extents[tile].stop:
+                    break
+                for writes in (False, True):
+                    rivals[tile][writes] |= users[other][writes]
+                    rivals[other][writes] |= users[tile][writes]
+        for access in self._accesses:
+            loops = access.node.loops
+            for tile, writes in access.tiles.items():
+                mask = self._spread(rivals[tile][writes], range(1 + 2 * len(loops)))
+                if self._doubled.get(tile) in loops:  # The previous round used the other half.
+                    mask &= ~(users[tile][True] << (2 * loops.index(self._doubled[tile]) + 1) * self.width)
+                access.certain |= mask
+
+    def _find_in_tensors(self) -> None:
+        users: dict[tuple[int, bool], int] = {}
+        for access in self._accesses:
+            for view, writes, _ in access.views:
+                for key in {(view.tensor.memory, True), (view.tensor.memory, not writes)}:
+                    users[key] = users.get(key, 0) | access.bit
+        for access in self._accesses:
+            for view, writes, _ in access.views:
+                planes = range(1 + 2 * len(access.node.loops))
+                access.possible |= self._spread(users.get((view.tensor.memory, writes), 0), planes)
+            access.possible &= ~access.certain
+
+    def among(self, access: Access, unseen: int) -> int:
+        """Those of the unseen accesses with which `access` conflicts."""
+        for position in _bits(unseen & access.possible):
+            access.possible ^= 1 << position
+            plane, number = divmod(position, self.width)
+            if self._may_meet(self._accesses[number], access, plane):
+                access.certain |= 1 << position
+        return unseen & access.certain
+
+    @functools.cached_property
+    def _definitions(self) -> Definitions:
+        return Definitions(self._program)
+
+    def _may_meet(self, earlier: Access, later: Access, plane: int) -> bool:
+        if is_atomic(earlier.node.statement) and is_atomic(later.node.statement):
+            return False
+        loops = later.node.loops
+        if plane:
+            shared, loop = loops[: (plane - 1) // 2], loops[(plane - 1) // 2]
+        else:
+            shared, loop = tuple(loop for loop in loops if loop in earlier.node.loops), None
+        return any(
+            not Prover(self._definitions, shared, loop).apart(a.view, b.view, (a.limit, b.limit))
+            for a in earlier.views
+            for b in later.views
+            if a.view.tensor.memory == b.view.tensor.memory and (a.writes or b.writes)
+        )
+
+    def made_in(self, loop: ir.Nest, depth: int) -> int:
+        """The accesses that the present run of a loop may have made."""
+        inside = self._inside.get(loop, 0)
+        return inside | self._spread(inside, range(2 * depth + 1, self._planes))
+
+    def next_round(self, mask: int, loop: ir.Nest, depth: int) -> int:
+        moving, shift = self._inside.get(loop, 0) & self._ageing, (2 * depth + 1) * self.width
+        present, previous = mask & moving, mask & moving << shift
+        return mask ^ present ^ previous | present << shift | previous << self.width
+
+    def after_loops(self, mask: int, depth: int) -> int:
+        """Forget the rounds of the loops at this depth or deeper, which have ended."""
+        kept = (2 * depth + 1) * self.width
+        ended, whole = mask >> kept, (1 << self.width) - 1
+        mask ^= ended << kept
+        while ended:
+            mask, ended = mask | ended & whole, ended >> self.width
+        return mask

@@ -1,0 +1,199 @@
+"""Insert the flags and barriers that order a program's accesses, and no others.
+
+An event is a `set_flag` with its `wait_flag` straight after it, so flags balance on every path, whatever
+leaves a loop, and ids never run out. Overlap comes from where the pair stands: the set goes behind the work
+already on one pipe, and the wait holds back only the later work of the other.
+
+The analysis keeps, for each pipe, the accesses that it does not yet know to be finished. Events are first
+proposed generously, some in several places. Each is then withdrawn if the analysis holds without it.
+"""
+
+from __future__ import annotations
+
+import enum
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeAlias
+
+from ptokit import ir
+from ptokit.isa.targets import FLAG_IDS
+from ptokit.passes.conflicts import Access, Conflicts
+from ptokit.passes.flow import Graph, Node, Role
+from ptokit.passes.pipes import PIPES, pipe_of, tiles_of, unordered_pipes
+from ptokit.passes.placement import Extent
+
+# For each pipe in use, the accesses that it does not know to be finished.
+_State: TypeAlias = tuple[int, ...]
+# The source and target, as positions among the pipes in use. One pipe twice is a barrier.
+_Pair: TypeAlias = tuple[int, int]
+
+_LOOK_BACK = 16
+
+
+class _Merit(enum.IntEnum):
+    """Events are withdrawn in this order, so the better placed of two that do one job stays."""
+
+    BARRIER = enum.auto()
+    AT_USE = enum.auto()
+    EARLY = enum.auto()  # Ahead of later work on the source pipe, which the target need not wait for.
+    HOISTED = enum.auto()  # Before a loop.
+    PIPELINED = enum.auto()  # Lets the target run one round ahead of the source.
+
+
+class _Planner:
+    def __init__(self, graph: Graph, conflicts: Conflicts, target: str | None) -> None:
+        self.graph, self.conflicts = graph, conflicts
+        self.pipes = [pipe for pipe in PIPES if pipe in conflicts.on_pipe]
+        self.index = {pipe: position for position, pipe in enumerate(self.pipes)}
+        self.events: list[dict[_Pair, _Merit]] = [{} for _ in graph.nodes]
+        self._own = [conflicts.on_pipe[pipe] for pipe in self.pipes]
+        self._scalar = self.index.get(ir.Pipe.S)
+        self._unordered = unordered_pipes(target)
+        self._states: list[_State | None] = []
+
+    def propose(self, node: Node, pair: _Pair, merit: _Merit) -> None:
+        self.events[node.number][pair] = max(merit, self.events[node.number].get(pair, merit))
+
+    def plan(self) -> None:
+        self._analyse(self._mend)
+        self._analyse(self._mend)  # The first states are stale, as events were added behind them.
+        proposed = [(merit, at, pair) for at, events in enumerate(self.events) for pair, merit in events.items()]
+        for _, at, pair in sorted(proposed):
+            kept, changes = self.events[at], {}
+            self.events[at] = {other: merit for other, merit in kept.items() if other != pair}
+            if self._states[at] is not None and not self._propagate(at, changes, lambda access, hazards: False):
+                self.events[at] = kept
+                for number, state in changes.items():
+                    self._states[number] = state
+
+    def _analyse(self, on_hazard: Callable[[Access, int], bool]) -> None:
+        self._states = [(0,) * len(self.pipes), *[None] * (len(self.graph.nodes) - 1)]
+        self._propagate(0, {}, on_hazard)
+
+    def _propagate(
+        self, start: int, changes: dict[int, _State | None], on_hazard: Callable[[Access, int], bool]
+    ) -> bool:
+        """Run to a fixed point, unless `on_hazard` declines to mend one. `changes` gets the states replaced."""
+        nodes, states, queue = self.graph.nodes, self._states, [start]
+        while queue:
+            node = nodes[heapq.heappop(queue)]
+            state = self._after_events(node)
+            access = self.conflicts.at.get(node)
+            if access:
+                pipe = self.index[access.pipe]
+                if hazards := self.conflicts.among(access, state[pipe]):
+                    if not on_hazard(access, hazards):
+                        return False
+                    state = self._after_events(node)
+                in_order = pipe if access.pipe not in self._unordered else None
+                state = tuple([mask if at == in_order else mask | access.bit for at, mask in enumerate(state)])
+            else:
+                state = self._after_control(node, state)
+            for successor in node.successors:
+                before = states[successor.number]
+                joined = state if before is None else tuple(map(int.__or__, before, state))
+                if joined != before:
+                    changes.setdefault(successor.number, before)
+                    states[successor.number] = joined
+                    if successor.number not in queue:
+                        heapq.heappush(queue, successor.number)
+        return True
+
+    def _after_events(self, node: Node) -> _State:
+        state = self._states[node.number]
+        assert state is not None
+        for pair in self.events[node.number]:
+            state = self._after_event(state, *pair)
+        return state
+
+    def _after_event(self, state: _State, source: int, target: int) -> _State:
+        unseen = state[source] & ~self._own[source]
+        if target == self._scalar:  # The scalar unit issues every instruction, so they all wait with it.
+            return tuple([mask & unseen for mask in state])
+        return (*state[:target], state[target] & unseen, *state[target + 1 :])
+
+    def _after_control(self, node: Node, state: _State) -> _State:
+        statement, depth = node.statement, len(node.loops)
+        if node.role is Role.REPEAT:
+            return tuple([self.conflicts.next_round(mask, node.loops[-1], depth - 1) for mask in state])
+        if node.role is Role.END:
+            return tuple([self.conflicts.after_loops(mask, depth) for mask in state])
+        barrier = statement.pipe if isinstance(statement, ir.PipeBarrier) else None
+        if isinstance(statement, ir.SyncAll) or barrier is ir.Pipe.ALL:
+            return (0,) * len(state)
+        return self._after_event(state, self.index[barrier], self.index[barrier]) if barrier in self.index else state
+
+    def _mend(self, access: Access, hazards: int) -> bool:
+        node, target = access.node, self.index[access.pipe]
+        for source, own in enumerate(self._own):
+            if not (causes := hazards & own):
+                continue
+            pair = source, target
+            self.propose(node, pair, _Merit.BARRIER if source == target else _Merit.AT_USE)
+            for depth, loop in enumerate(node.loops):
+                if not causes & self.conflicts.made_in(loop, depth):
+                    self.propose(self.graph.entries[loop], pair, _Merit.HOISTED)
+                    break
+            if source != target and self._scalar not in pair and (early := self._earlier_place(access, source, causes)):
+                self.propose(early, pair, _Merit.EARLY)
+        return True
+
+    def _earlier_place(self, access: Access, source: int, causes: int) -> Node | None:
+        """The first of the source's instructions that stand between the causes and the access."""
+        place, node = None, access.node
+        for before in reversed(self.graph.nodes[max(0, node.number - _LOOK_BACK) : node.number]):
+            other = self.conflicts.at.get(before)
+            if not other or before.successors != [node] or other.pipe is access.pipe or other.bit & causes:
+                break
+            place, node = before if self.index[other.pipe] == source else place, before
+        return place
+
+
+def _pipelined(tile: ir.Tile, loop: ir.Nest) -> Iterator[tuple[ir.Statement, ir.Pipe, ir.Pipe]]:
+    """Just before a pipe starts on one half of a tile, it tells the tile's first user that the other is free."""
+    firsts: dict[ir.Pipe, ir.Statement] = {}
+    for statement in loop.body:
+        for step in ir.walk([statement]):
+            if tile in tiles_of(step):
+                firsts.setdefault(pipe_of(step), statement)
+    filler, *others = firsts
+    return ((firsts[pipe], pipe, filler) for pipe in others)
+
+
+def plan_events(
+    program: ir.Program,
+    extents: Mapping[ir.Tile, Extent],
+    doubled: Mapping[ir.Tile, ir.Nest],
+    halves: Mapping[ir.Nest, ir.Expr],
+) -> dict[ir.Statement, ir.Block]:
+    """What to put ahead of each statement. `halves` has the variable that alternates in each doubled loop.
+
+    In a manual program only the tiles in `extents` are ordered: global memory is its author's business.
+    """
+    graph = Graph(program.body)
+    conflicts = Conflicts(program, graph, extents, doubled, tensors=not program.manual)
+    if not conflicts.width:
+        return {}
+    planner = _Planner(graph, conflicts, program.target)
+    for tile, loop in doubled.items():
+        for statement, source, target in _pipelined(tile, loop):
+            planner.propose(graph.entries[statement], (planner.index[source], planner.index[target]), _Merit.PIPELINED)
+    planner.plan()
+
+    inserted: dict[ir.Statement, ir.Block] = {}
+    used: Counter[_Pair] = Counter()
+    for node, events in zip(graph.nodes, planner.events, strict=True):
+        half = next((halves[loop] for loop in reversed(node.loops) if loop in halves), None)
+        for pair in events:
+            source, target = (planner.pipes[position] for position in pair)
+            block, location = inserted.setdefault(node.statement, []), node.statement.location
+            if source is target:
+                block.append(ir.PipeBarrier(source, location=location))
+                continue
+            # Ids rotate, and alternate between rounds that overlap, so a pipe that runs ahead finds its flag clear.
+            first = used[pair] if half is None else used[pair] + used[pair] % 2
+            used[pair] = first + (1 if half is None else 2)
+            flag = ir.const(first % FLAG_IDS) if half is None else half + first % FLAG_IDS
+            block += [kind(source, target, flag, location=location) for kind in (ir.SetFlag, ir.WaitFlag)]
+    return inserted

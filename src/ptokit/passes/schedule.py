@@ -1,0 +1,81 @@
+"""Make any program explicit: every tile at an address, and every ordering a flag or a barrier."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from ptokit import ir
+from ptokit.dtypes import I64
+from ptokit.passes.buffering import streamed_tiles
+from ptokit.passes.events import plan_events
+from ptokit.passes.placement import Extent, Placer, aligned, place_scratch
+from ptokit.passes.rewriting import rewritten
+from ptokit.passes.scratch import supply_scratch
+from ptokit.passes.waits import lower_waits
+
+
+def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
+    """A manual program that does the same, with no `wait=`: only Place, SetFlag, WaitFlag and PipeBarrier.
+
+    An automatic program gets addresses and events. A manual one keeps its own, and its `wait=` become flags.
+    Scratch tiles and double buffering concern a chip, so a program without a target gets neither.
+    """
+    if program.manual:
+        program = dataclasses.replace(program, body=lower_waits(program))
+    elif any(isinstance(step, ir.Call | ir.SyncAll) and step.waits for step in ir.walk(program.body)):
+        program = dataclasses.replace(program, body=rewritten(program.body, _without_waits))
+    scratch: dict[ir.Tile, ir.Call] = {}
+    if program.target:
+        body, scratch = supply_scratch(program.body)
+        program = dataclasses.replace(program, body=body)
+    if not program.manual:
+        return _explicit(program, *_place(program, double_buffer))
+    if program.target and scratch:
+        return _explicit(program, place_scratch(program.body, scratch, program.target), {})
+    return program
+
+
+def _without_waits(_: ir.Statement, statement: ir.Statement) -> ir.Block:
+    return [dataclasses.replace(statement, waits=()) if isinstance(statement, ir.Call | ir.SyncAll) else statement]
+
+
+def _place(program: ir.Program, double_buffer: bool) -> tuple[dict[ir.Tile, Extent], dict[ir.Tile, ir.Nest]]:
+    """Each tile's extent, and the loop of each doubled tile. Loops give up doubling until the tiles fit."""
+    placer = Placer(program.body, program.target)
+    doubled = streamed_tiles(program.body, placer.liveness) if double_buffer and program.target else {}
+    extents: dict[ir.Tile, Extent] = {}
+    for loc in placer.by_buffer:
+        while (placed := placer.place(loc, doubled)) is None:
+            loops = [loop for tile, loop in doubled.items() if tile.loc is loc]
+            if not loops:
+                raise placer.refusal(loc)
+            doubled = {tile: loop for tile, loop in doubled.items() if tile.loc is not loc or loop is not loops[-1]}
+        extents |= placed
+    return extents, doubled
+
+
+def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict[ir.Tile, ir.Nest]) -> ir.Program:
+    halves = {loop: ir.variable("half", I64) for loop in doubled.values()}
+    events = plan_events(program, extents, doubled, halves)
+    declared = {loop: {step.tile for step in ir.walk(loop.body) if isinstance(step, ir.Declare)} for loop in halves}
+
+    def place(tile: ir.Tile, alternating: bool, at: ir.Statement) -> ir.Place:
+        offset = halves[doubled[tile]] * aligned(tile.nbytes) if alternating else ir.ZERO
+        return ir.Place(tile, offset + extents[tile].start, location=at.location)
+
+    def rule(original: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
+        yield from events.get(original, ())
+        if isinstance(original, ir.Nest) and isinstance(statement, ir.Nest) and original in halves:
+            half = halves[original]
+            outer = [tile for tile, loop in doubled.items() if loop is original and tile not in declared[loop]]
+            statement.body[:0] = [
+                ir.Assign(half, half ^ 1, location=original.location),
+                *(place(tile, True, original) for tile in outer),
+            ]
+            yield ir.Assign(half, ir.ONE, location=original.location)
+        yield statement
+        if isinstance(statement, ir.Declare) and (tile := statement.tile) in extents:
+            yield place(tile, tile in doubled and tile in declared[doubled[tile]], statement)
+
+    return dataclasses.replace(program, body=rewritten(program.body, rule), manual=True)
