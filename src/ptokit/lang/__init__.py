@@ -1,5 +1,7 @@
 """The kernel language: `import ptokit.lang as pto`."""
 
+from typing import TYPE_CHECKING
+
 from ptokit.ir import BLayout, Event, PadValue, Pipe, SLayout, TileType
 from ptokit.lang import names as _names
 from ptokit.lang.kernel import Kernel, kernel
@@ -18,9 +20,14 @@ __all__ = [
     "TileType",
     "kernel",
 ]
-__all__ += sorted(_names.DECLARED)
-globals().update(_names.DECLARED)
-__getattr__ = _names.missing
+
+# Type checkers read the generated stub, and must not see a __getattr__, which would excuse any name.
+if TYPE_CHECKING:
+    from ptokit.lang.declared import *  # noqa: F403
+else:
+    __all__ += sorted(_names.DECLARED)
+    globals().update(_names.DECLARED)
+    __getattr__ = _names.missing
 
 
 def __dir__() -> list[str]:

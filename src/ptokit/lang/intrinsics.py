@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -25,7 +26,7 @@ class OutsideKernel(RuntimeError):
 
 
 class Intrinsic:
-    """`emit` takes the builder and then the call's arguments."""
+    # `emit` takes the builder and then the call's arguments. The docstring is each instance's own, below.
 
     def __init__(self, name: str, emit: Callable[..., Any]) -> None:
         self.__name__, self.emit = name, emit
@@ -35,6 +36,19 @@ class Intrinsic:
 
     def __repr__(self) -> str:
         return f"pto.{self.__name__}"
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        from ptokit.lang.signatures import docstring
+
+        return docstring(self.__name__)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The first form's. The docstring lists them all."""
+        from ptokit.lang.signatures import overloads_of
+
+        return overloads_of(self.__name__)[0].signature
 
 
 def _events(wait: Any) -> tuple[ir.Event, ...]:

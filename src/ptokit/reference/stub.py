@@ -1,0 +1,51 @@
+"""The type stub through which editors and mypy see the functions and modes of `ptokit.lang`."""
+
+import re
+import textwrap
+
+from ptokit.lang.intrinsics import INTRINSICS
+from ptokit.lang.names import DECLARED
+from ptokit.lang.signatures import Overload, overloads_of, spelt_parameters, type_name
+
+_WIDTH = 120
+_HEAD = """\
+# Written by tools/gen_reference.py from the declarations in ptokit.isa. Do not edit.
+# fmt: off
+# isort: skip_file
+from collections.abc import Sequence
+from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
+
+from ptokit.ir import Event, PadValue, Pipe
+from ptokit.lang.types import Tensor, Tile
+{modes}
+
+_Wait: TypeAlias = Event | Sequence[Event | None] | None
+"""
+# The protocols admit NumPy's scalars as well as Python's.
+_SPELLINGS = {"float": "SupportsFloat", "int": "SupportsIndex", "Event | Sequence[Event | None] | None": "_Wait"}
+_RESPELT = re.compile(f"(?<=: )({'|'.join(map(re.escape, _SPELLINGS))})")
+
+
+def _definition(name: str, overload: Overload) -> str:
+    parameters = spelt_parameters(overload.signature, typed=True)
+    parameters = [_RESPELT.sub(lambda match: _SPELLINGS[match[0]], parameter) for parameter in parameters]
+    result = type_name(overload.signature.return_annotation)
+    heading = f"def {name}({', '.join(parameters)}) -> {result}:"
+    if len(heading) > _WIDTH:
+        # NULs stand in for the spaces within a parameter, so that no line ends there.
+        rows = textwrap.wrap(", ".join(parameter.replace(" ", "\0") for parameter in parameters), _WIDTH - 4)
+        heading = "\n    ".join([f"def {name}(", *rows]).replace("\0", " ") + f"\n) -> {result}:"
+    text = "\n\n".join(
+        textwrap.fill(part, _WIDTH - 10) for part in (overload.summary, " ".join(overload.notes)) if part
+    )
+    closing = '\n"""' if "\n" in text else '"""'
+    return f"{heading}\n" + textwrap.indent(f'"""{text}{closing}', "    ")
+
+
+def type_stub() -> str:
+    modes = sorted(set(DECLARED) - set(INTRINSICS))
+    parts = [_HEAD.format(modes="\n".join(f"from ptokit.isa.enums import {name} as {name}" for name in modes))]
+    for name in INTRINSICS:
+        overloads = overloads_of(name)
+        parts += ["@overload\n" * (len(overloads) > 1) + _definition(name, overload) for overload in overloads]
+    return "\n".join(parts) + "\n"
