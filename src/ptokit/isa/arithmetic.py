@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, FLOATS, I8, I16, I32, I64, U8, U16, U32, U64, DType
-from ptokit.ir import Pipe, Tile, TileType, apply, select
+from ptokit.ir import Pipe, Tile, TileType, select
 from ptokit.isa import exact, lanes
 from ptokit.isa import operations as ops
 from ptokit.isa.elementwise import (
@@ -98,7 +98,7 @@ _RELU = Operation(
     ("-0 gives +0, and a NaN gives the canonical NaN.",),
 )
 _FLOAT_ONLY = by_target(FLOATS, CHIP_FLOATS, CHIP_FLOATS)
-_SQRT = Operation("√{0}", ops.rounded(np.sqrt), ops.in_float(functools.partial(apply, "sqrt")), _FLOAT_ONLY, (IEEE,))
+_SQRT = Operation("√{0}", ops.rounded(np.sqrt), ops.in_float(ops.root_lanes), _FLOAT_ONLY, (IEEE,))
 _RECIP = Operation("1 / {0}", ops.rounded(np.reciprocal), ops.in_float(lambda a: 1.0 / a), _FLOAT_ONLY, (IEEE,))
 
 _FMA = Operation(

@@ -128,6 +128,11 @@ def remainder_lanes(a: Expr, b: Expr) -> Expr:
     return lanes.with_sign_of(abs(moved), b) if is_float(a.dtype) else moved
 
 
+def root_lanes(a: Expr) -> Expr:
+    """LLVM drops a test for NaN around a plain square root, and with it the canonical NaN."""
+    return select(a < 0.0, math.nan, lanes.with_sign_of(apply("sqrt", abs(a)), a))
+
+
 def extreme_lanes(dtype: DType, a: Expr, b: Expr, largest: bool) -> Expr:
     keys = (lanes.order_key(lane, dtype, largest) for lane in (a, b))
     return lanes.from_order_key((maximum if largest else minimum)(*keys), dtype, largest)
