@@ -21,7 +21,13 @@ def operands(dtype, arity):
     grid = [axis.ravel() for axis in np.meshgrid(corners, corners)]
     grid.append(rng.choice(corners, grid[0].size))
     return [
-        np.concatenate([part, values.any_bits(rng, dtype, COUNT), (rng.standard_normal(COUNT) * 9).astype(int if dtype in INTEGERS else float).astype(dtype)])
+        np.concatenate(
+            [
+                part,
+                values.any_bits(rng, dtype, COUNT),
+                (rng.standard_normal(COUNT) * 9).astype(int if dtype in INTEGERS else float).astype(dtype),
+            ]
+        )
         for part in grid[:arity]
     ]
 
@@ -98,7 +104,9 @@ def test_floats_are_correctly_rounded(name, dtype):
     check(name, given, rational.as_array([meaning(dtype, *row) for row in rows], dtype))
 
 
-@pytest.mark.parametrize(("dtype", "digits", "tiny"), [(F16, 10, -24), (BF16, 7, -120), (F32, 23, -120), (F64, 52, -999)])
+@pytest.mark.parametrize(
+    ("dtype", "digits", "tiny"), [(F16, 10, -24), (BF16, 7, -120), (F32, 23, -120), (F64, 52, -999)]
+)
 def test_a_tiny_addend_breaks_a_tie_in_a_fused_product(dtype, digits, tiny):
     a, b = 1024 * (1 + 2.0**-digits), 1.5
     given = [rational.as_array(part, dtype) for part in ([a, a], [b, b], [2.0**tiny, -(2.0**tiny)])]

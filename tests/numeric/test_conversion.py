@@ -36,7 +36,9 @@ def hard_values(source, dtype):
     if is_float(source):
         near = rational.as_array([rational.to_float(point, source) for point in points], source)
     else:
-        points += [sign * ((odd << 24) + (1 << shift)) for odd in (1, 2**29, 2**38 + 1) for shift in (0, 9) for sign in (1, -1)]
+        points += [
+            sign * ((odd << 24) + (1 << shift)) for odd in (1, 2**29, 2**38 + 1) for shift in (0, 9) for sign in (1, -1)
+        ]
         near = np.array([dtypes.wrap(int(point), source) for point in points], source)
     around = [rational.bits(near), rational.bits(near) + 1, rational.bits(near) - 1]
     others = [rational.bits(part) for part in (values.corners(source), values.any_bits(rng, source, count))]
@@ -105,7 +107,9 @@ def test_quantising_rounds_the_exact_result_once(backend, dtype, scale, zero_poi
         for x, got in zip(rational.numbers(given), result.tolist(), strict=True):
             whole = 0 if math.isnan(x) else high if x > 0 else low
             if math.isfinite(x):
-                whole = rational.to_integer(Fraction(x) * Fraction(float(np.float32(scale))) + zero_point, mode.name[5:])
+                whole = rational.to_integer(
+                    Fraction(x) * Fraction(float(np.float32(scale))) + zero_point, mode.name[5:]
+                )
             clamps = saturation is pto.SaturationMode.ON
             assert got == (max(low, min(whole, high)) if clamps else (whole - low) % 256 + low), (x, mode, saturation)
 

@@ -30,7 +30,9 @@ def samples(name, dtype):
     if dtype.itemsize == 2 and name != "TPOW":
         return [np.arange(2**16, dtype=U16).view(dtype)]
     info = ml_dtypes.finfo(dtype)
-    exponents = np.concatenate([rng.uniform(math.log(info.smallest_subnormal) - 1, math.log(info.max), count), rng.uniform(-2, 2, count)])
+    exponents = np.concatenate(
+        [rng.uniform(math.log(info.smallest_subnormal) - 1, math.log(info.max), count), rng.uniform(-2, 2, count)]
+    )
     if name == "TEXP":
         return [exponents.astype(dtype)]
     bases = np.concatenate([np.abs(values.any_bits(rng, dtype, count)), rng.uniform(0.5, 2, count).astype(dtype)])

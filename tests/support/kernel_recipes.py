@@ -26,7 +26,9 @@ def recipe(*patterns):
 
 def recipe_for(form):
     parts = {part.name for part in form.parts}
-    found = (function for (name, *needed), function in _RECIPES if name in (form.name, form.family) and parts >= {*needed})
+    found = (
+        function for (name, *needed), function in _RECIPES if name in (form.name, form.family) and parts >= {*needed}
+    )
     return next(found, None)
 
 
@@ -86,7 +88,14 @@ def _select(w, form, dtype, region):
 
 @recipe("compare")
 def _compare(w, form, dtype, region):
-    w.call(form, dtype, region, or_larger=True, **{form.typed: w.source(dtype, *region)}, dst=mask_for(w, *region, w.result))
+    w.call(
+        form,
+        dtype,
+        region,
+        or_larger=True,
+        **{form.typed: w.source(dtype, *region)},
+        dst=mask_for(w, *region, w.result),
+    )
 
 
 @recipe("TCVT")
@@ -190,7 +199,13 @@ def _table(w, form, dtype, region):
 @recipe("TMOV", "TMOV_FP")
 def _move(w, form, dtype, region):
     given, moved = leaving_accumulator(w, form, dtype, region)
-    w.call(form, dtype, region, dst=w.result(moved, *region) if w.chance(0.8) else w.declare(moved, *region, loc=MAT), **given)
+    w.call(
+        form,
+        dtype,
+        region,
+        dst=w.result(moved, *region) if w.chance(0.8) else w.declare(moved, *region, loc=MAT),
+        **given,
+    )
 
 
 def window(w, region):
@@ -377,7 +392,9 @@ def _compress(w, form, dtype, region):
 def _histogram(w, form, dtype, region):
     byte, src = w.pick(pto.HistByte), w.source(dtype, *region)
     higher = max(dtype.itemsize - 1 - byte.value, 1)
-    rows, shape = (region[0], (region[0] + 32 - region[0] % 32, 1)) if dtype == U16 else (higher, (higher, src.value.shape[1]))
+    rows, shape = (
+        (region[0], (region[0] + 32 - region[0] % 32, 1)) if dtype == U16 else (higher, (higher, src.value.shape[1]))
+    )
     idx = w.loaded(lambda: w.rng.choice([0, 0, 0, 1, 255], (rows, 1)).astype(U8), shape)
     w.call(form, dtype, region, src=src, idx=idx, byte=byte, dst=w.result(U32, region[0], 256))
 
@@ -385,7 +402,12 @@ def _histogram(w, form, dtype, region):
 @recipe("TROWSORT")
 def _sort_rows(w, form, dtype, region):
     bits = w.between(1, min(8 * dtype.itemsize - 1, 62))
-    w.call(form, dtype, region, **({"src": integers(w, dtype, region, 0, 2**bits - 1), "bits": bits} if w.chance(0.4) else {}))
+    w.call(
+        form,
+        dtype,
+        region,
+        **({"src": integers(w, dtype, region, 0, 2**bits - 1), "bits": bits} if w.chance(0.4) else {}),
+    )
 
 
 @recipe("TSORT")

@@ -185,7 +185,8 @@ class Writer:
         fitting = [
             held
             for held in self.pool
-            if held.dtype == dtype and (held.rows >= rows and held.cols >= cols if or_larger else held.region == (rows, cols))
+            if held.dtype == dtype
+            and (held.rows >= rows and held.cols >= cols if or_larger else held.region == (rows, cols))
         ]
         if fitting and self.chance(0.7):
             return fitting[-1] if self.chance(0.6) else self.pick(fitting)
@@ -269,7 +270,9 @@ class Writer:
     def keep(self, held, tolerance=0):
         if tolerance or held.value.loc is not ir.TileType.Vec or self.chance(0.25):
             self.store(held, tolerance)
-        elif any(form.name == "TSTORE" and held.dtype in form.types[self.target] for form in INSTRUCTIONS["TSTORE"][:1]):
+        elif any(
+            form.name == "TSTORE" and held.dtype in form.types[self.target] for form in INSTRUCTIONS["TSTORE"][:1]
+        ):
             self.unread.append(held)
         else:
             raise Fault("the target cannot store this type")

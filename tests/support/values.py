@@ -31,6 +31,11 @@ def mixed(rng, dtype, shape):
         return rng.random(shape) < 0.5
     small = rng.integers(-9, 10, shape)
     ordinary = rng.standard_normal(shape) * 8 if is_float(dtype) else rng.integers(-300, 300, shape)
-    kinds = [small.astype(dtype), ordinary.astype(dtype), any_bits(rng, dtype, shape), rng.choice(corners(dtype), shape)]
+    kinds = [
+        small.astype(dtype),
+        ordinary.astype(dtype),
+        any_bits(rng, dtype, shape),
+        rng.choice(corners(dtype), shape),
+    ]
     choice = rng.choice(len(kinds), shape, p=rng.dirichlet([0.7] * len(kinds)))
     return np.choose(choice, [kind.view(unsigned(dtype)) for kind in kinds]).view(dtype)

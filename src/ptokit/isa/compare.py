@@ -92,7 +92,8 @@ def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
         dst.write(np.where(read_predicate(mask, dst.rows, dst.cols), a, b))
 
     def expand(dst: Tile, mask: Tile, **sources: Any) -> Iterator[Statement]:
-        yield Map(dst.rows, dst.cols, dst, select(bit(mask), chosen.lane(sources), other.lane(sources)))
+        a, b = (source.lane({"dst": dst, **sources}) for source in (chosen, other))
+        yield Map(dst.rows, dst.cols, dst, select(bit(mask), a, b))
 
     def scratch(dst: Tile, **others: Any) -> tuple[DType, tuple[int, int]]:
         dtype = dst.dtype if other is SCALAR else U32
