@@ -40,7 +40,7 @@ class Event:
 
     def __bool__(self) -> bool:
         if not self.token.is_const:
-            raise Fault("an event that changes at run time cannot be tested; pass it as it is, as wait=None is harmless")
+            raise Fault("an event that changes at run time cannot be tested; pass it to wait=, which ignores None")
         return True
 
 

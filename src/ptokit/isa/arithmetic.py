@@ -122,7 +122,7 @@ COPY = Operation(
     by_target(ELEMENT_TYPES, A5_NUMBERS, CHIP_NUMBERS),
 )
 
-_BINARY = {"TADD": ADD, "TSUB": SUB, "TMUL": MUL, "TMIN": MIN, "TMAX": MAX, "TFMOD": _FMOD}
+_BINARY = {"TADD": ADD, "TSUB": SUB, "TMUL": MUL, "TMIN": MIN, "TMAX": MAX}
 _UNARY = {"TABS": _ABS, "TNEG": _NEG, "TRELU": _RELU, "TSQRT": _SQRT, "TRECIP": _RECIP}
 _SCALAR_DIVISION_TYPES = by_target(NUMBERS, _DIVISIBLE, A2A3_NUMBERS)
 
@@ -140,6 +140,15 @@ def _leaky_scratch(dst: Tile, **others: object) -> tuple[DType, tuple[int, int]]
 FORMS = (
     *(elementwise(name, "tile-tile", operation, SRC0, SRC1) for name, operation in _BINARY.items()),
     elementwise("TDIV", "tile-tile", DIV, SRC0, SRC1),
+    elementwise(
+        "TFMOD",
+        "tile-tile",
+        _FMOD,
+        SRC0,
+        SRC1,
+        distinct_on_chip=(("dst", "src0"),),
+        constraints=("Under a target dst is not src0, since the chips then give zeros.",),
+    ),
     elementwise("TREM", "tile-tile", _REM, SRC0, SRC1, scratch=_remainder_scratch),
     elementwise("TPRELU", "tile-tile", _LEAKY, SRC0, SRC1, scratch=_leaky_scratch),
     elementwise("TFMA", "tile-tile", _FMA, SRC0, SRC1, SRC2, extension=True),

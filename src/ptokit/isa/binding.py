@@ -42,7 +42,7 @@ def bind(
         _check_types(form, arguments, target)
         _convert_operands(form, arguments)
         form.check(target=target, **form.declared(arguments))
-        _check_distinct(form, arguments)
+        _check_distinct(form, arguments, target)
         _check_scratch(form, arguments, target)
         return form, arguments
     reason = max(mismatches, key=lambda mismatch: mismatch.agreement).reason
@@ -186,8 +186,8 @@ def _scalar(form: Form, operand: Operand, value: Any, dtype: DType) -> Expr:
     return const(element, BOOL) if dtype == BOOL else const_bits(int(element.view(unsigned(dtype))), dtype)
 
 
-def _check_distinct(form: Form, arguments: Mapping[str, Any]) -> None:
-    for a, b in form.distinct:
+def _check_distinct(form: Form, arguments: Mapping[str, Any], target: str | None) -> None:
+    for a, b in form.distinct_for(target):
         if isinstance(arguments[a], Tile) and arguments[a] is arguments[b]:
             raise Fault(f"{form.name} cannot use {arguments[a].name} as both {a} and {b}; declare another tile")
 

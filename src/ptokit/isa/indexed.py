@@ -99,6 +99,8 @@ def _scatter(dst: Data, src: Data, indices: Data, by_row: bool) -> None:
         raise Fault(_REPEATED.format(rows[loser], cols[loser]))
     result[rows[winners], cols[winners]] = src.read().ravel()[winners]
     dst.write(result)
+    if winners.size < rows.size:
+        dst.contest(np.delete(rows, winners), np.delete(cols, winners))
 
 
 def _expand_scatter(dst: Tile, src: Tile, indices: Tile, by_row: bool) -> Iterator[Statement]:
@@ -189,7 +191,8 @@ FORMS = (
         rulings=(
             _FLAT,
             _OUT_OF_RANGE,
-            "Of equal flat offsets the last in row order wins; with by_row=True a repeat in a column is a fault.",
+            "Of equal flat offsets the last in row order wins, but no chip promises that, so the simulator's checks "
+            "report a read of that element; with by_row=True a repeat in a column is a fault.",
         ),
     ),
     Form(

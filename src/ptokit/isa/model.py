@@ -79,6 +79,9 @@ class Data(Protocol):
     def put(self, rows: Array, cols: Array, values: Array) -> None:
         """Store elements at distinct positions, which have been checked to lie in the buffer."""
 
+    def contest(self, rows: Array, cols: Array) -> None:
+        """The scatter just made named these positions more than once, so a chip may keep any of their values."""
+
 
 def _no_limits(**arguments: Any) -> None:
     return None
@@ -117,6 +120,8 @@ class Form:
     pipe: Pipe | Callable[..., Pipe] = Pipe.V
     # Pairs of operands that may not share bytes.
     distinct: tuple[tuple[str, str], ...] = ()
+    # Further such pairs under a target: ptokit defines the result, but the chips corrupt it.
+    distinct_on_chip: tuple[tuple[str, str], ...] = ()
     # The dtype and shape of the `tmp=` tile that Ascend's form needs, from the operands and options.
     scratch: Callable[..., tuple[DType, tuple[int, int]]] | None = None
     # How many operands come before `tmp` when it is given by position. None means all of them. Without
@@ -137,6 +142,9 @@ class Form:
     @property
     def takes_tmp(self) -> bool:
         return self.scratch is not None or self.scratch_at is not None
+
+    def distinct_for(self, target: str | None) -> tuple[tuple[str, str], ...]:
+        return self.distinct + self.distinct_on_chip if target else self.distinct
 
     def pipe_for(self, arguments: Mapping[str, Any]) -> Pipe:
         return self.pipe if isinstance(self.pipe, Pipe) else self.pipe(**self.declared(arguments))

@@ -246,6 +246,7 @@ FORMS = (
         check=_check_transpose,
         requires=lambda dst, src: [exactly(dst, src.cols, src.rows)],
         types=_TYPES,
+        distinct_on_chip=(("dst", "src"),),
         scratch=lambda dst, src: (src.dtype, src.shape),
         constraints=("dst's valid region is src's, transposed.",),
         rulings=("dst may be src only without a target, since the chips corrupt a tile transposed in place.",),

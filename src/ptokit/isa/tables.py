@@ -85,6 +85,8 @@ def _scatter(
     places = np.divmod(distinct, table.cols)
     if atomic is _PLAIN:
         table.put(*places, values[last_of_each(flat)])
+        if distinct.size < flat.size and mode.get("conflict") is ScatterConflict.Default:
+            table.contest(*np.divmod(distinct[np.bincount(slots) > 1], table.cols))
         return
     result = table.take(*places)
     for turn in turns(slots):
@@ -135,7 +137,10 @@ _DEFAULTS = (
     "Coalesce.Elem is the default, and a call that meant Row fails the check of idx's shape.",
     "Indices count as unsigned, so -1 clamps to the last entry; with oob Undefined one outside the table is a fault.",
 )
-_IN_ORDER = "Equal indices take effect in row order, so without an atomic the last wins."
+_IN_ORDER = (
+    "Equal indices take effect in row order, so without an atomic the last wins; the simulator's checks report them "
+    "unless conflict is Last."
+)
 
 
 def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any) -> tuple[Form, Form]:

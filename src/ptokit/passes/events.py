@@ -60,7 +60,8 @@ class _Planner:
         self._analyse(self._mend)  # The first states are stale, as events were added behind them.
         proposed = [(merit, at, pair) for at, events in enumerate(self.events) for pair, merit in events.items()]
         for _, at, pair in sorted(proposed):
-            kept, changes = self.events[at], {}
+            kept = self.events[at]
+            changes: dict[int, _State | None] = {}
             self.events[at] = {other: merit for other, merit in kept.items() if other != pair}
             if self._states[at] is not None and not self._propagate(at, changes, lambda access, hazards: False):
                 self.events[at] = kept

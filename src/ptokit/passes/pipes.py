@@ -3,7 +3,7 @@
 from ptokit import ir
 from ptokit.ir import Pipe
 
-PIPES = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
+PIPES: tuple[Pipe, ...] = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
 TRANSFER_PIPES = frozenset((Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX))
 ACCESSES = (ir.Call, ir.ReadElement, ir.WriteElement)
 

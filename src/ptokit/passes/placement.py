@@ -103,9 +103,10 @@ class Placer:
         live = sorted((tile for tile in tiles if tile in group), key=lambda tile: -sizes[tile])
         listed = [f"{tile.name} {sizes[tile]}" for tile in live[:_LISTED]]
         listed += [f"{len(live) - _LISTED} more"] * (len(live) > _LISTED)
+        needed = _top(self._packed(sizes, {}))
         return KernelError(
-            f"the tiles do not fit: they need {_top(self._packed(sizes, {}))} bytes of {describe_buffer(self.target, loc)}"
-            f". {sum(sizes[tile] for tile in live)} bytes are live here ({', '.join(listed)}); "
+            f"the tiles do not fit: they need {needed} bytes of {describe_buffer(self.target, loc)}. "
+            f"{sum(sizes[tile] for tile in live)} bytes are live here ({', '.join(listed)}); "
             "make tiles smaller, or finish with one before writing the next",
             location,
         )

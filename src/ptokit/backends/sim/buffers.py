@@ -108,6 +108,7 @@ class Slot:
     def begin(self, life: int) -> None:
         """The tile has been declared anew."""
         self.life, self.last_write = life, 0
+        self._contest = (-1, 0)  # The mark of the elements that a scatter named twice, and its stamp.
         self._aliases: set[Slot] = set()
         self.forget()
 
@@ -171,6 +172,11 @@ class Slot:
         ):
             self._defined = region[1], region[3]
 
+    def contest(self, region: Region) -> None:
+        """Undefine these elements. Reading them is the fault, so a scatter may keep a slot for what it discards."""
+        self._contest = self.buffer.new_mark(), self.timeline.stamp
+        self._marks[index_of(region)], self._defined = self._contest[0], (0, 0)
+
     def check_defined(self, region: Region, may_alias: bool) -> None:
         """With `may_alias`, a tile that is read before it is ever written is a view of the tiles beneath it."""
         if len(region) == 4 and region[1] <= self._defined[0] and region[3] <= self._defined[1]:
@@ -194,6 +200,13 @@ class Slot:
         reads = f"{timeline.site.title} reads {self._describe(start, self.start + last)}, from {name}[{row}, {col}] on"
         if not self.last_write:
             return timeline.fault(f"{reads}, which were never written; load or fill {name} first")
+        if self.buffer.marks[start] == self._contest[0]:
+            return timeline.fault(
+                f"duplicate scatter targets: {reads}, which more than one index named, so a chip may keep either "
+                "value; make the indices distinct. They are flat element offsets, not rows",
+                "The scatter:",
+                self._contest[1],
+            )
         covering = [other for other in self._neighbours if other.start <= start < other.stop]
         other = max(covering, key=lambda slot: slot.last_write, default=self)
         if other.last_write > self.last_write or other.mark == self.buffer.marks[start]:

@@ -6,7 +6,6 @@ import itertools
 from typing import Any, NamedTuple, NoReturn
 
 from ptokit import ir
-from ptokit.backends.sim import scalars
 from ptokit.backends.sim.buffers import Buffer, Log, Region, Slot
 from ptokit.backends.sim.observer import Observer
 from ptokit.backends.sim.pipes import Pipes
@@ -15,6 +14,7 @@ from ptokit.backends.sim.tiles import Elements, TileData
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.dtypes import is_float
 from ptokit.errors import Fault, KernelError
+from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Access
 from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.placement import describe_buffer
@@ -88,7 +88,7 @@ class Core:
         try:
             addresses = [operands[at].slot.start for at, _, _ in site.tiles]
             if addresses != site.checked_addresses and self.timeline.checks:
-                _check_operands(site, operands)
+                _check_operands(site, operands, self.settings.target)
                 site.checked_addresses = addresses
             for at in site.replaced:
                 operands[at].replacing = True
@@ -123,7 +123,7 @@ class Core:
     def write(self, site: Site, data: Elements, row: int, col: int, value: Any) -> None:
         self._issue(site)
         try:
-            data.store((row, row + 1, col, col + 1), scalars.element(value, data.dtype))
+            data.store((row, row + 1, col, col + 1), cast_scalar(value, data.dtype))
         except Fault as fault:
             raise KernelError(str(fault), site.statement.location) from None
         self._retire()
@@ -178,7 +178,7 @@ def _check_address(tile: ir.Tile, address: int, target: str | None) -> None:
     raise Fault(f"{'a negative address' if address < 0 else heading}: {place} {buffer}; {mend}")
 
 
-def _check_operands(site: CallSite, operands: tuple[Any, ...]) -> None:
+def _check_operands(site: CallSite, operands: tuple[Any, ...], target: str | None) -> None:
     """A written tile may coincide exactly with another operand, if the instruction allows it, or must lie apart."""
     for (at, name, access), (other_at, other_name, other_access) in itertools.combinations(site.tiles, 2):
         a, b = operands[at].slot, operands[other_at].slot
@@ -186,7 +186,7 @@ def _check_operands(site: CallSite, operands: tuple[Any, ...]) -> None:
             continue
         shared = f"bytes {max(a.start, b.start)} to {min(a.stop, b.stop)} of the {a.buffer.loc.name} buffer"
         both = f"{name} ({a.tile.name}) and {other_name} ({b.tile.name})"
-        if other_name == "tmp" or {(name, other_name), (other_name, name)} & set(site.form.distinct):
+        if other_name == "tmp" or {(name, other_name), (other_name, name)} & set(site.form.distinct_for(target)):
             raise Fault(f"{site.form.name} cannot work in place: {both} overlap in {shared}; use tiles that lie apart")
         coincide = a.start == b.start and a.values.strides == b.values.strides
         if (access.writes or other_access.writes) and not coincide:

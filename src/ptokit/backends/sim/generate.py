@@ -13,6 +13,7 @@ from ptokit import ir
 from ptokit.backends.sim import scalars
 from ptokit.backends.sim.sites import CallSite, Site
 from ptokit.errors import KernelError
+from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Kind
 
 # Yields the steps left and the SYNCALL that it reached, is sent the steps left, and returns them at its end.
@@ -145,7 +146,7 @@ class _Writer:
             elif value.is_const and value.dtype == dtype:
                 operands.append(self.name(scalars.constant(value)))
             else:
-                operands.append(f"{self.name(scalars.element)}({self.text(value)}, {self.name(dtype)})")
+                operands.append(f"{self.name(cast_scalar)}({self.text(value)}, {self.name(dtype)})")
         if call.arguments.get("tmp") is not None:
             operands.append(self.name(call.arguments["tmp"]))
         self.emit(f"core.call({self._site(call, CallSite)}, {', '.join(operands)})")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, F32, F64, I64, U64, DType, bit_width, is_float, unsigned, wrap
+from ptokit.dtypes import BOOL, F64, DType, bit_width, is_float, unsigned, wrap
+from ptokit.isa.exact import cast_scalar
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^", "floordiv": "//", "mod": "%"}
 _INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
@@ -19,25 +20,6 @@ _UFUNCS = {"div": np.divide, "rem": np.fmod, "sqrt": np.sqrt}
 _UFUNCS |= {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "rint": np.rint}
 # Longer expressions go into temporaries, since Python limits how deeply brackets nest.
 _LONGEST = 300
-
-
-def element(value: Any, dtype: DType) -> Any:
-    """A run-time scalar as a NumPy scalar: integers wrap, and floats round once, to nearest even."""
-    if dtype == BOOL:
-        return np.bool_(value)
-    if not is_float(dtype):
-        return dtype.type(wrap(int(value), dtype))
-    if not isinstance(value, float):
-        value = np.array(value, U64 if value >> 63 > 0 else I64).astype(F64 if dtype == F64 else F32)
-    return (_odd_float32(float(value)) if dtype.itemsize < 4 else np.array(value)).astype(dtype)[()]
-
-
-def _odd_float32(value: float) -> Any:
-    """Rounding to odd keeps a second, narrower rounding exact."""
-    near = np.array(value).astype(F32)
-    if math.isfinite(near) and float(near) != value and not near.view(np.uint32) & 1:
-        return np.nextafter(near, np.float32(math.inf if value > float(near) else -math.inf))
-    return near
 
 
 def constant(expr: ir.Expr) -> Any:
@@ -115,7 +97,7 @@ class ScalarWriter:
         return f"{self._name(function)}({', '.join(map(str, arguments))})"
 
     def _rounded(self, text: str, dtype: DType) -> str:
-        return text if dtype == F64 else f"float({self._call(element, text, self._name(dtype))})"
+        return text if dtype == F64 else f"float({self._call(cast_scalar, text, self._name(dtype))})"
 
     def _cast(self, expr: ir.Expr) -> str:
         source, dtype, text = expr.args[0].dtype, expr.dtype, self.text(expr.args[0])

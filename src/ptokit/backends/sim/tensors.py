@@ -20,6 +20,7 @@ from ptokit.backends.sim.observer import Span
 from ptokit.backends.sim.tiles import Elements
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.dtypes import I64, U8, Array
+from ptokit.errors import Fault
 from ptokit.isa.model import Access
 
 if TYPE_CHECKING:
@@ -123,6 +124,14 @@ class ViewData(Elements):
             self._track(self.owner.memory, index_of(region), True)
         self._values[index_of(region)] = values
 
+    def contest(self, rows: Array, cols: Array) -> None:
+        if self.owner.memory:
+            raise Fault(
+                f"duplicate scatter targets: more than one index names {self._describe((rows[:1], cols[:1]))}, and a "
+                "chip may keep either value; make the indices distinct, use an atomic, or pass "
+                "conflict=pto.ScatterConflict.Last"
+            )
+
     def _cells(self, memory: Memory, record: Record) -> Array:
         """The record's stamps for each element of the view, with an axis for the cells of one element."""
         grain, size = memory.grain, I64.itemsize
@@ -158,7 +167,7 @@ class ViewData(Elements):
         racing = memory.by_other_cores(stamps) | ((stamps > known) & (stamps != timeline.stamp))
         if racing.any():
             stamp = int(stamps[racing].max())
-            raise timeline.race(self._describe(index, stamps == stamp), writes, stamp, record.writes)
+            raise timeline.race(self._describe(index, (stamps == stamp).any(axis=-1)), writes, stamp, record.writes)
 
     def _track_lines(self, memory: Memory, lines: Record, index: tuple[Any, Any]) -> None:
         """A scalar write goes through a cache that writes whole lines back, over whatever others put there."""
@@ -177,7 +186,7 @@ class ViewData(Elements):
                 stamp = int(foreign.max())
                 raise timeline.fault(
                     f"race between cores on a cache line: core {timeline.core_of(timeline.stamp)} writes "
-                    f"{self._describe(index, np.ones_like(self._values[index], bool)[..., None])}, and core "
+                    f"{self._describe(index)}, and core "
                     f"{timeline.core_of(stamp)} writes in the same {CACHE_LINE}-byte line; a scalar write stores its "
                     f"whole line, so one is lost. Give each core its own {CACHE_LINE} bytes, write with TSTORE, or put "
                     "pto.SYNCALL() between them",
@@ -185,8 +194,9 @@ class ViewData(Elements):
                     stamp,
                 )
 
-    def _describe(self, index: tuple[Any, Any], chosen: Array) -> str:
-        rows, cols = (axis[index][chosen.any(axis=-1)] for axis in np.indices((self.rows, self.cols)))
+    def _describe(self, index: tuple[Any, Any], chosen: Any = ...) -> str:
+        axes = np.broadcast_arrays(*np.indices((self.rows, self.cols), sparse=True))
+        rows, cols = (axis[index][chosen] for axis in axes)
         addresses = self._first + rows * self._steps[0] + cols * self._steps[1]
         stop = addresses.max() + self.dtype.itemsize
         return f"bytes {addresses.min()} to {stop} of tensor {self.owner.tensor.name} in global memory"

@@ -112,6 +112,10 @@ class TileData(Elements):
             slot.define(region)
         self.replacing = False
 
+    def contest(self, rows: Array, cols: Array) -> None:
+        if self._checks:
+            self.slot.contest((rows, cols))
+
     def span(self, name: str, access: Access) -> Span:
         slot = self.slot
         return Span(name, access, self.tile, self.rows, self.cols, slot.start, slot.stop, slot.values.strides)
