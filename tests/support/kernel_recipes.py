@@ -10,7 +10,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, is_float, unsigned
 
 INDEX_TYPES = (I16, U16, I32, U32, I32, U32, I64, U64)
-VEC, MAT, ACC = pto.TileType.Vec, pto.TileType.Mat, pto.TileType.Acc
+MAT, ACC = pto.TileType.Mat, pto.TileType.Acc
 _RECIPES = []
 
 
@@ -196,6 +196,10 @@ def _table(w, form, dtype, region):
 # Movement.
 
 
+def destination(w, dtype, region):
+    return w.result(dtype, *region) if w.chance(0.8) else w.declare(dtype, *region, loc=MAT)
+
+
 @recipe("TMOV", "TMOV_FP")
 def _move(w, form, dtype, region):
     given, moved = leaving_accumulator(w, form, dtype, region)
@@ -203,7 +207,7 @@ def _move(w, form, dtype, region):
         form,
         dtype,
         region,
-        dst=w.result(moved, *region) if w.chance(0.8) else w.declare(moved, *region, loc=MAT),
+        dst=destination(w, moved, region),
         **given,
     )
 
@@ -226,14 +230,15 @@ def _extract_two(w, form, dtype, region):
 @recipe("TEXTRACT", "TEXTRACT_FP")
 def _extract(w, form, dtype, region):
     (given, moved), (inner, (row, col)) = leaving_accumulator(w, form, dtype, region), window(w, region)
-    w.call(form, dtype, region, dst=w.result(moved, *inner), row=row, col=col, **given)
+    w.call(form, dtype, region, dst=destination(w, moved, inner), row=row, col=col, **given)
 
 
 @recipe("TINSERT", "TINSERT_FP")
 def _insert(w, form, dtype, region):
     inner, (row, col) = window(w, region)
     given, moved = leaving_accumulator(w, form, dtype, inner)
-    w.call(form, dtype, region, dst=w.source(moved, *region), row=row, col=col, **given)
+    dst = w.source(moved, *region) if w.chance(0.8) else w.loaded(w.any_values(moved, region), loc=MAT)
+    w.call(form, dtype, region, dst=dst, row=row, col=col, **given)
 
 
 @recipe("TTRANS")
@@ -343,9 +348,13 @@ def _gather(w, form, dtype, region):
 def _scatter(w, form, dtype, region):
     by_row, index, (rows, cols) = w.chance(0.3), w.pick(INDEX_TYPES), region
     dst = w.result(dtype, max(rows, 1), max(cols, 1))
-    distinct = np.tile(np.arange(rows)[:, None], cols)
-    make = (lambda: w.rng.permuted(distinct, axis=0)) if by_row else (lambda: offsets_within(w, dst, region))
-    w.call(form, dtype, region, dst=dst, indices=w.loaded(lambda: make().astype(index)), by_row=by_row)
+    places = np.tile(np.arange(rows)[:, None], cols)
+
+    def distinct():
+        drawn = w.rng.permuted(places, axis=0) if by_row else w.rng.choice(np.prod(dst.value.shape), region, False)
+        return drawn.astype(index)
+
+    w.call(form, dtype, region, dst=dst, indices=w.loaded(distinct), by_row=by_row)
 
 
 @recipe("TGATHER pattern", "TSCATTER pattern")

@@ -52,6 +52,10 @@ class Held:
         return self.rows, self.cols
 
 
+def _spelling(option):
+    return option.text if isinstance(option, Held) else f"pto.{option}" if isinstance(option, enum.Enum) else option
+
+
 class Writer:
     """Every method raises Fault if the target or the instruction refuses what was drawn."""
 
@@ -148,13 +152,13 @@ class Writer:
         if shape is None:
             shape = max(rows + self.pick((0, 0, 1, 3)), 1), max(cols + self.pick((0, 0, 1, 8, 29)), 1)
             if self.target:
-                boxed = options.get("loc") not in (None, ir.TileType.Vec, ir.TileType.Bias, ir.TileType.Scaling)
+                boxed = options.get("loc", ir.TileType.Vec) is not ir.TileType.Vec
                 shape = shape[0] + boxed * (-shape[0] % 32), shape[1] + -shape[1] % 32
             elif not options and self.chance(0.08):
                 options["layout"] = ir.BLayout.ColMajor
         tile = new_tile(dtype, shape, self.target, **options)
         tile.name = f"x{len(self.lines)}"
-        keywords = "".join(f", {name}=pto.{value}" for name, value in options.items())
+        keywords = "".join(f", {name}={_spelling(value)}" for name, value in options.items())
         self.emit(f"{tile.name} = pto.Tile(TYPES[{dtype.name!r}], {shape}{keywords})")
         held = Held(tile, *shape)
         self.set_valid(held, rows, cols)
@@ -172,8 +176,8 @@ class Writer:
         if loc is ir.TileType.Vec:
             held = self.declare(dtype, rows, cols, shape, **options)
         else:
-            flat = {"layout": ir.BLayout.RowMajor} if loc in (ir.TileType.Bias, ir.TileType.Scaling) else {}
-            held = self.declare(dtype, rows, cols, shape, loc=ir.TileType.Mat, **flat, **options)
+            shape = (1, cols + -cols % 32) if loc in (ir.TileType.Bias, ir.TileType.Scaling) else shape
+            held = self.declare(dtype, rows, cols, shape, loc=ir.TileType.Mat, **options)
         self.write("TLOAD", held, view)
         if held.value.loc is loc:
             return held
@@ -231,10 +235,7 @@ class Writer:
         """Emit a call if the front end would accept it, and give the form that it means."""
         given = {key: value.value if isinstance(value, Held) else value for key, value in options.items()}
         form, _ = bind(INSTRUCTIONS[name], [operand.value for operand in operands], given, self.target)
-        spelt = [
-            f"{key}={value.text if isinstance(value, Held) else f'pto.{value}' if isinstance(value, enum.Enum) else value}"
-            for key, value in options.items()
-        ]
+        spelt = [f"{key}={_spelling(value)}" for key, value in options.items()]
         self.emit(f"pto.{name}({', '.join([operand.text for operand in operands] + spelt)})")
         self.forms.append(form)
         return form
@@ -246,8 +247,8 @@ class Writer:
             if operand.name in given:
                 continue
             if operand.kind is Kind.SCALAR:
-                like = given.get(operand.like) if isinstance(operand.like, str) else None
-                fixed = operand.like if isinstance(operand.like, np.dtype) else dtype if operand.like else I64
+                like = given.get(operand.like)
+                fixed = dtype if operand.like else operand.dtype
                 given[operand.name] = self.scalar(like.dtype if isinstance(like, Held) else fixed)
             elif operand.access is Access.WRITE:
                 given[operand.name] = (self.declare if approximate else self.result)(dtype, *region)
@@ -270,9 +271,7 @@ class Writer:
     def keep(self, held, tolerance=0):
         if tolerance or held.value.loc is not ir.TileType.Vec or self.chance(0.25):
             self.store(held, tolerance)
-        elif any(
-            form.name == "TSTORE" and held.dtype in form.types[self.target] for form in INSTRUCTIONS["TSTORE"][:1]
-        ):
+        elif held.dtype in INSTRUCTIONS["TSTORE"][0].types[self.target]:
             self.unread.append(held)
         else:
             raise Fault("the target cannot store this type")
