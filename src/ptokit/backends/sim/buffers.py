@@ -138,8 +138,9 @@ class Slot:
     def check_order(self, region: Region, writes: bool) -> Log:
         """Raise if the running access races with an earlier one. Returns the log in which it belongs."""
         clock = self.timeline.clock
-        for log in self._rivals[writes]:
-            if log.latest > clock[log.pipe]:
+        if unordered := [log for log in self._rivals[writes] if log.latest > clock[log.pipe]]:
+            # The latest race comes first, since its mend is the likeliest to cover the others.
+            for log in sorted(unordered, key=lambda log: -log.latest):
                 self._check_bytes(region, writes, log)
         key = self.timeline.site.pipe_number, writes
         if key not in self._logs:
