@@ -57,7 +57,10 @@ class Source:
             elif kind == "step":
                 self.lines.append(indent + self.step(x, y, z, self.row(counters)))
             elif kind == "exit":
-                self.lines += [f"{indent}if {test}:", f"{indent} {pick(['break', 'continue']) if counters else 'return'}"]
+                self.lines += [
+                    f"{indent}if {test}:",
+                    f"{indent} {pick(['break', 'continue']) if counters else 'return'}",
+                ]
             elif kind == "if":
                 for heading in (f"if {test}:", "else:")[: pick([1, 2])]:
                     self.lines.append(indent + heading)

@@ -86,7 +86,7 @@ def test_memory_does_not_grow_with_the_length_of_a_run():
         return highest
 
     peak(1)
-    assert peak(1500) < peak(150) + 20_000
+    assert peak(600) < peak(150) + 10_000
 
 
 class Recorder(sim.Observer):

@@ -190,28 +190,30 @@ def test_the_output_is_a_manual_program_and_the_input_is_untouched():
 
 @on_chips
 @pytest.mark.parametrize(
-    "start, length",
+    "span",
     [
-        (lambda i, n: i * 3, lambda i, n: 4),
-        (lambda i, n: 40 - i * 3, lambda i, n: 4),
-        (lambda i, n: i // 2 * 4, lambda i, n: 4),
-        (lambda i, n: i * n, lambda i, n: n + 1),
-        (lambda i, n: i * (n - 3), lambda i, n: 1),
-        (lambda i, n: min(i * 4, 8), lambda i, n: 4),
-        (lambda i, n: i * 4, lambda i, n: max(n + 2, 4)),
+        lambda i, n: (i * 3, 4),
+        lambda i, n: (40 - i * 3, 4),
+        lambda i, n: (i // 2 * 4, 4),
+        lambda i, n: (i * n, n + 1),
+        lambda i, n: (i * (n - 3), 1),
+        lambda i, n: (min(i * 4, 8), 4),
+        lambda i, n: (i * 4, max(n + 2, 4)),
     ],
 )
-def test_stores_that_overlap_between_rounds_are_ordered(start, length, target):
+def test_stores_that_overlap_between_rounds_are_ordered(span, target):
     @pto.kernel
     def overlapping(out: pto.Tensor, a: pto.Tensor, n: int):
         x = pto.Tile(a.dtype, (8, 64))
         for i in range(6):
-            x.set_valid(length(i, n), 64)
+            start, length = span(i, n)
+            x.set_valid(length, 64)
             pto.TEXPANDS(x, i + 1)
-            pto.TSTORE(out[start(i, n) : start(i, n) + length(i, n)], x)
+            pto.TSTORE(out[start : start + length], x)
 
     out, expected = np.zeros_like(A), np.zeros_like(A)
     overlapping.run(out, A, 3, backend="sim", target=target)
     for i in range(6):
-        expected[start(i, 3) :][: length(i, 3)] = i + 1
+        start, length = span(i, 3)
+        expected[start : start + length] = i + 1
     np.testing.assert_array_equal(out, expected)

@@ -63,6 +63,8 @@ def mutate(program, runs, every=1):
     needless = [
         event
         for event in events
-        if not any(_objects(simulation, event, *run) for run, seen in zip(runs, reached, strict=True) if event[0] in seen)
+        if not any(
+            _objects(simulation, event, *run) for run, seen in zip(runs, reached, strict=True) if event[0] in seen
+        )
     ]
     return len(events), needless

@@ -1,8 +1,10 @@
 """Which accesses of a program may touch the same bytes, as sets of bits.
 
-Each access has one bit in each *plane*. Plane 0 holds accesses of the present round of every loop. The loop at
-depth d has two more: plane 2d + 1 for its previous round, and plane 2d + 2 for the rounds before that. So a
-double-buffered tile can conflict with every round but the previous one, and a moving view with none.
+Each access has one bit in each *plane*. Plane 0 is the usual one. An access to global memory moves to plane
+d + 1 when the loop at depth d starts another round, since its view may have moved on.
+
+Above those, each depth has three planes for the tiles that a loop double-buffers: its present round, the
+previous one, which used the other half, and all before that. They count rounds across runs of the loop.
 """
 
 from __future__ import annotations
@@ -27,6 +29,7 @@ class _Use(NamedTuple):
 class Access:
     def __init__(self, node: Node, number: int) -> None:
         self.node, self.bit, self.pipe = node, 1 << number, pipe_of(node.statement)
+        self.bits = self.bit  # Those that it sets when it runs.
         self.tiles: dict[ir.Tile, bool] = {}  # Whether each is written.
         self.views: list[_Use] = []
         self.certain = 0
@@ -56,18 +59,18 @@ class Conflicts:
         self._accesses = [Access(node, number) for number, node in enumerate(nodes)]
         self.at = {access.node: access for access in self._accesses}
         self.width = len(nodes)
-        self._planes = 1 + 2 * max((len(node.loops) for node in nodes), default=0)
+        self._depth = max((len(node.loops) for node in graph.nodes), default=0)
+        self._planes = 1 + self._depth * (4 if doubled else 1)
         written = {tensor.memory for tensor in ir.written_tensors(program)} if tensors else set()
         pipes: dict[ir.Pipe, int] = {}
         self._inside: dict[ir.Nest, int] = {}
-        self._ageing = 0  # The accesses for which the round matters.
+        self._in_tensors = 0
         for access in self._accesses:
             self._describe(access, extents, written)
             pipes[access.pipe] = pipes.get(access.pipe, 0) | access.bit
             for loop in access.node.loops:
                 self._inside[loop] = self._inside.get(loop, 0) | access.bit
-            if access.views or not doubled.keys().isdisjoint(access.tiles):
-                self._ageing |= access.bit
+            self._in_tensors |= access.bit * bool(access.views)
         self.on_pipe = {pipe: self._spread(mask, range(self._planes)) for pipe, mask in pipes.items()}
         self._find_in_tiles(extents)
         self._find_in_tensors()
@@ -105,10 +108,14 @@ class Conflicts:
         for access in self._accesses:
             loops = access.node.loops
             for tile, writes in access.tiles.items():
-                mask = self._spread(rivals[tile][writes], range(1 + 2 * len(loops)))
-                if self._doubled.get(tile) in loops:  # The previous round used the other half.
-                    mask &= ~(users[tile][True] << (2 * loops.index(self._doubled[tile]) + 1) * self.width)
-                access.certain |= mask
+                mask = rivals[tile][writes]
+                if self._doubled.get(tile) in loops:
+                    shift = self._half_shift(loops.index(self._doubled[tile]))
+                    alternating = users[tile][writes] & self._inside[self._doubled[tile]]
+                    access.bits |= access.bit << shift
+                    access.certain |= (alternating | alternating << 2 * self.width) << shift
+                    mask ^= alternating
+                access.certain |= self._spread(mask, range(1 + len(loops)))
 
     def _find_in_tensors(self) -> None:
         users: dict[tuple[int, bool], int] = {}
@@ -118,7 +125,7 @@ class Conflicts:
                     users[key] = users.get(key, 0) | access.bit
         for access in self._accesses:
             for view, writes, _ in access.views:
-                planes = range(1 + 2 * len(access.node.loops))
+                planes = range(1 + len(access.node.loops))
                 access.possible |= self._spread(users.get((view.tensor.memory, writes), 0), planes)
             access.possible &= ~access.certain
 
@@ -140,7 +147,7 @@ class Conflicts:
             return False
         loops = later.node.loops
         if plane:
-            shared, loop = loops[: (plane - 1) // 2], loops[(plane - 1) // 2]
+            shared, loop = loops[: plane - 1], loops[plane - 1]
         else:
             shared, loop = tuple(loop for loop in loops if loop in earlier.node.loops), None
         return any(
@@ -153,18 +160,23 @@ class Conflicts:
     def made_in(self, loop: ir.Nest, depth: int) -> int:
         """The accesses that the present run of a loop may have made."""
         inside = self._inside.get(loop, 0)
-        return inside | self._spread(inside, range(2 * depth + 1, self._planes))
+        return inside | self._spread(inside, range(depth + 1, self._planes))
+
+    def _half_shift(self, depth: int) -> int:
+        return (1 + self._depth + 3 * depth) * self.width
+
+    def swap_halves(self, mask: int, loop: ir.Nest, depth: int) -> int:
+        present = self._inside.get(loop, 0) << self._half_shift(depth)
+        ageing = mask & (present | present << self.width)
+        return mask ^ ageing | ageing << self.width
 
     def next_round(self, mask: int, loop: ir.Nest, depth: int) -> int:
-        moving, shift = self._inside.get(loop, 0) & self._ageing, (2 * depth + 1) * self.width
-        present, previous = mask & moving, mask & moving << shift
-        return mask ^ present ^ previous | present << shift | previous << self.width
+        moving = mask & self._inside.get(loop, 0) & self._in_tensors
+        return mask ^ moving | moving << (depth + 1) * self.width
 
     def after_loops(self, mask: int, depth: int) -> int:
         """Forget the rounds of the loops at this depth or deeper, which have ended."""
-        kept = (2 * depth + 1) * self.width
-        ended, whole = mask >> kept, (1 << self.width) - 1
-        mask ^= ended << kept
-        while ended:
-            mask, ended = mask | ended & whole, ended >> self.width
+        for plane in range(depth + 1, self._depth + 1):
+            if ended := mask >> plane * self.width & self._in_tensors:
+                mask = mask ^ ended << plane * self.width | ended
         return mask

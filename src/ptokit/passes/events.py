@@ -29,10 +29,11 @@ _State: TypeAlias = tuple[int, ...]
 _Pair: TypeAlias = tuple[int, int]
 
 _LOOK_BACK = 16
+_RETRIES = 2
 
 
 class _Merit(enum.IntEnum):
-    """Events are withdrawn in this order, so the better placed of two that do one job stays."""
+    """Events are withdrawn in this order, and later ones first, so the better placed of two that do one job stays."""
 
     BARRIER = enum.auto()
     AT_USE = enum.auto()
@@ -51,15 +52,24 @@ class _Planner:
         self._scalar = self.index.get(ir.Pipe.S)
         self._unordered = unordered_pipes(target)
         self._states: list[_State | None] = []
+        self._superseded: set[tuple[Node, _Pair]] = set()
 
     def propose(self, node: Node, pair: _Pair, merit: _Merit) -> None:
         self.events[node.number][pair] = max(merit, self.events[node.number].get(pair, merit))
 
     def plan(self) -> None:
         self._analyse(self._mend)
-        self._analyse(self._mend)  # The first states are stale, as events were added behind them.
+        for _ in range(_RETRIES):  # An event at a use may have hidden the next use's need for an early one.
+            if not self._superseded:
+                break
+            while self._superseded:
+                node, pair = self._superseded.pop()
+                if self.events[node.number][pair] is _Merit.AT_USE:
+                    del self.events[node.number][pair]
+            self._analyse(self._mend)
+        self._analyse(self._mend)  # This adds nothing, but the states that it replaces predate some events.
         proposed = [(merit, at, pair) for at, events in enumerate(self.events) for pair, merit in events.items()]
-        for _, at, pair in sorted(proposed):
+        for _, at, pair in sorted(proposed, key=lambda event: (event[0], -event[1])):
             kept = self.events[at]
             changes: dict[int, _State | None] = {}
             self.events[at] = {other: merit for other, merit in kept.items() if other != pair}
@@ -88,7 +98,7 @@ class _Planner:
                         return False
                     state = self._after_events(node)
                 in_order = pipe if access.pipe not in self._unordered else None
-                state = tuple([mask if at == in_order else mask | access.bit for at, mask in enumerate(state)])
+                state = tuple([mask if at == in_order else mask | access.bits for at, mask in enumerate(state)])
             else:
                 state = self._after_control(node, state)
             for successor in node.successors:
@@ -116,6 +126,8 @@ class _Planner:
 
     def _after_control(self, node: Node, state: _State) -> _State:
         statement, depth = node.statement, len(node.loops)
+        if node.role is Role.HEAD:
+            return tuple([self.conflicts.swap_halves(mask, node.loops[-1], depth - 1) for mask in state])
         if node.role is Role.REPEAT:
             return tuple([self.conflicts.next_round(mask, node.loops[-1], depth - 1) for mask in state])
         if node.role is Role.END:
@@ -138,6 +150,7 @@ class _Planner:
                     break
             if source != target and self._scalar not in pair and (early := self._earlier_place(access, source, causes)):
                 self.propose(early, pair, _Merit.EARLY)
+                self._superseded.add((node, pair))
         return True
 
     def _earlier_place(self, access: Access, source: int, causes: int) -> Node | None:

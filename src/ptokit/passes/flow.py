@@ -15,6 +15,7 @@ Loops: TypeAlias = tuple[ir.Nest, ...]
 
 class Role(enum.Enum):
     STATEMENT = enum.auto()  # An access, a barrier, or the entry to a statement with blocks.
+    HEAD = enum.auto()  # The start of each round of the innermost of the node's loops.
     REPEAT = enum.auto()  # Between two rounds of the innermost of the node's loops.
     END = enum.auto()  # The end of a loop or scope, which jumps may reach from inner loops.
 
@@ -68,7 +69,7 @@ class Graph:
         inside = (*entry.loops, loop)
         breaks: list[Node] = []
         continues: list[Node] = []
-        head = self._add(Role.STATEMENT, ir.Statement(), inside, [entry])
+        head = self._add(Role.HEAD, loop, inside, [entry])
         ends = self._block(loop.body, [head], inside, jumps | {ir.Break: breaks, ir.Continue: continues}) + continues
         trips = trip_count(loop) if isinstance(loop, ir.For) else None
         if trips != 1:

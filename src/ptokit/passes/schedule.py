@@ -73,9 +73,9 @@ def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict
                 ir.Assign(half, half ^ 1, location=original.location),
                 *(place(tile, True, original) for tile in outer),
             ]
-            yield ir.Assign(half, ir.ONE, location=original.location)
         yield statement
         if isinstance(statement, ir.Declare) and (tile := statement.tile) in extents:
             yield place(tile, tile in doubled and tile in declared[doubled[tile]], statement)
 
-    return dataclasses.replace(program, body=rewritten(program.body, rule), manual=True)
+    start: ir.Block = [ir.Assign(half, ir.ONE, location=loop.location) for loop, half in halves.items()]
+    return dataclasses.replace(program, body=start + rewritten(program.body, rule), manual=True)
