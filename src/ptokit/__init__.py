@@ -1,5 +1,9 @@
 """PTO tile kernels in Python, and exact selection operators built on them."""
 
+from ptokit.backends.threads import get_num_threads, set_num_threads
 from ptokit.errors import KernelError
+from ptokit.ops.operators import Selection, kthvalue, median, nanmedian, sort, topk
 
-__all__ = ["KernelError"]
+__all__ = [
+    "KernelError", "Selection", "get_num_threads", "kthvalue", "median", "nanmedian", "set_num_threads", "sort", "topk",
+]

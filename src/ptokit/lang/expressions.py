@@ -47,7 +47,11 @@ _MUTATORS = (
     "setdefault",
 )
 # These only arrange their arguments, so they may be handed run-time values.
-_ARRANGERS = (tuple, list, dict, zip, enumerate, reversed, len, isinstance, slice, functools.partial)
+_ARRANGERS = (tuple, list, dict, zip, enumerate, reversed, len, slice, functools.partial)
+
+
+# So that isinstance sees a tile as a pto.Tile and a view as a pto.Tensor.
+_STAND_INS = {ir.Tile: object.__new__(types.Tile), ir.View: object.__new__(types.Tensor)}
 
 
 def is_runtime(value: Any) -> bool:
@@ -338,6 +342,8 @@ class Evaluator:
                 if isinstance(arg, ir.Tile | ir.View):
                     raise Fault(f"{callee.__name__}() takes numbers, not {scalars.describe(arg)}")
             return intrinsics.SCALAR_FUNCTIONS[callee](*args, **kwargs)
+        if callee is isinstance:
+            return isinstance(_STAND_INS.get(type(args[0]), args[0]), args[1])
         if callee is len and isinstance(args[0], ir.View | ir.Tile):
             return args[0].shape[0]
         is_record = isinstance(callee, type) and issubclass(callee, tuple)

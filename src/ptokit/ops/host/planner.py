@@ -1,0 +1,42 @@
+"""Choose a CPU route. The limits are where the measured costs of two routes meet."""
+
+from ptokit.ops.host.best import SplitThreshold, Threshold, TileSort, useful_segments
+from ptokit.ops.host.long_best import MergeSort, SelectThenSort, SortThenPick, sort_plan
+from ptokit.ops.host.long_ranks import SplitBand, rank_plan
+from ptokit.ops.host.ranks import Band, Network
+from ptokit.ops.plans import Best, Choice, Plan, Problem, Ranks
+
+ROUTES: tuple[type[Plan], ...] = (
+    *(TileSort, Threshold, SplitThreshold, SelectThenSort, MergeSort),
+    *(Network, Band, SplitBand, SortThenPick),
+)
+
+
+def choose(problem: Problem) -> Choice:
+    goal = problem.goal
+    return _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
+
+
+def _best(problem: Problem, goal: Best) -> Choice:
+    if goal.ordered and (problem.n <= 32 or 5 * goal.k > 3 * problem.n):
+        plan = sort_plan(problem)
+        where = "fit on chip" if isinstance(plan, TileSort) else "are long"
+        return Choice(plan, f"selecting first would save little sorting, and the rows {where}")
+    segments = useful_segments(problem)
+    if segments > 1 and (split := SplitThreshold.fit(problem, segments)):
+        return Choice(split, "k fits on chip, and the rows are too few or too long for one core each")
+    if whole := Threshold.fit(problem):
+        return Choice(whole, "k fits on chip, so one read of each row is enough")
+    return Choice(SelectThenSort(problem.cores), "k does not fit on chip")
+
+
+def _ranks(problem: Problem, goal: Ranks) -> Choice:
+    lanes = max(problem.outer, problem.inner)
+    if lanes >= 16 and (problem.side_by_side or problem.n <= 64 * goal.count) and (network := Network.fit(problem)):
+        return Choice(network, "the rows are short and many")
+    if goal.count > 3 * problem.n.bit_length():
+        return Choice(SortThenPick(problem.cores), "so many ranks would cost more than a sort")
+    plan = rank_plan(problem)
+    if isinstance(plan, Band):
+        return Choice(plan, "the band around a rank fits on chip")
+    return Choice(plan, "the rows are long enough for all cores to share each one")

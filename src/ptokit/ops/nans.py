@@ -1,0 +1,22 @@
+"""How many NaNs each row has."""
+
+import numpy as np
+
+from ptokit.dtypes import Array, is_float
+from ptokit.kernels import counting
+from ptokit.ops.host.sharing import cores_for, segments_for
+from ptokit.ops.plans import Runner
+
+
+def count_nans(runner: Runner, x: Array, threads: int) -> Array:
+    """int64 counts with the axes (outer, inner), for rows with the axes (outer, inner, along the row)."""
+    outer, inner, n = x.shape
+    if not is_float(x.dtype) or not x.size:
+        return np.zeros((outer, inner), np.int64)
+    if inner >= 16 and (n < 16 or abs(x.strides[1]) < abs(x.strides[2])):
+        counts = np.empty((outer, inner), np.int64)
+        runner(counting.count_nans_across_rows, cores_for(x.size, outer * inner // 256, threads), counts, x, width=1024)
+        return counts
+    parts = np.empty((outer, inner, segments_for(outer * inner, n, threads)), np.int64)
+    runner(counting.count_nans_along_rows, cores_for(x.size, parts.size, threads), parts, x, chunk=8192)
+    return parts.sum(2)  # type: ignore[no-any-return]

@@ -1,0 +1,146 @@
+"""topk, kthvalue, median, nanmedian and sort: their arguments and their results."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit.dtypes import I64, Array
+from ptokit.kernels.band import Nans
+from ptokit.ops import arrays, rows
+from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
+from ptokit.ops.runners import checked_runner, run_on_cpu
+
+
+class Selection(NamedTuple):
+    """Values, with the input's own bits, and their int64 positions along the axis."""
+
+    values: Any
+    indices: Any
+
+
+def runner_for(backend: str | None) -> Runner:
+    if backend is None or backend == "cpu":
+        return run_on_cpu
+    if backend == "sim":
+        return checked_runner("sim")
+    raise ValueError(f"backend must be 'cpu', 'cuda', 'sim' or None, not {backend!r}")
+
+
+def _integer(name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
+    """The array with at least one axis, the axis counted from 0, and the way back to the caller's library."""
+    if type(x) is np.ndarray and x.dtype in arrays.OPERATOR_TYPES and x.flags.aligned:
+        array, export = x, None
+    else:
+        array, export = arrays.imported(x)
+    rank = array.ndim
+    if axis is None:
+        return array.reshape(-1), 0, export
+    if type(axis) is not int:
+        axis = _integer("axis", axis)
+    if not -(rank or 1) <= axis < (rank or 1):
+        raise np.exceptions.AxisError(axis, rank)
+    return (array, axis % rank, export) if rank else (array[None], 0, export)
+
+
+def _lengths(lengths: Any, array: Array, axis: int) -> Array:
+    given, n = arrays.imported(lengths).array, array.shape[axis]
+    if given.dtype.kind not in "iu" and given.size:
+        raise TypeError(f"lengths must be integers, not {given.dtype}")
+    shape = array.shape[:axis] + array.shape[axis + 1 :]
+    try:
+        given = np.broadcast_to(given, shape)
+    except ValueError:
+        raise ValueError(f"lengths has shape {given.shape}, but the rows have shape {shape}") from None
+    if given.size and not 0 <= given.min() <= given.max() <= n:
+        raise ValueError(f"lengths must be from 0 to {n}, not {given.min() if given.min() < 0 else given.max()}")
+    return rows.as_rows(np.expand_dims(given.astype(I64), axis), axis)[..., 0]
+
+
+def _result(x: Any, axis: Any, export: Any, values: Array, indices: Array, shape: Any = None) -> Selection:
+    """`values` and `indices` still have the axis. `shape` is the result's, where that differs."""
+    if export is not None:
+        values, indices = export(values), export(indices)
+        if getattr(x, "requires_grad", False):
+            values = _with_gradient(x.reshape(-1) if axis is None or not x.ndim else x, axis or 0, values, indices)
+    if shape is not None:
+        values, indices = values.reshape(shape), indices.reshape(shape)
+        if not shape and export is None:
+            values, indices = values[()], indices[()]
+    return Selection(values, indices)
+
+
+def _with_gradient(x: Any, axis: int, values: Any, indices: Any) -> Any:
+    return x.gather(axis, indices.clamp(min=0)).where(indices >= 0, values)
+
+
+def topk(
+    x: Any,
+    k: int,
+    axis: int | None = -1,
+    *,
+    largest: bool = True,
+    sorted: bool = True,
+    lengths: Any = None,
+    backend: str | None = None,
+) -> Selection:
+    """The k largest or smallest elements along an axis, best first.
+
+    NaN is the greatest value, and among ties the lower index comes first. With `sorted=False` the same elements
+    come in an unspecified order. `lengths` gives each row's valid prefix; slots past it get index -1 and the
+    dtype's worst value.
+    """
+    array, along, export = _prepared(x, axis)
+    if type(k) is not int:
+        k = _integer("k", k)
+    if not 0 <= k <= array.shape[along]:
+        raise ValueError(f"k must be from 0 to {array.shape[along]}, the length of the axis, not {k}")
+    given = WHOLE_ROWS if lengths is None else _lengths(lengths, array, along)
+    values, indices = rows.along(runner_for(backend), Best(k, bool(largest), bool(sorted)), array, along, k, given)
+    return _result(x, axis, export, values, indices)
+
+
+def sort(x: Any, axis: int | None = -1, *, descending: bool = False, backend: str | None = None) -> Selection:
+    """A stable sort along an axis. NaN is the greatest value."""
+    array, along, export = _prepared(x, axis)
+    n = array.shape[along]
+    values, indices = rows.along(runner_for(backend), Best(n, bool(descending)), array, along, n, WHOLE_ROWS)
+    return _result(x, axis, export, values, indices, () if n == 1 and axis is not None and not np.ndim(x) else None)
+
+
+def _one_rank(name: str, x: Any, k: int | None, nans: Nans, axis: Any, keepdims: bool, backend: Any) -> Selection:
+    array, along, export = _prepared(x, axis)
+    n = array.shape[along]
+    if n == 0:
+        raise ValueError(f"{name} needs at least one element, but axis {axis} of shape {tuple(np.shape(x))} is empty")
+    if k is not None and not 1 <= k <= n:
+        raise ValueError(f"k counts from 1 and must be at most {n}, the length of the axis, not {k}")
+    rank = np.array((n - 1) // 2 if k is None else k - 1, I64, ndmin=3)
+    values, indices = rows.along(runner_for(backend), Ranks(1, nans), array, along, 1, rank)
+    if not keepdims:
+        return _result(x, axis, export, values, indices, array.shape[:along] + array.shape[along + 1 :])
+    return _result(x, axis, export, values, indices, (1,) * np.ndim(x) if array.ndim == 1 else None)
+
+
+def kthvalue(x: Any, k: int, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
+    """The k-th smallest element along an axis, counting from 1, as a stable sort would place it."""
+    return _one_rank("kthvalue", x, _integer("k", k), Nans.ORDERED, axis, keepdims, backend)
+
+
+def median(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
+    """The lower middle element along an axis. For a row with a NaN, its first NaN."""
+    return _one_rank("median", x, None, Nans.PROPAGATE, axis, keepdims, backend)
+
+
+def nanmedian(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
+    """The lower middle of the elements along an axis that are not NaN. For a row of NaNs, the one at index 0."""
+    return _one_rank("nanmedian", x, None, Nans.MEDIAN_OF_REST, axis, keepdims, backend)

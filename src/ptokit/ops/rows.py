@@ -1,0 +1,75 @@
+"""The operators on NumPy arrays whose arguments have been checked."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ptokit.backends.threads import get_num_threads
+from ptokit.dtypes import I64, Array, DType
+from ptokit.kernels import counting
+from ptokit.ops import planner
+from ptokit.ops.host.long_best import CHUNK, sides
+from ptokit.ops.host.sharing import cores_for
+from ptokit.ops.plans import NO_INDICES, Best, Job, Plan, Problem, Ranks, Runner
+
+
+@functools.lru_cache(maxsize=1024)
+def _grid(shape: tuple[int, ...], axis: int) -> tuple[int, int]:
+    """How rows are numbered, as (outer, inner). An array of up to three axes then never needs a copy."""
+    split = axis if axis + 1 < len(shape) and (axis or len(shape) != 3) else max(len(shape) - 2, 0)
+    others = shape[:axis] + shape[axis + 1 :]
+    return math.prod(others[:split]), math.prod(others[split:])
+
+
+def as_rows(x: Array, axis: int) -> Array:
+    """The array with the axes (outer, inner, along the row): a view, unless its strides allow none."""
+    rank = x.ndim
+    if axis + 1 == rank:
+        return x[None, None] if rank == 1 else x[None] if rank == 2 else x.reshape(*_grid(x.shape, axis), x.shape[-1])
+    return x.transpose(*range(axis), *range(axis + 1, rank), axis).reshape(*_grid(x.shape, axis), x.shape[axis])
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _plan(goal: Best | Ranks, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType, cores: int) -> Plan:
+    side_by_side = shape[1] > 1 and abs(strides[1]) < abs(strides[2])
+    return planner.choose(Problem(goal, shape[0], shape[1], shape[2], dtype, cores, None, side_by_side)).plan
+
+
+def run(runner: Runner, job: Job) -> None:
+    """Plan a job and do it."""
+    if job.values.size:
+        x = job.x
+        _plan(job.goal, x.shape, x.strides, x.dtype, get_num_threads()).run(runner, job)
+
+
+def along(runner: Runner, goal: Any, x: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
+    """Values and indices, with `count` results in place of the axis."""
+    shape = list(x.shape)
+    shape[axis] = count
+    values, indices = np.empty(shape, x.dtype), np.empty(shape, I64)
+    run(runner, Job(goal, as_rows(values, axis), as_rows(indices, axis), as_rows(x, axis), given))
+    return values, indices
+
+
+def order_statistics(runner: Runner, rows: Array, ranks: Array, goal: Ranks) -> Array:
+    """The values at `ranks` (see `Job`) of rows from `as_rows`, with the axes (rank, outer, inner).
+
+    Neighbouring ranks that are listed next to each other share their work.
+    """
+    values = np.empty((goal.count, *rows.shape[:2]), rows.dtype)
+    run(runner, Job(goal, values.transpose(1, 2, 0), NO_INDICES, rows, ranks))
+    return values
+
+
+def partition(runner: Runner, rows: Array, rank: int, values: Array, indices: Array) -> None:
+    """Write each row's lesser values, then those that tie with the rank's, then the greater, each in row order."""
+    threads = get_num_threads()
+    thresholds, counts = sides(runner, rows, rank, False, threads)
+    by_side = counts.transpose(0, 1, 3, 2)
+    starts = (by_side.reshape(*rows.shape[:2], -1).cumsum(2).reshape(by_side.shape) - by_side).transpose(0, 1, 3, 2)
+    cores = cores_for(4 * rows.size, counts.size // 3, threads)
+    runner(counting.partition_sides, cores, values, indices, rows, thresholds, starts, chunk=CHUNK)
