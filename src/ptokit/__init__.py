@@ -5,5 +5,13 @@ from ptokit.errors import KernelError
 from ptokit.ops.operators import Selection, kthvalue, median, nanmedian, sort, topk
 
 __all__ = [
-    "KernelError", "Selection", "get_num_threads", "kthvalue", "median", "nanmedian", "set_num_threads", "sort", "topk",
+    "KernelError",
+    "Selection",
+    "get_num_threads",
+    "kthvalue",
+    "median",
+    "nanmedian",
+    "set_num_threads",
+    "sort",
+    "topk",
 ]

@@ -43,7 +43,11 @@ def make_rows(rng, pattern, shape, dtype):
     dtype, n = np.dtype(dtype), shape[-1]
     x = random_bits(rng, shape, dtype)
     if pattern == "normal":
-        return (rng.standard_normal(shape) * 30 + (0 if dtype.kind != "u" else 128)).clip(-127, 255 if dtype.kind == "u" else 127).astype(dtype)
+        return (
+            (rng.standard_normal(shape) * 30 + (0 if dtype.kind != "u" else 128))
+            .clip(-127, 255 if dtype.kind == "u" else 127)
+            .astype(dtype)
+        )
     if pattern == "special":
         return rng.choice(special_values(dtype), shape)
     if pattern in ("ties", "two", "constant"):
@@ -110,7 +114,9 @@ def check_route(route, runner, x, goal, given=None, cores=1, target=None):
     expected = expected_best(x, goal, given) if best else expected_ranks(x, given, goal.nans)
     values, indices = np.zeros_like(expected[0], order="C"), np.full(expected[0].shape, -7)
     with_indices = best or goal.with_indices
-    plan.run(runner, Job(goal, values, indices if with_indices else NO_INDICES, x, WHOLE_ROWS if given is None else given))
+    plan.run(
+        runner, Job(goal, values, indices if with_indices else NO_INDICES, x, WHOLE_ROWS if given is None else given)
+    )
     if not with_indices:
         indices, wanted = expected[1], expected[0].copy()
         if x.dtype in FLOAT_TYPES:

@@ -150,7 +150,9 @@ def _from_sample(order: Order, sample: pto.Tile, known: Interval, n: int, rank: 
     return propose(known, key_at(-2, low ^ 1), low, key_at(0, high), high, key_at(2, high ^ 1))
 
 
-def _fill(order: Order, source: pto.Tensor, low: int, high: int, keys: pto.Tile, positions: pto.Tile, chunk: int) -> tuple[int, int]:
+def _fill(
+    order: Order, source: pto.Tensor, low: int, high: int, keys: pto.Tile, positions: pto.Tile, chunk: int
+) -> tuple[int, int]:
     """Count the keys below the band and in it. Those in it are stored for as long as they fit."""
     below = inside = 0
     test = sieve(order, low, high)

@@ -52,7 +52,10 @@ def count_sides(
         key, before, ties = _key_at(order, thresholds, outer, inner), 0, 0
         for at in range(start, end, chunk):
             keys = keys_of(order, v.loaded(x[outer, inner], at, min(chunk, end - at), chunk))
-            less, equal = v.reduced(pto.TROWSUM, v.marks(keys, v.LT, key)), v.reduced(pto.TROWSUM, v.marks(keys, v.EQ, key))
+            less, equal = (
+                v.reduced(pto.TROWSUM, v.marks(keys, v.LT, key)),
+                v.reduced(pto.TROWSUM, v.marks(keys, v.EQ, key)),
+            )
             before, ties = before + less[0, 0], ties + equal[0, 0]
         for side, count in enumerate((before, ties, end - start - before - ties)):
             counts[outer, inner, segment, side] = count
@@ -98,7 +101,12 @@ def extract_best(
 
 @pto.kernel
 def partition_sides(
-    values: pto.Tensor, indices: pto.Tensor, x: pto.Tensor, thresholds: pto.Tensor, starts: pto.Tensor, chunk: pto.Const[int]
+    values: pto.Tensor,
+    indices: pto.Tensor,
+    x: pto.Tensor,
+    thresholds: pto.Tensor,
+    starts: pto.Tensor,
+    chunk: pto.Const[int],
 ) -> None:
     """Write each segment's three sides from starts[outer, inner, segment, side] on. `indices` may have no columns."""
     order = order_of(x.dtype)
@@ -109,5 +117,9 @@ def partition_sides(
         for begin in range(start, end, chunk):
             source = x[outer, inner, begin : min(begin + chunk, end)]
             for side, mode in enumerate((v.LT, v.EQ, v.GT)):
-                found = v.selected_positions(v.marks(keys_of(order, v.loaded(source, 0, source.shape[0], chunk)), mode, key))
-                cursors[0, side] = _append(values[outer, inner], indices[outer, inner], cursors[0, side], source, found, begin)
+                found = v.selected_positions(
+                    v.marks(keys_of(order, v.loaded(source, 0, source.shape[0], chunk)), mode, key)
+                )
+                cursors[0, side] = _append(
+                    values[outer, inner], indices[outer, inner], cursors[0, side], source, found, begin
+                )

@@ -75,7 +75,11 @@ def merge_runs(merged: pto.Tensor, records: pto.Tensor, run: int, block: pto.Con
         left, right = left[before:], right[start - base - before :]
         from_left = _taken_from_left(left, right, count)
         if from_left in (0, count):
-            v.store(merged[row], start, v.loaded(records[row], base + before if from_left else middle + start - base - before, count, block))
+            v.store(
+                merged[row],
+                start,
+                v.loaded(records[row], base + before if from_left else middle + start - base - before, count, block),
+            )
         else:
             result = v.row(I64, block, count)
             lists = v.loaded(left, 0, from_left, block), v.loaded(right, 0, count - from_left, block)

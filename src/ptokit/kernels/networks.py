@@ -50,7 +50,10 @@ def _position(table: pto.Tile, position: int, count: int) -> pto.Tile:
 def _step(table: pto.Tile, reads: list[int], writes: list[int], comparisons: tuple[tuple[int, int], ...]) -> None:
     lanes = [_position(table, position, table.shape[1]) for position in reads]
     for low, high in comparisons:
-        lanes[low], lanes[high] = v.applied(pto.TMIN, lanes[low], lanes[high]), v.applied(pto.TMAX, lanes[low], lanes[high])
+        lanes[low], lanes[high] = (
+            v.applied(pto.TMIN, lanes[low], lanes[high]),
+            v.applied(pto.TMAX, lanes[low], lanes[high]),
+        )
     for way, position in enumerate(writes):
         pto.TINSERT(table, lanes[way], position, 0)
 

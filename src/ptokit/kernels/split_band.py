@@ -54,7 +54,9 @@ def sift_bands(
 
 
 @pto.kernel
-def join_pieces(keys: pto.Tensor, pieces: pto.Tensor, counts: pto.Tensor, ends: pto.Tensor, chunk: pto.Const[int]) -> None:
+def join_pieces(
+    keys: pto.Tensor, pieces: pto.Tensor, counts: pto.Tensor, ends: pto.Tensor, chunk: pto.Const[int]
+) -> None:
     """Put one band's keys back in the row's order. ends[turn, core] is where that chunk's keys end."""
     core, taken = pto.core_id(), 0
     for turn in range(counts.shape[1]):
@@ -72,7 +74,9 @@ def locate(result: pto.Tensor, x: pto.Tensor, low: int, high: int, earlier: int,
 
 
 @pto.kernel
-def radix_round(counts: pto.Tensor, extremes: pto.Tensor, x: pto.Tensor, low: int, high: int, chunk: pto.Const[int]) -> None:
+def radix_round(
+    counts: pto.Tensor, extremes: pto.Tensor, x: pto.Tensor, low: int, high: int, chunk: pto.Const[int]
+) -> None:
     first, stop = v.share(x.shape[0])
     tallies = pto.Tile(I64, (1, radix.BINS))
     least, greatest = band.tally(order_of(x.dtype), x[first:stop], low, high, tallies, chunk)

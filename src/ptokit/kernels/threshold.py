@@ -65,7 +65,15 @@ def _group_minima(order: Order, source: pto.Tensor, n: int, sets: int, depth: in
 
 
 def _collect(
-    order: Order, source: pto.Tensor, k: int, bound: int, tied: bool, keys: pto.Tile, positions: pto.Tile, sizes: Sizes, spare: int
+    order: Order,
+    source: pto.Tensor,
+    k: int,
+    bound: int,
+    tied: bool,
+    keys: pto.Tile,
+    positions: pto.Tile,
+    sizes: Sizes,
+    spare: int,
 ) -> int:
     """Gather keys up to the bound, in the row's order. If there are k, the k best are among k + spare of them."""
     n, count, start = source.shape[0], 0, 0
@@ -115,7 +123,10 @@ def top_k(
         length = tile_sort.length_of(lengths, outer, inner, x.shape[2])
         start = min(segment * segment_length, length)
         source = x[outer, inner, start : length if segment + 1 == segments else min(start + segment_length, length)]
-        results = values[outer, inner, segment * k : segment * k + k], indices[outer, inner, segment * k : segment * k + k]
+        results = (
+            values[outer, inner, segment * k : segment * k + k],
+            indices[outer, inner, segment * k : segment * k + k],
+        )
         n = source.shape[0]
         count = min(k, n)
         if count:

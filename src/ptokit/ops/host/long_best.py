@@ -72,7 +72,9 @@ class MergeSort(NamedTuple):
         shifts = range(0, max(radix.distance(low, high).bit_length(), 1), digit_bits)
         records, spare, origins = np.empty(x.shape, np.int64), np.empty(x.shape, np.int64), WHOLE_ROWS
         for shift in shifts:
-            runner(long_sort.sort_blocks, cores, records, x, low, shift, column_bits, descending=descending, block=BLOCK)
+            runner(
+                long_sort.sort_blocks, cores, records, x, low, shift, column_bits, descending=descending, block=BLOCK
+            )
             for level in range(((n - 1) // BLOCK).bit_length()):
                 runner(long_sort.merge_runs, cores, spare, records, BLOCK << level, block=BLOCK)
                 records, spare = spare, records

@@ -98,8 +98,13 @@ class _Search:
         found: dict[int, int] = {}
         for attempt in range(_MOST_PASSES):
             proposed = attempt < band.PROPOSALS
-            bands = {rank: self._propose(rank, known) if proposed else self._radix_round(rank, known) for rank, known in pending.items()}
-            sifted, nans = self._sift(_merged(bands) if attempt == 0 else set(bands.values()), propagate_nans and attempt == 0)
+            bands = {
+                rank: self._propose(rank, known) if proposed else self._radix_round(rank, known)
+                for rank, known in pending.items()
+            }
+            sifted, nans = self._sift(
+                _merged(bands) if attempt == 0 else set(bands.values()), propagate_nans and attempt == 0
+            )
             if nans:
                 (only_nans,), _ = self._sift({(order.last, order.last)}, False)
                 return self._finish(only_nans, [only_nans.below]) * len(ranks)
@@ -144,10 +149,14 @@ class _Search:
         counts = np.zeros((cores, len(listed), turns), np.int32)
         totals = np.zeros((cores, len(listed), 16), np.int64)  # Wide enough that no two cores share a cache line.
         arguments = (pieces, counts, totals, self.source, np.array(listed, np.int64))
-        self.runner(split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.infinity > 0, chunk=CHUNK)
+        self.runner(
+            split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.infinity > 0, chunk=CHUNK
+        )
         sums, fullest = totals.sum(0).tolist(), totals[:, :, 1].max(0).tolist()
         return [
-            _Sifted(low, high, *sums[at][:2], pieces[:, at] if low < high and fullest[at] <= room else None, counts[:, at])
+            _Sifted(
+                low, high, *sums[at][:2], pieces[:, at] if low < high and fullest[at] <= room else None, counts[:, at]
+            )
             for at, (low, high) in enumerate(listed)
         ], sums[0][2]
 
@@ -157,7 +166,15 @@ class _Search:
         places = [rank - part.below for rank in ranks]
         if part.pieces is not None:
             keys = np.empty(part.inside, self.order.key_type)
-            self.runner(split_band.join_pieces, self.cores, keys, part.pieces, part.counts, ends.reshape(-1, self.cores), chunk=CHUNK)
+            self.runner(
+                split_band.join_pieces,
+                self.cores,
+                keys,
+                part.pieces,
+                part.counts,
+                ends.reshape(-1, self.cores),
+                chunk=CHUNK,
+            )
             places = _select(self.runner, keys, places, self.threads, True)
         positions, within = [], np.empty(1, np.int64)
         for place in places:
