@@ -107,7 +107,7 @@ def test_scatters_race_only_on_the_elements_that_they_name():
 
 def test_duplicate_targets_in_a_table_need_an_order():
     table, indices = np.zeros(8, np.int32), np.array([[0, 1, 2, 3, 4, 5, 3, 7]], np.int32)
-    with pytest.raises(KernelError, match="duplicate scatter targets.*bytes 12 to 16"):
+    with pytest.raises(KernelError, match=r"duplicate scatter targets.*bytes 12 to 16"):
         scatter.run(table, indices, backend="sim")
     scatter.run(table, indices, pto.ScatterConflict.Last, backend="sim")
     assert table[3] == 7

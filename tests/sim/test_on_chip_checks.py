@@ -179,7 +179,7 @@ def shifted(out: pto.Tensor, a: pto.Tensor, address: int):
 
 def test_operands_coincide_or_lie_apart():
     assert (simulate(shifted, 0) == A + 1).all() and (simulate(shifted, TILE) == A + 1).all()
-    with pytest.raises(KernelError, match="live tiles overlap.*bytes 32 to 4096"):
+    with pytest.raises(KernelError, match=r"live tiles overlap.*bytes 32 to 4096"):
         simulate(shifted, 32)
 
 

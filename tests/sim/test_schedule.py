@@ -155,8 +155,8 @@ def stages(out: pto.Tensor, a: pto.Tensor, keep_all: pto.Const):
     for tile in tiles:
         tile.set_valid(100, 64)
     pto.TLOAD(tiles[0], a)
-    for source, result in zip(tiles, tiles[1:], strict=False):
-        pto.TADDS(result, source, 1)
+    for step in tuple(range(5)):
+        pto.TADDS(tiles[step + 1], tiles[step], 1)
     if keep_all:
         for tile in tiles[:-1]:
             pto.TADD(tiles[-1], tiles[-1], tile)

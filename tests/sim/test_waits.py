@@ -132,7 +132,7 @@ def test_supplied_scratch_avoids_the_author_s_tiles():
     out = np.zeros_like(a)
     scramble.run(out, a, 180 * 1024, backend="sim", target="a2a3")
     assert (out == a ^ 5).all()
-    with pytest.raises(KernelError, match="TXORS needs 2048 bytes of scratch.*tmp="):
+    with pytest.raises(KernelError, match=r"TXORS needs 2048 bytes of scratch.*tmp="):
         scramble.run(out, a, 181 * 1024, backend="sim", target="a2a3")
 
 

@@ -1,5 +1,6 @@
 """Delete each event that the scheduler inserted, and see whether the simulator objects."""
 
+import itertools
 from unittest import mock
 
 import numpy as np
@@ -23,7 +24,7 @@ class _Reached(sim.Observer):
 def events_of(program):
     """Each barrier, and each set with its wait: deleting only half of a pair would prove nothing."""
     statements = list(ir.walk(program.body))
-    pairs = [(a, b) for a, b in zip(statements, statements[1:], strict=False) if isinstance(a, ir.SetFlag)]
+    pairs = [(a, b) for a, b in itertools.pairwise(statements) if isinstance(a, ir.SetFlag)]
     assert all(isinstance(wait, ir.WaitFlag) for _, wait in pairs)
     return pairs + [(statement,) for statement in statements if isinstance(statement, ir.PipeBarrier)]
 
