@@ -107,11 +107,15 @@ class Lanes:
             index = row * buffer.row_stride + col * buffer.col_stride
         return self.code.offset(base, stored_as(buffer), self.value(index))
 
-    def _run_address(self, buffer: ir.Memory, row: ir.Expr, first: ir.Expr) -> Value:
-        """The address of the first of neighbouring elements. Only a tail is ever given a strided window."""
+    def _as_stepped(self, buffer: ir.Memory) -> ir.Memory:
+        """A buffer whose column differs from lane to lane. Only a tail is ever given a strided window."""
         if isinstance(buffer, ir.Window) and self.count is None and self.width > 1:
-            buffer = buffer._replace(col_stride=ir.ONE)
-        return self.address(buffer, row, first)
+            return buffer._replace(col_stride=ir.ONE)
+        return buffer
+
+    def _run_address(self, buffer: ir.Memory, row: ir.Expr, first: ir.Expr) -> Value:
+        """The address of the first of neighbouring elements."""
+        return self.address(self._as_stepped(buffer), row, first)
 
     def is_run(self, row: ir.Expr, col: ir.Expr) -> bool:
         return self.varying.isdisjoint(row.leaves) and self.first_of_count(col) is not None
@@ -124,14 +128,57 @@ class Lanes:
             if isinstance(buffer, ir.Window) and self.count:
                 return partial_moves.load(code, address, self.value(buffer.col_stride), self.count, element, self.width)
             return code.load(address, element, self.width)
-        addresses = self.address(buffer, row, col)
-        if addresses.lanes == 1:
-            return code.load(addresses, element)
-        # A lane that is not real reads the arena, so no branch is needed where gathers are done lane by lane.
-        addresses = self.masked(addresses, self.frame.report)
+        if self.width == 1 or self.varying.isdisjoint(row.leaves | col.leaves):
+            return code.load(self.address(buffer, row, col), element)
+        if isinstance(buffer, ir.Tile) and self.count is None and self.varying.isdisjoint(row.leaves):
+            regular = self._regular_columns(col)
+            if regular is not None:
+                first, order = regular
+                return code.shuffle(code.load(self.address(buffer, row, first), element, order[-1] + 1), order)
+        if not self.varying.isdisjoint(col.leaves):
+            buffer = self._as_stepped(buffer)
+        if "avx512f" not in code.machine.features:
+            return self._gather_by_lanes(buffer, row, col)
+        # A lane that is not real reads the arena.
+        addresses = self.masked(self.address(buffer, row, col), self.frame.report)
         result = Value(element, self.width, "poison")
         name = f"llvm.masked.gather.{result.suffix}.{addresses.suffix}"
         return code.call(name, [addresses, constant("i1", "true", self.width), result], element, self.width)
+
+    def _regular_columns(self, col: ir.Expr) -> tuple[ir.Expr, list[int]] | None:
+        """If a whole vector's columns follow a short fixed pattern, the first, and each lane's distance from it."""
+        if col.op == "add":
+            for moving, fixed in (col.args, col.args[::-1]):
+                regular = self._regular_columns(moving) if self.varying.isdisjoint(fixed.leaves) else None
+                if regular is not None:
+                    return regular[0] + fixed, regular[1]
+        elif col.op in ("mul", "shr") and col.args[1].is_const:
+            first, factor = self.first_of_count(col.args[0]), col.args[1].value
+            if col.op == "mul" and first is not None and factor in (2, 4):
+                return first * factor, [lane * factor for lane in range(self.width)]
+            if col.op == "shr" and first is FIRST_COL and 0 < factor < self.width.bit_length() - 1:
+                return first >> factor, [lane >> factor for lane in range(self.width)]
+        return None
+
+    def _gather_by_lanes(self, buffer: ir.Memory, row: ir.Expr, col: ir.Expr) -> Value:
+        """Scalar address arithmetic is cheaper than taking a vector of addresses apart, as LLVM would."""
+        code, result = self.code, Value(stored_as(buffer), self.width, "poison")
+        narrow = [
+            part.args[0] if part.op == "convert" and part.args[0].dtype.kind in "iu" else part for part in (row, col)
+        ]
+        # A lane that is not real reads element 0, which exists since some lane is real.
+        indices = {
+            part: self.masked(self.wide(part), constant(element_of(part.dtype), 0))
+            for part in narrow
+            if not self.varying.isdisjoint(part.leaves)
+        }
+        names = {part: ir.variable("index", part.dtype) for part in indices}
+        position = [names.get(part, part).convert(I64) for part in narrow]
+        for lane in range(self.width):
+            single = Lanes(self.frame, 1, self.known | {names[p]: code.lane(v, lane) for p, v in indices.items()})
+            item = code.load(single.address(buffer, *position), result.element)
+            result = code.let(result.element, self.width, f"insertelement {result}, {item}, i64 {lane}")
+        return result
 
     def _predicate_byte(self, tile: ir.Tile) -> Value:
         return self.code.offset(self.frame.tile(tile, self.value(ir.ROW)), "i8", self.value(FIRST_COL >> 3))

@@ -13,6 +13,7 @@ from ptokit.backends.cpu.lanes import FIRST_COL, Lanes, may_overrun
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
 
 _FALSE = constant("i1", "false")
+_POLYNOMIAL = range(4, 20)  # FMAs in a body that waits on one chain of them, but is not slow to compile.
 _SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
 
 
@@ -47,6 +48,8 @@ class Loop:
             return 1
         sizes = [buffer.dtype.itemsize for buffer in self.runs] or [4]
         width = min(self.code.machine.vector_bytes // min(sizes), 4 * self.code.machine.vector_bytes // max(sizes))
+        if sum(node.op == "fma" for node in self.nodes) in _POLYNOMIAL and min(sizes) >= 4:
+            width *= 4  # Each step then becomes four independent instructions, which hides its latency.
         width = min(width, max(2, 1 << (self._most_columns() - 1).bit_length()))
         uses_bits = any(node.op == "bit" for node in self.nodes) or any(isinstance(s, ir.PackBits) for s in self.steps)
         return max(width, 8) if uses_bits else width
@@ -124,7 +127,8 @@ class Loop:
         if self.width == 1 and self.cols is ir.ONE:
             self._vectors(known, i64(0), 1, None)
             return
-        windows = dict.fromkeys(buffer for buffer in self.runs if isinstance(buffer, ir.Window))
+        stepped = [n.payload for n in self.nodes if n.op == "load" and n.args[1].leaves & self.probe.varying]
+        windows = dict.fromkeys(buffer for buffer in self.runs + stepped if isinstance(buffer, ir.Window))
         whole = self.width == 1 or (not windows and self.cols.is_const and self.cols.value % step == 0)
         if whole or self._can_overrun():
             with code.count(0, count, step) as col:
