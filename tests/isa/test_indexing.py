@@ -90,7 +90,7 @@ def test_gather_by_comparison(backend, values, mode, width, expected):
     run_instruction("TGATHER", dst, *operands, backend=backend)
     assert dst.after.tolist() == expected
     assert counts.after.tolist() == [[2], [2]]
-    with pytest.raises(KernelError, match="2 elements of row . match, but a row of dst holds 1"):
+    with pytest.raises(KernelError, match=r"2 elements of row \d match, but a row of dst holds 1"):
         run_instruction("TGATHER", result("i4", 2, 1), *operands, backend=backend)
 
 

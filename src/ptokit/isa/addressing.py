@@ -7,7 +7,24 @@ import numpy as np
 
 from ptokit.dtypes import I64, U64, Array, unsigned
 from ptokit.errors import Fault
-from ptokit.ir import COL, ONE, ROW, TRUE, ZERO, Condition, Expr, Require, Statement, Tile, View, load, minimum, select
+from ptokit.ir import (
+    COL,
+    ONE,
+    ROW,
+    TRUE,
+    ZERO,
+    Assign,
+    Condition,
+    Expr,
+    Require,
+    Statement,
+    Tile,
+    View,
+    load,
+    minimum,
+    select,
+    variable,
+)
 from ptokit.isa.enums import Coalesce, GatherOOB, ScatterOOB
 from ptokit.isa.model import Data
 from ptokit.isa.regions import below, exactly, last_index
@@ -24,16 +41,15 @@ class Mode(NamedTuple):
     byte_base: Any = None
 
 
-def conditions(tile: Tile, table: View, idx: Tile, mode: Mode, masked: bool) -> Iterator[Condition]:
+def conditions(tile: Tile, table: View, idx: Tile, mode: Mode) -> Iterator[Condition]:
     if mode.coalesce is Coalesce.Row:
         yield exactly(idx, 1, tile.rows)
         message = f"{tile.name} has {{}} valid columns but the table's rows have {{}}; call set_valid"
         yield Condition(tile.cols.eq(table.cols), message, (tile.cols, table.cols))
     else:
         yield exactly(idx, tile.rows, tile.cols)
-    if masked or mode.oob.name != "Undefined":
-        idle = tile.rows.eq(0) | tile.cols.eq(0)
-        yield Condition(idle | (table.rows * table.cols > 0), "the table is empty; skip the instruction with an if")
+    idle = tile.rows.eq(0) | tile.cols.eq(0)
+    yield Condition(idle | (table.rows * table.cols > 0), "the table is empty; skip the instruction with an if")
 
 
 def positions(tile: Data, table: Data, idx: Data, mode: Mode, active: Array | None = None) -> tuple[Array, Array]:
@@ -71,6 +87,8 @@ def locate(
     index = load(idx, 0, ROW) if by_rows else load(idx)
     size = table.rows if by_rows else table.rows * table.cols
     entry = index.convert(unsigned(index.dtype))
+    last = variable("last", entry.dtype)
+    yield Assign(last, last_index(size, entry.dtype))
     if mode.byte_base is not None:
         width = table.dtype.itemsize
         address = index.convert(I64) + mode.byte_base.convert(I64)
@@ -78,15 +96,13 @@ def locate(
         yield Require(tile.rows, tile.cols, Condition(fits | ~active, _BAD_ADDRESS, (address, size * width)))
         entry = address >> width.bit_length() - 1
     elif mode.oob.name == "Clamp":
-        entry = minimum(entry, last_index(size, entry.dtype))
+        entry = minimum(entry, last)
     elif mode.oob.name == "Wrap":
         entry = entry.convert(U64) % size.convert(U64)
     elif mode.oob.name != "Undefined":
-        active &= below(index, size)
+        active &= entry <= last
     else:
-        yield Require(
-            tile.rows, tile.cols, Condition(below(index, size) | ~active, _OUTSIDE, (index.convert(I64), size))
-        )
+        yield Require(tile.rows, tile.cols, Condition((entry <= last) | ~active, _OUTSIDE, (index.convert(I64), size)))
     at = select(active, entry, 0).convert(I64)
     if by_rows:
         return active, at, COL

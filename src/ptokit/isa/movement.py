@@ -103,11 +103,6 @@ def _expand_insert(dst: Tile, src: Tile, row: Expr, col: Expr, **drain: Any) -> 
     yield Map(src.rows, src.cols, dst, value, row.convert(I64), col.convert(I64), keep=True)
 
 
-def _check_transpose(dst: Tile, src: Tile, target: str | None) -> None:
-    if target and dst is src:
-        raise Fault(f"TTRANS onto its own source corrupts data on {target}; transpose into another tile")
-
-
 def _expand_transpose(dst: Tile, src: Tile) -> Iterator[Statement]:
     source = yield from apart_from(dst, src)
     yield Map(dst.rows, dst.cols, dst, load(source, COL, ROW))
@@ -243,7 +238,6 @@ FORMS = (
         (Operand("dst", access=Access.WRITE), Operand("src", like="dst")),
         reference=lambda dst, src: dst.write(src.read().T),
         expand=_expand_transpose,
-        check=_check_transpose,
         requires=lambda dst, src: [exactly(dst, src.cols, src.rows)],
         types=_TYPES,
         distinct_on_chip=(("dst", "src"),),

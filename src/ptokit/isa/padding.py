@@ -9,7 +9,7 @@ import numpy as np
 
 from ptokit.dtypes import BOOL, ELEMENT_TYPES, F8_E4M3, DType, bit_width, is_float, lane_type
 from ptokit.errors import Fault
-from ptokit.ir import COL, ROW, Expr, Map, PadValue, Pipe, Statement, Tile, TileType, const, const_bits, load, select
+from ptokit.ir import Expr, Map, PadValue, Pipe, Statement, Tile, TileType, const, const_bits, load
 from ptokit.isa import lanes
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.regions import extents, has_room, on_targets
@@ -52,11 +52,11 @@ def _fill(dst: Data, src: Data, scalar: Any = None) -> None:
 
 def _expand_fill(dst: Tile, src: Tile, scalar: Expr | None = None) -> Iterator[Statement]:
     pad = pad_lane(dst.pad, dst.dtype) if scalar is None else lanes.scalar_as(scalar, dst.dtype)
-    if dst is src:
-        yield Map(*extents(dst), dst, select((src.rows > ROW) & (src.cols > COL), load(src), pad))
-    else:
-        yield Map(*extents(dst), dst, pad)
-        yield Map(src.rows, src.cols, dst, load(src), keep=True)
+    height, width = extents(dst)
+    if dst is not src:
+        yield Map(src.rows, src.cols, dst, load(src))
+    yield Map(src.rows, width - src.cols, dst, pad, col=src.cols, keep=True)
+    yield Map(height - src.rows, width, dst, pad, row=src.rows, keep=True)
 
 
 def _form(name: str, summary: str, *more: Operand, **fields: Any) -> Form:

@@ -52,7 +52,7 @@ def _check(name: str, table: View, idx: Tile, target: str | None, **others: Any)
 
 def _requires(table: View, idx: Tile, **others: Any) -> Iterator[Condition]:
     tile = others["dst"] if "dst" in others else others["src"]
-    yield from conditions(tile, table, idx, _mode(others), "mask" in others)
+    yield from conditions(tile, table, idx, _mode(others))
     if "mask" in others:
         yield predicate_covers("mask", others["mask"], tile.rows, tile.cols)
     yield from (exactly(others[name], tile.rows, tile.cols) for name in ("expected", "replacement") if name in others)
