@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from one_instruction import Staged, run_instruction
+from staged_call import Staged, run_instruction
 
 import ptokit.lang as pto
 from ptokit import KernelError, dtypes

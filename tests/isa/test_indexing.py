@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from one_instruction import RunTime, run_instruction
-from staging import assert_bits, given, noise, on_both, result, updated
+from staged_call import RunTime, run_instruction
+from support.staging import assert_bits, given, noise, on_both, result, updated
 
 import ptokit.lang as pto
 from ptokit import KernelError
@@ -21,11 +21,12 @@ def test_offsets_follow_physical_storage_even_in_place(backend, layout, order):
     assert_bits(back.after, values)
 
 
-@on_both
-def test_scatter_zeroes_the_rest_and_the_last_duplicate_wins(backend):
-    dst = result("i2", 2, 3)
-    run_instruction("TSCATTER", dst, given([7, 8, 9], "i2"), given([4, 1, 4], "i2"), backend=backend)
+def test_scatter_zeroes_the_rest_and_the_last_duplicate_wins_but_is_reported():
+    operands = (dst := result("i2", 2, 3)), given([7, 8, 9], "i2"), given([4, 1, 4], "i2")
+    run_instruction("TSCATTER", *operands, backend="cpu")
     assert dst.after.tolist() == [[0, 8, 0], [0, 9, 0]]
+    with pytest.raises(KernelError, match="duplicate scatter targets"):
+        run_instruction("TSCATTER", *operands, backend="sim")
 
 
 @on_both
@@ -136,9 +137,8 @@ def test_no_index_leaves_a_table(backend):
 )
 def test_table_scatters_combine_duplicates(backend, dtype, atomic, expected):
     table, src, idx = np.ones(3, dtype), given([3, 2, 50, -4], dtype), given([0, 2, 3, 0], "u4")
-    run_instruction(
-        "MSCATTER", table, src, idx, atomic=pto.ScatterAtomicOp[atomic], oob=pto.ScatterOOB.Skip, backend=backend
-    )
+    options = pto.Coalesce.Elem, pto.ScatterAtomicOp[atomic], pto.ScatterOOB.Skip, pto.ScatterConflict.Last
+    run_instruction("MSCATTER", table, src, idx, *options, backend=backend)
     assert table.tolist() == expected
 
 

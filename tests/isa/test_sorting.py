@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from one_instruction import RunTime, Staged, run_instruction
-from staging import assert_bits, given, noise, on_both, result, updated
+from staged_call import RunTime, Staged, run_instruction
+from support.staging import assert_bits, given, noise, on_both, result, updated
 
 import ptokit.lang as pto
 from ptokit import KernelError

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from one_instruction import Staged
+from staged_call import Staged
 
 on_both = pytest.mark.parametrize("backend", ["sim", "cpu"])
 
