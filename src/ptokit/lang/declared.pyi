@@ -47,17 +47,17 @@ def TMAX(dst: Tile, src0: Tile, src1: Tile, *, wait: _Wait = None) -> Event:
 
     The valid region of each source must hold every element that is read for dst's valid region.
     """
-def TFMOD(dst: Tile, src0: Tile, src1: Tile, *, wait: _Wait = None) -> Event:
-    """dst[r, c] = the remainder of src0[r, c] / src1[r, c] that has the dividend's sign.
-
-    The valid region of each source must hold every element that is read for dst's valid region. An integer
-    divisor of zero is a fault.
-    """
 def TDIV(dst: Tile, src0: Tile, src1: Tile, *, wait: _Wait = None) -> Event:
     """dst[r, c] = src0[r, c] / src1[r, c].
 
     The valid region of each source must hold every element that is read for dst's valid region. An integer
     divisor of zero is a fault.
+    """
+def TFMOD(dst: Tile, src0: Tile, src1: Tile, *, wait: _Wait = None) -> Event:
+    """dst[r, c] = the remainder of src0[r, c] / src1[r, c] that has the dividend's sign.
+
+    The valid region of each source must hold every element that is read for dst's valid region. An integer
+    divisor of zero is a fault. Under a target dst is not src0, since the chips then give zeros.
     """
 def TREM(dst: Tile, src0: Tile, src1: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[r, c] = the remainder of src0[r, c] / src1[r, c] that has the divisor's sign.
@@ -135,12 +135,6 @@ def TMAXS(dst: Tile, src: Tile, scalar: SupportsFloat, *, wait: _Wait = None) ->
     """dst[r, c] = max(src[r, c], scalar).
 
     The valid region of each source must hold every element that is read for dst's valid region.
-    """
-def TFMODS(dst: Tile, src: Tile, scalar: SupportsFloat, *, wait: _Wait = None) -> Event:
-    """dst[r, c] = the remainder of src[r, c] / scalar that has the dividend's sign.
-
-    The valid region of each source must hold every element that is read for dst's valid region. An integer
-    divisor of zero is a fault.
     """
 @overload
 def TDIVS(dst: Tile, src: Tile, scalar: SupportsFloat, *, wait: _Wait = None) -> Event:
@@ -388,7 +382,7 @@ def TROWMAX(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None
     The reduction ranges over src's valid region, and a result's valid region need only be large enough.
     """
 @overload
-def TROWARGMAX(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
+def TROWARGMAX(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = None) -> Event:
     """dst[r, 0] = the position of the greatest of row r of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
@@ -407,7 +401,7 @@ def TROWMIN(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None
     The reduction ranges over src's valid region, and a result's valid region need only be large enough.
     """
 @overload
-def TROWARGMIN(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
+def TROWARGMIN(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = None) -> Event:
     """dst[r, 0] = the position of the least of row r of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
@@ -436,7 +430,7 @@ def TCOLMAX(dst: Tile, src: Tile, *, wait: _Wait = None) -> Event:
     The reduction ranges over src's valid region, and a result's valid region need only be large enough.
     """
 @overload
-def TCOLARGMAX(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
+def TCOLARGMAX(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = None) -> Event:
     """dst[0, c] = the position of the greatest of column c of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
@@ -455,7 +449,7 @@ def TCOLMIN(dst: Tile, src: Tile, *, wait: _Wait = None) -> Event:
     The reduction ranges over src's valid region, and a result's valid region need only be large enough.
     """
 @overload
-def TCOLARGMIN(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
+def TCOLARGMIN(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = None) -> Event:
     """dst[0, c] = the position of the least of column c of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
@@ -1037,26 +1031,7 @@ def TMRGSORT(
     """
 @overload
 def TMRGSORT(
-    dst: Tile, executed: Tile, tmp: Tile, src0: Tile, src1: Tile, exhausted: bool = False, *, wait: _Wait = None
-) -> Event:
-    """Merge 2 descending rows of records, up to dst's valid width.
-
-    A record is 8 bytes: a float32, or a float16 and two zero bytes, and then a uint32 index. With exhausted=True
-    it stops as soon as any list is used up.
-    """
-@overload
-def TMRGSORT(
     dst: Tile, executed: Tile, src0: Tile, src1: Tile, src2: Tile, exhausted: bool = False, *, tmp: Tile | None = None,
-    wait: _Wait = None
-) -> Event:
-    """Merge 3 descending rows of records, up to dst's valid width.
-
-    A record is 8 bytes: a float32, or a float16 and two zero bytes, and then a uint32 index. With exhausted=True
-    it stops as soon as any list is used up.
-    """
-@overload
-def TMRGSORT(
-    dst: Tile, executed: Tile, tmp: Tile, src0: Tile, src1: Tile, src2: Tile, exhausted: bool = False, *,
     wait: _Wait = None
 ) -> Event:
     """Merge 3 descending rows of records, up to dst's valid width.

@@ -69,18 +69,31 @@ def _annotation(operand: Operand) -> type:
     return Tile if operand.kind is Kind.TILE else Tensor
 
 
+def _scratch_position(form: Form) -> int:
+    return len(form.operands) if form.scratch_at is None else form.scratch_at
+
+
+def tmp_is_keyword_only(form: Form) -> bool:
+    """Whether a `tmp` in its C++ position would make the call look like another form's."""
+    kinds = [operand.kind for operand in form.operands]
+    kinds.insert(_scratch_position(form), Kind.TILE)
+    return form.takes_tmp and any(kinds == [part.kind for part in other.operands] for other in INSTRUCTIONS[form.name])
+
+
 def signatures_of(form: Form) -> list[Signature]:
     """How a form is called. A second signature has `tmp` where C++ has it, if that is not last."""
     operands = [_parameter(operand.name, _annotation(operand)) for operand in form.operands]
     options = [_parameter(*option) for option in form.options]
-    tmp, at = _parameter("tmp", Tile | None, None), len(operands) if form.scratch_at is None else form.scratch_at
+    tmp, at = _parameter("tmp", Tile | None, None), _scratch_position(form)
+    by_keyword = [*operands, *options, tmp.replace(kind=Parameter.KEYWORD_ONLY)]
     if not form.takes_tmp:
         lists = [operands + options]
+    elif tmp_is_keyword_only(form):
+        lists = [by_keyword]
     elif at == len(operands) and not options:
         lists = [[*operands, tmp]]
     else:
-        lists = [[*operands, *options, tmp.replace(kind=Parameter.KEYWORD_ONLY)]]
-        lists.append([*operands[:at], _parameter("tmp", Tile), *operands[at:], *options])
+        lists = [by_keyword, [*operands[:at], _parameter("tmp", Tile), *operands[at:], *options]]
     return [Signature([*parameters, _WAIT], return_annotation=Event) for parameters in lists]
 
 

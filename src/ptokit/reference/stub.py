@@ -6,6 +6,7 @@ import textwrap
 from ptokit.lang.intrinsics import INTRINSICS
 from ptokit.lang.names import DECLARED
 from ptokit.lang.signatures import Overload, overloads_of, spelt_parameters, type_name
+from ptokit.reference.markup import wrapped
 
 _WIDTH = 120
 _HEAD = """\
@@ -30,11 +31,7 @@ def _definition(name: str, overload: Overload) -> str:
     parameters = spelt_parameters(overload.signature, typed=True)
     parameters = [_RESPELT.sub(lambda match: _SPELLINGS[match[0]], parameter) for parameter in parameters]
     result = type_name(overload.signature.return_annotation)
-    heading = f"def {name}({', '.join(parameters)}) -> {result}:"
-    if len(heading) > _WIDTH:
-        # NULs stand in for the spaces within a parameter, so that no line ends there.
-        rows = textwrap.wrap(", ".join(parameter.replace(" ", "\0") for parameter in parameters), _WIDTH - 4)
-        heading = "\n    ".join([f"def {name}(", *rows]).replace("\0", " ") + f"\n) -> {result}:"
+    heading = wrapped(f"def {name}(", parameters, f") -> {result}:", _WIDTH)
     text = "\n\n".join(
         textwrap.fill(part, _WIDTH - 10) for part in (overload.summary, " ".join(overload.notes)) if part
     )

@@ -1,0 +1,69 @@
+"""One instruction's entry, as the blocks of a Markdown page. The site and the terminal both show these."""
+
+from collections.abc import Callable, Iterator, Sequence
+from inspect import Signature
+
+from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.model import Form
+from ptokit.lang.signatures import CONTROLS, signatures_of, spelt_parameters
+from ptokit.reference import facts
+from ptokit.reference.controls import control_program
+from ptokit.reference.example import CODE_WIDTH, output_of, program_of
+from ptokit.reference.markup import bullets, escaped, fenced, table, wrapped
+from ptokit.reference.samples import setup_of
+
+_LISTS: dict[str, Callable[[Form], list[str]]] = {"Constraints": facts.constraints, "Rulings": facts.rulings}
+
+
+def entry(name: str, figure: Sequence[str] = ()) -> Iterator[str]:
+    """`figure` goes after the meaning, or before the forms if there are several."""
+    yield f"# {name}"
+    if name in CONTROLS:
+        signature, summary, notes = CONTROLS[name]
+        yield from (fenced("python", _call(name, signature)), escaped(summary))
+        yield from _section("## Constraints", notes)
+        yield from _example("##", control_program(name))
+        return
+    forms = INSTRUCTIONS[name]
+    if len(forms) == 1:
+        yield from _form(forms[0], "##", figure, set())
+        return
+    yield f"It has {len(forms)} forms, and the arguments choose between them."
+    yield from figure
+    common = set.intersection(*({line for lines in _LISTS.values() for line in lines(form)} for form in forms))
+    for title, lines in _LISTS.items():
+        yield from _section(f"## {title} of every form", [line for line in lines(forms[0]) if line in common])
+    for form in forms:
+        yield f"## {form!r}"
+        yield from _form(form, "###", (), common)
+
+
+def _form(form: Form, level: str, figure: Sequence[str], said: set[str]) -> Iterator[str]:
+    setup = setup_of(form)
+    yield fenced("python", "\n".join(_call(form.name, signature) for signature in signatures_of(form)))
+    yield escaped(form.summary)
+    if form.extension:
+        rewritten = any(form.types.get(target) for target in form.types if target)
+        export = "the export rewrites it in instructions that do" if rewritten else "it cannot be exported there"
+        yield f"**Extension.** This has no Ascend intrinsic, and {export}."
+    yield from figure
+    yield table(("Argument", "What it is", "Use"), ((f"`{name}`", *rest) for name, *rest in facts.operand_rows(form)))
+    yield table(("Target", f"Types of `{form.typed}`"), facts.type_rows(form))
+    yield f"Pipe: {facts.pipes(setup)}."
+    for title, lines in _LISTS.items():
+        yield from _section(f"{level} {title}", [line for line in lines(form) if line not in said])
+    yield from _example(level, program_of(setup))
+
+
+def _call(name: str, signature: Signature) -> str:
+    return wrapped(f"pto.{name}(", spelt_parameters(signature, typed=False), ")", CODE_WIDTH)
+
+
+def _section(heading: str, sentences: Sequence[str]) -> tuple[str, ...]:
+    return (heading, bullets(sentences)) if sentences else ()
+
+
+def _example(level: str, program: str) -> Iterator[str]:
+    yield from (f"{level} Example", fenced("python", program))
+    printed = output_of(program)
+    yield from ("It prints:", fenced("text", printed)) if printed else ("It prints nothing.",)

@@ -1,0 +1,112 @@
+"""What a form's declaration says, in words: its operands, types, pipes, constraints and rulings."""
+
+import enum
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from ptokit.dtypes import ELEMENT_TYPES, FLOAT8S, INTEGERS, DType
+from ptokit.errors import Fault
+from ptokit.ir import Pipe, Tensor
+from ptokit.isa.binding import bind
+from ptokit.isa.model import Access, Form, Kind, Operand, Option
+from ptokit.isa.targets import TARGETS
+from ptokit.lang.signatures import literal, tmp_is_keyword_only
+from ptokit.reference.markup import listed
+from ptokit.reference.samples import Setup
+
+_USES = {Access.READ: "read", Access.WRITE: "written", Access.UPDATE: "updated in place"}
+_TYPE_GROUPS = {"every type": ELEMENT_TYPES, "every integer": INTEGERS, "both float8 types": FLOAT8S}
+
+
+def operand_rows(form: Form) -> list[tuple[str, str, str]]:
+    """Each argument's name, what it is and how it is used."""
+    rows = [(operand.name, _operand(operand), _USES[operand.access]) for operand in form.operands]
+    rows += [(option.name, _choices(option), _default(option)) for option in form.options]
+    if form.takes_tmp:
+        rows.append(("tmp", "Vec tile", "scratch, supplied if left out" if form.scratch else "accepted, not needed"))
+    return rows
+
+
+def _operand(operand: Operand) -> str:
+    kind = "view of a tensor" if operand.kind is Kind.VIEW else "scalar"
+    if operand.kind is Kind.TILE:
+        kind = f"{listed([loc.name for loc in operand.locations], 'or')} tile"
+    if operand.like:
+        return f"{kind}, of {operand.like}'s type"
+    return f"{operand.dtype} scalar" if operand.kind is Kind.SCALAR else kind
+
+
+def _choices(option: Option) -> str:
+    return listed(
+        [
+            f"{kind.__name__}: {', '.join(kind.__members__)}" if issubclass(kind, enum.Enum) else kind.__name__
+            for kind in get_args(option.type) or (option.type,)
+        ],
+        "or",
+    ).replace("NoneType", "None")
+
+
+def _default(option: Option) -> str:
+    return "required" if option.default is ... else f"default {literal(option.default).rpartition('.')[2]}"
+
+
+def type_rows(form: Form) -> list[tuple[str, str]]:
+    """Targets that take the same types share a row."""
+    targets = defaultdict(list)
+    for target in (None, *TARGETS):
+        targets[_types(form.types.get(target, ()))].append(target or "no target")
+    return [(", ".join(names), types) for types, names in targets.items()]
+
+
+def _types(types: Sequence[DType]) -> str:
+    names = {dtype: str(dtype) for dtype in ELEMENT_TYPES if dtype in types}
+    for title, group in reversed(_TYPE_GROUPS.items()):
+        if set(group) <= set(types):
+            names |= dict.fromkeys(group, title)
+    return ", ".join(dict.fromkeys(names.values())) or "not available"
+
+
+def pipes(setup: Setup) -> str:
+    """Where the pipe depends on the buffers, the form is asked about every placement that it accepts."""
+    form = setup.form
+    if isinstance(form.pipe, Pipe):
+        return form.pipe.name
+    tiles = [operand for operand in form.operands if operand.kind is Kind.TILE]
+    movable = [operand for operand in tiles if len(operand.locations) > 1]
+    movable.sort(key=lambda operand: operand.access.writes)
+    paths: dict[Pipe, dict[str, None]] = defaultdict(dict)
+    for places in itertools.product(*(operand.locations for operand in movable)):
+        moved = {operand.name: loc for operand, loc in zip(movable, places, strict=True)}
+        arguments: dict[str, Any] = {
+            name: sample.tile(moved.get(name))
+            if sample.operand.kind is Kind.TILE
+            else Tensor(name, sample.elements.dtype, 2, 0).whole()
+            for name, sample in setup.buffers.items()
+        }
+        try:
+            _, bound = bind([form], (), arguments | setup.scalars | setup.options, None)
+        except Fault:
+            continue
+        ends = dict.fromkeys((operand.access.writes, moved[operand.name].name) for operand in movable)
+        if len({writes for writes, _ in ends}) == len(ends):  # Two destinations are listed only in one buffer.
+            paths[form.pipe_for(bound)][" to ".join(name for _, name in ends)] = None
+    if len(paths) == 1:
+        return next(iter(paths)).name
+    return "; ".join(f"{pipe.name} for {listed(list(ways), 'or')}" for pipe, ways in paths.items())
+
+
+def constraints(form: Form) -> list[str]:
+    apart = defaultdict(list)
+    for name, other in form.distinct:
+        apart[name].append(other)
+    lines = [*form.constraints, *(f"{name} may not overlap {listed(others, 'or')}." for name, others in apart.items())]
+    return lines + ["Give tmp by keyword: in its C++ position it would select another form."] * tmp_is_keyword_only(
+        form
+    )
+
+
+def rulings(form: Form) -> list[str]:
+    errors = listed([f"{ulps:g} in {dtype}" for dtype, ulps in form.ulps.items()]) if form.ulps else None
+    return [*form.rulings, *([f"The error, in units in the last place, is at most {errors}."] if errors else [])]

@@ -1,0 +1,40 @@
+"""The reference in a terminal."""
+
+import difflib
+
+from rich.console import Group, RenderableType
+from rich.markdown import Markdown
+from rich.table import Table
+from rich.text import Text
+
+from ptokit.isa.deferred import DEFERRED
+from ptokit.isa.removed import REMOVED, RENAMED, why_missing
+from ptokit.lang.intrinsics import INTRINSICS
+from ptokit.reference.entry import entry
+from ptokit.reference.overview import families, is_extension
+
+
+def describe(name: str | None = None) -> RenderableType:
+    """An instruction's entry, or all the names by family. Any case will do; another name is a ValueError."""
+    return _listing() if name is None else Markdown("\n\n".join(entry(_known(name))), code_theme="ansi_dark")
+
+
+def _listing() -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    for family, names in families().items():
+        table.add_row(family, " ".join(name + "†" * is_extension(name) for name in names))
+    table.add_row("left for later", " ".join(DEFERRED), style="dim")
+    return Group(table, Text("\n† has no Ascend intrinsic. `ptokit isa NAME` shows an entry, with an example."))
+
+
+def _known(name: str) -> str:
+    spellings = {known.upper(): known for known in (*INTRINSICS, *REMOVED, *RENAMED, *DEFERRED)}
+    wanted = name.upper().removeprefix("PTO.")
+    if wanted in spellings:
+        if reason := why_missing(spellings[wanted]):
+            raise ValueError(reason)
+        return spellings[wanted]
+    close = [spellings[known] for known in difflib.get_close_matches(wanted, [*map(str.upper, INTRINSICS)])]
+    hint = f"did you mean {' or '.join(close)}?" if close else "`ptokit isa` lists them all"
+    raise ValueError(f"no instruction is named {name!r}; {hint}")
