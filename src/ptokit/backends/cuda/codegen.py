@@ -1,0 +1,165 @@
+"""A program as a CUDA C++ kernel."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ptokit import ir
+from ptokit.backends.cuda.barriers import needing_barriers
+from ptokit.backends.cuda.frame import FaultSite, Frame, padded_bytes
+from ptokit.backends.cuda.loops import Loop
+from ptokit.backends.cuda.prelude import prelude
+from ptokit.backends.cuda.sharing import LOOPS, default_threads
+from ptokit.backends.cuda.values import Values
+from ptokit.backends.cuda.writer import ascii_name, comment, stored_as
+from ptokit.errors import KernelError, Location
+from ptokit.passes.fuse import fuse
+from ptokit.passes.lower import lower
+
+_MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
+_TILES_LISTED = 6
+
+
+class Generated(NamedTuple):
+    """The kernel takes its `parameters`, then a Report's address, and then that of the word that SYNCALL counts in."""
+
+    entry: str
+    definition: str
+    parameters: list[tuple[str, str]]
+    threads: int
+    shared_bytes: int
+    synchronises: bool
+    tiles: list[ir.Tile]
+    sites: list[FaultSite]
+
+    @property
+    def source(self) -> str:
+        return f"{prelude()}\n{self.definition}"
+
+    def require_room(self, available: int, where: str, location: Location | None) -> None:
+        if self.shared_bytes <= available:
+            return
+        largest = sorted(self.tiles, key=padded_bytes, reverse=True)[:_TILES_LISTED]
+        sizes = ", ".join(f"{t.name} ({t.shape[0]} × {t.shape[1]} {t.dtype}) {t.nbytes}" for t in largest)
+        raise KernelError(
+            f"this kernel needs {self.shared_bytes} bytes of shared memory, but a block on {where} has {available}; "
+            f"make its tiles smaller. The largest, in bytes: {sizes}",
+            location,
+        )
+
+
+def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
+    fused = fuse(lower(program))
+    frame = Frame(fused, threads or default_threads(program))
+    _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)
+    synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
+    entry = entry or f"ptokit_{ascii_name(program.name)}"
+    parameters = [*(f"{kind} {name}" for kind, name in frame.parameters), "Report* report", "u64* meeting"]
+    lines = [
+        "namespace pto {",
+        "",
+        f'extern "C" __global__ void __launch_bounds__({frame.threads}) {entry}(',
+        ",\n".join(f"    {parameter}" for parameter in parameters) + ") {",
+        f"  Core<{frame.threads}> core(arena + {frame.arena.size});",
+        *(f"  {variable}" for variable in frame.variables),
+        *frame.code.lines,
+        "end:",
+        "  core.end(meeting);" if synchronises else "  return;",
+        "}",
+        "",
+        "}  // namespace pto",
+        "",
+    ]
+    tiles = list(frame.arena.offsets)
+    return Generated(
+        entry, "\n".join(lines), frame.parameters, frame.threads, frame.shared_bytes, synchronises, tiles, frame.sites
+    )
+
+
+class _Statements:
+    """Each statement has braces of its own, because a `goto` may not pass a declaration."""
+
+    def __init__(self, frame: Frame, barriers: set[ir.Statement]) -> None:
+        self.frame, self.code, self.barriers = frame, frame.code, barriers
+        self.labels: dict[object, str] = {}
+        self.quoted: Location | None = None
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            if isinstance(statement, ir.Declare):
+                continue
+            self.frame.location = location = statement.location
+            if location and location != self.quoted:
+                self.quoted = location
+                self.code.line(comment(f"{location.function}:{location.line}: {location.text}"))
+            if statement in self.barriers:
+                self.code.line("__syncthreads();")
+            with self.code.braces():
+                self.statement(statement, Values(self.frame))
+
+    def statement(self, statement: ir.Statement, value: Values) -> None:
+        code = self.code
+        match statement:
+            case ir.Primitive() if isinstance(statement, LOOPS):
+                Loop(self.frame, statement).emit()
+            case ir.Primitive():
+                self.routine(statement, value)
+            case ir.Assign():
+                code.line(f"{self.frame.name(statement.variable)} = {value(statement.value)};")
+            case ir.Check(condition=condition):
+                self.fail_unless(value(condition.holds), condition, value)
+            case ir.SyncAll():
+                self.fail_unless("core.meet(meeting)", ir.Condition(ir.TRUE, _MISSED_BARRIER), value)
+            case ir.If():
+                with code.braces(f"if ({value(statement.condition)})"):
+                    self.block(statement.then)
+                if statement.otherwise:
+                    with code.braces("else"):
+                        self.block(statement.otherwise)
+            case ir.For():
+                bounds = ", ".join(map(value, (statement.start, statement.stop, statement.step)))
+                name = code.name("range")
+                with code.braces(f"for (Range {name}{{{bounds}}}; {name}.more; {name}.advance())"):
+                    code.line(f"{self.frame.name(statement.variable)} = {name}.at;")
+                    self.block(statement.body)
+            case ir.Loop():
+                with code.braces("for (;;)"):
+                    self.block(statement.body)
+            case ir.Scope():
+                label = self.labels[statement.label] = code.name("returned")
+                self.block(statement.body)
+                code.line(f"{label}:;")
+            case ir.Leave():
+                code.line(f"goto {self.labels[statement.label]};")
+            case ir.Jump():
+                code.line({ir.Break: "break;", ir.Continue: "continue;", ir.Return: "goto end;"}[type(statement)])
+            case _:
+                raise NotImplementedError(statement)
+
+    def fail_unless(self, holds: str, condition: ir.Condition, value: Values) -> None:
+        with self.code.braces(f"if (!{holds})"):
+            report = self.frame.fault(condition, [value(shown) for shown in condition.values])
+            self.code.line(f"if (threadIdx.x == 0) {report}")
+            self.code.line("goto end;")
+
+    def routine(self, step: ir.Primitive, value: Values) -> None:
+        def tile(tile: ir.Tile) -> str:
+            return f"Rows<{stored_as(tile.dtype)}>{{{self.frame.name(tile)}, {tile.shape[1]}}}"
+
+        def count(extent: ir.Expr) -> str:
+            return f"int({value(extent)})"
+
+        match step:
+            case ir.Histogram():
+                name, arguments = "histogram", [tile(step.dst), tile(step.bins), count(step.rows), count(step.cols)]
+            case ir.Sort():
+                name, arguments = "sort", [tile(step.dst), count(step.rows), count(step.cols), str(step.run or 0)]
+            case ir.Merge():
+                merged, left, right = map(self.frame.name, (step.dst, step.left, step.right))
+                name, arguments = "merge", [merged, left, count(step.left_cols), right, count(step.cols - step.left_cols)]
+            case ir.Matmul():
+                extents = map(count, (step.rows, step.cols, step.depth))
+                name, arguments = "matmul", [*map(tile, (step.dst, step.left, step.right)), *extents]
+            case _:
+                raise NotImplementedError(step)
+        self.code.line(f"{name}<{self.frame.threads}>({', '.join(arguments)});")

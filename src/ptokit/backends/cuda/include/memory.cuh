@@ -1,0 +1,69 @@
+// How one thread moves its neighbouring columns, and how it updates an element that others may update too.
+
+namespace pto {
+
+const u32 WHOLE_WARP = 0xffffffffu;
+
+template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Pack { T at[WIDTH]; };
+
+template <int WIDTH, class T> PTO_INLINE bool is_whole_pack(const T* first, i64 step, int count) {
+  return count >= WIDTH && step == 1 && u64(first) % alignof(Pack<T, WIDTH>) == 0;
+}
+
+// Only the first `count` columns are real. The others read as 0.
+template <int WIDTH, class T> PTO_INLINE Pack<T, WIDTH> load_run(const T* first, i64 step, int count) {
+  if (WIDTH > 1 && is_whole_pack<WIDTH>(first, step, count)) return *reinterpret_cast<const Pack<T, WIDTH>*>(first);
+  Pack<T, WIDTH> pack;
+  PTO_EACH(e, WIDTH) pack.at[e] = e < count ? first[e * step] : T(0);
+  return pack;
+}
+
+template <int WIDTH, class T> PTO_INLINE void store_run(T* first, i64 step, int count, const Pack<T, WIDTH>& pack) {
+  if (WIDTH > 1 && is_whole_pack<WIDTH>(first, step, count)) {
+    *reinterpret_cast<Pack<T, WIDTH>*>(first) = pack;
+    return;
+  }
+  PTO_EACH(e, WIDTH) if (e < count) first[e * step] = pack.at[e];
+}
+
+// For a tile whose rows are whole aligned packs.
+template <int WIDTH, class T> PTO_INLINE Pack<T, WIDTH> load_pack(const T* first, int count) {
+  return count > 0 ? *reinterpret_cast<const Pack<T, WIDTH>*>(first) : Pack<T, WIDTH>{};
+}
+
+template <int WIDTH, class T> PTO_INLINE void store_pack(T* first, int count, const Pack<T, WIDTH>& pack) {
+  if (count > 0) *reinterpret_cast<Pack<T, WIDTH>*>(first) = pack;
+}
+
+template <class T> PTO_INLINE bool load_bit(const T* row, int col) {
+  return reinterpret_cast<const u8*>(row)[col >> 3] >> (col & 7) & 1;
+}
+
+// Returns the old value. Floats come here too, because the hardware's float add flushes subnormals.
+template <class T, class Update> PTO_INLINE T update_atomically(T* element, Update update) {
+  const int offset = int(u64(element) % sizeof(Word<T>)), shift = 8 * offset;
+  Word<T>* word = reinterpret_cast<Word<T>*>(reinterpret_cast<u8*>(element) - offset);
+  const Word<T> others = ~(Word<T>(greatest<Bits<T>>()) << shift);
+  for (Word<T> expected = 0;;) {
+    const T old = from_word<T>(expected >> shift);
+    const Word<T> found = atomicCAS(word, expected, (expected & others) | to_word(T(update(old))) << shift);
+    if (found == expected) return old;
+    expected = found;
+  }
+}
+
+template <class T> PTO_INLINE void add_atomically(T* element, T value) {
+  if (value != 0) atomicAdd(reinterpret_cast<Word<T>*>(element), Word<T>(value));
+}
+
+// Each lane of a warp that names an element runs `write`. Lanes that name the same one go in ascending order.
+template <class Write> PTO_INLINE void in_lane_order(const void* element, Write write) {
+  const u32 peers = __match_any_sync(WHOLE_WARP, u64(element));
+  const int turn = element ? __popc(peers & ((1u << threadIdx.x % 32) - 1)) : -1;
+  for (int now = 0; __any_sync(WHOLE_WARP, turn >= now); ++now) {
+    if (turn == now) write();
+    __syncwarp();
+  }
+}
+
+}  // namespace pto

@@ -1,0 +1,253 @@
+"""The loop of one Fused primitive, and of the primitives that run alone in the same way.
+
+At each turn a thread holds the columns from `first`, of which `count` are real; `count` may be 0 or less. All
+threads of a team take the same turns, so that they can reduce, scan and compress together.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from ptokit import ir
+from ptokit.backends.cuda.frame import Frame
+from ptokit.backends.cuda.sharing import folds_columns, share, steps_of
+from ptokit.backends.cuda.values import Values, literal
+from ptokit.backends.cuda.writer import stored_as, type_name
+from ptokit.dtypes import I64, DType, bit_width, is_float
+
+_FIRST = ir.variable("first", I64)
+
+
+class Loop:
+    def __init__(self, frame: Frame, loop: ir.Primitive) -> None:
+        self.frame, self.code, self.loop, self.steps = frame, frame.code, loop, steps_of(loop)
+        self.teams, self.team, self.width = share(loop, frame.threads)
+        self.by_columns = folds_columns(self.steps)
+        self.may_fail = any(isinstance(step, ir.Require) for step in self.steps)
+        self.varying = {ir.COL, *(step.variable for step in self.steps if isinstance(step, ir.Let))}
+        self.folds = [step for step in self.steps if isinstance(step, ir.Reduce | ir.Scan)]
+        self.combines: dict[ir.Primitive, str] = {}
+        self.totals: dict[ir.Primitive, str] = {}
+
+    def emit(self) -> None:
+        code, scalars = self.code, Values(self.frame)
+        code.line(f"const int rows = int({scalars(self.loop.rows)}), cols = int({scalars(self.loop.cols)});")
+        code.line(f"const int member = threadIdx.x % {self.team};")
+        if self.may_fail:
+            code.line("bool failed = false;")
+        for fold in self.folds:
+            self.combines[fold] = self._function(scalars, fold.combine, ir.acc, ir.item)
+        if self.by_columns:
+            self._columns_then_rows()
+        elif self.teams * self.team < self.frame.threads:
+            with code.braces(f"if (threadIdx.x < {self.teams * self.team})"):
+                self._rows_then_columns()
+        else:
+            self._rows_then_columns()
+        if self.may_fail:
+            code.line("if (__syncthreads_or(failed)) goto end;")
+
+    def _rows(self) -> contextlib.AbstractContextManager[None]:
+        start = 0 if self.teams == 1 else f"threadIdx.x / {self.team}"
+        return self.code.braces(f"for (int row = {start}; row < rows; row += {self.teams})")
+
+    @contextlib.contextmanager
+    def _columns(self) -> Iterator[None]:
+        words = [bit_width(step.dst.dtype) for step in self.steps if isinstance(step, ir.PackBits)]
+        stop = _rounded_cols(max(words)) if words else "cols"
+        with self.code.braces(f"for (int turn = 0; turn < {stop}; turn += {self.team * self.width})"):
+            self.code.line(f"const int first = turn + member * {self.width};")
+            self.code.line("int count = failed ? 0 : cols - first;" if self.may_fail else "int count = cols - first;")
+            yield
+
+    def _pack_scope(self, row: str = "i64(row)") -> Values:
+        return Values(self.frame, {ir.ROW: row, _FIRST: "i64(first)"}, "count > 0")
+
+    def _rows_then_columns(self) -> None:
+        code, compresses = self.code, [step for step in self.steps if isinstance(step, ir.Compress)]
+        with self._rows():
+            for fold in self.folds:
+                self.totals[fold] = code.let(type_name(fold.identity.dtype), literal(fold.identity), "total")
+            self.totals |= {step: code.let("int", "0", "length") for step in compresses}
+            with self._columns():
+                self._body()
+            results = [(step.count, self.totals[step]) for step in compresses]
+            for fold in self.folds:
+                if isinstance(fold, ir.Reduce):
+                    total = self.totals[fold]
+                    if self.team > 1:
+                        code.line(f"{total} = core.reduce<{self.team}>({total}, {self.combines[fold]});")
+                    results.append((fold.dst, total))
+            for tile, result in results:
+                code.line(f"if (member == 0) {self.frame.name(tile)}[row * {tile.shape[1]}] = {result};")
+
+    def _columns_then_rows(self) -> None:
+        with self._columns():
+            for fold in self.folds:
+                self.totals[fold] = self._new_pack(fold.identity.dtype)
+                self.code.line(f"PTO_EACH(e, {self.width}) {self.totals[fold]}.at[e] = {literal(fold.identity)};")
+            with self._rows():
+                self._body()
+            for fold in self.folds:
+                self._store(self._pack_scope("i64(0)"), fold.dst, ir.ZERO, _FIRST, self.totals[fold], keep=False)
+
+    def _body(self) -> None:
+        pack = self._pack_scope()
+        for step in self.steps:
+            self.frame.location = step.location
+            match step:
+                case ir.Let():
+                    pack.known[step.variable] = f"{self._computed(pack, step.value)}.at[e]"
+                case ir.Map(atomic=True):
+                    self._atomic_map(pack, step)
+                case ir.Map():
+                    values = self._computed(pack, step.value)
+                    self._store(pack, step.dst, ir.ROW + step.row, _FIRST + step.col, values, step.keep)
+                case ir.PackBits():
+                    bits, row = self._bits(pack, step.value), pack.address(step.dst, ir.ROW, ir.ZERO)
+                    within = f"first < {_rounded_cols(bit_width(step.dst.dtype))}"
+                    self.code.line(f"if ({within}) reinterpret_cast<u8*>({row})[first / 8] = u8({bits});")
+                case ir.Require():
+                    self._require(pack, step.condition)
+                case ir.Reduce():
+                    total = self.totals[step] + (".at[e]" if self.by_columns else "")
+                    with self._elements(pack, step.value) as element:
+                        self.code.line(f"if (e < count) {total} = {self.combines[step]}({total}, {element(step.value)});")
+                case ir.Scan():
+                    self._scan(pack, step)
+                case ir.Compress():
+                    values, chosen = self._computed(pack, step.value), self._bits(pack, step.where)
+                    row = pack.address(step.dst, ir.ROW, ir.ZERO)
+                    self.code.line(f"core.compress<{self.team}>({row}, {self.totals[step]}, {values}, {chosen});")
+                case ir.Scatter():
+                    self._scatter(pack, step)
+
+    def _first_of_run(self, col: ir.Expr) -> ir.Expr | None:
+        """If `col` counts up by one with the column, its value at the thread's first."""
+        if col is ir.COL:
+            return _FIRST
+        for counter, fixed in {"add": (col.args, col.args[::-1]), "sub": (col.args,)}.get(col.op, ()):
+            first = self._first_of_run(counter) if self.varying.isdisjoint(fixed.leaves) else None
+            if first is not None:
+                return ir.apply(col.op, first, fixed)
+        return None
+
+    def _in_whole_packs(self, buffer: ir.Memory, first: ir.Expr) -> bool:
+        return isinstance(buffer, ir.Tile) and first is _FIRST and buffer.shape[1] % self.width == 0
+
+    def _fetch_runs(self, pack: Values, expr: ir.Expr) -> None:
+        for node in ir.nodes(expr, set(pack.known)):
+            if node.op != "load" or not self.varying.isdisjoint(node.args[0].leaves):
+                continue
+            buffer, first = node.payload, self._first_of_run(node.args[1])
+            if first is not None:
+                address = pack.address(buffer, node.args[0], first)
+                run = f"load_run<{self.width}>({address}, {_step(pack, buffer)}, count)"
+                whole = f"load_pack<{self.width}>({address}, count)"
+                name = self.code.let("const auto", whole if self._in_whole_packs(buffer, first) else run)
+                pack.known[node] = f"{name}.at[e]"
+
+    @contextlib.contextmanager
+    def _elements(self, pack: Values, expr: ir.Expr) -> Iterator[Values]:
+        """A loop over the thread's columns, with the runs that `expr` reads already fetched."""
+        self._fetch_runs(pack, expr)
+        with self.code.braces(f"PTO_EACH(e, {self.width})"):
+            yield pack.inner("e < count", {ir.COL: "i64(first + e)"})
+
+    def _new_pack(self, dtype: DType) -> str:
+        name = self.code.name()
+        self.code.line(f"Pack<{type_name(dtype)}, {self.width}> {name};")
+        return name
+
+    def _computed(self, pack: Values, expr: ir.Expr) -> str:
+        self._fetch_runs(pack, expr)
+        if pack.known.get(expr, "").endswith(".at[e]"):
+            return pack.known[expr].removesuffix(".at[e]")
+        name = self._new_pack(expr.dtype)
+        with self._elements(pack, expr) as element:
+            self.code.line(f"{name}.at[e] = {element(expr)};")
+        return name
+
+    def _bits(self, pack: Values, condition: ir.Expr) -> str:
+        bits = self.code.let("u32", "0", "bits")
+        with self._elements(pack, condition) as element:
+            self.code.line(f"{bits} |= u32(e < count && {element(condition)}) << e;")
+        return bits
+
+    def _store(self, pack: Values, buffer: ir.Memory, row: ir.Expr, first: ir.Expr, values: str, keep: bool) -> None:
+        address = pack.address(buffer, row, first)
+        if self._in_whole_packs(buffer, first) and not keep:
+            self.code.line(f"store_pack({address}, count, {values});")
+        else:
+            self.code.line(f"store_run({address}, {_step(pack, buffer)}, count, {values});")
+        pack.forget_loads(buffer)
+
+    def _require(self, pack: Values, condition: ir.Condition) -> None:
+        """A failing thread has no real columns from then on, but takes its turns so that no barrier misses it."""
+        with self._elements(pack, condition.holds) as element:
+            holds = element(condition.holds)
+            with self.code.braces(f"if (e < count && !{holds})"):
+                cold = element.inner()
+                self.code.line(self.frame.fault(condition, [cold(value) for value in condition.values]))
+                self.code.line("failed = true, count = 0;")
+
+    def _scan(self, pack: Values, step: ir.Scan) -> None:
+        code, combine, total, dtype = self.code, self.combines[step], self.totals[step], step.identity.dtype
+        values, results = self._computed(pack, step.value), self._new_pack(dtype)
+        running = total
+        if self.team > 1:
+            own = code.let(type_name(dtype), literal(step.identity))
+            code.line(f"PTO_EACH(e, {self.width}) if (e < count) {own} = {combine}({own}, {values}.at[e]);")
+            running = code.let(type_name(dtype), f"core.scan<{self.team}>({own}, {total}, {combine})")
+        code.line(f"PTO_EACH(e, {self.width}) {results}.at[e] = {running} = {combine}({running}, {values}.at[e]);")
+        self._store(pack, step.dst, ir.ROW, _FIRST, results, keep=False)
+
+    def _function(self, scope: Values, body: ir.Expr, *leaves: Callable[[DType], ir.Expr]) -> str:
+        """A lambda whose parameters stand for `acc`, and for `item` too if that is given."""
+        kind, name = type_name(body.dtype), self.code.name("combine")
+        parameters = {leaf(body.dtype): self.code.name() for leaf in leaves}
+        listed = ", ".join(f"{kind} {parameter}" for parameter in parameters.values())
+        with self.code.braces(f"const auto {name} = [&]({listed}) -> {kind}", ";"):
+            self.code.line(f"return {scope.inner(known=parameters)(body)};")
+        return name
+
+    def _update(self, element: Values, target: str, value: ir.Expr, atomic: bool, previous: ir.Tile | None) -> None:
+        """Replace one element by `value`, which is written in `acc`."""
+        code, old = self.code, ir.acc(value.dtype)
+        adds = value.op == "add" and value.args[0] is old and old not in value.args[1].leaves
+        if atomic and adds and not is_float(value.dtype) and value.dtype.itemsize >= 4 and not previous:
+            code.line(f"add_atomically({target}, {element(value.args[1])});")
+            return
+        update = self._function(element, value, ir.acc)
+        kept = f"*({element.address(previous, ir.ROW, ir.COL)}) = " if previous else ""
+        if atomic:
+            code.line(f"{kept}update_atomically({target}, {update});")
+            return
+        if previous:
+            code.line(f"{kept}*{target};")
+        code.line(f"*{target} = {update}({f'*{target}' if old in value.leaves else 0});")
+
+    def _atomic_map(self, pack: Values, step: ir.Map) -> None:
+        row, col = ir.ROW + step.row, ir.COL + step.col
+        value = ir.substitute(step.value, {ir.load(step.dst, row, col): ir.acc(step.value.dtype)})
+        with self.code.braces("if (count > 0)"):
+            element = pack.inner(known={ir.COL: "i64(first)"})
+            target = self.code.let(f"{stored_as(step.dst.dtype)}* const", element.address(step.dst, row, col))
+            self._update(element, target, value, True, None)
+
+    def _scatter(self, pack: Values, step: ir.Scatter) -> None:
+        element = pack.inner(known={ir.COL: "i64(first)"})
+        self.code.line(f"if (!{element(step.where)}) count = 0;")
+        address = element.address(step.dst, step.row, step.col)
+        target = self.code.let(f"{stored_as(step.dst.dtype)}* const", f"count > 0 ? {address} : nullptr")
+        with self.code.braces(f"in_lane_order({target}, [&]", ");"):
+            self._update(element.inner(), target, step.value, step.atomic, step.previous)
+
+
+def _rounded_cols(multiple: int) -> str:
+    return f"((cols + {multiple - 1}) & -{multiple})"
+
+
+def _step(pack: Values, buffer: ir.Memory) -> str:
+    return pack(buffer.col_stride) if isinstance(buffer, ir.Window) else "1"

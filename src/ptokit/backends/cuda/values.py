@@ -1,0 +1,77 @@
+"""The expressions of `ir.expr` in C++. Their operations are defined in include/arithmetic.cuh."""
+
+from __future__ import annotations
+
+from ptokit import ir
+from ptokit.backends.cuda.frame import Frame
+from ptokit.backends.cuda.writer import type_name
+from ptokit.dtypes import BOOL, is_float
+
+_INFIX = {"and": "&", "or": "|", "xor": "^", "eq": "==", "ne": "!=", "lt": "<", "le": "<="}
+
+
+def literal(expr: ir.Expr) -> str:
+    kind, number = type_name(expr.dtype), int(expr.payload)
+    if is_float(expr.dtype):
+        return f"from_word<{kind}>({number:#x}ull)"
+    return f"{kind}({number})" if abs(number) < 1 << 31 else f"{kind}({number % (1 << 64):#x}ull)"
+
+
+class Values:
+    """The expressions computed so far in one C++ scope.
+
+    In a loop, memory is read only where `guard` holds. Without one, every thread computes the same scalars.
+    """
+
+    def __init__(self, frame: Frame, known: dict[ir.Expr, str] | None = None, guard: str | None = None) -> None:
+        self.frame, self.known, self.guard = frame, dict(known or {}), guard
+
+    def inner(self, guard: str | None = None, known: dict[ir.Expr, str] | None = None) -> Values:
+        """For a nested scope, whose values the code after it cannot use."""
+        return Values(self.frame, self.known | (known or {}), guard or self.guard)
+
+    def __call__(self, expr: ir.Expr) -> str:
+        if expr in self.known:
+            return self.known[expr]
+        if not expr.args:
+            return literal(expr) if expr.is_const else self.frame.name(expr)
+        self.known[expr] = self.frame.code.let(f"const {type_name(expr.dtype)}", self._formula(expr))
+        return self.known[expr]
+
+    def address(self, buffer: ir.Memory, row: ir.Expr, col: ir.Expr) -> str:
+        if isinstance(buffer, ir.Tile):
+            return f"{self.frame.name(buffer)} + int({self(row * buffer.shape[1] + col)})"
+        assert isinstance(buffer, ir.Window)
+        offset = buffer.start + row * buffer.row_stride + col * buffer.col_stride
+        return f"{self.frame.name(buffer.tensor)} + {self(offset)}"
+
+    def forget_loads(self, written: ir.Memory) -> None:
+        def stale(buffer: ir.Memory) -> bool:
+            return buffer is written or not (isinstance(buffer, ir.Tile) or isinstance(written, ir.Tile))
+
+        self.known = {e: text for e, text in self.known.items() if not any(stale(load.payload) for load in e.loads)}
+
+    def _formula(self, expr: ir.Expr) -> str:
+        kind = type_name(expr.dtype)
+        if expr.op == "load":
+            return self._load(expr)
+        if expr.op == "bit":
+            return f"{self.guard} && load_bit({self.address(expr.payload, ir.ROW, ir.ZERO)}, int({self(ir.COL)}))"
+        args = [self(arg) for arg in expr.args]
+        if expr.op in _INFIX:
+            return f"{args[0]} {_INFIX[expr.op]} {args[1]}"
+        if expr.op == "select":
+            return f"{args[0]} ? {args[1]} : {args[2]}"
+        if expr.op == "bitcast":
+            return f"bitcast<{kind}>({args[0]})"
+        if expr.op == "convert":
+            truncates = is_float(expr.args[0].dtype) and not is_float(expr.dtype) and expr.dtype != BOOL
+            return f"saturate<{kind}>({args[0]})" if truncates else f"{kind}({args[0]})"
+        return f"op_{expr.op}({', '.join(args)})"
+
+    def _load(self, expr: ir.Expr) -> str:
+        buffer, address = expr.payload, self.address(expr.payload, *expr.args)
+        if self.guard:
+            return f"{self.guard} ? *({address}) : {type_name(expr.dtype)}(0)"
+        changes = isinstance(buffer, ir.Window) and buffer.tensor.memory in self.frame.written_memory
+        return f"core.read_once({address})" if changes else f"*({address})"
