@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit import device_arrays
+from ptokit.device_arrays import DeviceArray
 from ptokit.dtypes import ELEMENT_TYPES, Array, DType
 from ptokit.errors import KernelError, Location
 from ptokit.lang import types
@@ -66,29 +68,37 @@ def checked(name: str, role: Role, value: Any) -> Any:
     return number
 
 
-def _checked_array(name: str, value: Any) -> Array:
+def _checked_array(name: str, value: Any) -> Array | DeviceArray:
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, and a kernel cannot see its mask; pass {name}.filled(...)")
     if not isinstance(value, np.ndarray):
         if not hasattr(value, "__dlpack__"):
             raise TypeError(f"{name} must be an array, not {type(value).__name__}")
+        if device_arrays.is_on_gpu(value):
+            return device_arrays.from_dlpack(value, name)
         value = np.from_dlpack(value)
     if value.dtype.newbyteorder("=") not in ELEMENT_TYPES:
         raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {', '.join(map(str, ELEMENT_TYPES))}")
     return np.asarray(value)
 
 
-def is_native(array: Array) -> bool:
+def is_writeable(array: Array | DeviceArray) -> bool:
+    return array.writeable if isinstance(array, DeviceArray) else array.flags.writeable
+
+
+def is_native(array: Array | DeviceArray) -> bool:
     """Whether kernels can address the array in place: host byte order, and whole aligned elements."""
+    if isinstance(array, DeviceArray):
+        return True
     size = array.itemsize
     return array.dtype.isnative and array.flags.aligned and all(stride % size == 0 for stride in array.strides)
 
 
-def tensor_types(arrays: Sequence[Array]) -> list[TensorType]:
+def tensor_types(arrays: Sequence[Array | DeviceArray]) -> list[TensorType]:
     memory = list(range(len(arrays)))
     for later, array in enumerate(arrays):
         for earlier in range(later):
-            if np.may_share_memory(array, arrays[earlier]):
+            if device_arrays.may_overlap(array, arrays[earlier]):
                 pair = (memory[earlier], memory[later])
                 memory = [min(pair) if number in pair else number for number in memory]
     return [TensorType(array.dtype, array.ndim, number) for array, number in zip(arrays, memory, strict=True)]

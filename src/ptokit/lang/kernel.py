@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, NoReturn, overload
 
 from ptokit import ir
+from ptokit.device_arrays import DeviceArray
 from ptokit.dtypes import F64, I64
 from ptokit.errors import Fault, KernelError, Location
 from ptokit.isa.targets import TARGETS
@@ -70,11 +71,11 @@ class Kernel:
         """Run the kernel on `cores` cores. Keywords that name no parameter are options of the back end."""
         check_backend(backend)
         options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
-        given = self._checked(args, kwargs)
+        given = self._checked(args, kwargs, gpu=backend == "cuda")
         values = self._addressable(given)
         compiled = self._compile(values, target)
         for name in compiled.written:
-            if not given[name].flags.writeable:
+            if not arguments.is_writeable(given[name]):
                 raise ValueError(f"{name} is read-only, but {self.function.__name__} writes to it")
         key = (backend, *sorted(options.items()))
         if key not in compiled.launches:
@@ -103,13 +104,17 @@ class Kernel:
         values = self._addressable(self._checked(args, kwargs))
         return self._compile(values, target).program, self._at_run_time(values)
 
-    def _checked(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _checked(self, args: Sequence[Any], kwargs: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
         if kwargs or len(args) != len(self.roles):
             bound = self._signature.bind(*args, **kwargs)
             bound.apply_defaults()
             args = list(bound.arguments.values())
         pairs = zip(self.roles.items(), args, strict=True)
-        return {name: arguments.checked(name, role, value) for (name, role), value in pairs}
+        values = {name: arguments.checked(name, role, value) for (name, role), value in pairs}
+        for name in () if gpu else self._tensors:
+            if isinstance(values[name], DeviceArray):
+                raise ValueError(f'{name} is on a GPU; run with backend="cuda", or copy it to the host')
+        return values
 
     def _addressable(self, values: dict[str, Any]) -> dict[str, Any]:
         foreign = [name for name in self._tensors if not arguments.is_native(values[name])]

@@ -156,7 +156,10 @@ class _Statements:
                 name, arguments = "sort", [tile(step.dst), count(step.rows), count(step.cols), str(step.run or 0)]
             case ir.Merge():
                 merged, left, right = map(self.frame.name, (step.dst, step.left, step.right))
-                name, arguments = "merge", [merged, left, count(step.left_cols), right, count(step.cols - step.left_cols)]
+                name, arguments = (
+                    "merge",
+                    [merged, left, count(step.left_cols), right, count(step.cols - step.left_cols)],
+                )
             case ir.Matmul():
                 extents = map(count, (step.rows, step.cols, step.depth))
                 name, arguments = "matmul", [*map(tile, (step.dst, step.left, step.right)), *extents]

@@ -113,7 +113,9 @@ class Loop:
                 case ir.Reduce():
                     total = self.totals[step] + (".at[e]" if self.by_columns else "")
                     with self._elements(pack, step.value) as element:
-                        self.code.line(f"if (e < count) {total} = {self.combines[step]}({total}, {element(step.value)});")
+                        self.code.line(
+                            f"if (e < count) {total} = {self.combines[step]}({total}, {element(step.value)});"
+                        )
                 case ir.Scan():
                     self._scan(pack, step)
                 case ir.Compress():

@@ -1,0 +1,140 @@
+"""A program as a function on each device that it runs on."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.backends import cache
+from ptokit.backends.cuda import driver, nvrtc, staging
+from ptokit.backends.cuda.codegen import Generated, generate
+from ptokit.backends.cuda.errors import bindings
+from ptokit.backends.cuda.prelude import prelude
+from ptokit.device_arrays import DeviceArray, address_of
+from ptokit.dtypes import U64, wrap
+from ptokit.errors import KernelError
+
+_REPORT_WORDS = 7  # As in include/core.cuh.
+
+
+class _Binary(NamedTuple):
+    entry: str
+    threads: int
+    shared_bytes: int
+    synchronises: bool
+    cubin: bytes
+
+
+def words_of(arguments: Sequence[Any]) -> list[int | float]:
+    """A kernel's parameters: an array is its address, its extents, and its strides in elements."""
+    words: list[int | float] = []
+    for argument in arguments:
+        if isinstance(argument, DeviceArray):
+            words += [
+                argument.address,
+                *argument.shape,
+                *(step // argument.dtype.itemsize for step in argument.strides),
+            ]
+        else:
+            words.append(argument)
+    return words
+
+
+class Function:
+    """`key` identifies the program, which is not even translated if its code is in the cache."""
+
+    def __init__(self, key: str, program: Callable[[], ir.Program], threads: int | None = None) -> None:
+        self._key, self._program, self._threads = key, program, threads
+        self._loaded: dict[int, tuple[_Binary, Any]] = {}
+        self._lock = threading.Lock()
+
+    def generated(self) -> Generated:
+        return generate(self._program(), self._threads)
+
+    def _build(self, gpu: driver.Device) -> bytes:
+        code = self.generated()
+        code.require_room(gpu.shared_bytes, "this GPU", self._program().location)
+        heading = json.dumps([code.entry, code.threads, code.shared_bytes, code.synchronises])
+        return heading.encode() + b"\n" + nvrtc.compile_source(code.source, gpu.architecture).cubin
+
+    def _load(self, gpu: driver.Device) -> tuple[_Binary, Any]:
+        compiler = (cache.compiler_fingerprint("cuda"), prelude(), nvrtc.version(), gpu.architecture, gpu.shared_bytes)
+        entry = cache.cached(repr((*compiler, self._threads, self._key)), functools.partial(self._build, gpu))
+        heading, _, cubin = entry.partition(b"\n")
+        binary = _Binary._make([*json.loads(heading), cubin])
+        # The module is never unloaded, since a captured graph may outlive everything here.
+        handle = driver.call("cuModuleGetFunction", driver.call("cuModuleLoadData", cubin), binary.entry.encode())
+        limit = bindings("driver").CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.call("cuFuncSetAttribute", handle, limit, binary.shared_bytes)
+        return binary, handle
+
+    def enqueue(self, queue: driver.Queue, cores: int, arguments: Sequence[Any], report: int = 0) -> None:
+        """Launch without waiting. With no address to `report` to, a fault aborts the launch."""
+        gpu = queue.device
+        with self._lock:
+            if gpu.ordinal not in self._loaded:
+                self._loaded[gpu.ordinal] = self._load(gpu)
+        binary, handle = self._loaded[gpu.ordinal]
+        if binary.synchronises:
+            query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+            resident = gpu.processors * driver.call(query, handle, binary.threads, binary.shared_bytes)
+            if cores > resident:
+                raise ValueError(
+                    f"a kernel with SYNCALL needs all its cores on the GPU at once; {resident} fit, not {cores}"
+                )
+        words = [*words_of(arguments), report, queue.zeros(8) if binary.synchronises else 0]
+        layout = "".join("d" if isinstance(word, float) else "q" for word in words)
+        packed = ctypes.create_string_buffer(struct.pack(layout, *words))
+        first = ctypes.addressof(packed)
+        pointers = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
+        shape = (cores, 1, 1, binary.threads, 1, 1, binary.shared_bytes)
+        if binary.synchronises:
+            driver.call("cuLaunchCooperativeKernel", handle, *shape, queue.stream, ctypes.addressof(pointers))
+        else:
+            driver.call("cuLaunchKernel", handle, *shape, queue.stream, ctypes.addressof(pointers), 0)
+
+    def raise_fault(self, number: int, *values: int) -> NoReturn:
+        # Source lines are not part of the cache's key, so they are found again from the program as it is now.
+        site = self.generated().sites[number - 1]
+        shown = [wrap(v, U64) if unsigned else v for v, unsigned in zip(values, site.unsigned, strict=False)]
+        raise KernelError(site.message.format(*shown), site.location)
+
+
+class Launch:
+    """Runs a user's kernel on device arrays in place, and on host arrays by copying there and back."""
+
+    def __init__(self, program: ir.Program, threads: int | None, check: bool) -> None:
+        self._function = Function(ir.format_program(program), lambda: program, threads)
+        self._check, written = check, ir.written_tensors(program)
+        tensors = {at: tensor for at, tensor in enumerate(program.parameters) if isinstance(tensor, ir.Tensor)}
+        self._memory = {at: tensor.memory for at, tensor in tensors.items()}
+        self._written = [at for at, tensor in tensors.items() if tensor in written]
+
+    def __call__(self, cores: int, /, *arguments: Any) -> None:
+        on_host = [at for at in self._memory if isinstance(arguments[at], np.ndarray)]
+        must_wait = bool(on_host) or any(arguments[at].foreign for at in self._memory)
+        with staging.queue_for(arguments) as queue:
+            placed = dict(enumerate(arguments))
+            for memory in dict.fromkeys(self._memory[at] for at in on_host):
+                group = [at for at in on_host if self._memory[at] == memory]
+                placed.update(zip(group, staging.uploaded(queue, [arguments[at] for at in group]), strict=True))
+            if not must_wait and (not self._check or queue.capturing):
+                self._function.enqueue(queue, cores, arguments)
+                return
+            report = np.empty(_REPORT_WORDS, np.int64)
+            address = queue.zeros(report.nbytes)
+            self._function.enqueue(queue, cores, list(placed.values()), address)
+            queue.download(address_of(report), address, report.nbytes)
+            if report[0]:
+                self._function.raise_fault(*report.tolist())
+            for at in self._written:
+                if at in on_host:
+                    staging.download(queue, arguments[at], placed[at])
