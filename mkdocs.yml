@@ -27,6 +27,8 @@ validation:
 
 nav:
   - Home: index.md
+  - simulator.md
+  - debugging.md
   - Instruction set:
       - reference/index.md
       - reference/support.md

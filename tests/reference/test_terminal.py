@@ -24,7 +24,7 @@ def test_no_name_lists_them_all():
     ("name", "phrases"),
     [
         ("TMULA", ["dst[r, c] = src0[r, c] * src1[r, c] + dst[r, c].", "updated in place", "pto.TSTORE(dst_gm, dst)"]),
-        ("thistogram", ["The counts are cumulative.", "a2a3 not available"]),
+        ("thistogram", ["The counts are cumulative", "a2a3 not available"]),
         ("pto.TSHL", ["src0[r, c] << src1[r, c]"]),
         ("TOR", ["src0[r, c] | src1[r, c]"]),
         ("SET_FLAG", ["pto.set_flag(source, target, flag)"]),

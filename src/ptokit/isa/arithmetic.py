@@ -113,7 +113,7 @@ _ACCUMULATE = Operation(
     lambda a, b, c: ops.add(ops.multiply(a, b), c),
     lambda dtype, a, b, c: ops.add_lanes(dtype, ops.multiply_lanes(dtype, a, b), c),
     _CHIP_FLOATS_ONLY,
-    (IEEE, "Neither source calls this instruction fused, so a float product is rounded before it is added."),
+    (IEEE, "PTO does not define this instruction as fused, so a float product is rounded before it is added."),
 )
 COPY = Operation(
     "{0}",
@@ -147,7 +147,7 @@ FORMS = (
         SRC0,
         SRC1,
         distinct_on_chip=(("dst", "src0"),),
-        constraints=("Under a target dst is not src0, since the chips then give zeros.",),
+        constraints=("With a target, dst may not be src0, since the chips then give zeros.",),
     ),
     elementwise("TREM", "tile-tile", _REM, SRC0, SRC1, scratch=_remainder_scratch),
     elementwise("TPRELU", "tile-tile", _LEAKY, SRC0, SRC1, scratch=_leaky_scratch),
@@ -158,6 +158,7 @@ FORMS = (
     *(elementwise(f"{name}S", "tile-scalar", operation, SRC, SCALAR) for name, operation in _BINARY.items()),
     elementwise("TDIVS", "tile-scalar", DIV, SRC, SCALAR, types=_SCALAR_DIVISION_TYPES),
     elementwise("TDIVS", "tile-scalar", DIV, SCALAR, SRC, types=_SCALAR_DIVISION_TYPES),
+    elementwise("TFMODS", "tile-scalar", _FMOD, SRC, SCALAR),
     elementwise("TREMS", "tile-scalar", _REM, SRC, SCALAR, scratch=_remainder_scratch),
     elementwise("TLRELU", "tile-scalar", _LEAKY, SRC, SCALAR),
     elementwise("TAXPY", "tile-scalar", _ACCUMULATE, SRC, SCALAR, OLD_DST),

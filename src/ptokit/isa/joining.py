@@ -146,7 +146,7 @@ def _zip_form(name: str, summary: str, **meanings: Any) -> Form:
         types=on_targets(ELEMENT_TYPES, a2a3=()),
         typed="src0",
         distinct=(("dst0", "dst1"), *((dst, src) for dst in ("dst0", "dst1") for src in ("src0", "src1"))),
-        constraints=("The four tiles have the same valid region. Note the order: each 1 comes before its 0.",),
+        constraints=("The four tiles have the same valid region. dst1 comes before dst0, and src1 before src0.",),
         **meanings,
     )
 

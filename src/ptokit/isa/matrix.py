@@ -87,7 +87,11 @@ _VARIANTS: dict[str, tuple[str, tuple[Operand, ...], tuple[str, ...]]] = {
         (Operand("acc", like="dst", locations=(TileType.Acc,)), *_FACTORS),
         ("dst may be acc, as on Ascend, though the formal specification's check refuses it.",),
     ),
-    "_BIAS": (", added to a row of biases", (*_FACTORS, Operand("bias", like="dst", locations=(TileType.Bias,))), ()),
+    "_BIAS": (
+        ", with the row bias added to each row",
+        (*_FACTORS, Operand("bias", like="dst", locations=(TileType.Bias,))),
+        (),
+    ),
 }
 
 
@@ -98,7 +102,7 @@ def _form(stem: str, suffix: str) -> Form:
     return Form(
         stem + suffix,
         "matrix",
-        f"The product of {'a row' if one_row else 'a matrix'} and a matrix{added}.",
+        f"dst = the product of the {'row' if one_row else 'matrix'} a and the matrix b{added}.",
         (_DST, *operands),
         reference=_multiply,
         expand=_expand,

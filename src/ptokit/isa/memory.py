@@ -37,7 +37,7 @@ def _expand_store(dst: View, src: Tile, atomic: AtomicType, **drain: Any) -> Ite
     yield Map(src.rows, src.cols, dst, value, atomic=atomic is not AtomicType.AtomicNone)
 
 
-_SHAPES = "The tile's valid region has the view's shape. A view with one axis is a row."
+_SHAPES = "The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column."
 
 _LOAD = Form(
     "TLOAD",

@@ -184,7 +184,7 @@ FORMS = (
     Form(
         "TGATHER",
         "irregular",
-        "List, for each row r, the positions of the elements that are greater than, or equal to, k[r, 0].",
+        "List, for each row r, the positions of the elements that exceed k[r, 0] (mode GT) or equal it (EQ).",
         (_DST, _SRC, Operand("k"), Operand("counts", access=Access.WRITE), Operand("offset", Kind.SCALAR, like="dst")),
         options=(Option("mode", CmpMode),),
         reference=_matches,

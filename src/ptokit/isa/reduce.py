@@ -162,7 +162,7 @@ def _extreme(direction: _Direction, largest: bool, types: Types) -> Form:
         reference=lambda dst, src: dst.write(_best_value(src.read(), direction.axis, largest)),
         expand=expand,
         types=types,
-        rulings=(EXTREMES, "An empty line gives the value that loses to every other: NaN, or an integer's limit."),
+        rulings=(EXTREMES, "Reducing nothing gives the value that loses to every other: NaN, or an integer's limit."),
     )
 
 
@@ -203,9 +203,12 @@ def _position(direction: _Direction, largest: bool, with_value: bool, types: Typ
         expand=expand,
         types=types,
         check=check,
-        constraints=("Positions are int32 or uint32, or 64 bits wide without a target.", "No line may be empty."),
+        constraints=(
+            "Positions are int32 or uint32, or 64 bits wide without a target.",
+            "There is at least one element to choose from.",
+        ),
         rulings=(
-            "The lowest position wins a tie, a number beats a NaN, -0 is below +0, and a line of NaNs gives 0.",
+            "The lowest position wins a tie, a number beats a NaN, -0 is below +0, and NaNs alone give 0.",
             "Without a target a 64-bit source is allowed, which the formal specification refuses.",
         ),
     )

@@ -170,6 +170,6 @@ FORMS = (
             "A uint32's higher bytes, from the top, must equal idx[0, 0], idx[1, 0] and so on, in every row; "
             "on a5 idx has one row for each and src's columns.",
         ),
-        rulings=("The counts are cumulative.",),
+        rulings=("The counts are cumulative, as in Ascend's code and not its manual.",),
     ),
 )

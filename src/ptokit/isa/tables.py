@@ -157,6 +157,7 @@ def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any
         typed="table",
         **fields,
     )
+    shared = form.constraints[1:] if _MASK in operands else ()
     return form, dataclasses.replace(
         form,
         summary=f"{name} with indices that are byte offsets.",
@@ -164,7 +165,7 @@ def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any
         options=tuple(option for option in form.options if option.name == "pad"),
         types={None: ELEMENT_TYPES},
         extension=True,
-        constraints=("idx has the tile's valid region, and is negative only if its type is signed.",),
+        constraints=("idx has the tile's valid region, and is negative only if its type is signed.", *shared),
         rulings=(_BYTES,),
     )
 

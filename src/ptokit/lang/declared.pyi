@@ -57,7 +57,7 @@ def TFMOD(dst: Tile, src0: Tile, src1: Tile, *, wait: _Wait = None) -> Event:
     """dst[r, c] = the remainder of src0[r, c] / src1[r, c] that has the dividend's sign.
 
     The valid region of each source must hold every element that is read for dst's valid region. An integer
-    divisor of zero is a fault. Under a target dst is not src0, since the chips then give zeros.
+    divisor of zero is a fault. With a target, dst may not be src0, since the chips then give zeros.
     """
 def TREM(dst: Tile, src0: Tile, src1: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[r, c] = the remainder of src0[r, c] / src1[r, c] that has the divisor's sign.
@@ -146,6 +146,12 @@ def TDIVS(dst: Tile, src: Tile, scalar: SupportsFloat, *, wait: _Wait = None) ->
 @overload
 def TDIVS(dst: Tile, scalar: SupportsFloat, src: Tile, *, wait: _Wait = None) -> Event:
     """dst[r, c] = scalar / src[r, c].
+
+    The valid region of each source must hold every element that is read for dst's valid region. An integer
+    divisor of zero is a fault.
+    """
+def TFMODS(dst: Tile, src: Tile, scalar: SupportsFloat, *, wait: _Wait = None) -> Event:
+    """dst[r, c] = the remainder of src[r, c] / scalar that has the dividend's sign.
 
     The valid region of each source must hold every element that is read for dst's valid region. An integer
     divisor of zero is a fault.
@@ -386,14 +392,14 @@ def TROWARGMAX(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = N
     """dst[r, 0] = the position of the greatest of row r of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 @overload
 def TROWARGMAX(dst: Tile, dst_index: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[r, 0] = the greatest of row r of src, and dst_index[r, 0] its position.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 def TROWMIN(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[r, 0] = the least of row r of src.
@@ -405,14 +411,14 @@ def TROWARGMIN(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = N
     """dst[r, 0] = the position of the least of row r of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 @overload
 def TROWARGMIN(dst: Tile, dst_index: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[r, 0] = the least of row r of src, and dst_index[r, 0] its position.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 def TCOLSUM(dst: Tile, src: Tile, *, wait: _Wait = None) -> Event:
     """dst[0, c] = the sum of column c of src.
@@ -434,14 +440,14 @@ def TCOLARGMAX(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = N
     """dst[0, c] = the position of the greatest of column c of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 @overload
 def TCOLARGMAX(dst: Tile, dst_index: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[0, c] = the greatest of column c of src, and dst_index[0, c] its position.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 def TCOLMIN(dst: Tile, src: Tile, *, wait: _Wait = None) -> Event:
     """dst[0, c] = the least of column c of src.
@@ -453,14 +459,14 @@ def TCOLARGMIN(dst: Tile, src: Tile, *, tmp: Tile | None = None, wait: _Wait = N
     """dst[0, c] = the position of the least of column c of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 @overload
 def TCOLARGMIN(dst: Tile, dst_index: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """dst[0, c] = the least of column c of src, and dst_index[0, c] its position.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough. Positions
-    are int32 or uint32, or 64 bits wide without a target. No line may be empty.
+    are int32 or uint32, or 64 bits wide without a target. There is at least one element to choose from.
     """
 def TROWEXPAND(dst: Tile, src: Tile, *, wait: _Wait = None) -> Event:
     """dst[r, c] = src[r, 0].
@@ -585,7 +591,7 @@ def TPARTARGMIN(
 def TLOAD(dst: Tile, src: Tensor, *, wait: _Wait = None) -> Event:
     """Copy a view of a tensor into a tile's valid region.
 
-    The tile's valid region has the view's shape. A view with one axis is a row.
+    The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column.
     """
 @overload
 def TSTORE(
@@ -594,9 +600,9 @@ def TSTORE(
 ) -> Event:
     """Copy a tile's valid region into a view of a tensor, or with AtomicAdd add it to the view.
 
-    The tile's valid region has the view's shape. A view with one axis is a row. The types match, except that a
-    float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc. Atomics take integers and 16- to
-    64-bit floats; on the chips, int8, int16, int32, uint32, float16, bfloat16, float32.
+    The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column. The
+    types match, except that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc. Atomics
+    take integers and 16- to 64-bit floats; on the chips, int8, int16, int32, uint32, float16, bfloat16, float32.
     """
 @overload
 def TSTORE(
@@ -605,9 +611,9 @@ def TSTORE(
 ) -> Event:
     """TSTORE from an Acc tile, quantising by one float32 scale.
 
-    The tile's valid region has the view's shape. A view with one axis is a row. Atomics take integers and 16- to
-    64-bit floats; on the chips, int8, int16, int32, uint32, float16, bfloat16, float32. dst holds int8, uint8,
-    int16, float16, bfloat16, float32.
+    The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column.
+    Atomics take integers and 16- to 64-bit floats; on the chips, int8, int16, int32, uint32, float16, bfloat16,
+    float32. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 def TSTORE_FP(
     dst: Tensor, src: Tile, fp: Tile, atomic: AtomicType = AtomicType.AtomicNone,
@@ -615,14 +621,14 @@ def TSTORE_FP(
 ) -> Event:
     """TSTORE from an Acc tile, quantising by a scale for each column.
 
-    The tile's valid region has the view's shape. A view with one axis is a row. Atomics take integers and 16- to
-    64-bit floats; on the chips, int8, int16, int32, uint32, float16, bfloat16, float32. dst holds int8, uint8,
-    int16, float16, bfloat16, float32.
+    The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column.
+    Atomics take integers and 16- to 64-bit floats; on the chips, int8, int16, int32, uint32, float16, bfloat16,
+    float32. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 def TPREFETCH(dst: Tile, src: Tensor, *, wait: _Wait = None) -> Event:
     """Fetch a view of a tensor into a tile ahead of its use.
 
-    The tile's valid region has the view's shape. A view with one axis is a row.
+    The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column.
     """
 def TPREFETCH_ASYNC(src: Tensor, *, wait: _Wait = None) -> Event:
     """Hint that a view of a tensor will soon be read."""
@@ -663,7 +669,8 @@ def MGATHER_MASK(
     """MGATHER_MASK with indices that are byte offsets.
 
     An extension: Ascend has no intrinsic for it. idx has the tile's valid region, and is negative only if its
-    type is signed.
+    type is signed. mask is a packed predicate. An element that is masked off makes no access, whatever its index.
+    For floats, Max and Min are the finite extremes.
     """
 @overload
 def MGATHER_CAS(dst: Tile, table: Tensor, idx: Tile, expected: Tile, replacement: Tile, *, wait: _Wait = None) -> Event:
@@ -717,40 +724,40 @@ def MSCATTER_MASK(
     """MSCATTER_MASK with indices that are byte offsets.
 
     An extension: Ascend has no intrinsic for it. idx has the tile's valid region, and is negative only if its
-    type is signed.
+    type is signed. mask is a packed predicate. An element that is masked off makes no access, whatever its index.
     """
 def TMATMUL(dst: Tile, a: Tile, b: Tile, *, wait: _Wait = None) -> Event:
-    """The product of a matrix and a matrix.
+    """dst = the product of the matrix a and the matrix b.
 
     The valid regions are M × K for a, K × N for b and M × N for dst. Integers of one signedness sum in int32 or
     uint32, and wrap. Floats of one type, or any two float8 types, sum in float32; float64 sums in float64.
     """
 def TMATMUL_ACC(dst: Tile, acc: Tile, a: Tile, b: Tile, *, wait: _Wait = None) -> Event:
-    """The product of a matrix and a matrix, added to acc.
+    """dst = the product of the matrix a and the matrix b, added to acc.
 
     The valid regions are M × K for a, K × N for b and M × N for dst. Integers of one signedness sum in int32 or
     uint32, and wrap. Floats of one type, or any two float8 types, sum in float32; float64 sums in float64.
     """
 def TMATMUL_BIAS(dst: Tile, a: Tile, b: Tile, bias: Tile, *, wait: _Wait = None) -> Event:
-    """The product of a matrix and a matrix, added to a row of biases.
+    """dst = the product of the matrix a and the matrix b, with the row bias added to each row.
 
     The valid regions are M × K for a, K × N for b and M × N for dst. Integers of one signedness sum in int32 or
     uint32, and wrap. Floats of one type, or any two float8 types, sum in float32; float64 sums in float64.
     """
 def TGEMV(dst: Tile, a: Tile, b: Tile, *, wait: _Wait = None) -> Event:
-    """The product of a row and a matrix.
+    """dst = the product of the row a and the matrix b.
 
     The valid regions are 1 × K for a, K × N for b and 1 × N for dst. Integers of one signedness sum in int32 or
     uint32, and wrap. Floats of one type, or any two float8 types, sum in float32; float64 sums in float64.
     """
 def TGEMV_ACC(dst: Tile, acc: Tile, a: Tile, b: Tile, *, wait: _Wait = None) -> Event:
-    """The product of a row and a matrix, added to acc.
+    """dst = the product of the row a and the matrix b, added to acc.
 
     The valid regions are 1 × K for a, K × N for b and 1 × N for dst. Integers of one signedness sum in int32 or
     uint32, and wrap. Floats of one type, or any two float8 types, sum in float32; float64 sums in float64.
     """
 def TGEMV_BIAS(dst: Tile, a: Tile, b: Tile, bias: Tile, *, wait: _Wait = None) -> Event:
-    """The product of a row and a matrix, added to a row of biases.
+    """dst = the product of the row a and the matrix b, with the row bias added to each row.
 
     The valid regions are 1 × K for a, K × N for b and 1 × N for dst. Integers of one signedness sum in int32 or
     uint32, and wrap. Floats of one type, or any two float8 types, sum in float32; float64 sums in float64.
@@ -910,12 +917,12 @@ def TCONCAT(dst: Tile, src0: Tile, src1: Tile, dst_idx: Tile, idx0: Tile, idx1: 
 def TINTERLEAVE(dst1: Tile, dst0: Tile, src1: Tile, src0: Tile, *, wait: _Wait = None) -> Event:
     """Alternate the elements of a row of src0 and of src1; the first half goes to dst0 and the second to dst1.
 
-    The four tiles have the same valid region. Note the order: each 1 comes before its 0.
+    The four tiles have the same valid region. dst1 comes before dst0, and src1 before src0.
     """
 def TDEINTERLEAVE(dst1: Tile, dst0: Tile, src1: Tile, src0: Tile, *, wait: _Wait = None) -> Event:
     """Take a row of src0 followed by that of src1; the even positions go to dst0 and the odd ones to dst1.
 
-    The four tiles have the same valid region. Note the order: each 1 comes before its 0.
+    The four tiles have the same valid region. dst1 comes before dst0, and src1 before src0.
     """
 def TCI(dst: Tile, start: SupportsFloat, descending: bool = False, *, wait: _Wait = None) -> Event:
     """Fill one row with consecutive integers: start + column, or start - column if descending.
@@ -953,7 +960,7 @@ def TGATHER(
     dst: Tile, src: Tile, k: Tile, counts: Tile, offset: SupportsFloat, mode: CmpMode, *, tmp: Tile | None = None,
     wait: _Wait = None
 ) -> Event:
-    """List, for each row r, the positions of the elements that are greater than, or equal to, k[r, 0].
+    """List, for each row r, the positions of the elements that exceed k[r, 0] (mode GT) or equal it (EQ).
 
     mode is GT or EQ. k holds 16- or 32-bit integers, and dst and counts hold 32-bit ones.
     """
@@ -961,7 +968,7 @@ def TGATHER(
 def TGATHER(
     dst: Tile, src: Tile, k: Tile, counts: Tile, tmp: Tile, offset: SupportsFloat, mode: CmpMode, *, wait: _Wait = None
 ) -> Event:
-    """List, for each row r, the positions of the elements that are greater than, or equal to, k[r, 0].
+    """List, for each row r, the positions of the elements that exceed k[r, 0] (mode GT) or equal it (EQ).
 
     mode is GT or EQ. k holds 16- or 32-bit integers, and dst and counts hold 32-bit ones.
     """

@@ -5,6 +5,7 @@ from inspect import Signature
 
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.model import Form
+from ptokit.isa.targets import TARGETS
 from ptokit.lang.signatures import CONTROLS, signatures_of, spelt_parameters
 from ptokit.reference import facts
 from ptokit.reference.controls import control_program
@@ -28,13 +29,14 @@ def entry(name: str, figure: Sequence[str] = ()) -> Iterator[str]:
     if len(forms) == 1:
         yield from _form(forms[0], "##", figure, set())
         return
-    yield f"It has {len(forms)} forms, and the arguments choose between them."
+    yield "The arguments choose one of these forms:"
+    yield "\n".join(f"{number}. {escaped(form.summary)}" for number, form in enumerate(forms, 1))
     yield from figure
     common = set.intersection(*({line for lines in _LISTS.values() for line in lines(form)} for form in forms))
     for title, lines in _LISTS.items():
         yield from _section(f"## {title} of every form", [line for line in lines(forms[0]) if line in common])
-    for form in forms:
-        yield f"## {form!r}"
+    for number, form in enumerate(forms, 1):
+        yield f"## Form {number}: {form!r}"
         yield from _form(form, "###", (), common)
 
 
@@ -44,11 +46,13 @@ def _form(form: Form, level: str, figure: Sequence[str], said: set[str]) -> Iter
     yield escaped(form.summary)
     if form.extension:
         rewritten = any(form.types.get(target) for target in form.types if target)
-        export = "the export rewrites it in instructions that do" if rewritten else "it cannot be exported there"
-        yield f"**Extension.** This has no Ascend intrinsic, and {export}."
+        export = "so the export rewrites it in other instructions" if rewritten else "and it cannot be exported there"
+        yield f"**Extension.** Ascend has no intrinsic for this, {export}."
     yield from figure
     yield table(("Argument", "What it is", "Use"), ((f"`{name}`", *rest) for name, *rest in facts.operand_rows(form)))
     yield table(("Target", f"Types of `{form.typed}`"), facts.type_rows(form))
+    if form.name == "TCVT":
+        yield table(("From", *(f"To, on {target}" for target in TARGETS)), facts.conversion_rows())
     yield f"Pipe: {facts.pipes(setup)}."
     for title, lines in _LISTS.items():
         yield from _section(f"{level} {title}", [line for line in lines(form) if line not in said])

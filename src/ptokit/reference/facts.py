@@ -10,6 +10,7 @@ from ptokit.dtypes import ELEMENT_TYPES, FLOAT8S, INTEGERS, DType
 from ptokit.errors import Fault
 from ptokit.ir import Pipe, Tensor
 from ptokit.isa.binding import bind
+from ptokit.isa.convert import CHIP_CONVERSIONS
 from ptokit.isa.model import Access, Form, Kind, Operand, Option
 from ptokit.isa.targets import TARGETS
 from ptokit.lang.signatures import literal, tmp_is_keyword_only
@@ -58,6 +59,13 @@ def type_rows(form: Form) -> list[tuple[str, str]]:
     for target in (None, *TARGETS):
         targets[_types(form.types.get(target, ()))].append(target or "no target")
     return [(", ".join(names), types) for types, names in targets.items()]
+
+
+def conversion_rows() -> list[tuple[str, ...]]:
+    """Each type that some chip converts, and what each chip converts it to."""
+    chips = [CHIP_CONVERSIONS[target] for target in TARGETS]
+    sources = [dtype for dtype in ELEMENT_TYPES if any(dtype in pairs for pairs in chips)]
+    return [(str(dtype), *(_types(pairs.get(dtype, ())) for pairs in chips)) for dtype in sources]
 
 
 def _types(types: Sequence[DType]) -> str:

@@ -21,6 +21,8 @@ See also [what each target and back end supports](support.md), and [the names th
   known when compiling.
 - In a formula, `r` and `c` range over a valid region. A tile that is *written* is undefined outside what the
   instruction wrote; one that is *updated in place* keeps the rest.
+- A scalar takes its operand's type: an integer type keeps the low bits, and a float type rounds to nearest even.
+  Integer arithmetic wraps.
 - A *ruling* settles a case where PTO's formal specification and Ascend's interface differ, or where both are silent.
 - † marks an *extension*, for which Ascend has no intrinsic.
 - The examples run without `target=`, so that their tiles can be tiny. On a chip, a row is a multiple of 32 bytes.
