@@ -1,0 +1,5 @@
+import sys
+
+from ptokit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,44 @@
+"""The `ptokit` command. A command imports what it needs when it runs, so that the others start quickly."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from ptokit.cli import demo, isa, plan
+from ptokit.cli.text import printable
+from ptokit.errors import KernelError
+
+app = typer.Typer(
+    help="PTO tile kernels in Python, and exact selection built on them.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    isa.isa,
+    plan.plan,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A command reports bad input by raising, and that becomes one line."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return app(given or ["--help"], prog_name="ptokit", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _failed(error.format_message(), error.exit_code)
+    except OSError as error:
+        return _failed(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except (ValueError, TypeError, MemoryError) as error:
+        return _failed(str(error) or "out of memory", 1)
+    except KernelError as error:
+        print(f"ptokit: {error}", file=sys.stderr)
+        return 1
+
+
+def _failed(message: str, status: int) -> int:
+    print(f"ptokit: {printable(message)}", file=sys.stderr)
+    return status
