@@ -32,6 +32,17 @@ def test_gemm(backend, target, dtype):
         np.testing.assert_array_equal(product, a @ b)
 
 
+@pytest.mark.parametrize("backend", ["sim", "cpu"])
+def test_the_indexer_picks_the_best_keys(backend):
+    script = example("lightning_indexer")
+    queries, keys, *factors = script["random_inputs"](tokens=2, heads=4, depth=32, context=500)
+    # Powers of two keep every step exact, so that the order is that of the formula.
+    weights, query_scales, key_scales = (np.copysign(np.float32(0.5), factor) for factor in factors)
+    exact = (weights * query_scales)[:, None] @ np.maximum(queries.astype(int) @ keys.T.astype(int), 0) * key_scales
+    chosen = script["choose_keys"](queries, keys, weights, query_scales, key_scales, 40, backend=backend)
+    np.testing.assert_array_equal(chosen, np.argsort(-exact[:, 0], kind="stable")[:, :40])
+
+
 @pytest.mark.parametrize("name", ["softmax", "gemm"])
 def test_the_scripts_report_small_errors(name, capsys):
     example(name, run_name="__main__")

@@ -64,6 +64,14 @@ def test_reshape_copies_physical_bytes(backend, source, source_layout, dtype, sh
 
 
 @on_both
+@pytest.mark.parametrize(("dtype", "width"), [("u2", 32), ("f8", 8)])
+def test_reshape_reads_only_the_bytes_of_the_valid_region(backend, dtype, width):
+    values, dst = noise("f4", 2, 4), result(dtype, 2, width // 4, shape=(2, width))
+    run_instruction("TRESHAPE", dst, given(values, shape=(2, 16)), backend=backend)
+    assert_bits(dst.after, values.view(dtype))
+
+
+@on_both
 @pytest.mark.parametrize(
     ("name", "dtype", "pad", "value"),
     [

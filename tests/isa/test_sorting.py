@@ -139,9 +139,9 @@ def test_sort_puts_nans_last_either_way(backend, dtype, width, descending):
 
 
 @on_both
-@pytest.mark.parametrize("dtype", ["u1", "i4", "u8", "f4"])
+@pytest.mark.parametrize("dtype", ["u1", "i4", "u8", "f2", "f4"])
 def test_scan(backend, dtype):
-    values = np.random.default_rng(0).normal(size=(2, 75)).astype(dtype) if dtype == "f4" else noise(dtype, 2, 75)
+    values = np.random.default_rng(0).normal(size=(2, 75)).astype(dtype) if "f" in dtype else noise(dtype, 2, 75)
     tile = updated(values)
     run_instruction("TSCAN", tile, tile, backend=backend)
     with np.errstate(over="ignore"):

@@ -52,9 +52,8 @@ def conditions(tile: Tile, table: View, idx: Tile, mode: Mode) -> Iterator[Condi
     yield Condition(idle | (table.rows * table.cols > 0), "the table is empty; skip the instruction with an if")
 
 
-def positions(tile: Data, table: Data, idx: Data, mode: Mode, active: Array | None = None) -> tuple[Array, Array]:
+def positions(table: Data, idx: Data, mode: Mode, active: Array) -> tuple[Array, Array]:
     """Which elements of the tile take part, and for those, in row order, their flat positions in the table."""
-    active = np.ones((tile.rows, tile.cols), bool) if active is None else active
     indices, size = idx.read(), table.rows * table.cols
     if mode.byte_base is not None:
         addresses, width = indices.astype(I64)[active] + I64.type(mode.byte_base), table.dtype.itemsize

@@ -122,6 +122,10 @@ def _reshape(dst: Data, src: Data) -> None:
     if (shape, order) == storage_order(src):
         dst.write(src.read(dst.rows, dst.cols).view(dst.dtype))
         return
+    if (dst.rows, dst.cols) == shape:
+        source_shape, source_order = storage_order(src)
+        dst.write(src.read(*source_shape).ravel(source_order).view(dst.dtype).reshape(shape, order=order))
+        return
     offsets = np.arange(shape[0] * shape[1]).reshape(shape, order=order)[: dst.rows, : dst.cols]
     addresses = (offsets[:, :, None] * size + np.arange(size)).ravel()
     holders = np.ascontiguousarray(src.take(*unravel(src, addresses // source_size)))

@@ -77,7 +77,8 @@ def _packed(data: Data, shape: tuple[int, int], axis: GatherAxis) -> Any:
 
 def _gather(dst: Data, src: Data, pattern: MaskPattern, axis: GatherAxis) -> None:
     values = src.take(*_kept(src, pattern, axis))
-    dst.put(*_packed(dst, values.shape, axis), values.view(dst.dtype))
+    rows, cols = _packed(dst, values.shape, axis)
+    dst.put(rows, cols, values.view(dst.dtype))
 
 
 def _expand_gather(dst: Tile, src: Tile, pattern: MaskPattern, axis: GatherAxis) -> Iterator[Statement]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, F32, F64, I16, I32, INTEGERS, U8, U16, U32, is_float
+from ptokit.dtypes import ELEMENT_TYPES, FLOATS, I16, I32, INTEGERS, U8, U16, U32, is_float
 from ptokit.errors import Fault
 from ptokit.ir import (
     ROW,
@@ -23,6 +23,7 @@ from ptokit.ir import (
     load,
     minimum,
 )
+from ptokit.isa import exact, lanes
 from ptokit.isa.enums import HistByte
 from ptokit.isa.model import Access, Data, Form, Operand, Option
 from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate
@@ -31,14 +32,23 @@ from ptokit.isa.regions import at_least, has_room, need_type, on_targets, same_r
 BINS = 256
 
 
+@np.errstate(all="ignore")
 def _scan(dst: Data, src: Data) -> None:
-    dst.write(np.add.accumulate(src.read(), axis=1, dtype=src.dtype))
+    sums = np.add.accumulate(src.read(), axis=1, dtype=src.dtype)
+    dst.write(exact.canonical(sums) if is_float(src.dtype) else sums)
 
 
 def _expand_scan(dst: Tile, src: Tile) -> Iterator[Statement]:
-    dtype = src.dtype
-    zero = const(-0.0 if is_float(dtype) else 0, dtype)  # Adding -0.0 changes no float, not even -0.0.
-    yield Scan(src.rows, src.cols, dst, load(src), acc(dtype) + item(dtype), zero, ordered=is_float(dtype))
+    dtype, value = src.dtype, lanes.widen(load(src), src.dtype)
+    step = acc(value.dtype) + item(value.dtype)
+    if not is_float(dtype):
+        yield Scan(src.rows, src.cols, dst, value, step, const(0, dtype))
+        return
+    sums = Tile(value.dtype, src.shape, "sums")
+    step = step if dtype == value.dtype else lanes.widen(lanes.narrow(step, dtype), dtype)
+    # Adding -0.0 changes no float, not even -0.0.
+    yield Scan(src.rows, src.cols, sums, value, step, const(-0.0, value.dtype), ordered=True)
+    yield Map(src.rows, src.cols, dst, lanes.narrow(load(sums), dtype))
 
 
 def _check_compress(count: Tile, mask: Tile, **others: object) -> None:
@@ -127,7 +137,7 @@ FORMS = (
         reference=_scan,
         expand=_expand_scan,
         requires=same_region,
-        types=on_targets((*INTEGERS, F32, F64), _CHIP_SCANS, _CHIP_SCANS),
+        types=on_targets(INTEGERS + FLOATS, _CHIP_SCANS, _CHIP_SCANS),
         extension=True,
         constraints=("dst and src have the same valid region.",),
         rulings=("Integers wrap, and floats are added from left to right with each sum rounded.",),

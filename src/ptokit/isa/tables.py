@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, I32, U32, lane_type, unsigned
+from ptokit.dtypes import ELEMENT_TYPES, I32, U32, Array, lane_type, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import (
     TRUE,
@@ -58,10 +58,14 @@ def _requires(table: View, idx: Tile, **others: Any) -> Iterator[Condition]:
     yield from (exactly(others[name], tile.rows, tile.cols) for name in ("expected", "replacement") if name in others)
 
 
+def _chosen(mask: Data | None, tile: Data) -> Array:
+    return read_predicate(mask, tile.rows, tile.cols) if mask else np.ones((tile.rows, tile.cols), bool)
+
+
 def _gather(
     dst: Data, table: Data, idx: Data, mask: Data | None = None, pad: PadValue = PadValue.Zero, **mode: Any
 ) -> None:
-    active, flat = positions(dst, table, idx, _mode(mode), mask and read_predicate(mask, dst.rows, dst.cols))
+    active, flat = positions(table, idx, _mode(mode), _chosen(mask, dst))
     result = np.full(active.shape, pad_value(pad, dst.dtype, finite=True))
     result[active] = table.take(*np.divmod(flat, table.cols))
     dst.write(result)
@@ -79,7 +83,7 @@ def _expand_gather(
 def _scatter(
     table: Data, src: Data, idx: Data, mask: Data | None = None, atomic: ScatterAtomicOp = _PLAIN, **mode: Any
 ) -> None:
-    active, flat = positions(src, table, idx, _mode(mode), mask and read_predicate(mask, src.rows, src.cols))
+    active, flat = positions(table, idx, _mode(mode), _chosen(mask, src))
     values = src.read()[active]
     distinct, slots = np.unique(flat, return_inverse=True)
     places = np.divmod(distinct, table.cols)
@@ -103,7 +107,7 @@ def _expand_scatter(
 
 
 def _swap(dst: Data, table: Data, idx: Data, expected: Data, replacement: Data, **mode: Any) -> None:
-    distinct, slots = np.unique(positions(dst, table, idx, _mode(mode))[1], return_inverse=True)
+    distinct, slots = np.unique(positions(table, idx, _mode(mode), _chosen(None, dst))[1], return_inverse=True)
     places, bits = np.divmod(distinct, table.cols), unsigned(dst.dtype)
     wanted, new = (tile.read().ravel().view(bits) for tile in (expected, replacement))
     held, old = table.take(*places).view(bits), np.empty(slots.size, bits)
