@@ -132,6 +132,25 @@ def test_counting_wraps_and_takes_64_bits(backend):
     assert dst.after.tolist() == [[65535, 0, 1]]
 
 
+@pto.kernel(manual=True)
+def count_with_scratch(out: pto.Tensor, flagged: pto.Const):
+    numbers, scratch = pto.Tile(np.int32, (1, 8)), pto.Tile(np.float32, (1, 192))
+    pto.TASSIGN(numbers, 0)
+    pto.TASSIGN(scratch, 32)
+    pto.TCI(numbers, 3, tmp=scratch)
+    pto.set_flag(flagged, pto.Pipe.MTE3, 0)
+    pto.wait_flag(flagged, pto.Pipe.MTE3, 0)
+    pto.TSTORE(out, numbers)
+
+
+def test_counting_with_scratch_runs_on_the_vector_pipe():
+    out = np.zeros(8, "i4")
+    count_with_scratch.run(out, pto.Pipe.V, backend="sim", target="a2a3")
+    assert out.tolist() == list(range(3, 11))
+    with pytest.raises(KernelError, match="TCI"):
+        count_with_scratch.run(out, pto.Pipe.S, backend="sim", target="a2a3")
+
+
 @on_both
 @pytest.mark.parametrize("diagonal", [-1, 2, 2**63 - 1, -(2**63)])
 def test_triangles(backend, diagonal):

@@ -44,7 +44,9 @@ FORMS = (
         requires=lambda dst, **others: [exactly(dst, 1, dst.cols)],
         types=on_targets(INDEX_TYPES, (I16, U16, I32, U32), (I16, U16, I32, U32)),
         pipe=Pipe.S,
-        constraints=("dst has one valid row.", "The values wrap."),
+        scratch_at=2,
+        scratch_pipe=Pipe.V,
+        constraints=("dst has one valid row.", "The values wrap.", "With a tmp it runs on pipe V, not S."),
         rulings=("Without a target, 64-bit integers are allowed too.",),
     ),
     Form(

@@ -127,6 +127,8 @@ class Form:
     # How many operands come before `tmp` when it is given by position. None means all of them. Without
     # `scratch`, it marks a form that accepts a `tmp` and never needs one.
     scratch_at: int | None = None
+    # The pipe that it runs on instead when it is given a `tmp`.
+    scratch_pipe: Pipe | None = None
     # No Ascend intrinsic has this meaning, so the export rewrites it.
     extension: bool = False
     # For a result that is not correctly rounded: the most that it is off, in units in the last place, by type.
@@ -147,6 +149,8 @@ class Form:
         return self.distinct + self.distinct_on_chip if target else self.distinct
 
     def pipe_for(self, arguments: Mapping[str, Any]) -> Pipe:
+        if self.scratch_pipe and "tmp" in arguments:
+            return self.scratch_pipe
         return self.pipe if isinstance(self.pipe, Pipe) else self.pipe(**self.declared(arguments))
 
     def declared(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
