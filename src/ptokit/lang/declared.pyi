@@ -924,10 +924,19 @@ def TDEINTERLEAVE(dst1: Tile, dst0: Tile, src1: Tile, src0: Tile, *, wait: _Wait
 
     The four tiles have the same valid region. dst1 comes before dst0, and src1 before src0.
     """
-def TCI(dst: Tile, start: SupportsFloat, descending: bool = False, *, wait: _Wait = None) -> Event:
+@overload
+def TCI(
+    dst: Tile, start: SupportsFloat, descending: bool = False, *, tmp: Tile | None = None, wait: _Wait = None
+) -> Event:
     """Fill one row with consecutive integers: start + column, or start - column if descending.
 
-    dst has one valid row. The values wrap.
+    dst has one valid row. The values wrap. With a tmp it runs on pipe V, not S.
+    """
+@overload
+def TCI(dst: Tile, start: SupportsFloat, tmp: Tile, descending: bool = False, *, wait: _Wait = None) -> Event:
+    """Fill one row with consecutive integers: start + column, or start - column if descending.
+
+    dst has one valid row. The values wrap. With a tmp it runs on pipe V, not S.
     """
 def TTRI(dst: Tile, diagonal: SupportsIndex, upper: bool = False, *, wait: _Wait = None) -> Event:
     """Write 1 where column <= row + diagonal (>= if upper), and 0 elsewhere."""
