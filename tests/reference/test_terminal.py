@@ -1,20 +1,16 @@
 import pytest
-import typer
-from typer.testing import CliRunner
 
-from ptokit.cli.isa import isa
+from ptokit.cli import main
 from ptokit.lang.intrinsics import INTRINSICS
 
 
-def run(*arguments):
-    """The exit code and the output's words, without any frame."""
-    app = typer.Typer(add_completion=False)
-    app.command()(isa)
-    result = CliRunner().invoke(app, arguments)
-    return result.exit_code, " ".join(result.output.replace("│", " ").split())
+@pytest.fixture
+def run(capsys):
+    """The exit status, and the words of both streams."""
+    return lambda *arguments: (main(["isa", *arguments]), " ".join("".join(capsys.readouterr()).split()))
 
 
-def test_no_name_lists_them_all():
+def test_no_name_lists_them_all(run):
     code, text = run()
     assert code == 0
     assert set(INTRINSICS) <= set(text.replace("†", "").split())
@@ -30,7 +26,7 @@ def test_no_name_lists_them_all():
         ("SET_FLAG", ["pto.set_flag(source, target, flag)"]),
     ],
 )
-def test_an_entry(name, phrases):
+def test_an_entry(name, phrases, run):
     code, text = run(name)
     assert code == 0
     assert all(phrase in text for phrase in phrases), text
@@ -48,7 +44,7 @@ def test_an_entry(name, phrases):
         ("", "lists them all"),
     ],
 )
-def test_another_name_fails_with_advice(name, advice):
+def test_another_name_fails_with_advice(name, advice, run):
     code, text = run(name)
     assert code != 0
     assert advice in text

@@ -10,7 +10,4 @@ def isa(name: Annotated[str | None, typer.Argument(help="An instruction, such as
     """Show an instruction's meaning, types, constraints and example, or list them all."""
     from ptokit.reference.terminal import describe
 
-    try:
-        rich.print(describe(name))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+    rich.print(describe(name))
