@@ -4,7 +4,6 @@ python benchmarks/kernels.py [--cores N] [--rounds N]
 """
 
 import argparse
-import os
 import runpy
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
+import ptokit
 from ptokit.kernels import hash_table
 
 SLOTS, KEYS, QUERIES = 2_550_000, 2_116_500, 1_000_000
@@ -90,7 +90,7 @@ def median_milliseconds(run, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
-        "--cores", type=int, default=os.cpu_count(), help="threads for ptokit and torch; NumPy uses one"
+        "--cores", type=int, default=ptokit.get_num_threads(), help="threads for ptokit and torch; NumPy uses one"
     )
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()

@@ -8,7 +8,7 @@ from ptokit.kernels import indexer
 
 def choose_keys(queries, keys, weights, query_scales, key_scales, k, backend="cpu"):
     """For each token, the positions of its k best keys: best first, and the lower position first among ties."""
-    scores = indexer.scores(queries, keys, weights, query_scales, key_scales, backend=backend, cores=2)
+    scores = indexer.scores(queries, keys, weights, query_scales, key_scales, backend=backend)
     return ptokit.topk(scores, k, backend=backend).indices
 
 

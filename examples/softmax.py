@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import ptokit
 import ptokit.lang as pto
 
 LANES = 64
@@ -30,11 +31,12 @@ def softmax_kernel(out: pto.Tensor, x: pto.Tensor, width: pto.Const[int]):
         pto.TSTORE(out[r], row)
 
 
-def softmax(x, out=None, **launch):
-    """`launch` holds the `backend`, `target` and `cores` of `Kernel.run`."""
+def softmax(x, out=None, cores=None, **launch):
+    """`launch` holds the `backend` and `target` of `Kernel.run`. By default there is a core for each thread."""
     out = np.empty(x.shape, np.float32) if out is None else out
     if x.size:
-        softmax_kernel.run(out, x, max(LANES, 1 << (x.shape[1] - 1).bit_length()), **launch)
+        width = max(LANES, 1 << (x.shape[1] - 1).bit_length())
+        softmax_kernel.run(out, x, width, cores=ptokit.get_num_threads() if cores is None else cores, **launch)
     return out
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import ptokit.lang as pto
+from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I32, I64, U8, U32, Array, DType
 
 ENTRY = np.dtype([("key", I64), ("value", I32), ("padding", I32)])
@@ -186,7 +187,7 @@ def hashes(keys: Any, **launch: Any) -> Array:
 
 
 def lookup(table: Array, keys: Any, **launch: Any) -> Array:
-    """The int32 value of each key, or -1 for one that the table lacks."""
+    """The int32 value of each key, or -1 for one that the table lacks. By default every thread takes part."""
     if not isinstance(table, np.ndarray) or table.dtype.newbyteorder("=") != ENTRY or table.ndim != 1:
         raise TypeError("the table must be a one-dimensional array of hash_table.ENTRY, as build() returns")
     _check_slots(len(table))
@@ -195,7 +196,7 @@ def lookup(table: Array, keys: Any, **launch: Any) -> Array:
         raise ValueError(f"one call looks up fewer than 2**32 keys, not {keys.size}")
     out = np.empty(keys.shape, I32)
     words = (array.reshape(-1).view(U32) for array in (out, np.ascontiguousarray(table, ENTRY), keys))
-    lookup_kernel.run(*words, ROTATION, **launch)
+    lookup_kernel.run(*words, ROTATION, **{"cores": get_num_threads()} | launch)
     return out
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import ptokit.lang as pto
+from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import F32, FLOAT8S, I8, I32, Array
 
 BLOCK = 128
@@ -95,6 +96,6 @@ def arguments(queries: Array, keys: Array, weights: Array, query_scales: Array, 
 def scores(queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array, **launch: Any) -> Array:
     """Float32 scores of shape (tokens, keys). `launch` holds the `backend`, `target` and `cores` of `Kernel.run`."""
     out, *rest = arguments(queries, keys, weights, query_scales, key_scales)
-    score_kernel.run(out, *rest, **launch)
+    score_kernel.run(out, *rest, **{"cores": get_num_threads()} | launch)
     result: Array = out
     return result
