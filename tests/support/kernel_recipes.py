@@ -64,6 +64,41 @@ def perhaps_empty(w, region):
     return region if w.chance(0.97) else w.pick(((0, region[1]), (region[0], 0)))
 
 
+# What a kernel does between instructions.
+
+
+def narrow_a_tile(w):
+    held = w.pick(w.pool)
+    if held not in w.outer:
+        w.set_valid(held, *window(w, held.region)[0])
+
+
+def write_an_element(w):
+    held = w.pick(w.pool)
+    if held.rows and held.cols:
+        w.emit(
+            f"{held.text}[{w.between(0, held.rows - 1)}, {w.between(0, held.cols - 1)}] = {w.scalar(held.dtype).text}"
+        )
+        w.keep(held)
+
+
+def shift_through_memory(w):
+    """Store a tile, and load a window of the same tensor that overlaps it."""
+    held = w.pick(w.pool)
+    view = w.tensor(w.any_values(held.dtype, (held.rows + 1, held.cols + 1)))
+    result = w.result(held.dtype, *held.region)
+    first, second = (
+        view._replace(text=f"{view.value.name}[item, {r} : {r} + {w.size(held.rows)}, {c} : {c} + {w.size(held.cols)}]")
+        for r, c in w.rng.integers(0, 2, (2, 2))
+    )
+    for name, *operands in [("TSTORE", first, held), ("TLOAD", result, second)][:: w.pick((1, -1))]:
+        w.write(name, *operands)
+    w.keep(result)
+
+
+INTERLUDES = (narrow_a_tile, write_an_element, shift_through_memory)
+
+
 # The numeric families.
 
 
@@ -88,6 +123,7 @@ def _select(w, form, dtype, region):
 
 @recipe("compare")
 def _compare(w, form, dtype, region):
+    region = tuple(max(side, 1) for side in region) if form.name == "TCMPS" else region
     w.call(
         form,
         dtype,
@@ -181,6 +217,8 @@ def _store(w, form, dtype, region):
 @recipe("memory table")
 def _table(w, form, dtype, region):
     given = {option.name: w.option(option) for option in form.options}
+    if given.get("atomic") is pto.ScatterAtomicOp.NONE:  # The indices may repeat.
+        given["conflict"] = pto.ScatterConflict.Last
     by_rows = given.get("coalesce") is pto.Coalesce.Row
     shape = (w.between(1, 9), region[1]) if by_rows else (w.pick((1, 1, 3)), w.between(1, 50))
     size, index = shape[0] * (1 if by_rows else shape[1]), w.pick(INDEX_TYPES)

@@ -67,6 +67,7 @@ class Writer:
         self.stored = []  # The tensors that receive an exact tile.
         self.pool = []  # Tiles whose whole valid region is defined, with the same bits on every back end.
         self.unread = []  # Those of them that hold a result that nothing has used yet.
+        self.outer = []  # Those of the pool that were declared outside the present branch or loop.
         self.forms = []
         self.sizes = {}
         self.usual_region = self.new_region()
@@ -128,13 +129,13 @@ class Writer:
     @contextlib.contextmanager
     def block(self, heading):
         """A branch or a loop. It may overwrite outer tiles, and its own end with it."""
-        outer, indent = list(self.pool), self.indent
+        enclosing, indent, self.outer = self.outer, self.indent, list(self.pool)
         self.emit(heading)
         self.indent += "    "
         self.emit("pass")
         yield
-        self.store_unread(keep=outer)
-        self.pool, self.indent = outer, indent
+        self.store_unread(keep=self.outer)
+        self.pool, self.outer, self.indent = list(self.outer), enclosing, indent
 
     # Operands.
 

@@ -18,7 +18,7 @@ import traceback
 from typing import NamedTuple
 
 import numpy as np
-from support.kernel_recipes import recipe_for
+from support.kernel_recipes import INTERLUDES, recipe_for
 from support.kernel_writer import Argument, Writer
 
 import ptokit.lang as pto
@@ -92,6 +92,9 @@ def _differs(a, b, ulps):
 
 
 def _instruction(w, form):
+    if w.pool and w.chance(0.2):
+        with w.attempt():
+            w.pick(INTERLUDES)(w)
     for _ in range(_ATTEMPTS):
         with w.attempt():
             recipe_for(form)(w, form, w.dtype(form.types[w.target]), w.region())
@@ -144,7 +147,7 @@ def random_kernel(seed, target=None, forms=None):
     favourites = [form for form in allowed if form.name in _FAVOURITES] or allowed
     w = Writer(rng, target, items=int(rng.choice([1, 1, 2, 3, 5])))
     chosen = [allowed[(seed * FORMS_IN_TURN + turn) % len(allowed)] for turn in range(FORMS_IN_TURN)]
-    for _ in range(w.between(0, 3)):
+    for _ in range(w.pick((0, 1, 1, 2, 2, 3, 4, 9))):
         chosen.insert(w.between(0, len(chosen)), w.pick(favourites if w.chance(0.6) else allowed))
     loop = f"    for item in range(pto.core_id(), {w.size(w.items)}, pto.core_count()):"
     w.lines.append(loop)

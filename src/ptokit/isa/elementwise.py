@@ -76,7 +76,8 @@ class Source(NamedTuple):
         """Swap a vector that is also the destination for a copy, since its elements are each read many times."""
         if arguments[self.name] is dst and self.spread is not Spread.EACH:
             copy = arguments[self.name] = Tile(dst.dtype, self._along(*dst.shape, 1), self.name)
-            yield Map(*self._along(dst.rows, dst.cols, ONE), copy, load(dst))
+            rows, cols = self._along(dst.rows, dst.cols, ONE)
+            yield Map(rows, cols, copy, load(dst))
 
 
 SRC, SRC0, SRC1, SRC2, OLD_DST = map(Source, ("src", "src0", "src1", "src2", "dst"))

@@ -35,14 +35,16 @@ def rounds_away(mode: RoundMode, negative: Array, odd: Array, rest: Array, half:
             away = ~odd
         case _:
             away = np.zeros_like(inexact)
-    return np.logical_and(inexact, away)
+    result: Array = inexact & away
+    return result
 
 
 @np.errstate(all="ignore")
 def to_whole(values: Array, mode: RoundMode) -> Array:
     """Float64 values rounded to whole numbers."""
     rest, inner = np.modf(np.abs(values))
-    return np.copysign(inner + rounds_away(mode, np.signbit(values), inner % 2 == 1, rest, 0.5), values)
+    whole: Array = np.copysign(inner + rounds_away(mode, np.signbit(values), inner % 2 == 1, rest, 0.5), values)
+    return whole
 
 
 @np.errstate(all="ignore")
