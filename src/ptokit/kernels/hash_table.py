@@ -196,7 +196,8 @@ def lookup(table: Array, keys: Any, **launch: Any) -> Array:
         raise ValueError(f"one call looks up fewer than 2**32 keys, not {keys.size}")
     out = np.empty(keys.shape, I32)
     words = (array.reshape(-1).view(U32) for array in (out, np.ascontiguousarray(table, ENTRY), keys))
-    lookup_kernel.run(*words, ROTATION, **{"cores": get_num_threads()} | launch)
+    launch.setdefault("cores", get_num_threads())
+    lookup_kernel.run(*words, ROTATION, **launch)
     return out
 
 

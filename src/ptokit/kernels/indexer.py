@@ -96,6 +96,7 @@ def arguments(queries: Array, keys: Array, weights: Array, query_scales: Array, 
 def scores(queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array, **launch: Any) -> Array:
     """Float32 scores of shape (tokens, keys). `launch` holds the `backend`, `target` and `cores` of `Kernel.run`."""
     out, *rest = arguments(queries, keys, weights, query_scales, key_scales)
-    score_kernel.run(out, *rest, **{"cores": get_num_threads()} | launch)
+    launch.setdefault("cores", get_num_threads())
+    score_kernel.run(out, *rest, **launch)
     result: Array = out
     return result
