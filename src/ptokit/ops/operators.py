@@ -9,9 +9,11 @@ import numpy as np
 
 from ptokit.dtypes import I64, Array
 from ptokit.kernels.band import Nans
-from ptokit.ops import arrays, rows
+from ptokit.ops import arrays, rows, shortcuts
 from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
 from ptokit.ops.runners import checked_runner, run_on_cpu
+
+_new = tuple.__new__  # Makes a named tuple in half the time that its own constructor takes.
 
 
 class Selection(NamedTuple):
@@ -27,6 +29,12 @@ def runner_for(backend: str | None) -> Runner:
     if backend == "sim":
         return checked_runner("sim")
     raise ValueError(f"backend must be 'cpu', 'cuda', 'sim' or None, not {backend!r}")
+
+
+def _along(backend: str | None, goal: Any, array: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
+    if backend is None or backend == "cpu":
+        return shortcuts.along(goal, array, axis, count, given)
+    return rows.along(runner_for(backend), goal, array, axis, count, given)
 
 
 def _integer(name: str, value: Any) -> int:
@@ -53,7 +61,7 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
 
 
 def _lengths(lengths: Any, array: Array, axis: int) -> Array:
-    given, n = arrays.imported(lengths).array, array.shape[axis]
+    given, n = arrays.imported(lengths)[0], array.shape[axis]
     if given.dtype.kind not in "iu" and given.size:
         raise TypeError(f"lengths must be integers, not {given.dtype}")
     shape = array.shape[:axis] + array.shape[axis + 1 :]
@@ -76,7 +84,7 @@ def _result(x: Any, axis: Any, export: Any, values: Array, indices: Array, shape
         values, indices = values.reshape(shape), indices.reshape(shape)
         if not shape and export is None:
             values, indices = values[()], indices[()]
-    return Selection(values, indices)
+    return _new(Selection, (values, indices))
 
 
 def _with_gradient(x: Any, axis: int, values: Any, indices: Any) -> Any:
@@ -104,8 +112,12 @@ def topk(
         k = _integer("k", k)
     if not 0 <= k <= array.shape[along]:
         raise ValueError(f"k must be from 0 to {array.shape[along]}, the length of the axis, not {k}")
-    given = WHOLE_ROWS if lengths is None else _lengths(lengths, array, along)
-    values, indices = rows.along(runner_for(backend), Best(k, bool(largest), bool(sorted)), array, along, k, given)
+    goal = _new(Best, (k, bool(largest), bool(sorted)))
+    if lengths is None and backend is None:
+        values, indices = shortcuts.along(goal, array, along, k, WHOLE_ROWS)
+    else:
+        given = WHOLE_ROWS if lengths is None else _lengths(lengths, array, along)
+        values, indices = rows.along(runner_for(backend), goal, array, along, k, given)
     return _result(x, axis, export, values, indices)
 
 
@@ -113,7 +125,7 @@ def sort(x: Any, axis: int | None = -1, *, descending: bool = False, backend: st
     """A stable sort along an axis. NaN is the greatest value."""
     array, along, export = _prepared(x, axis)
     n = array.shape[along]
-    values, indices = rows.along(runner_for(backend), Best(n, bool(descending)), array, along, n, WHOLE_ROWS)
+    values, indices = _along(backend, Best(n, bool(descending)), array, along, n, WHOLE_ROWS)
     return _result(x, axis, export, values, indices, () if n == 1 and axis is not None and not np.ndim(x) else None)
 
 
@@ -125,7 +137,7 @@ def _one_rank(name: str, x: Any, k: int | None, nans: Nans, axis: Any, keepdims:
     if k is not None and not 1 <= k <= n:
         raise ValueError(f"k counts from 1 and must be at most {n}, the length of the axis, not {k}")
     rank = np.array((n - 1) // 2 if k is None else k - 1, I64, ndmin=3)
-    values, indices = rows.along(runner_for(backend), Ranks(1, nans), array, along, 1, rank)
+    values, indices = _along(backend, Ranks(1, nans), array, along, 1, rank)
     if not keepdims:
         return _result(x, axis, export, values, indices, array.shape[:along] + array.shape[along + 1 :])
     return _result(x, axis, export, values, indices, (1,) * np.ndim(x) if array.ndim == 1 else None)

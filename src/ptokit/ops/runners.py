@@ -19,11 +19,15 @@ _ARRAY = np.ndarray
 
 def run_on_cpu(kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
     """Skips the checks of `Kernel.run`, which would be most of a small call."""
+    cpu_launch(kernel, arguments, constants)(cores, *arguments)
+
+
+def cpu_launch(kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any]) -> ir.Launch:
     key = (kernel, *constants.values(), *[(a.dtype, a.ndim) for a in arguments if type(a) is _ARRAY])
     launch = _loaded.get(key)
     if launch is None:
         launch = _loaded[key] = _load(kernel, arguments, constants)
-    launch(cores, *arguments)
+    return launch
 
 
 def _load(kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any]) -> ir.Launch:
