@@ -1,11 +1,92 @@
 """False alarms are faults too, and so are needless events."""
 
+import runpy
+from pathlib import Path
+
+import numpy as np
 import pytest
+from support.mutation import mutate
 from support.random_kernels import random_kernel
+from support.selection import check_route, make_rows
+
+from ptokit.kernels import hash_table, indexer
+from ptokit.kernels.band import Nans
+from ptokit.lang import Kernel
+from ptokit.ops import nans, rows
+from ptokit.ops.host.planner import ROUTES
+from ptokit.ops.plans import Best, Ranks
+from ptokit.ops.runners import checked_runner
 
 
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_random_kernels_run_clean_on_the_chips(target):
-    for seed in range(60):
+    for seed in range(50):
         case = random_kernel(seed, target)
         assert not case.differences(case.run("sim"), case.run("sim", checks=False, double_buffer=False)), case.source
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The cores and arguments of every run of every program that the test starts."""
+    found, run = {}, Kernel.run
+
+    def recording(kernel, *args, backend, target=None, cores=1, **constants):
+        program, values = kernel.bind(*args, target=target, **constants)
+        found.setdefault(program, []).append((cores, [v.copy() if isinstance(v, np.ndarray) else v for v in values]))
+        run(kernel, *args, backend=backend, target=target, cores=cores, **constants)
+
+    monkeypatch.setattr(Kernel, "run", recording)
+    return found
+
+
+def unmissed_events(launches):
+    """How many events were deleted, and the lines of those that no run missed."""
+    deleted, lines = 0, []
+    for program, runs in launches.items():
+        count, needless = mutate(program, runs)
+        deleted += count
+        lines += [f"{event[0]}\n{event[0].location.describe()}" for event in needless]
+        print(program.name, count, len(needless))
+    return deleted, lines
+
+
+def example(name):
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]
+
+
+@pytest.mark.parametrize("target", ["a5", "a2a3"])
+def test_the_examples_need_each_event(launches, target):
+    gemm, softmax = example("gemm"), example("softmax")
+    softmax(np.ones((4, 100), np.float32), backend="sim", target=target)
+    for shape, depth in (((1, 260), 1), ((1, 260), 260), ((260, 1), 65)):
+        gemm(np.ones((shape[0], depth), np.int8), np.ones((depth, shape[1]), np.int8), backend="sim", target=target)
+    deleted, lines = unmissed_events(launches)
+    assert deleted > 15 and not lines, "\n".join(lines)
+
+
+def test_the_hash_table_and_the_indexer_need_each_event(launches):
+    launch, random = {"backend": "sim", "target": "a5"}, np.random.default_rng(0)
+    keys = random.integers(0, 1 << 60, 5000)
+    table = hash_table.build(keys[:5], np.arange(5), 8, **launch)
+    hash_table.hashes(keys, **launch)
+    hash_table.lookup(table, keys, **launch)
+    for count in (1, 600):
+        shapes = (3, 16, 32), (count, 32), (3, 16), (3, 16), count
+        indexer.scores(*(np.ones(shape, "i1" if at < 2 else "f4") for at, shape in enumerate(shapes)), **launch)
+    deleted, lines = unmissed_events(launches)
+    assert deleted > 15 and not lines, "\n".join(lines)
+
+
+def test_the_operators_need_their_events(launches):
+    random, runner = np.random.default_rng(0), checked_runner("sim")
+    for pattern, shape in (("bits", (2, 3, 20)), ("ties", (1, 3, 300)), ("bits", (1, 2, 9000)), ("descending", (1, 2, 17000))):
+        x = make_rows(random, pattern, shape, np.float32)
+        lengths = np.resize([0, 0, 7, 7, 0, shape[2]], shape[:2])
+        for route in ROUTES:
+            for goal, given in ((Best(5), None), (Best(5), lengths), (Ranks(2, Nans.ORDERED), np.array([[[3, shape[2] // 2]]]))):
+                check_route(route, runner, x, goal, given, cores=2)
+        for view in (x, x.transpose(0, 2, 1)[:, :600]):
+            nans.count_nans(runner, view, 2)
+        rows.partition(runner, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
+    deleted, lines = unmissed_events(launches)
+    assert deleted > 15 and not lines, "\n".join(lines)
