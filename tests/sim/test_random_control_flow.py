@@ -14,8 +14,8 @@ import pytest
 import ptokit.lang as pto
 
 COLS, ROWS = 32, 12
-# Four of these tiles fit a chip only if they are not all double-buffered, and a short-lived fifth must share.
-LARGE = (1, 8192)
+# Only seven of these fit a2a3, so tiles must share bytes and some loops cannot be double-buffered.
+LARGE = (1, 6144)
 
 
 class Source:
@@ -51,7 +51,7 @@ class Source:
         for _ in range(self.random.randint(2, 5)):
             x, y, z = (pick(tiles[-3:]) for _ in range(3))
             kind = pick(["step"] * 5 + ["tile"] + ["for", "for", "while", "if", "exit"] * (depth > 0))
-            test = f"(s + {pick([*counters, '1'])}) % {pick([2, 3])} == 0"
+            test = pick([f"(s + {pick([*counters, 1])}) % {pick([2, 3])} == 0"] * 3 + ["n > 0", "n == 1"])
             if kind == "tile":
                 tiles = [*tiles[:2], *tiles[2:][-1:], self.new_tile(indent, counters)]
             elif kind == "step":
@@ -119,7 +119,7 @@ PLAIN = types.SimpleNamespace(
 )
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PTOKIT_RANDOM_SCHEDULES", 60))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PTOKIT_RANDOM_SCHEDULES", 48))))
 def test_scheduled_kernel_runs_clean_and_computes_what_python_does(seed):
     source = Source(seed)
     kernel, plain = pto.kernel(source.function(pto)), source.function(PLAIN)

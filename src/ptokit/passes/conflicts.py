@@ -9,12 +9,12 @@ previous one, which used the other half, and all before that. They count rounds 
 
 from __future__ import annotations
 
-import functools
+import bisect
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.passes.disjoint import Definitions, Prover
+from ptokit.passes.disjoint import Prover
 from ptokit.passes.flow import Graph, Node
 from ptokit.passes.pipes import ACCESSES, is_atomic, pipe_of
 from ptokit.passes.placement import Extent
@@ -36,6 +36,10 @@ class Access:
         self.possible = 0  # Conflicts in global memory, until they are disproved or become certain.
 
 
+def _number(access: Access) -> int:
+    return access.node.number
+
+
 def _bits(mask: int) -> Iterator[int]:
     while mask:
         position = mask.bit_length() - 1
@@ -54,7 +58,7 @@ class Conflicts:
         doubled: Mapping[ir.Tile, ir.Nest],
         tensors: bool,
     ) -> None:
-        self._program, self._doubled = program, doubled
+        self._definitions, self._doubled = graph.definitions, doubled
         nodes = [node for node in graph.nodes if isinstance(node.statement, ACCESSES)]
         self._accesses = [Access(node, number) for number, node in enumerate(nodes)]
         self.at = {access.node: access for access in self._accesses}
@@ -138,10 +142,6 @@ class Conflicts:
                 access.certain |= 1 << position
         return unseen & access.certain
 
-    @functools.cached_property
-    def _definitions(self) -> Definitions:
-        return Definitions(self._program)
-
     def _may_meet(self, earlier: Access, later: Access, plane: int) -> bool:
         if is_atomic(earlier.node.statement) and is_atomic(later.node.statement):
             return False
@@ -161,6 +161,11 @@ class Conflicts:
         """The accesses that the present run of a loop may have made."""
         inside = self._inside.get(loop, 0)
         return inside | self._spread(inside, range(depth + 1, self._planes))
+
+    def within(self, numbers: range) -> int:
+        """The accesses whose nodes have these numbers."""
+        first, stop = (bisect.bisect_left(self._accesses, end, key=_number) for end in (numbers.start, numbers.stop))
+        return self._spread((1 << stop) - (1 << first), range(self._planes))
 
     def _half_shift(self, depth: int) -> int:
         return (1 + self._depth + 3 * depth) * self.width

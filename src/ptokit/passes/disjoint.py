@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
 from ptokit.dtypes import I64
-from ptokit.passes.flow import Loops
+from ptokit.passes.definitions import Definitions, Loops
 
 # Maps each product of unknowns, as their sorted numbers, to its coefficient.
 Polynomial: TypeAlias = dict[tuple[int, ...], int]
@@ -35,29 +35,6 @@ def _product(a: Polynomial, b: Polynomial) -> Polynomial:
     for left, weight in a.items():
         total = _sum(total, {tuple(sorted(left + right)): other for right, other in b.items()}, weight)
     return total
-
-
-class Definitions:
-    """The variables that are assigned in one place only, and the loops around that place."""
-
-    def __init__(self, program: ir.Program) -> None:
-        self.places: dict[ir.Expr, tuple[ir.Statement | None, Loops]] = {
-            parameter: (None, ()) for parameter in program.parameters if isinstance(parameter, ir.Expr)
-        }
-        self._seen = set(self.places)
-        self._collect(program.body, ())
-
-    def _collect(self, block: ir.Block, loops: Loops) -> None:
-        for statement in block:
-            inside = (*loops, statement) if isinstance(statement, ir.For | ir.Loop) else loops
-            if isinstance(statement, ir.Assign | ir.ReadElement | ir.For):
-                if statement.variable in self._seen:
-                    self.places.pop(statement.variable, None)
-                else:
-                    self.places[statement.variable] = statement, inside
-                self._seen.add(statement.variable)
-            for nested in statement.blocks():
-                self._collect(nested, inside)
 
 
 class _Context(NamedTuple):

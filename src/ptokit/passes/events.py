@@ -130,6 +130,9 @@ class _Planner:
             return tuple([self.conflicts.swap_halves(mask, node.loops[-1], depth - 1) for mask in state])
         if node.role is Role.REPEAT:
             return tuple([self.conflicts.next_round(mask, node.loops[-1], depth - 1) for mask in state])
+        if node.role is Role.BYPASS:
+            possible = ~self.conflicts.within(node.bypassed) if node.bypassed else -1
+            return tuple([mask & possible for mask in state])
         if node.role is Role.END:
             return tuple([self.conflicts.after_loops(mask, depth) for mask in state])
         barrier = statement.pipe if isinstance(statement, ir.PipeBarrier) else None
@@ -185,7 +188,7 @@ def plan_events(
 
     In a manual program only the tiles in `extents` are ordered: global memory is its author's business.
     """
-    graph = Graph(program.body)
+    graph = Graph(program)
     conflicts = Conflicts(program, graph, extents, doubled, tensors=not program.manual)
     if not conflicts.width:
         return {}

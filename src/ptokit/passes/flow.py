@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from ptokit import ir
 from ptokit.passes.buffering import trip_count
+from ptokit.passes.definitions import Definitions, Loops
 from ptokit.passes.pipes import ACCESSES
-
-Loops: TypeAlias = tuple[ir.Nest, ...]
 
 
 class Role(enum.Enum):
     STATEMENT = enum.auto()  # An access, a barrier, or the entry to a statement with blocks.
     HEAD = enum.auto()  # The start of each round of the innermost of the node's loops.
     REPEAT = enum.auto()  # Between two rounds of the innermost of the node's loops.
+    BYPASS = enum.auto()  # A path that a core takes either always or never, and if so never runs `bypassed`.
     END = enum.auto()  # The end of a loop or scope, which jumps may reach from inner loops.
 
 
@@ -29,15 +28,17 @@ class Node:
     statement: ir.Statement
     loops: Loops
     successors: list[Node] = field(default_factory=list)
+    bypassed: range = range(0)
 
 
 class Graph:
     """`nodes[0]`, if there is one, is where the program starts."""
 
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, program: ir.Program) -> None:
+        self.definitions = Definitions(program)
         self.nodes: list[Node] = []
         self.entries: dict[ir.Statement, Node] = {}
-        self._block(block, [], (), {ir.Return: []})
+        self._block(program.body, [], (), {ir.Return: []})
 
     def _add(self, role: Role, statement: ir.Statement, loops: Loops, predecessors: list[Node]) -> Node:
         node = Node(len(self.nodes), role, statement, loops)
@@ -56,13 +57,26 @@ class Graph:
             entry = self.entries[statement] = self._add(Role.STATEMENT, statement, loops, ends)
             ends = [entry]
             if isinstance(statement, ir.If):
-                ends = [end for side in statement.blocks() for end in self._block(side, [entry], loops, jumps)]
+                ends = self._branch(statement, entry, jumps)
             elif isinstance(statement, ir.Scope):
                 leaves: list[Node] = []
                 ends = self._block(statement.body, ends, loops, jumps | {statement.label: leaves})
                 ends = [self._add(Role.END, statement, loops, ends + leaves)]
             elif isinstance(statement, ir.Nest):
                 ends = [self._loop(statement, entry, jumps)]
+        return ends
+
+    def _branch(self, branch: ir.If, entry: Node, jumps: dict[object, list[Node]]) -> list[Node]:
+        if not self.definitions.is_settled(branch.condition):
+            return [end for side in branch.blocks() for end in self._block(side, [entry], entry.loops, jumps)]
+        then = self._add(Role.BYPASS, branch, entry.loops, [entry])
+        ends = self._block(branch.then, [then], entry.loops, jumps)
+        otherwise = self._add(Role.BYPASS, branch, entry.loops, [entry])
+        ends += self._block(branch.otherwise, [otherwise], entry.loops, jumps)
+        then.bypassed, otherwise.bypassed = (
+            range(otherwise.number, len(self.nodes)),
+            range(then.number, otherwise.number),
+        )
         return ends
 
     def _loop(self, loop: ir.Nest, entry: Node, jumps: dict[object, list[Node]]) -> Node:
@@ -75,7 +89,11 @@ class Graph:
         if trips != 1:
             _link([self._add(Role.REPEAT, loop, inside, ends)], head)
         if isinstance(loop, ir.For):
-            breaks += ends if trips else [entry, *ends]
+            breaks += ends
+            if not trips:
+                breaks.append(self._add(Role.BYPASS, loop, entry.loops, [entry]))
+                if self.definitions.is_settled(loop.start, loop.stop, loop.step):
+                    breaks[-1].bypassed = range(head.number, len(self.nodes))
         return self._add(Role.END, loop, entry.loops, breaks)
 
 

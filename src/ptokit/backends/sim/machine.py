@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +36,7 @@ class Simulation:
         double_buffer: bool = True,
         observer: Observer | None = None,
     ) -> None:
-        if step_limit is not None and operator.index(step_limit) < 1:
+        if step_limit is not None and not step_limit >= 1:
             raise ValueError(f"step_limit must be positive, not {step_limit}")
         self._checks, self._step_limit, self._observer = checks, step_limit, observer
         self._may_alias = program.manual
