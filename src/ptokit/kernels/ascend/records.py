@@ -1,0 +1,124 @@
+"""A stable sort of int32 keys, from TSORT32 and TMRGSORT.
+
+Those sort float32 *scores*, greatest first, and the chips' manuals do not say what they make of a NaN, a negative
+zero or a subnormal. So keys are mapped in order onto normal, finite floats. There are not quite 2^32 of those. Keys
+that span more are sorted twice: by their lowest bit, and then by the rest.
+"""
+
+import math
+
+import ptokit.lang as pto
+from ptokit.dtypes import F32, I32, U32
+from ptokit.kernels import vectors as v
+from ptokit.kernels.ascend import tiles as t
+from ptokit.kernels.ascend.spec import Spec
+from ptokit.kernels.ascend.words import ODD, Words
+
+RUN = 32
+FILLER = -math.inf  # Below every score.
+_LEAST_NORMAL = 0x00800000
+_WIDEST_SPAN = 2 * (0x7F800000 - _LEAST_NORMAL) - 2
+
+
+def passes_for(low: int, high: int) -> int:
+    return 2 if high - low > _WIDEST_SPAN else 1
+
+
+def scores_of(keys: pto.Tile, low: int, high: int, left: int) -> pto.Tile:
+    """The scores for one pass over keys from `low` to `high`, when `left` passes follow it."""
+    digits = v.like(keys)
+    if passes_for(low, high) == 1:
+        pto.TSUBS(digits, keys, (low + high + 1) >> 1)
+    elif left:
+        pto.TANDS(digits, keys, 1)
+    else:
+        pto.TSHRS(digits, keys, 1)
+    pto.TNOT(digits, digits)
+    flips = v.applied(pto.TSHRS, digits, 31)
+    pto.TANDS(flips, flips, t.GREATEST)
+    bits = v.applied(pto.TXOR, digits, flips)
+    pto.TADDS(bits, bits, _LEAST_NORMAL)
+    return v.reinterpreted(bits, F32)
+
+
+def small_scores(keys: pto.Tile) -> pto.Tile:
+    """The scores of keys within 2^24 of zero, which are exact in float32."""
+    return v.converted(v.applied(pto.TNEG, keys), F32)
+
+
+def sorted_records(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
+    """The first `keep` (score, label) records, as pairs of float32. `labels` is a full row that ascends.
+
+    With a `group` of 32 times a power of four, each run of that many columns is sorted by itself.
+    """
+    capacity = scores.shape[1]
+    if group:
+        width, goal, padded = scores.valid_cols, group, scores
+    else:
+        width = goal = max(1 << (scores.valid_cols - 1).bit_length(), RUN)
+        padded = pto.Tile(F32, scores.shape, pad=pto.PadValue.Min)
+        pto.TFILLPAD(padded, scores)
+        padded.set_valid(1, width)
+    ping, pong = v.row(F32, 2 * capacity, 2 * width), v.row(F32, 2 * capacity, 2 * width)
+    pto.TSORT32(ping, padded, labels)
+    run = RUN
+    if not group or group >= 16 * RUN:
+        while 16 * run <= goal:
+            pto.TMRGSORT(pong, ping, 2 * run)
+            pto.TMRGSORT(ping, pong, 8 * run)
+            run *= 16
+    if group != RUN and 4 * run <= goal:
+        pto.TMRGSORT(pong, ping, 2 * run)
+        pto.TMOV(ping, pong)
+        run *= 4
+    if not group and run < goal:
+        count = 2 * min(keep, run)
+        first, second = t.window(ping, 0, count, capacity), t.window(ping, 2 * run, count, capacity)
+        ping.set_valid(1, 2 * keep)
+        pto.TMRGSORT(ping, v.row(U32, t.CELL, 2), first, second)
+    ping.set_valid(1, 2 * keep)
+    return ping
+
+
+def labels_of(records: pto.Tile) -> pto.Tile:
+    labels = v.row(I32, records.shape[1] // 2, records.valid_cols // 2)
+    pto.TGATHER(labels, records, ODD)
+    return labels
+
+
+def _moves(scores: pto.Tile, iota: pto.Tile, keep: int, group: int) -> pto.Tile:
+    labels = v.reinterpreted(
+        iota if iota.shape == scores.shape else t.window(iota, 0, scores.shape[1], scores.shape[1]), U32
+    )
+    return labels_of(sorted_records(scores, labels, keep, group))
+
+
+def _refine(order: pto.Tile, keys: pto.Tile, iota: pto.Tile, keep: int, group: int, fresh: bool) -> None:
+    """Sort `order`, a list of columns, by their keys. If `fresh` it has no contents yet, and means 0, 1, 2 and so on."""
+    least, greatest = t.reduced(pto.TROWMIN, keys), t.reduced(pto.TROWMAX, keys)
+    low, high = least[0, 0], greatest[0, 0]
+    for left in range(passes_for(low, high) - 1, -1, -1):
+        scores = scores_of(keys, low, high, left)
+        if not fresh:
+            v.assign(scores, v.gathered(scores, order))
+        moves = _moves(scores, iota, keys.valid_cols if left else keep, group)
+        if fresh:
+            v.assign(order, moves)
+        else:
+            v.assign(order, v.gathered(order, moves))
+        fresh = False
+
+
+def stable_order(spec: Spec, keys: Words, iota: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
+    """The columns of the `keep` least keys, in order. See `sorted_records` for `group`."""
+    if spec.word_bits < 32:
+        return _moves(small_scores(keys[0]), iota, keep, group)
+    order = v.like(keys[0])
+    if spec.words == 2:
+        _refine(order, keys[0], iota, keys[0].valid_cols, group, True)
+    _refine(order, keys[-1], iota, keep, group, spec.words == 1)
+    return order
+
+
+def ascending(columns: pto.Tile, iota: pto.Tile, group: int = 0) -> pto.Tile:
+    return v.gathered(columns, _moves(small_scores(columns), iota, columns.valid_cols, group))

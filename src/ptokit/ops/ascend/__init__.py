@@ -1,0 +1,1 @@
+"""The operators' routes for the Ascend chips."""
