@@ -218,6 +218,7 @@ class Program:
     target: str | None = None
     manual: bool = False
     location: Location | None = None
+    rewritten: bool = False  # It is already as the export for its target has it.
 
 
 class Launch(Protocol):

@@ -13,9 +13,10 @@ AnyStatement = TypeVar("AnyStatement", bound=ir.Statement)
 
 
 class Builder:
-    def __init__(self, target: str | None, manual: bool) -> None:
+    def __init__(self, target: str | None, manual: bool, lenient: bool = False) -> None:
         self.target = target
         self.manual = manual
+        self.lenient = lenient  # Calls may use what the target lacks, since a pass will rewrite or refuse them.
         self.block: ir.Block = []
         self.calls = 0
         self.location: Location | None = None

@@ -59,7 +59,7 @@ def _events(wait: Any) -> tuple[ir.Event, ...]:
 
 
 def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, **kwargs: Any) -> ir.Event:
-    form, arguments = bind(INSTRUCTIONS[name], args, kwargs, builder.target)
+    form, arguments = bind(INSTRUCTIONS[name], args, kwargs, None if builder.lenient else builder.target)
     builder.calls += 1
     return builder.emit(ir.Call(form, arguments, _events(wait), ir.Event(ir.const(builder.calls)))).event
 

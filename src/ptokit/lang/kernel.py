@@ -67,13 +67,26 @@ class Kernel:
         name = self.function.__name__
         raise TypeError(f"start a kernel with {name}.run(...); a helper that kernels call needs no decorator")
 
-    def run(self, *args: Any, backend: str = "cpu", target: str | None = None, cores: int = 1, **kwargs: Any) -> None:
-        """Run the kernel on `cores` cores. Keywords that name no parameter are options of the back end."""
+    def run(
+        self,
+        *args: Any,
+        backend: str = "cpu",
+        target: str | None = None,
+        cores: int = 1,
+        as_exported: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        """Run the kernel on `cores` cores. Keywords that name no parameter are options of the back end.
+
+        With `as_exported`, the simulator runs the instructions that `export` writes for the target.
+        """
         check_backend(backend)
+        if as_exported and backend != "sim":
+            raise ValueError(f'only the simulator runs a kernel as exported; pass backend="sim", not {backend!r}')
         options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
         given = self._checked(args, kwargs, gpu=backend == "cuda")
         values = self._addressable(given)
-        compiled = self._compile(values, target)
+        compiled = self._compile(values, target, as_exported)
         for name in compiled.written:
             if not arguments.is_writeable(given[name]):
                 raise ValueError(f"{name} is read-only, but {self.function.__name__} writes to it")
@@ -88,21 +101,24 @@ class Kernel:
     def profile(self, *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any) -> Any:
         """Simulate the kernel on the target's pipes, and estimate where its cycles go."""
         options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
-        program, values = self.bind(*args, target=target, **kwargs)
+        program, values = self.bind(*args, target=target, as_exported=True, **kwargs)
         return backend_module("sim").profile(program, _checked_cores(cores), values, **options)
 
     def export(
         self, directory: str | os.PathLike[str], *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any
     ) -> Any:
         """Write the kernel as source for an Ascend chip or for CUDA, with these arguments as its example."""
-        program, values = self.bind(*args, target=None if target == "cuda" else target, **kwargs)
-        exporter = backend_module("cuda" if target == "cuda" else "ascend")
+        chip = target != "cuda"
+        program, values = self.bind(*args, target=target if chip else None, as_exported=chip, **kwargs)
+        exporter = backend_module("ascend" if chip else "cuda")
         return exporter.export(program, directory, _checked_cores(cores), values)
 
-    def bind(self, *args: Any, target: str | None = None, **kwargs: Any) -> tuple[ir.Program, list[Any]]:
+    def bind(
+        self, *args: Any, target: str | None = None, as_exported: bool = False, **kwargs: Any
+    ) -> tuple[ir.Program, list[Any]]:
         """The kernel's IR for these arguments, and the values of its run-time parameters."""
         values = self._addressable(self._checked(args, kwargs))
-        return self._compile(values, target).program, self._at_run_time(values)
+        return self._compile(values, target, as_exported).program, self._at_run_time(values)
 
     def _checked(self, args: Sequence[Any], kwargs: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
         if kwargs or len(args) != len(self.roles):
@@ -128,23 +144,30 @@ class Kernel:
     def _at_run_time(self, values: dict[str, Any]) -> list[Any]:
         return [values[name] for name, role in self.roles.items() if role is not Role.CONST]
 
-    def _compile(self, values: dict[str, Any], target: str | None) -> _Compiled:
+    def _compile(self, values: dict[str, Any], target: str | None, as_exported: bool) -> _Compiled:
+        if as_exported and target is None:
+            raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}, not None")
         tensors = arguments.tensor_types([values[name] for name in self._tensors])
         constants = {name: values[name] for name, role in self.roles.items() if role is Role.CONST}
-        key = (target, *tensors, *map(arguments.constant_key, constants.values()))
+        key = (target, as_exported, *tensors, *map(arguments.constant_key, constants.values()))
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.captures.unchanged():
             captures = Captures()
-            program = self.translate(constants | dict(zip(self._tensors, tensors, strict=True)), target, captures)
+            known = constants | dict(zip(self._tensors, tensors, strict=True))
+            program = self.translate(known, target, captures, lenient=as_exported)
+            if as_exported:
+                program = backend_module("ascend").rewrite_for_chip(program)
             written = frozenset(tensor.name for tensor in ir.written_tensors(program))
             compiled = self._compiled[key] = _Compiled(program, captures, written, {})
         return compiled
 
-    def translate(self, known: dict[str, Any], target: str | None, captures: Captures | None = None) -> ir.Program:
+    def translate(
+        self, known: dict[str, Any], target: str | None, captures: Captures | None = None, lenient: bool = False
+    ) -> ir.Program:
         """The IR, given each tensor's `TensorType` and each constant's value by name."""
         if target is not None and target not in TARGETS:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))} or None, not {target!r}")
-        builder = Builder(target, self.manual)
+        builder = Builder(target, self.manual, lenient)
         translator = Translator(builder, captures or Captures(), self.function)
         parameters: list[ir.Tensor | ir.Expr] = []
         for name, role in self.roles.items():

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from ptokit import ir
 
@@ -22,3 +23,18 @@ def rewritten(block: ir.Block, rule: Callable[[ir.Statement, ir.Statement], Iter
         return [new for statement in nested for new in rule(statement, with_blocks(statement, change))]
 
     return change(block)
+
+
+def with_expressions(statement: ir.Statement, change: Callable[[ir.Expr], ir.Expr]) -> ir.Statement:
+    """The statement with `change` applied to each of its own expressions, the variable that it sets included."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, ir.Expr):
+            return change(value)
+        if isinstance(value, ir.View | ir.Condition):
+            return value._make(map(changed, value))
+        if isinstance(value, dict):
+            return {name: changed(part) for name, part in value.items()}
+        return tuple(map(changed, value)) if type(value) is tuple else value
+
+    return dataclasses.replace(statement, **{name: changed(value) for name, value in vars(statement).items()})

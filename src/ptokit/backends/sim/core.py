@@ -12,7 +12,7 @@ from ptokit.backends.sim.pipes import Pipes
 from ptokit.backends.sim.sites import TICK, CallSite, Site
 from ptokit.backends.sim.tiles import Elements, TileData
 from ptokit.backends.sim.timeline import Timeline
-from ptokit.dtypes import is_float
+from ptokit.dtypes import F64, is_float
 from ptokit.errors import Fault, KernelError
 from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Access
@@ -112,13 +112,16 @@ class Core:
     def read(self, site: Site, data: Elements, row: int, col: int) -> Any:
         self._issue(site)
         try:
-            value = data.load((row, row + 1, col, col + 1)).item()
+            value = data.load((row, row + 1, col, col + 1))[0, 0]
         except Fault as fault:
             raise KernelError(str(fault), site.statement.location) from None
         self._retire()
         if self.observer:
             self.observer.element(self.number, site.statement, data.span("src", Access.READ))
-        return float(value) if is_float(data.dtype) else value
+        if not is_float(data.dtype):
+            return value.item()
+        # A variable of a narrow float's own type keeps its bits.
+        return value if data.dtype == site.read_type != F64 else float(value)
 
     def write(self, site: Site, data: Elements, row: int, col: int, value: Any) -> None:
         self._issue(site)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ptokit import ir
+from ptokit.dtypes import BOOL
 from ptokit.errors import KernelError, Location
 from ptokit.isa.model import Access, Kind
 from ptokit.passes.pipes import PIPES, is_atomic, pipe_of
@@ -25,6 +26,7 @@ class Site:
         self.pipe = pipe_of(statement)
         self.pipe_number = PIPE_NUMBERS[self.pipe]
         self.atomic = is_atomic(statement)
+        self.read_type = statement.variable.dtype if isinstance(statement, ir.ReadElement) else BOOL
 
     @property
     def title(self) -> str:

@@ -1,0 +1,103 @@
+"""TCOMPRESS and the compare form of TGATHER, on the little of that form which the chips get right."""
+
+from typing import Any
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.dtypes import F32, I32, I64, U32, is_float
+from ptokit.isa.enums import CmpMode
+from ptokit.isa.model import Form
+from ptokit.passes.ascend.aliases import base_of, viewed
+from ptokit.passes.ascend.forms import MATCHES
+from ptokit.passes.ascend.sequence import Sequence, replaces
+
+
+def _matches(
+    sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode = CmpMode.EQ
+) -> ir.Expr:
+    """List the positions in one row of 32-bit integers, and return their number."""
+    found, a5 = sequence.tile("found", dst.dtype, (1, 1)), sequence.target == "a5"
+    words = U32 if a5 else I32
+    start = offset.convert(dst.dtype) if offset.is_const else offset
+    operands = {"dst": dst, "src": viewed(src, words), "k": viewed(k, words), "counts": found, "offset": start}
+    sequence.native(MATCHES[sequence.target], operands | {"mode": mode})
+    if a5:  # It leaves its write cursor, in bytes.
+        return sequence.let("count", sequence.read("cursor", found, 0, 0) >> 2)
+    return sequence.read("count", found, 0, 0)
+
+
+def _flags(sequence: Sequence, src: ir.Tile, mask: ir.Tile) -> tuple[ir.Tile, ir.Tile]:
+    """1 where the predicate is set and 0 elsewhere, and a tile that holds a 1."""
+    flags, one = sequence.like("flags", src, I32), sequence.tile("one", I32, (1, 1))
+    sequence.TEXPANDS(flags, 1)
+    sequence.TSELS(flags, mask, flags, 0)
+    sequence.TEXPANDS(one, 1)
+    return flags, one
+
+
+@replaces("TCOMPRESS")
+def _compress(sequence: Sequence, form: Form, dst: ir.Tile, count: ir.Tile, src: ir.Tile, mask: ir.Tile) -> None:
+    flags, one = _flags(sequence, src, mask)
+    in_place, single = base_of(dst) is base_of(src), src.shape[0] == 1
+    if in_place:
+        src = sequence.like("source", src)
+        sequence.TMOV(src, dst)
+    with sequence.each_row(flags) as row:
+        positions = sequence.tile("positions", I32, (1, src.shape[1]))
+        found = _matches(sequence, positions, sequence.row_of(flags, row), one, row * src.shape[1])
+        sequence.write(count, row, 0, found)
+        with sequence.when(found > 0):
+            sequence.set_valid(positions, 1, found)
+            if single:
+                with sequence.resized(dst, 1, found):
+                    sequence.TGATHER(dst, src, positions)
+            else:
+                packed = sequence.tile("packed", src.dtype, (1, src.shape[1]), 1, found)
+                sequence.TGATHER(packed, src, positions)
+                sequence.insert_anywhere(dst, packed, row)
+
+
+def _compare_exactly(sequence: Sequence, mask: ir.Tile, src: ir.Tile, k: ir.Expr, mode: CmpMode) -> None:
+    """Compare a row with an integer that its type may not hold, by way of the nearest value that it does."""
+    if is_float(src.dtype):
+        if src.dtype != F32:
+            narrow, src = src, sequence.like("widened", src, F32)
+            sequence.TCVT(src, narrow)
+        nearest = sequence.let("nearest", k.convert(F32))
+    else:
+        limits = np.iinfo(src.dtype)
+        nearest = sequence.let("nearest", ir.minimum(ir.maximum(k, int(limits.min)), int(limits.max)))
+    with sequence.when(nearest.convert(I64) <= k if mode is CmpMode.GT else nearest.convert(I64).eq(k)) as otherwise:
+        sequence.TCMPS(mask, src, nearest, mode)
+    with sequence.inside(otherwise):
+        if mode is CmpMode.GT:
+            sequence.TCMPS(mask, src, nearest, CmpMode.GE)
+        else:
+            sequence.TEXPANDS(mask, 0)
+
+
+@replaces("TGATHER", having="counts")
+def _compare(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, k: ir.Tile, **others: Any) -> None:
+    counts, offset, mode = others["counts"], others["offset"], others["mode"]
+    unsigned_order = src.dtype == U32 and sequence.target == "a5"
+    direct = src.dtype == k.dtype and k.dtype.itemsize == 4 and (mode is CmpMode.EQ or unsigned_order)
+    with sequence.each_row(src) as row:
+        line, key = sequence.row_of(src, row), k
+        if not direct:
+            mask = sequence.mask("matching", line)
+            _compare_exactly(sequence, mask, line, sequence.read("k", k, row, 0), mode)
+            line, key = _flags(sequence, line, mask)
+        elif src.shape[0] > 1:
+            key = sequence.tile("key", k.dtype, (1, 1))
+            sequence.write(key, 0, 0, sequence.read("k", k, row, 0))
+        positions = dst if src.shape[0] == 1 else sequence.tile("positions", dst.dtype, (1, dst.shape[1]))
+        start = offset.convert(I64) + row * src.shape[1]
+        found = _matches(sequence, positions, line, key, start, mode if direct else CmpMode.EQ)
+        sequence.write(counts, row, 0, found)
+        if positions is not dst:
+            sequence.set_valid(positions, 1, found)
+            sequence.insert_anywhere(dst, positions, row)
+
+
+RULES = (_compress, _compare)

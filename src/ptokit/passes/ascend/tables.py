@@ -1,0 +1,74 @@
+"""Gathers and scatters in global memory: the masked, swapping and byte-addressed forms, and the chips' limits."""
+
+from typing import Any
+
+from ptokit import ir
+from ptokit.dtypes import I32, is_float
+from ptokit.errors import Fault
+from ptokit.isa.enums import GatherOOB, ScatterConflict, ScatterOOB
+from ptokit.isa.model import Form
+from ptokit.isa.padding import pad_value
+from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
+from ptokit.passes.ascend.sequence import Sequence, replaces
+
+_ALL = ("MGATHER", "MSCATTER", "MGATHER_MASK", "MSCATTER_MASK", "MGATHER_CAS")
+_OUTSIDE = -1
+
+
+@replaces(*_ALL, having="byte_base")
+def _by_bytes(sequence: Sequence, form: Form, idx: ir.Tile, byte_base: ir.Expr, **arguments: Any) -> None:
+    positions = sequence.like("positions", idx, I32)
+    sequence.TCVT(positions, idx)
+    sequence.TADDS(positions, positions, byte_base)
+    sequence.TSRL(positions, positions, arguments["table"].dtype.itemsize.bit_length() - 1)
+    sequence.call(form.name, idx=positions, **arguments)
+
+
+def _wide_indices(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    if form.name in _ALL and arguments["idx"].dtype.itemsize == 2:
+        narrow, arguments["idx"] = arguments["idx"], sequence.like("positions", arguments["idx"], I32)
+        sequence.TCVT(arguments["idx"], narrow)
+        sequence.TANDS(arguments["idx"], arguments["idx"], 0xFFFF)
+    return False
+
+
+@replaces("MGATHER_MASK", "MSCATTER_MASK")
+def _masked(sequence: Sequence, form: Form, table: ir.View, idx: ir.Tile, mask: ir.Tile, **others: Any) -> None:
+    chosen = sequence.like("chosen", idx)
+    sequence.TSELS(chosen, mask, idx, _OUTSIDE)
+    if form.name == "MSCATTER_MASK":
+        sequence.MSCATTER(table, others["src"], chosen, oob=ScatterOOB.Skip, conflict=ScatterConflict.Last)
+        return
+    dst = others["dst"]
+    sequence.MGATHER(dst, table, chosen, oob=GatherOOB.Zero)
+    if others["pad"] is not ir.PadValue.Zero:
+        sequence.TSELS(dst, mask, dst, pad_value(others["pad"], dst.dtype, finite=True))
+
+
+@replaces("MGATHER_CAS")
+def _swap(sequence: Sequence, form: Form, dst: ir.Tile, table: ir.View, idx: ir.Tile, **values: ir.Tile) -> None:
+    if is_float(dst.dtype):
+        raise Fault("the scalar unit compares floats by value and not by bits; pass the table as integers")
+    message = "PTO has no atomic compare-and-swap, so MGATHER_CAS is exported for one core only; pass cores=1"
+    sequence.add(ir.Check(ir.Condition(ir.CORE_COUNT.eq(1), message)))
+    with sequence.each_element(dst) as (row, col):
+        position = sequence.read("position", idx, row, col)
+        place = (0, position) if table.rows is ir.ONE else (position // table.cols, position % table.cols)
+        held = sequence.read("held", table, *place)
+        with sequence.when(held.eq(sequence.read("expected", values["expected"], row, col))):
+            sequence.write(table, *place, sequence.read("replacement", values["replacement"], row, col))
+        sequence.write(dst, row, col, held)
+
+
+@replaces("MGATHER", "MSCATTER")
+def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
+    """a5 starts a thread for each element, and must have one to start."""
+    tile = arguments.get("dst") or arguments["src"]
+    if sequence.target == "a2a3" and form.name == "MSCATTER":
+        arguments["conflict"] = ScatterConflict.Default
+        form = IN_ORDER_SCATTER
+    with sequence.when(tile.rows * tile.cols > 0):
+        sequence.native(form, arguments)
+
+
+RULES = (_by_bytes, _wide_indices, _masked, _swap, _plain)

@@ -1,0 +1,151 @@
+"""Calls that a chip would take and get wrong, or that its library would not compile."""
+
+from typing import Any
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.dtypes import I32, I64, U16, U32, bit_width
+from ptokit.errors import Fault
+from ptokit.isa.enums import GatherAxis, MaskPattern
+from ptokit.isa.model import Form
+from ptokit.isa.targets import ALIGNMENT, aligned
+from ptokit.passes.ascend.aliases import base_of, viewed
+from ptokit.passes.ascend.forms import COPY_BYTES, form_of
+from ptokit.passes.ascend.sequence import Sequence, replaces
+
+# These write dst before they have read all of a source.
+_NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TREM", "TPRELU", "TPOW", "TPOWS", "TREMS", "TFMOD", "TTRANS", "TROWEXPAND"}
+_NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TRECIP", "TRSQRT"}
+
+
+def period_of(pattern: MaskPattern) -> int:
+    return 4 // pattern.name.count("1")
+
+
+@replaces("TRESHAPE")
+def _reshape(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
+    if dst.loc is not ir.TileType.Vec:
+        raise Fault("a chip's TRESHAPE shares its bytes, and it cannot copy within Mat; load the tile again")
+    if dst is not src:
+        sequence.native(COPY_BYTES, {"dst": dst, "src": src})
+
+
+def _shift_counts(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """What a chip does with a count beyond the width is undocumented."""
+    if form.name in ("TSHLS", "TSHRS"):
+        count, last = arguments["scalar"], bit_width(arguments["dst"].dtype) - 1
+        masked = count.op == "and" and count.args[1] is ir.const(last)
+        arguments["scalar"] = count if masked else (count if count.is_const else count.convert(I64)) & last
+    elif form.name in ("TSHL", "TSHR"):
+        given, arguments["src1"] = arguments["src1"], sequence.like("counts", arguments["dst"])
+        sequence.TANDS(arguments["src1"], given, bit_width(given.dtype) - 1)
+    return False
+
+
+def _in_place(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    names = _NOT_IN_PLACE_ON_A2A3 if sequence.target == "a2a3" else _NOT_IN_PLACE - {"TREM", "TREMS"}
+    if form.name in names:
+        for name, tile in form.declared(arguments).items():
+            if name != "dst" and isinstance(tile, ir.Tile) and base_of(tile) is base_of(arguments["dst"]):
+                arguments[name] = sequence.like(f"{tile.name}_copy", tile)
+                sequence.TMOV(arguments[name], tile)
+    return False
+
+
+def _indices(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """Indices are as wide as the elements, but no narrower than 16 bits. Only TGATHER takes wider ones too."""
+    if "indices" in arguments:
+        given, size = arguments["indices"], arguments["dst"].dtype.itemsize
+        wide = size >= 4 or (form.name == "TGATHER" and (size == 2 or sequence.target == "a2a3"))
+        if given.dtype.itemsize != (4 if wide else 2):
+            addressed = arguments["src" if form.name == "TGATHER" else "dst"]
+            if not wide and addressed.shape[0] * addressed.shape[1] > np.iinfo(U16).max + 1:
+                raise Fault(f"a chip's 16-bit indices cannot reach all of {addressed.name}; use a smaller tile")
+            arguments["indices"] = sequence.like("offsets", given, I32 if wide else U16)
+            sequence.TCVT(arguments["indices"], given)
+    return False
+
+
+def _one_type(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """TSEL's three tiles have one C++ type, and so one row stride."""
+    if form.name == "TSEL" and arguments["dst"].shape[0] > 1:
+        dst = arguments["dst"]
+        for name in ("src0", "src1"):
+            if arguments[name].shape[1] != dst.shape[1]:
+                given, arguments[name] = arguments[name], sequence.like(f"{arguments[name].name}_copy", dst)
+                sequence.TEXTRACT(arguments[name], given, 0, 0)
+    return False
+
+
+def _scratch(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """The library wants more of a `tmp` than its size. One that it would not take is left to the scheduler."""
+    tmp = arguments.get("tmp")
+    if tmp is not None and form.scratch:
+        dtype, (rows, cols) = form.scratch(**form.declared(arguments))
+        if (tmp.dtype, tmp.shape) != (dtype, (rows, aligned(cols, dtype))):
+            del arguments["tmp"]
+    elif tmp is not None and form.name == "TCI" and sequence.target == "a2a3" and tmp not in sequence.tiles:
+        arguments["tmp"] = sequence.counting_scratch()
+    return False
+
+
+@replaces("TGATHER", "TSCATTER", having="pattern")
+def _pattern(
+    sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, pattern: MaskPattern, axis: GatherAxis
+) -> bool:
+    period, phase = period_of(pattern), pattern.name[::-1].index("1")
+    if axis is GatherAxis.COL and form.name == "TGATHER":  # The chips run past both tiles.
+        with sequence.loop("row", src.rows // period) as row:
+            line = sequence.row_of(src, row * period + phase)
+            sequence.insert_anywhere(dst, line if line.dtype == dst.dtype else viewed(line, dst.dtype), row)
+        return True
+    if form.name == "TSCATTER" and axis is GatherAxis.ROW and dst.shape[0] > 1:
+        # The chips read src row by row, and not back to back.
+        kept = sequence.let("kept", dst.cols // period)
+        rows = sequence.tile("rows", src.dtype, (dst.shape[0], dst.shape[1] // period), dst.rows, kept)
+        line = sequence.tile("line", src.dtype, (1, rows.shape[1]), 1, kept)
+        with sequence.each_row(dst) as row:
+            sequence.TGATHER(line, src, sequence.counted("offsets", U32, line.shape[1], kept, row * kept))
+            sequence.TINSERT(rows, line, row, 0)
+        src = rows
+    sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
+    return True
+
+
+def _copy_elements(sequence: Sequence, dst: ir.Tile, src: ir.Tile, window: ir.Tile, *corner: ir.Expr) -> None:
+    with sequence.each_element(window) as inner:
+        outer = corner[0] + inner[0], corner[1] + inner[1]
+        to, source = (inner, outer) if window is dst else (outer, inner)
+        sequence.copy_element(dst, to, src, source)
+
+
+@replaces("TINSERT", "TEXTRACT")
+def _window(
+    sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, row: ir.Expr, col: ir.Expr, **rest: Any
+) -> bool:
+    """An empty window is not safe on a chip. a2a3 moves only aligned ones, in pairs of bytes."""
+    if {(tile.loc, tile.inner_layout) for tile in (dst, src)} != {(ir.TileType.Vec, ir.SLayout.NoneBox)}:
+        return False
+    window, row, col = dst if form.name == "TEXTRACT" else src, row.convert(I64), col.convert(I64)
+    whole = (col & ALIGNMENT // dst.dtype.itemsize - 1).eq(0) & (dst.dtype.itemsize > 1 or (window.cols & 1).eq(0))
+    arguments = {"dst": dst, "src": src, "row": row, "col": col, **rest}
+    if sequence.objection(form, arguments):
+        _copy_elements(sequence, dst, src, window, row, col)
+        return True
+    with sequence.when(whole if sequence.target == "a2a3" else ir.TRUE) as otherwise:
+        with sequence.when(window.rows * window.cols > 0):
+            sequence.native(form, arguments)
+    with sequence.inside(otherwise):
+        _copy_elements(sequence, dst, src, window, row, col)
+    return True
+
+
+@replaces("TFILLPAD", "TFILLPAD_INPLACE", "TFILLPAD_EXPAND")
+def _padding(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
+    in_place = base_of(dst) is base_of(src)
+    name = "TFILLPAD_INPLACE" if in_place else "TFILLPAD" if dst.shape == src.shape else "TFILLPAD_EXPAND"
+    sequence.native(form_of("TFILLPAD" if dst.loc is ir.TileType.Mat else name, "dst"), {"dst": dst, "src": src})
+
+
+RULES = (_reshape, _shift_counts, _in_place, _indices, _one_type, _scratch, _pattern, _window, _padding)
