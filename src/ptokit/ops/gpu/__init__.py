@@ -1,0 +1,1 @@
+"""The routes for an NVIDIA GPU, and the way from a caller's arrays to them."""
