@@ -75,7 +75,7 @@ class Source(NamedTuple):
     def detach(self, arguments: dict[str, Any], dst: Tile) -> Iterator[Statement]:
         """Swap a vector that is also the destination for a copy, since its elements are each read many times."""
         if arguments[self.name] is dst and self.spread is not Spread.EACH:
-            copy = arguments[self.name] = Tile(dst.dtype, self._along(*dst.shape, 1), self.name)
+            copy = arguments[self.name] = Tile(dst.dtype, dst.shape, self.name)
             rows, cols = self._along(dst.rows, dst.cols, ONE)
             yield Map(rows, cols, copy, load(dst))
 

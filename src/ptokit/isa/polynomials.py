@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptokit.dtypes import F32, F64, I32, bit_width, signed
-from ptokit.ir import Expr, apply, const, minimum, select
+from ptokit.ir import Expr, apply, const, maximum, minimum, select
 from ptokit.isa.lanes import FORMATS, bits_of, sign_bit
 
 _LN2_EXCESS = 2.3190468138462996e-17  # ln 2 less the float64 nearest to it.
@@ -39,21 +39,19 @@ def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 def exp(x: Expr, tail: Expr | None = None) -> Expr:
     """e ** (x + tail) = 2 ** n * e ** r, where |r| <= ln 2 / 2. The tail is below x's last place."""
-    precision, layout, integer = _PRECISIONS[x.dtype], FORMATS[x.dtype], signed(x.dtype)
-    # Lanes that end as zero compute on zero, since a product that underflows is slow on some processors.
-    vanishes = x < -precision.exp_limit
-    x = minimum(precision.exp_limit, select(vanishes, 0.0, x))
-    shifter = const(1.5 * 2.0**layout.fraction, x.dtype)
-    shifted = _fma(x, math.log2(math.e), shifter)
+    precision, layout = _PRECISIONS[x.dtype], FORMATS[x.dtype]
+    clamped = minimum(precision.exp_limit, maximum(-precision.exp_limit, x))
+    shifter = const(1.5 * 2.0**layout.fraction + 2 * layout.bias, x.dtype)
+    shifted = _fma(clamped, math.log2(math.e), shifter)
     n = shifted - shifter
-    reduced = _fma(n, -precision.ln2[0], x)
+    reduced = _fma(n, -precision.ln2[0], clamped)
     r = _fma(n, -precision.ln2[1], reduced) if tail is None else reduced + _fma(n, -precision.ln2[1], tail)
     series = _horner(r, [1 / math.factorial(term) for term in range(precision.exp_terms)])
-    # 2 ** n may be out of range where the result is not, so it is applied in two halves.
-    biased = bits_of(shifted) - (bits_of(shifter) - 2 * layout.bias)
-    halves = (biased >> 1, biased - (biased >> 1))
-    first, second = ((half << layout.fraction).bitcast(integer).bitcast(x.dtype) for half in halves)
-    return select(vanishes, 0.0, series * first * second)
+    # The low bits of `shifted` are the sum of two exponent fields, since 2 ** n itself may be out of range.
+    half = bits_of(shifted) >> 1
+    first, second = ((part << layout.fraction).bitcast(x.dtype) for part in (half, bits_of(shifted) - half))
+    # Some processors are slow at a product that underflows, and masked-out scores are common.
+    return series * select(x < -precision.exp_limit, 0.0, first) * second
 
 
 def _split(x: Expr) -> tuple[Expr, Expr]:

@@ -120,13 +120,11 @@ _ACCUMULATIONS: dict[str, tuple[str, np.ufunc, Callable[[Expr, Expr], Expr], int
 
 
 def _best_position(values: Array, axis: int, largest: bool) -> Array:
-    if not is_float(values.dtype):
-        position: Array = (np.argmax if largest else np.argmin)(values, axis, keepdims=True)
-        return position
-    wide = values.astype(F64) * (1 if largest else -1)
-    wide = exact.canonical(wide)
-    best = wide == np.fmax.reduce(wide, axis, keepdims=True)
-    position = np.argmax(best.astype(np.uint8) + (best & ~np.signbit(wide)), axis, keepdims=True)
+    if is_float(values.dtype):
+        wide = exact.canonical(values.astype(F64) * (1 if largest else -1))
+        best = wide == np.fmax.reduce(wide, axis, keepdims=True)
+        values, largest = best.astype(np.uint8) + (best & ~np.signbit(wide)), True
+    position: Array = (np.argmax if largest else np.argmin)(values, axis, keepdims=True)
     return position
 
 

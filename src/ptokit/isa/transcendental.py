@@ -23,8 +23,9 @@ def _in_float64(function: Callable[..., Array]) -> Callable[..., Array]:
 def _power(base: Array, exponent: Array) -> Array:
     if is_float(base.dtype):
         return _in_float64(np.float_power)(exact.canonical(base), exact.canonical(exponent))
-    wrapped = np.power(base.astype(U64), exponent.astype(U64)).astype(base.dtype)
-    return np.where((exponent < 0) & (np.abs(base) != 1), np.zeros_like(wrapped), wrapped)
+    wrapped: Array = np.power(base.astype(U64), exponent.astype(U64)).astype(base.dtype)
+    wrapped[(exponent < 0) & (np.abs(base) != 1)] = 0
+    return wrapped
 
 
 _EXP = Operation(
@@ -38,7 +39,7 @@ _EXP = Operation(
 EXPDIF = _EXP._replace(
     formula="exp({0} - {1})",
     numpy=lambda a, b: _EXP.numpy(ops.subtract(a, b)),
-    lanes=lambda dtype, a, b: _EXP.lanes(dtype, ops.subtract_lanes(dtype, a, b)),
+    lanes=lambda dtype, a, b: _EXP.lanes(dtype, a - b if a.dtype == dtype else ops.subtract_lanes(dtype, a, b)),
     rulings=(_APPROXIMATE, "The difference is rounded to the element type first, as by TSUB and then TEXP."),
 )
 _LOG = _EXP._replace(formula="ln({0})", numpy=_in_float64(np.log), lanes=ops.in_float(polynomials.log))
