@@ -13,7 +13,7 @@ _RANKS = 256  # Answered at once.
 def _best(spec: Spec, row: results.Row, iota: pto.Tile) -> None:
     words = w.loaded(spec, row.x, 0, row.length, spec.block)
     order = records.stable_order(spec, w.keys_of(spec, words), iota, min(row.values.shape[0], row.length))
-    positions = records.ascending(order, iota) if spec.by_position else order
+    positions = v.gathered(order, records.small_order(order, iota, order.valid_cols)) if spec.by_position else order
     results.write(spec, row, 0, w.gathered(words, positions), positions)
 
 

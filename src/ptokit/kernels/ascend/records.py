@@ -41,13 +41,13 @@ def scores_of(keys: pto.Tile, low: int, high: int, left: int) -> pto.Tile:
     return v.reinterpreted(bits, F32)
 
 
-def small_scores(keys: pto.Tile) -> pto.Tile:
-    """The scores of keys within 2^24 of zero, which are exact in float32."""
-    return v.converted(v.applied(pto.TNEG, keys), F32)
+def padded_size(count: int) -> int:
+    """The records that a sort of so many works on."""
+    return max(1 << (count - 1).bit_length(), RUN)
 
 
 def sorted_records(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
-    """The first `keep` (score, label) records, as pairs of float32. `labels` is a full row that ascends.
+    """The first `keep` (score, label) records, as pairs of float32. `labels` ascend, and cover the padding too.
 
     With a `group` of 32 times a power of four, each run of that many columns is sorted by itself.
     """
@@ -55,7 +55,7 @@ def sorted_records(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0
     if group:
         width, goal, padded = scores.valid_cols, group, scores
     else:
-        width = goal = max(1 << (scores.valid_cols - 1).bit_length(), RUN)
+        width = goal = padded_size(scores.valid_cols)
         padded = pto.Tile(F32, scores.shape, pad=pto.PadValue.Min)
         pto.TFILLPAD(padded, scores)
         padded.set_valid(1, width)
@@ -87,10 +87,19 @@ def labels_of(records: pto.Tile) -> pto.Tile:
 
 
 def _moves(scores: pto.Tile, iota: pto.Tile, keep: int, group: int) -> pto.Tile:
-    labels = v.reinterpreted(
-        iota if iota.shape == scores.shape else t.window(iota, 0, scores.shape[1], scores.shape[1]), U32
-    )
+    labels = v.row(U32, iota.shape[1], scores.valid_cols if group else padded_size(scores.valid_cols))
+    pto.TRESHAPE(labels, iota)
     return labels_of(sorted_records(scores, labels, keep, group))
+
+
+def small_order(keys: pto.Tile, iota: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
+    """`stable_order` for keys within 2^24 of zero, which are exact in float32."""
+    return _moves(v.converted(v.applied(pto.TNEG, keys), F32), iota, keep, group)
+
+
+def position_order(positions: pto.Tile, iota: pto.Tile) -> pto.Tile:
+    """The columns that would put positions in ascending order."""
+    return _moves(scores_of(positions, 0, 0, 0), iota, positions.valid_cols, 0)
 
 
 def _refine(order: pto.Tile, keys: pto.Tile, iota: pto.Tile, keep: int, group: int, fresh: bool) -> None:
@@ -112,13 +121,9 @@ def _refine(order: pto.Tile, keys: pto.Tile, iota: pto.Tile, keep: int, group: i
 def stable_order(spec: Spec, keys: Words, iota: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
     """The columns of the `keep` least keys, in order. See `sorted_records` for `group`."""
     if spec.word_bits < 32:
-        return _moves(small_scores(keys[0]), iota, keep, group)
+        return small_order(keys[0], iota, keep, group)
     order = v.like(keys[0])
     if spec.words == 2:
         _refine(order, keys[0], iota, keys[0].valid_cols, group, True)
     _refine(order, keys[-1], iota, keep, group, spec.words == 1)
     return order
-
-
-def ascending(columns: pto.Tile, iota: pto.Tile, group: int = 0) -> pto.Tile:
-    return v.gathered(columns, _moves(small_scores(columns), iota, columns.valid_cols, group))

@@ -13,7 +13,7 @@ from ptokit.kernels import vectors as v
 from ptokit.kernels.ascend import tiles as t
 
 _LINES = 16  # Of a board, read at once.
-_STEP = 64  # Segments start on a multiple of this.
+_ALIGNMENT = 64  # Segments start on a multiple of this.
 
 
 class Team(NamedTuple):
@@ -35,12 +35,17 @@ def turns(team: Team, rows: int) -> int:
     return (rows + team.teams - 1) // team.teams * team.teams if team.shared else rows
 
 
+def step(team: Team, length: int) -> int:
+    """The length of each member's segment, until the row runs out."""
+    return (length + team.size * _ALIGNMENT - 1) // (team.size * _ALIGNMENT) * _ALIGNMENT
+
+
 def segment(team: Team, length: int) -> tuple[int, int]:
     """This core's part of range(length)."""
     if not team.shared:
         return 0, length
-    step = (length + team.size * _STEP - 1) // (team.size * _STEP) * _STEP
-    return min(team.member * step, length), min((team.member + 1) * step, length)
+    size = step(team, length)
+    return min(team.member * size, length), min((team.member + 1) * size, length)
 
 
 def post(board: pto.Tensor, tile: pto.Tile) -> None:

@@ -1,23 +1,22 @@
-"""The routes that select without sorting the whole row."""
+"""The routes that select without sorting the whole row. They take elements of up to 32 bits."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ptokit.dtypes import I32
-from ptokit.kernels.ascend import radix, radix_routes
-from ptokit.kernels.ascend.spec import Spec
+from ptokit.kernels.ascend import radix, radix_routes, running
 from ptokit.kernels.ascend.tiles import CELL
-from ptokit.ops.ascend.launch import LONGEST_ROW, arrays_of, cores_of, spec_of, target_of
+from ptokit.ops.ascend.launch import LONGEST_ROW, arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
 from ptokit.ops.plans import Best, Job, Problem, Runner
 
 
-def _radix_fits(problem: Problem) -> bool:
-    goal, spec = problem.goal, Spec(target_of(problem), problem.dtype)
-    too_many = isinstance(goal, Best) and goal.ordered and goal.k > spec.block
-    return spec.words == 1 and problem.n <= LONGEST_ROW and not too_many
+def _selectable(problem: Problem) -> bool:
+    spec = spec_for(problem)
+    sorts_too_many = isinstance(problem.goal, Best) and problem.goal.ordered and problem.goal.k > spec.block
+    return spec.words == 1 and problem.n <= LONGEST_ROW and not sorts_too_many
 
 
 def _run_radix(runner: Runner, job: Job, target: str, teams: int, team: int, resident: bool, shared: bool) -> None:
@@ -33,51 +32,86 @@ def _run_radix(runner: Runner, job: Job, target: str, teams: int, team: int, res
         runner(radix_routes.radix_ranks, cores, *arguments, team, **constants)
 
 
-class ResidentRadix(NamedTuple):
-    """Radix select on one core for each row, with the row's keys kept on chip."""
+def _run_threshold(runner: Runner, job: Job, target: str, teams: int, team: int, shared: bool) -> None:
+    lists = np.empty((2, teams, 2, team * job.goal.k if shared else 1), I32)
+    runner(running.running_top_k, teams * team, *arrays_of(job), lists, team, spec=spec_of(target, job), shared=shared)
 
+
+class _Alone(NamedTuple):
     target: str
     cores: int
 
+
+class _InTeams(NamedTuple):
+    target: str
+    teams: int
+    team: int  # The cores in each.
+
+
+class StreamingRadix(_Alone):
+    """Radix select on one core for each row, which it reads again in each round until the survivors fit on chip."""
+
+    resident: ClassVar[bool] = False
+
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if not _radix_fits(problem) or problem.n > radix.RESIDENT[target_of(problem)]:
+        if not _selectable(problem) or (cls.resident and problem.n > radix.RESIDENT[target_of(problem)]):
             return None
         return cls(target_of(problem), min(cores_of(problem), problem.rows))
 
     def run(self, runner: Runner, job: Job) -> None:
-        _run_radix(runner, job, self.target, self.cores, 1, resident=True, shared=False)
+        _run_radix(runner, job, self.target, self.cores, 1, self.resident, shared=False)
 
 
-class StreamingRadix(NamedTuple):
-    """Radix select on one core for each row, reading the row again in each round until its survivors fit on chip."""
+class ResidentRadix(StreamingRadix):
+    """Radix select on one core for each row, with the row's keys kept on chip."""
 
-    target: str
-    cores: int
-
-    @classmethod
-    def fit(cls, problem: Problem) -> Self | None:
-        return cls(target_of(problem), min(cores_of(problem), problem.rows)) if _radix_fits(problem) else None
-
-    def run(self, runner: Runner, job: Job) -> None:
-        _run_radix(runner, job, self.target, self.cores, 1, resident=False, shared=False)
+    resident = True
 
 
-class SplitRadix(NamedTuple):
-    """Radix select with a team of cores on each row, which add up their histograms at a barrier in each round."""
+class SplitStreamingRadix(_InTeams):
+    """Streaming radix select with a team of cores on each row, which add up their counts at a barrier per round."""
 
-    target: str
-    teams: int
-    team: int
-    resident: bool
+    resident: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if not _radix_fits(problem):
+        smallest = -(-problem.n // radix.RESIDENT[target_of(problem)]) if cls.resident else 1
+        if not _selectable(problem) or smallest > cores_of(problem):
             return None
-        cores, target = cores_of(problem), target_of(problem)
-        team = min(max(cores // problem.rows, 2), cores)
-        return cls(target, min(cores // team, problem.rows), team, problem.n <= team * radix.RESIDENT[target])
+        return cls(target_of(problem), *teams_for(problem, max(smallest, 2)))
 
     def run(self, runner: Runner, job: Job) -> None:
         _run_radix(runner, job, self.target, self.teams, self.team, self.resident, shared=True)
+
+
+class SplitResidentRadix(SplitStreamingRadix):
+    """Radix select with each row's keys kept on a team of cores, which add up their counts at a barrier per round."""
+
+    resident = True
+
+
+def _small_k(problem: Problem) -> bool:
+    return isinstance(problem.goal, Best) and problem.goal.k <= running.MOST and _selectable(problem)
+
+
+class RunningThreshold(_Alone):
+    """Read each row once on one core, and sort only what beats the k-th best so far."""
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self | None:
+        return cls(target_of(problem), min(cores_of(problem), problem.rows)) if _small_k(problem) else None
+
+    def run(self, runner: Runner, job: Job) -> None:
+        _run_threshold(runner, job, self.target, self.cores, 1, shared=False)
+
+
+class SplitThreshold(_InTeams):
+    """A team of cores takes the best k of each segment against a running threshold, then one the best of those."""
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self | None:
+        return cls(target_of(problem), *teams_for(problem, 2)) if _small_k(problem) else None
+
+    def run(self, runner: Runner, job: Job) -> None:
+        _run_threshold(runner, job, self.target, self.teams, self.team, shared=True)
