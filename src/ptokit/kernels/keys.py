@@ -43,19 +43,24 @@ def order_of(dtype: DType, descending: bool = False) -> Order:
     return Order(dtype, descending, key_type, first, last, infinity, sign, dtype in (F32, F64))
 
 
-def keys_of(order: Order, values: pto.Tile) -> pto.Tile:
+def _ascending(order: Order, values: pto.Tile) -> pto.Tile:
+    """Ascending keys, except that NaNs are anywhere above infinity."""
     if order.dtype == BOOL:
-        keys = v.converted(v.applied(pto.TMINS, v.reinterpreted(values, U8), 1), I16)
-    elif order.dtype.itemsize == 1:
-        keys = v.converted(values, I16)
-    else:
-        keys = v.reinterpreted(values, order.key_type)
+        return v.converted(v.applied(pto.TMINS, v.reinterpreted(values, U8), 1), I16)
+    if order.dtype.itemsize == 1:
+        return v.converted(values, I16)
+    bits = v.reinterpreted(values, order.key_type)
     if order.infinity:
-        magnitudes = v.applied(pto.TANDS, keys, ~order.sign)
-        keys = v.chosen(v.where(keys, v.LT, 0), v.applied(pto.TNEG, magnitudes), magnitudes)
-        keys = v.chosen(v.where(magnitudes, v.LE, order.infinity), keys, order.infinity + 1)
-    elif order.dtype.kind == "u" and order.dtype.itemsize > 1:
-        keys = v.applied(pto.TXORS, keys, order.sign)
+        magnitudes = v.applied(pto.TANDS, bits, ~order.sign)
+        is_negative_number = v.where(bits, v.LE, order.sign + order.infinity)
+        return v.chosen(is_negative_number, v.applied(pto.TNEG, magnitudes), magnitudes)
+    return v.applied(pto.TXORS, bits, order.sign) if order.dtype.kind == "u" else bits
+
+
+def keys_of(order: Order, values: pto.Tile) -> pto.Tile:
+    keys = _ascending(order, values)
+    if order.infinity:
+        keys = v.applied(pto.TMINS, keys, order.infinity + 1)
     return v.applied(pto.TNOT, keys) if order.descending else keys
 
 
@@ -88,7 +93,8 @@ def value_of_key(order: Order, key: int) -> Any:
 
 
 def comparable(order: Order, values: pto.Tile) -> pto.Tile:
-    return values if order.direct else keys_of(order, values)
+    """The cheapest form of the values that `under` can test. It ascends whatever the order."""
+    return values if order.direct else _ascending(order, values)
 
 
 class Ceiling(NamedTuple):
@@ -99,15 +105,17 @@ class Ceiling(NamedTuple):
 
 
 def ceiling(order: Order, key: int) -> Ceiling:
-    if not order.direct:
-        return Ceiling(key, False)
-    # Descending, a value passes unless it is at most the next one down. Past either end that value is a NaN.
-    return Ceiling(value_of_key(order, key + 1 if order.descending else key), key == order.last)
+    if order.direct:
+        # Descending, a value passes unless it is at most the next one down. Past either end that value is a NaN.
+        return Ceiling(value_of_key(order, key + 1 if order.descending else key), key == order.last)
+    if order.descending:
+        return Ceiling(~key, False)
+    return Ceiling(~order.sign if order.infinity and key == order.last else key, False)
 
 
 def under(order: Order, compared: pto.Tile, test: Ceiling) -> pto.Tile:
     """Mark what passes the test."""
-    at_most = v.marks(compared, v.LE, test.limit)
     if not order.direct:
-        return at_most
+        return v.marks(compared, v.GE if order.descending else v.LE, test.limit)
+    at_most = v.marks(compared, v.LE, test.limit)
     return v.applied(pto.TXORS, at_most, 1) if order.descending else v.applied(pto.TORS, at_most, test.is_last)

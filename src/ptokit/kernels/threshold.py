@@ -12,7 +12,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, I64
 from ptokit.kernels import radix, tile_sort
 from ptokit.kernels import vectors as v
-from ptokit.kernels.keys import Order, ceiling, comparable, keys_of, order_of, under
+from ptokit.kernels.keys import Order, ceiling, comparable, keys_of, order_of, under, values_of
 
 BLOCK = 32  # Neighbours that are sampled together.
 MAX_GROUPS = 512
@@ -37,8 +37,8 @@ def sample_plan(n: int, k: int) -> tuple[int, int, int]:
     if 2 * k <= min(MAX_GROUPS, n) and n <= 1024 + 32 * k:
         sets = min(1 << ((2 * k - 1) // BLOCK).bit_length(), blocks)
         return sets, blocks // max(sets, 1), k - 1
-    # Each further key in the sample costs a fraction of what it saves in candidates; this is where the two meet.
-    sampled = min(blocks // 4, int(math.sqrt(n * math.sqrt(n / k)) / 8) + 2)
+    # About here a further block, which is a cache miss, costs what it saves in candidates.
+    sampled = min(blocks // 4, int(math.sqrt(n / 160) + 0.35 * math.sqrt(math.sqrt(k * n))) + 1)
     winners = k * sampled * BLOCK / n
     sets = min(1 << (int(3 * winners + 16) // BLOCK).bit_length(), MAX_GROUPS // BLOCK, sampled)
     if sets == 0:
@@ -52,13 +52,18 @@ def sample_plan(n: int, k: int) -> tuple[int, int, int]:
 def _group_minima(order: Order, source: pto.Tensor, n: int, sets: int, depth: int, seed: int) -> pto.Tile:
     minima = v.row(I64 if order.key_type == I64 else I32, MAX_GROUPS, sets * BLOCK)
     stride = n // max(sets * depth, 1)
+    # Direct comparisons pass NaNs over. That can only loosen the bound, or make it miss.
+    worst = order.last - (order.direct and not order.descending)
     for group in range(sets):
-        least = v.row(order.key_type, BLOCK, BLOCK)
-        pto.TEXPANDS(least, order.last)
+        least = v.filled(v.row(order.key_type, BLOCK, BLOCK), worst)
+        least = values_of(order, least) if order.direct else least
         for block in range(group, sets * depth, sets):
             # The jitter keeps a periodic row from showing the sample the same phase each time.
             jitter = ((block + seed) * 40503 & 0xFFFF) * (stride - BLOCK + 1) >> 16 & -16
-            pto.TMIN(least, least, keys_of(order, v.loaded(source, block * stride + jitter, BLOCK, BLOCK)))
+            other = v.loaded(source, block * stride + jitter, BLOCK, BLOCK)
+            other = other if order.direct else keys_of(order, other)
+            pto.TSEL(least, v.where(other, v.GT if order.direct and order.descending else v.LT, least), other, least)
+        least = keys_of(order, least) if order.direct else least
         pto.TINSERT(minima, v.converted(least, minima.dtype), 0, group * BLOCK)
     pto.TROWSORT(minima, minima)
     return minima

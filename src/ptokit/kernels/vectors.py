@@ -11,7 +11,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, DType, signed
 
 Instruction = Callable[..., object]
-EQ, NE, LT, LE, GT = pto.CmpMode.EQ, pto.CmpMode.NE, pto.CmpMode.LT, pto.CmpMode.LE, pto.CmpMode.GT
+EQ, NE, LT, LE, GT, GE = pto.CmpMode
 
 
 def row(dtype: DType, capacity: int, count: int) -> pto.Tile:

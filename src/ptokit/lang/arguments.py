@@ -108,4 +108,4 @@ def constant_key(value: Any) -> tuple[Any, ...]:
     """Tells apart constants that Python calls equal, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if isinstance(value, tuple):
         return (type(value), *map(constant_key, value))
-    return (type(value), repr(value) if isinstance(value, float | np.generic) else value)
+    return (type(value), np.array(value).tobytes() if isinstance(value, float | np.generic) else value)

@@ -7,6 +7,7 @@ import dataclasses
 from typing import NamedTuple
 
 from ptokit import ir
+from ptokit.passes import marks
 from ptokit.passes.liveness import Liveness
 
 _STEPS = (ir.Map, ir.PackBits, ir.Require, ir.Reduce, ir.Compress)
@@ -88,7 +89,7 @@ class _Group:
         result, done = copy.copy(step), dict(self.values)
 
         def forward(expr: ir.Expr) -> ir.Expr:
-            return expr if expr.loads.isdisjoint(self.values) else ir.rewrite(expr, lambda same: same, done)
+            return expr if expr.loads.isdisjoint(self.values) else ir.rewrite(expr, marks.simplified, done)
 
         for name, value in vars(step).items():
             if isinstance(value, ir.Expr):
@@ -112,6 +113,8 @@ class _Group:
         """The value as of this step. A formula of the position alone is left for the back end to recognise."""
         if not value.args or (not value.loads and value.leaves.isdisjoint(self.lane_variables)):
             return value
+        if (condition := marks.condition_of(value)) is not None:
+            return self._named(condition, step).convert(value.dtype)
         variable = ir.variable("lane", value.dtype)
         self.lane_variables.add(variable)
         self.loop.steps.append(ir.Let(step.rows, step.cols, variable, value, location=step.location))

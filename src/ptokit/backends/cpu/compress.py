@@ -4,55 +4,93 @@ Only AVX-512 has an instruction for it, and LLVM's substitute is scalar. Elsewhe
 permutations. Either way the lanes are packed in a register and stored whole, spare lanes and all.
 """
 
-from ptokit.backends.cpu.writer import Function, Value, size_of
+import contextlib
+import functools
+from collections.abc import Sequence
+
+from ptokit import ir
+from ptokit.backends.cpu.lanes import Lanes
+from ptokit.backends.cpu.writer import Function, Slot, Value, constant, size_of
+
+MOST_LANES = 64  # Of one round of the loop, so that their masks fit one integer.
+_FEW = 4
 
 
-def append(code: Function, row: Value, length: Value, value: Value, mask: Value, first: Value | None) -> Value:
-    """Return the row's new length. `first` is given if the lanes count up from it, which spares the permute."""
-    size = size_of(value.element)
+def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Lanes], masks: Sequence[Value]) -> None:
+    """Append from neighbouring vectors. Each mask is an i64 of bits."""
+    code, width = copies[0].code, copies[0].width
+    bits = functools.reduce(
+        functools.partial(code.op, "or"), (code.op("shl", mask, at * width) for at, mask in enumerate(masks))
+    )
+    bits, counts_from = code.opaque(bits), copies[0].first_of_count(step.value)
+    first = None if counts_from is None else copies[0].value(counts_from)
+    before, count = length.get(), code.intrinsic("ctpop", bits)
+    length.set(code.op("add", before, count))
+    if first and len(copies) > 1:
+        _write_few(code, code.offset(row, first.element, before), bits, first)
+    # Filters mostly select next to nothing, and where they select much this branch is as easy to predict.
+    with code.when(code.op("icmp ugt", count, _FEW if first else 0)) if len(copies) > 1 else contextlib.nullcontext():
+        _write_all(code, row, before, [lanes.copy().wide(step.value) for lanes in copies], bits, first)
+
+
+def _write_few(code: Function, end: Value, bits: Value, first: Value) -> None:
+    """The first few positions, whether or not there are that many, which needs no branch."""
+    for at in range(_FEW):
+        lane = code.cast("trunc", code.intrinsic("cttz", bits, constant("i1", "false")), first.element)
+        code.store(code.offset(end, first.element, at), code.op("add", first, lane))
+        bits = code.op("and", bits, code.op("sub", bits, 1))
+
+
+def _write_all(
+    code: Function, row: Value, length: Value, values: list[Value], bits: Value, first: Value | None
+) -> None:
+    """`first` is given if the lanes count up from it, which spares the permute."""
+    element, width, vector_bytes = values[0].element, values[0].lanes, code.machine.vector_bytes
+    size = size_of(element)
     native = size in code.machine.native_compress
-    shuffle_bytes = code.machine.vector_bytes if native or (size >= 4 and code.machine.vector_bytes == 32) else 16
-    group = min(value.lanes, shuffle_bytes // size if native else 8 if first else min(8, shuffle_bytes // size))
-    bits = code.cast("zext", code.cast("bitcast", mask, f"i{mask.lanes}", 1), "i64")
-    for start in range(0, value.lanes, group):
-        lanes = range(start, start + group)
+    shuffle_bytes = vector_bytes if native or (size >= 4 and vector_bytes == 32) else 16
+    counted = first is not None and not native
+    total = width * len(values)
+    group = min(total, 8) if counted else min(width, shuffle_bytes // size, MOST_LANES if native else 8)
+    base = code.splat(first, group) if first and counted else None
+    for start in range(0, total, group):
         chosen = code.op("and", code.op("lshr", bits, start), (1 << group) - 1)
-        if native:
-            part = code.shuffle(value, lanes)
-            packed = code.intrinsic("experimental.vector.compress", part, code.shuffle(mask, lanes), part)
-        elif first:
-            positions = code.cast("zext", _permutation(code, chosen, group, 1, 8), value.element)
-            packed = code.op(
-                "add", code.shuffle(positions, range(group)), code.splat(code.op("add", first, start), group)
-            )
+        if base:
+            packed = code.op("add", _permutation(code, chosen, group, 1, element, group), base)
+            base = code.op("add", base, group)
         else:
-            packed = _permuted(code, code.shuffle(value, lanes), chosen, shuffle_bytes)
-        code.store(code.offset(row, value.element, length), packed)
+            part = code.shuffle(values[start // width], range(start % width, start % width + group))
+            if native:
+                lanes = code.cast("bitcast", code.cast("trunc", chosen, f"i{group}"), "i1", group)
+                packed = code.intrinsic("experimental.vector.compress", part, lanes, part)
+            else:
+                packed = _permuted(code, part, chosen, shuffle_bytes)
+        code.store(code.offset(row, element, length), packed)
         length = code.op("add", length, code.intrinsic("ctpop", chosen))
-    return length
 
 
 def _permuted(code: Function, part: Value, chosen: Value, shuffle_bytes: int) -> Value:
     size = size_of(part.element)
     filled = code.shuffle(part, [lane % part.lanes for lane in range(shuffle_bytes // size)])
     if shuffle_bytes == 32:
-        order = code.cast("zext", _permutation(code, chosen, part.lanes, size // 4, 8), "i32")
+        order = _permutation(code, chosen, part.lanes, size // 4, "i32", 8)
         return code.call("llvm.x86.avx2.permd", [code.cast("bitcast", filled, "i32", 8), order], "i32", 8)
     name = "llvm.x86.ssse3.pshuf.b.128" if code.machine.is_x86 else "llvm.aarch64.neon.tbl1.v16i8"
-    order = _permutation(code, chosen, part.lanes, size, 16)
+    order = _permutation(code, chosen, part.lanes, size, "i8", 16)
     return code.call(name, [code.cast("bitcast", filled, "i8", 16), order], "i8", 16)
 
 
-def _permutation(code: Function, chosen: Value, lanes: int, units: int, width: int) -> Value:
+def _permutation(code: Function, chosen: Value, lanes: int, units: int, element: str, width: int) -> Value:
     """The `width` positions that bring the chosen lanes, of `units` positions each, to the front."""
-    name = f"permutations.{lanes}.{units}.{width}"
+    name = f"permutations.{lanes}.{units}.{width}{element}"
 
     def table() -> str:
         entries = [
             [lane * units + unit for lane in range(lanes) if mask >> lane & 1 for unit in range(units)]
             for mask in range(1 << lanes)
         ]
-        text = "".join(f"\\{position:02x}" for entry in entries for position in (entry + [0] * width)[:width])
-        return f'@{name} = internal constant [{width << lanes} x i8] c"{text}", align 64'
+        padded = [position for entry in entries for position in (entry + [0] * width)[:width]]
+        text = "".join(f"\\{position:02x}" + "\\00" * (size_of(element) - 1) for position in padded)
+        return f'@{name} = internal constant [{len(padded) * size_of(element)} x i8] c"{text}", align 64'
 
-    return code.load(code.offset(code.module.define(name, table), f"[{width} x i8]", chosen), "i8", width)
+    return code.load(code.offset(code.module.define(name, table), f"[{width} x {element}]", chosen), element, width)

@@ -9,10 +9,11 @@ from ptokit import ir
 from ptokit.backends.cpu import runtime_ir
 from ptokit.backends.cpu.arithmetic import element_of
 from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64, pointer
-from ptokit.dtypes import lane_type
+from ptokit.dtypes import I64, lane_type
 from ptokit.errors import Location
 from ptokit.passes.arena import lay_out
 
+FIRST_COL = ir.variable("first column", I64)
 JOB = pointer("%job")
 HEADING = "i32 @kernel(ptr noalias %arguments, i64 %core, i64 %cores, ptr noalias align 64 %arena, ptr %job)"
 # Vector loops and sorts may run this far past a tile's end. The odd cache line keeps tiles out of each other's sets.

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from ptokit import ir
-from ptokit.backends.cpu import arithmetic, partial_moves
+from ptokit.backends.cpu import arithmetic, gathers, partial_moves
 from ptokit.backends.cpu.arithmetic import element_of
-from ptokit.backends.cpu.frame import Frame, stored_as
-from ptokit.backends.cpu.writer import Value, constant, size_of, vector
-from ptokit.dtypes import I32, I64, U64
-
-FIRST_COL = ir.variable("first column", I64)
+from ptokit.backends.cpu.frame import FIRST_COL, Frame, stored_as
+from ptokit.backends.cpu.writer import Value, constant, i64, size_of, vector
+from ptokit.dtypes import I64, U64
 
 
 class Lanes:
@@ -27,6 +25,9 @@ class Lanes:
         twin = Lanes(self.frame, self.width, self.known, self.count)
         twin.varying = self.varying
         return twin
+
+    def scalars(self) -> Lanes:
+        return Lanes(self.frame, 1, {expr: value for expr, value in self.known.items() if value.lanes == 1})
 
     def name(self, variable: ir.Expr, value: Value) -> None:
         self.known[variable] = value
@@ -48,7 +49,15 @@ class Lanes:
         return self.code.select(active, value, self.code.splat(otherwise, self.width)) if active else value
 
     def wide(self, expr: ir.Expr) -> Value:
-        return self.code.splat(self.value(expr), self.width)
+        return self._widened(self.value(expr), self.width)
+
+    def _widened(self, value: Value, lanes: int) -> Value:
+        code = self.code
+        if value.element != "i1" or value.lanes == lanes or value.name[0] != "%":
+            return code.splat(value, lanes)
+        # LLVM keeps a broadcast condition in narrow lanes, and packs every other mask down to meet it.
+        counter = f"i{8 * min(max(code.machine.vector_bytes // lanes, 1), 8)}"
+        return code.lanes_below(code.opaque(code.select(value, i64(lanes), i64(0))), lanes, counter)
 
     def integer(self, expr: ir.Expr) -> Value:
         return self.value(expr.convert(U64 if expr.dtype.kind == "u" else I64))
@@ -90,32 +99,20 @@ class Lanes:
             return self._bits(expr.payload)
         args = [self.value(arg) for arg in expr.args]
         lanes = max(arg.lanes for arg in args)
-        args = [code.splat(arg, lanes) for arg in args]
+        args = [self._widened(arg, lanes) for arg in args]
         if expr.op in ("div", "rem", "floordiv", "mod") and expr.dtype.kind != "f" and lanes > 1:
             args[1] = self.masked(args[1], constant(args[1].element, 1))
         return arithmetic.compute(code, expr, args)
 
     def address(self, buffer: ir.Memory, row: ir.Expr, col: ir.Expr) -> Value:
+        code, element = self.code, stored_as(buffer)
         if isinstance(buffer, ir.Tile):
-            base, index = self.frame.tile(buffer), row * buffer.shape[1] + col
-            if row is ir.ZERO and col.op == "convert" and col.args[0].dtype == I32:
-                index = col.args[0]  # A gather takes 32-bit offsets as they are.
-        else:
-            assert isinstance(buffer, ir.Window)
-            base = self.frame.tensor(buffer.tensor)
-            base = self.code.offset(base, stored_as(buffer), self.value(buffer.start))
-            index = row * buffer.row_stride + col * buffer.col_stride
-        return self.code.offset(base, stored_as(buffer), self.value(index))
-
-    def _as_stepped(self, buffer: ir.Memory) -> ir.Memory:
-        """A buffer whose column differs from lane to lane. Only a tail is ever given a strided window."""
-        if isinstance(buffer, ir.Window) and self.count is None and self.width > 1:
-            return buffer._replace(col_stride=ir.ONE)
-        return buffer
-
-    def _run_address(self, buffer: ir.Memory, row: ir.Expr, first: ir.Expr) -> Value:
-        """The address of the first of neighbouring elements."""
-        return self.address(self._as_stepped(buffer), row, first)
+            return code.offset(self.frame.tile(buffer, self.value(row)), element, self.value(col))
+        assert isinstance(buffer, ir.Window)
+        start = code.offset(
+            self.frame.tensor(buffer.tensor), element, self.value(buffer.start + row * buffer.row_stride)
+        )
+        return code.offset(start, element, self.value(col * buffer.col_stride))
 
     def is_run(self, row: ir.Expr, col: ir.Expr) -> bool:
         return self.varying.isdisjoint(row.leaves) and self.first_of_count(col) is not None
@@ -124,61 +121,13 @@ class Lanes:
         code, element = self.code, stored_as(buffer)
         first = self.first_of_count(col)
         if first is not None and self.is_run(row, col):
-            address = self._run_address(buffer, row, first)
+            address = self.address(buffer, row, first)
             if isinstance(buffer, ir.Window) and self.count:
                 return partial_moves.load(code, address, self.value(buffer.col_stride), self.count, element, self.width)
             return code.load(address, element, self.width)
         if self.width == 1 or self.varying.isdisjoint(row.leaves | col.leaves):
             return code.load(self.address(buffer, row, col), element)
-        if isinstance(buffer, ir.Tile) and self.count is None and self.varying.isdisjoint(row.leaves):
-            regular = self._regular_columns(col)
-            if regular is not None:
-                first, order = regular
-                return code.shuffle(code.load(self.address(buffer, row, first), element, order[-1] + 1), order)
-        if not self.varying.isdisjoint(col.leaves):
-            buffer = self._as_stepped(buffer)
-        if "avx512f" not in code.machine.features:
-            return self._gather_by_lanes(buffer, row, col)
-        # A lane that is not real reads the arena.
-        addresses = self.masked(self.address(buffer, row, col), self.frame.report)
-        result = Value(element, self.width, "poison")
-        name = f"llvm.masked.gather.{result.suffix}.{addresses.suffix}"
-        return code.call(name, [addresses, constant("i1", "true", self.width), result], element, self.width)
-
-    def _regular_columns(self, col: ir.Expr) -> tuple[ir.Expr, list[int]] | None:
-        """If a whole vector's columns follow a short fixed pattern, the first, and each lane's distance from it."""
-        if col.op == "add":
-            for moving, fixed in (col.args, col.args[::-1]):
-                regular = self._regular_columns(moving) if self.varying.isdisjoint(fixed.leaves) else None
-                if regular is not None:
-                    return regular[0] + fixed, regular[1]
-        elif col.op in ("mul", "shr") and col.args[1].is_const:
-            first, factor = self.first_of_count(col.args[0]), col.args[1].value
-            if col.op == "mul" and first is not None and factor in (2, 4):
-                return first * factor, [lane * factor for lane in range(self.width)]
-            if col.op == "shr" and first is FIRST_COL and 0 < factor < self.width.bit_length() - 1:
-                return first >> factor, [lane >> factor for lane in range(self.width)]
-        return None
-
-    def _gather_by_lanes(self, buffer: ir.Memory, row: ir.Expr, col: ir.Expr) -> Value:
-        """Scalar address arithmetic is cheaper than taking a vector of addresses apart, as LLVM would."""
-        code, result = self.code, Value(stored_as(buffer), self.width, "poison")
-        narrow = [
-            part.args[0] if part.op == "convert" and part.args[0].dtype.kind in "iu" else part for part in (row, col)
-        ]
-        # A lane that is not real reads element 0, which exists since some lane is real.
-        indices = {
-            part: self.masked(self.wide(part), constant(element_of(part.dtype), 0))
-            for part in narrow
-            if not self.varying.isdisjoint(part.leaves)
-        }
-        names = {part: ir.variable("index", part.dtype) for part in indices}
-        position = [names.get(part, part).convert(I64) for part in narrow]
-        for lane in range(self.width):
-            single = Lanes(self.frame, 1, self.known | {names[p]: code.lane(v, lane) for p, v in indices.items()})
-            item = code.load(single.address(buffer, *position), result.element)
-            result = code.let(result.element, self.width, f"insertelement {result}, {item}, i64 {lane}")
-        return result
+        return gathers.gather(self, buffer, row, col)
 
     def _predicate_byte(self, tile: ir.Tile) -> Value:
         return self.code.offset(self.frame.tile(tile, self.value(ir.ROW)), "i8", self.value(FIRST_COL >> 3))
@@ -195,7 +144,7 @@ class Lanes:
         self.code.store(self._predicate_byte(tile), packed)
 
     def store(self, buffer: ir.Memory, row: ir.Expr, first: ir.Expr, value: Value, keep: bool) -> None:
-        code, address = self.code, self._run_address(buffer, row, first)
+        code, address = self.code, self.address(buffer, row, first)
         if isinstance(buffer, ir.Window) and self.count:
             partial_moves.store(code, address, self.value(buffer.col_stride), self.count, value)
             return

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.backends.cpu import arithmetic, compress
-from ptokit.backends.cpu.frame import Frame, stored_as
-from ptokit.backends.cpu.lanes import FIRST_COL, Lanes, may_overrun
+from ptokit.backends.cpu.frame import FIRST_COL, Frame, stored_as
+from ptokit.backends.cpu.lanes import Lanes, may_overrun
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
 
 _FALSE = constant("i1", "false")
@@ -73,7 +73,10 @@ class Loop:
             node.op == "load" and not self.probe.varying.isdisjoint(node.leaves) and not self.probe.is_run(*node.args)
             for node in self.nodes
         )
-        wanted = 4 if self.compresses or self.by_columns else 1 if gathers or operations > _SMALL_BODY else 2
+        few = self.cols.is_const and self.cols.value <= 4 * self.width and operations <= _SMALL_BODY
+        wanted = 4 if self.by_columns or few else 1 if gathers or operations > _SMALL_BODY else 2
+        if self.compresses:
+            wanted = max(min(compress.MOST_LANES // self.width, 8), 1)
         while wanted > 1 and wanted * self.width > self._most_columns():
             wanted //= 2
         return wanted
@@ -138,8 +141,9 @@ class Loop:
         if self._most_columns() >= step:
             contiguous = functools.reduce(lambda a, b: a & b, (w.col_stride.eq(1) for w in windows), ir.TRUE)
             done = Lanes(self.frame, 1, known).value(ir.select(contiguous, self.cols & -step, 0))
+            unit_strides = {window.col_stride: i64(1) for window in windows if not window.col_stride.is_const}
             with code.count(0, done, step) as col:
-                self._vectors(known, col, self.unrolling, None)
+                self._vectors(known | unit_strides, col, self.unrolling, None)
         with code.count(done, count, self.width) as col:
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
 
@@ -211,33 +215,24 @@ class Loop:
                     self._scatter(lanes, step)
         return lanes
 
-    def _any(self, mask: Value) -> tuple[Value, Value]:
-        bits = self.code.cast("bitcast", mask, f"i{mask.lanes}", 1)
-        return bits, self.code.op("icmp ne", bits, 0)
+    def _as_integer(self, mask: Value) -> Value:
+        """Opaque, or LLVM would carry the mask between blocks as a vector, at a shuffle each way."""
+        return self.code.opaque(self.code.cast("zext", self.code.cast("bitcast", mask, f"i{mask.lanes}", 1), "i64"))
 
     def _require(self, lanes: Lanes, condition: ir.Condition) -> None:
         code = self.code
-        failing, fails = self._any(lanes.masked(lanes.wide(~condition.holds), _FALSE))
+        failing = self._as_integer(lanes.masked(lanes.wide(~condition.holds), _FALSE))
 
         def values() -> list[Value]:
             lane, cold = code.intrinsic("cttz", failing, _FALSE), lanes.copy()
             return [code.lane(cold.integer(value), lane) for value in condition.values]
 
-        self.frame.fail_unless(code.op("xor", fails, -1), condition, values)
+        self.frame.fail_unless(code.op("icmp eq", failing, 0), condition, values)
 
     def _compress(self, copies: list[Lanes]) -> None:
-        code = self.code
         for step in self.compresses:
-            masks = [lanes.masked(lanes.wide(step.where), _FALSE) for lanes in copies]
-            # Filters mostly select nothing, and where they select much the branch is as easy to predict.
-            _, selects = self._any(functools.reduce(functools.partial(code.op, "or"), masks))
-            with code.when(selects) if len(copies) > 1 else contextlib.nullcontext():
-                length = self.lengths[step].get()
-                for lanes, mask in zip(map(Lanes.copy, copies), masks, strict=True):
-                    row, first = self.frame.tile(step.dst, lanes.value(ir.ROW)), lanes.first_of_count(step.value)
-                    start = None if first is None else lanes.value(first)
-                    length = compress.append(code, row, length, lanes.wide(step.value), mask, start)
-                self.lengths[step].set(length)
+            masks = [self._as_integer(lanes.masked(lanes.wide(step.where), _FALSE)) for lanes in copies]
+            compress.append(self.frame.tile(step.dst, copies[0].value(ir.ROW)), self.lengths[step], step, copies, masks)
 
     def _scan(self, lanes: Lanes, step: ir.Scan) -> None:
         code, width, carry = self.code, self.width, self.totals[step, 0]

@@ -22,7 +22,7 @@ def load(code: Function, address: Value, stride: Value, count: Value, element: s
         for lane in range(lanes):
             scalar = body.load(_lane_address(body, element, lane), element)
             result = body.let(element, lanes, f"insertelement {result}, {scalar}, i64 {lane}")
-        return body.text(f"internal {empty.type} @load.{empty.suffix}({_PARAMETERS})", f"ret {result}")
+        return body.text(f"internal {empty.type} @load.{empty.suffix}({_PARAMETERS}) noinline", f"ret {result}")
 
     code.module.define(f"load.{empty.suffix}", definition)
     return code.call(f"load.{empty.suffix}", [address, stride, count], element, lanes)
@@ -38,7 +38,7 @@ def store(code: Function, address: Value, stride: Value, count: Value, value: Va
         _shortcuts(body, given, lambda: body.store(_ADDRESS, given), masked)
         for lane in reversed(range(value.lanes)):  # The last real lane overwrites what the spare ones left.
             body.store(_lane_address(body, value.element, lane), body.lane(given, lane))
-        return body.text(f"internal void @store.{value.suffix}({_PARAMETERS}, {given})")
+        return body.text(f"internal void @store.{value.suffix}({_PARAMETERS}, {given}) noinline")
 
     code.module.define(f"store.{value.suffix}", definition)
     code.call(f"store.{value.suffix}", [address, stride, count, value])

@@ -19,8 +19,10 @@ def call(code: Function, name: str, *args: Value) -> None:
 
 
 def generate(name: str, machine: Machine) -> str:
-    module = Module(machine)
     kind, _, element = name.partition(".")
+    # The first Zen splits 256-bit operations in two, and takes several cycles to shuffle across the halves.
+    halved = machine.cpu == "znver1" and kind in ("sort", "merge")
+    module = Module(machine._replace(vector_bytes=16) if halved else machine)
     code = Function(module)
     parameters = {"histogram": _histogram, "matmul": _matmul, "sort": sorting.sort, "merge": sorting.merge}[kind](
         code, element

@@ -124,6 +124,10 @@ class Function:
     def intrinsic(self, name: str, *args: Value) -> Value:
         return self.call(f"llvm.{name}.{args[0].suffix}", args, args[0].element, args[0].lanes)
 
+    def opaque(self, value: Value) -> Value:
+        """The same scalar, with its origin hidden from LLVM."""
+        return self.let(value.element, 1, f'call {value.type} asm "", "=r,0"({value}) nounwind willreturn memory(none)')
+
     def splat(self, value: Value, lanes: int) -> Value:
         if value.lanes == lanes:
             return value
@@ -155,7 +159,8 @@ class Function:
         return self.let(element, lanes, f"load {type_of(element, lanes)}, {address}, align 1")
 
     def store(self, address: Value, value: Value) -> None:
-        self.do(f"store {value}, {address}, align 1")
+        # LLVM would turn a blend and a store into a masked store, which takes AMD's processors twenty times as long.
+        self.do(f"store {'volatile ' * (value.lanes > 1)}{value}, {address}, align 1")
 
     def buffer(self, size: int) -> Value:
         name = self.fresh()
