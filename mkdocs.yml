@@ -29,6 +29,7 @@ nav:
   - Home: index.md
   - simulator.md
   - debugging.md
+  - numerics.md
   - Instruction set:
       - reference/index.md
       - reference/support.md
