@@ -42,6 +42,12 @@ def test_events_carried_round_a_loop(rows):
     assert (out[:rows] == 2 * A[:rows]).all() and not out[rows:].any()
 
 
+def test_native_code_runs_a_kernel_whose_addresses_carry_no_data():
+    out = np.zeros_like(A)
+    ping_pong.run(out, A, 2, 16, backend="cpu")
+    assert (out == 2 * A).all()
+
+
 def test_a_carried_event_is_that_of_its_own_round():
     with pytest.raises(KernelError, match="write-after-read"):
         simulate(ping_pong, 1, 16)

@@ -15,12 +15,14 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, I64, is_float, lane_type
 from ptokit.ir.expr import node
 from ptokit.isa import lanes
+from ptokit.passes.aliasing import refuse_address_dependence
 
 _START = "window start"  # Not a name that an author can give, so such a variable is assigned only once.
 _ORDERING_ONLY = (ir.Place, ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)
 
 
 def lower(program: ir.Program) -> ir.Program:
+    refuse_address_dependence(program)
     return dataclasses.replace(program, body=_Lowering(program).block(program.body))
 
 
