@@ -3,10 +3,17 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 _COMMENTS = {".cu": "// {}", ".cpp": "// {}", ".h": "// {}", ".hpp": "// {}", ".md": "<!-- {} -->"}
+
+
+def ascii_name(name: str) -> str:
+    """Any text as the tail of a C++ identifier, of a length that a file name can have too."""
+    spelled = "".join(letter if letter.isascii() else f"u{ord(letter):04x}" for letter in name)
+    return "_".join(re.findall("[A-Za-z0-9]+", spelled))[:100].rstrip("_") or "unnamed"
 
 
 def _stamp(path: Path, body: bytes) -> bytes:
@@ -22,9 +29,9 @@ def _is_ours(path: Path) -> bool:
     return first == _stamp(path, body)
 
 
-def write_files(directory: str | os.PathLike[str], texts: Mapping[str, str]) -> list[Path]:
+def write_files(directory: str | os.PathLike[str], texts: Mapping[str, str | bytes]) -> list[Path]:
     """Write each text under its file name. If one name is taken, nothing is written."""
-    bodies = {Path(directory, name): text.encode() for name, text in texts.items()}
+    bodies = {Path(directory, name): text.encode() if isinstance(text, str) else text for name, text in texts.items()}
     for path in bodies:
         if os.path.lexists(path) and not _is_ours(path):
             raise FileExistsError(f"{path} is not as ptokit wrote it; move it away, or export to another directory")

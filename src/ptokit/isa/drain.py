@@ -14,7 +14,7 @@ from ptokit.isa.enums import ReluPreMode
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import at_least, need_type, on_targets
 
-RELU = Option("relu", ReluPreMode, ReluPreMode.NoRelu)
+RELU = Option("relu", ReluPreMode, ReluPreMode.NoRelu, implied=True)
 CONVERTS = "The types match, except that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc."
 _SCALED = (I8, U8, I16, F16, BF16, F32)
 _SCALES = (
@@ -87,6 +87,7 @@ def with_scaled_forms(form: Form) -> tuple[Form, ...]:
             name=name,
             summary=f"{form.name} from an Acc tile, quantising by {how}.",
             operands=(dst._replace(locations=reachable), src._replace(locations=(TileType.Acc,)), scale, *rest),
+            template=(*form.template[:2], *["fp"] * (scale.name == "fp"), *form.template[2:]),
             types=on_targets((I32, F32)),
             constraints=(
                 *(line for line in form.constraints if line != CONVERTS),

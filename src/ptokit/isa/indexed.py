@@ -153,7 +153,7 @@ def _expand_blocks(dst: Tile, src: Tile, offsets: Tile) -> Iterator[Statement]:
 
 
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src", like="dst")
-_BY_ROW = Option("by_row", bool, False)
+_BY_ROW = Option("by_row", bool, False, implied=True)
 _FLAT = (
     "Indices are flat element offsets into the tile's physical storage, as on Ascend; with by_row=True they "
     "choose a valid row and the column stays, as in the formal specification."

@@ -54,6 +54,7 @@ class Option(NamedTuple):
     name: str
     type: type | UnionType
     default: Any = ...
+    implied: bool = False  # Ascend's C++ has the same default, so the export leaves that out.
 
 
 class Data(Protocol):
@@ -129,6 +130,9 @@ class Form:
     scratch_at: int | None = None
     # The pipe that it runs on instead when it is given a `tmp`.
     scratch_pipe: Pipe | None = None
+    # The template arguments of the C++ call: an operand stands for its type, an option for its value, and any other
+    # text for itself. The options that are not among them follow the operands.
+    template: tuple[str, ...] = ()
     # No Ascend intrinsic has this meaning, so the export rewrites it.
     extension: bool = False
     # For a result that is not correctly rounded: the most that it is off, in units in the last place, by type.

@@ -171,6 +171,7 @@ def _moves(name: str, summary: str, operands: tuple[Operand, ...], limit: str, *
             summary,
             operands,
             options=(RELU,),
+            template=("dst", "src", "relu"),
             check=_check_move,
             typed="src",
             pipe=_path_pipe,

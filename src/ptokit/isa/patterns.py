@@ -148,7 +148,7 @@ def _expand_matches(dst: Tile, src: Tile, k: Tile, counts: Tile, offset: Expr, m
 
 
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src")
-_PATTERN = (Option("pattern", MaskPattern), Option("axis", GatherAxis, GatherAxis.ROW))
+_PATTERN = (Option("pattern", MaskPattern), Option("axis", GatherAxis, GatherAxis.ROW, implied=True))
 _BY_PATTERN = (
     "P0101 and P1010 keep position 0 or 1 of each two, P0001 to P1000 one position of each four, and P1111 all.",
     "Along ROW the kept elements of all rows lie back to back in the packed tile's storage.",
@@ -162,6 +162,7 @@ FORMS = (
         "Pack the columns, or the rows, of src's valid region that a pattern keeps.",
         (_DST, _SRC),
         options=_PATTERN,
+        template=("dst", "src", "pattern", "axis"),
         reference=_gather,
         expand=_expand_gather,
         check=functools.partial(_check_pattern, "TGATHER"),
@@ -175,6 +176,7 @@ FORMS = (
         "Undo a pattern TGATHER: spread src over dst's valid region, with zeros in the gaps.",
         (_DST, _SRC),
         options=_PATTERN,
+        template=("pattern", "axis"),
         reference=_scatter,
         expand=_expand_scatter,
         check=functools.partial(_check_pattern, "TSCATTER"),
@@ -188,6 +190,7 @@ FORMS = (
         "List, for each row r, the positions of the elements that exceed k[r, 0] (mode GT) or equal it (EQ).",
         (_DST, _SRC, Operand("k"), Operand("counts", access=Access.WRITE), Operand("offset", Kind.SCALAR, like="dst")),
         options=(Option("mode", CmpMode),),
+        template=("dst", "src", "k", "counts", "tmp", "mode"),
         reference=_matches,
         expand=_expand_matches,
         check=_check_matches,

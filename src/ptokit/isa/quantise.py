@@ -100,7 +100,9 @@ def _by_rows(formula: str, dtype: DType, *names: str) -> Form:
         ("The scale multiplies and belongs to a row, as in Ascend's code and not its manual.", _STEPWISE),
     )
     vectors = (Source(name, Spread.PER_ROW, like="src") for name in names)
-    return elementwise("TQUANT", "convert", operation, _SRC, *vectors, check=_needs_float32("TQUANT", "src"))
+    template = ("QuantType::INT8_ASYM" if "offset" in names else "QuantType::INT8_SYM",)
+    check = _needs_float32("TQUANT", "src")
+    return elementwise("TQUANT", "convert", operation, _SRC, *vectors, check=check, template=template)
 
 
 _DEQUANTISE_ROWS = Operation(

@@ -259,6 +259,7 @@ def _lists_form(count: int) -> Form:
         f"Merge {count} descending rows of records, up to dst's valid width.",
         (_DST, Operand("executed", access=Access.WRITE), *(_SRC._replace(name=name) for name in names)),
         options=(Option("exhausted", bool, False),),
+        template=("dst", "tmp", *names, "exhausted"),
         reference=_merge_lists,
         expand=_expand_lists,
         check=_check_lists,

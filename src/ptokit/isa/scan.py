@@ -167,6 +167,7 @@ FORMS = (
         "dst[r, b] counts the elements of row r whose higher bytes match idx and whose chosen byte is at most b.",
         (_DST, Operand("src"), Operand("idx")),
         options=(Option("byte", HistByte),),
+        template=("byte",),
         reference=_histogram,
         expand=_expand_histogram,
         check=_check_histogram,

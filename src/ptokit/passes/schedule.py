@@ -56,7 +56,7 @@ def _place(program: ir.Program, double_buffer: bool) -> tuple[dict[ir.Tile, Exte
 
 
 def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict[ir.Tile, ir.Nest]) -> ir.Program:
-    halves = {loop: ir.variable("half", I64) for loop in doubled.values()}
+    halves = {loop: ir.variable("parity", I64) for loop in doubled.values()}
     events = plan_events(program, extents, doubled, halves)
     declared = {loop: {step.tile for step in ir.walk(loop.body) if isinstance(step, ir.Declare)} for loop in halves}
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from inspect import Signature
 
 from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.cpp import signature as cpp_signature
 from ptokit.isa.model import Form
 from ptokit.isa.targets import TARGETS
 from ptokit.lang.signatures import CONTROLS, signatures_of, spelt_parameters
@@ -42,7 +43,9 @@ def entry(name: str, figure: Sequence[str] = ()) -> Iterator[str]:
 
 def _form(form: Form, level: str, figure: Sequence[str], said: set[str]) -> Iterator[str]:
     setup = setup_of(form)
-    yield fenced("python", "\n".join(_call(form.name, signature) for signature in signatures_of(form)))
+    yield fenced("python", "\n".join(_call(form.name, python) for python in signatures_of(form)))
+    if cpp := cpp_signature(form):
+        yield fenced("cpp", wrapped(*cpp, ");", CODE_WIDTH))
     yield escaped(form.summary)
     if form.extension:
         rewritten = any(form.types.get(target) for target in form.types if target)

@@ -11,7 +11,8 @@ from ptokit.backends.cuda.loops import Loop
 from ptokit.backends.cuda.prelude import prelude
 from ptokit.backends.cuda.sharing import LOOPS, default_threads
 from ptokit.backends.cuda.values import Values
-from ptokit.backends.cuda.writer import ascii_name, comment, stored_as
+from ptokit.backends.cuda.writer import comment, stored_as
+from ptokit.backends.export_files import ascii_name
 from ptokit.errors import KernelError, Location
 from ptokit.passes.fuse import fuse
 from ptokit.passes.lower import lower

@@ -12,8 +12,8 @@ from ptokit import ir
 from ptokit.backends.cuda.codegen import Generated, generate
 from ptokit.backends.cuda.launch import words_of
 from ptokit.backends.cuda.prelude import prelude
-from ptokit.backends.cuda.writer import Writer, ascii_name, comment, stored_as
-from ptokit.backends.export_files import write_files
+from ptokit.backends.cuda.writer import Writer, comment, stored_as
+from ptokit.backends.export_files import ascii_name, write_files
 from ptokit.device_arrays import DeviceArray
 
 _MOST_SHARED_BYTES = 227 * 1024  # On sm_90 and sm_100. The launcher's first call checks the GPU that it finds.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator
 
+from ptokit.backends.export_files import ascii_name
 from ptokit.dtypes import BOOL, DType, bit_width, lane_type
 
 
@@ -18,12 +18,6 @@ def type_name(dtype: DType) -> str:
 def stored_as(dtype: DType) -> str:
     """The C++ type of an element in memory."""
     return type_name(lane_type(dtype))
-
-
-def ascii_name(name: str) -> str:
-    """Any text as the tail of a C++ identifier, of a length that a file name can have too."""
-    spelled = "".join(letter if letter.isascii() else f"u{ord(letter):04x}" for letter in name)
-    return "_".join(re.findall("[A-Za-z0-9]+", spelled))[:100].rstrip("_") or "unnamed"
 
 
 def comment(text: str) -> str:

@@ -133,9 +133,9 @@ def _window(
     if sequence.objection(form, arguments):
         _copy_elements(sequence, dst, src, window, row, col)
         return True
-    with sequence.when(whole if sequence.target == "a2a3" else ir.TRUE) as otherwise:
-        with sequence.when(window.rows * window.cols > 0):
-            sequence.native(form, arguments)
+    movable = whole if sequence.target == "a2a3" else ir.TRUE
+    with sequence.when(movable) as otherwise, sequence.when(window.rows * window.cols > 0):
+        sequence.native(form, arguments)
     with sequence.inside(otherwise):
         _copy_elements(sequence, dst, src, window, row, col)
     return True

@@ -1,0 +1,283 @@
+"""The statements of a kernel as C++."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ptokit import ir
+from ptokit.backends.ascend import tidy
+from ptokit.backends.ascend.declarations import Declarations, tile_type
+from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
+from ptokit.backends.ascend.operands import Operands
+from ptokit.backends.ascend.refusals import is_cube_kernel
+from ptokit.backends.ascend.regions import Regions, is_positive, set_by
+from ptokit.backends.ascend.remarks import Remarks
+from ptokit.backends.ascend.text import INDENT, Names, string, wrapped
+from ptokit.dtypes import is_float
+from ptokit.isa.cpp import call_parts, written_options
+from ptokit.isa.model import Kind
+from ptokit.passes.ascend.aliases import seen_arguments
+from ptokit.passes.ascend.layouts import is_column_major
+
+
+def readable(block: ir.Block) -> ir.Block:
+    """The statements that are printed. They do what the block does, without its checks."""
+    block = tidy.without_dead_code(Regions(tidy.structured(block)).body)
+    return tidy.without_copies(tidy.structured(block))
+
+
+def _stride(tensor: ir.Tensor, axis: int) -> ir.Expr:
+    return math.prod((tensor.extent(later) for later in range(axis + 1, tensor.rank)), start=ir.ONE)
+
+
+def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
+    """Of an element of a C-ordered tensor, by default the view's first."""
+    index, offset = list(view.origin), ir.ZERO
+    for axis, step in zip(view.axes, position, strict=False):
+        if axis is not None:
+            index[axis] += step
+    for axis, at in enumerate(index):
+        offset = offset * view.tensor.extent(axis) + at
+    return offset
+
+
+class Body:
+    """`lines` is the text. `names` must already hold the parameters and their extents."""
+
+    def __init__(self, program: ir.Program, names: Names) -> None:
+        assert program.target is not None
+        self._regions = Regions(readable(program.body))
+        body = self._regions.body
+        self._names, self._scalars, self._target = names, Scalars(names), program.target
+        self._operands = Operands(names, self._scalars, program.target)
+        self._declarations, self._remarks = Declarations(body), Remarks(body)
+        self._read_tiles, self._written = tidy.read_tiles(body), {t.memory for t in ir.written_tensors(program)}
+        self._cube, self._text = is_cube_kernel(program), self._scalars.text
+        self._labels = Names()
+        self._births: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
+        self._is_new = False  # Whether the statement in hand is where its subject is declared.
+        self._indent = INDENT
+        self.lines: list[str] = []
+        self._block(body)
+
+    def _line(self, text: str) -> None:
+        self.lines.append(self._indent + text)
+
+    def _call(self, opening: str, *arguments: str) -> None:
+        self.lines += wrapped(f"{opening}(", arguments, ");", self._indent)
+
+    @contextmanager
+    def _braces(self, heading: str) -> Iterator[None]:
+        if heading.startswith("else"):
+            self.lines[-1] += f" {heading} {{"
+        else:
+            self._line(f"{heading} {{".lstrip())
+        self._indent += INDENT
+        with self._names.scope():
+            yield
+        self._indent = self._indent.removesuffix(INDENT)
+        self._line("}")
+
+    def _sized_at_birth(self, block: ir.Block) -> ir.Block:
+        """Without each SetValid that comes right after its tile's declaration, whose constructor takes the region."""
+        kept: ir.Block = []
+        for step in block:
+            match [*kept[-2:], step]:
+                case [ir.Declare() as birth, ir.Place(), ir.SetValid(tile=tile, rows=rows, cols=cols)] if (
+                    birth.tile is tile and tidy.mentions(step).count(tile) == 1 and step not in self._declarations.ahead
+                ):
+                    self._births[birth] = rows, cols
+                case _:
+                    kept.append(step)
+        return kept
+
+    def _block(self, block: ir.Block) -> None:
+        for step in self._sized_at_birth(block):
+            if not isinstance(step, ir.Place):
+                for remark in self._remarks.ahead_of(step):
+                    self._line(remark)
+            new = list(self._declarations.ahead.get(step, ()))
+            own = tidy.subject(step) if isinstance(step, ir.Assign | ir.ReadElement | ir.Declare) else None
+            for thing in new:
+                if thing is not own:
+                    self._line(f"{self._declared(thing)}{'' if isinstance(thing, ir.Tile) else '{}'};")
+            self._is_new = own in new
+            getattr(self, f"_write_{type(step).__name__}")(step)
+
+    def _declared(self, thing: tidy.Thing) -> str:
+        if isinstance(thing, ir.Tile):
+            return f"{tile_type(thing)} {self._names.declare(thing, thing.name)}"
+        return f"{scalar_type(thing.dtype)} {self._names.declare(thing, thing.payload)}"
+
+    def _assign(self, variable: ir.Expr, value: str) -> None:
+        if self._is_new:
+            self._line(
+                f"{'const ' * (self._declarations.assignments[variable] == 1)}{self._declared(variable)} = {value};"
+            )
+        else:
+            self._line(f"{self._names[variable]} = {value};")
+
+    def _write_Assign(self, step: ir.Assign) -> None:
+        self._assign(step.variable, self._text(step.value))
+
+    def _write_Check(self, step: ir.Check) -> None:
+        self._call("PTO_ASSERT", self._text(step.condition.holds), string(step.condition.message.format()))
+
+    def _write_Declare(self, step: ir.Declare) -> None:
+        region = self._births.get(step) or map(ir.const, step.tile.shape)
+        sides = list(map(self._text, region))
+        self._call(self._declared(step.tile) if self._is_new else f"{self._names[step.tile]}.SetValidShape", *sides)
+
+    def _write_SetValid(self, step: ir.SetValid) -> None:
+        self._call(f"{self._names[step.tile]}.SetValidShape", self._text(step.rows), self._text(step.cols))
+
+    def _write_Place(self, step: ir.Place) -> None:
+        address = f"{step.address.value:#x}" if step.address.is_const else self._text(step.address)
+        self._call("TASSIGN", self._names[step.tile], address)
+
+    def _position(self, step: ir.ReadElement | ir.WriteElement) -> str:
+        """An offset into a tile, or a pointer into a tensor."""
+        buffer, row, col = step.buffer, step.row, step.col
+        if isinstance(buffer, ir.View):
+            return self._scalars.added_to(self._names[buffer.tensor], _offset(buffer, row, col))
+        return self._text(col * buffer.shape[0] + row if is_column_major(buffer) else row * buffer.shape[1] + col)
+
+    def _write_ReadElement(self, step: ir.ReadElement) -> None:
+        buffer, dtype = step.buffer, step.variable.dtype
+        if isinstance(buffer, ir.Tile):
+            value = f"{self._names[buffer]}.GetValue({self._position(step)})"
+        elif buffer.tensor.memory in self._written:
+            value = f"load_scalar({self._position(step)})"
+        else:
+            value = f"{self._names[buffer.tensor]}[{self._text(_offset(buffer, step.row, step.col))}]"
+        self._assign(step.variable, converted(value, buffer.dtype, dtype) if is_float(dtype) else value)
+
+    def _write_WriteElement(self, step: ir.WriteElement) -> None:
+        callee = f"{self._names[step.buffer]}.SetValue" if isinstance(step.buffer, ir.Tile) else "store_scalar"
+        self._call(callee, self._position(step), self._scalars.as_type(step.value, step.buffer.dtype))
+
+    def _global(self, view: ir.View, by_columns: bool) -> str:
+        outer, inner = (1, 0) if by_columns else (0, 1)
+        axis = view.axes[outer]
+        stride = view.shape[inner] if axis is None else _stride(view.tensor, axis)
+        start = self._scalars.added_to(self._names[view.tensor], _offset(view))
+        parts = start, f"{{{self._text(view.rows)}, {self._text(view.cols)}}}", f"{{{self._text(stride)}}}"
+        name = self._names.fresh(f"{view.name}_view")
+        self._call(f"Global{'Columns' if by_columns else 'Rows'}<{element_type(view.dtype)}> {name}", *parts)
+        return name
+
+    def _operand_texts(self, call: ir.Call, given: dict[str, Any]) -> dict[str, str]:
+        form, texts = call.form, {}
+        scalars = {part.name: part for part in form.operands if part.kind is Kind.SCALAR}
+        by_columns = "table" not in given and any(map(is_column_major, given.values()))
+        typed = form.template if written_options(form, given) else ()
+        for name, value in given.items():
+            if name == "executed":
+                texts[name] = self._names.fresh("executed")
+                self._line(f"MrgSortExecutedNumList {texts[name]};")
+            elif isinstance(value, ir.View):
+                texts[name] = self._global(value, by_columns)
+            elif isinstance(value, ir.Tile):
+                texts[name] = text = self._operands.text(form, name, given, self._regions.at[call])
+                if not text.isidentifier() and name in typed:  # decltype needs a name.
+                    texts[name] = self._names.fresh(f"{value.name}_view")
+                    self._line(f"auto {texts[name]} = {text};")
+            elif name == "pre_quant":
+                texts[name] = f"quant_scale<{element_type(given['dst'].dtype)}>({self._text(value)})"
+            elif name in scalars:
+                part = scalars[name]
+                texts[name] = self._scalars.as_type(value, given[part.like].dtype if part.like else part.dtype)
+        return texts
+
+    def _write_Call(self, call: ir.Call) -> None:
+        given, debugging = seen_arguments(call), call.form.name == "TPRINT"
+        self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
+        texts = self._operand_texts(call, given)
+        template, arguments = call_parts(call.form, texts, given)
+        *heading, callee = wrapped(f"{call.form.name}<", template, ">", self._indent) if template else [call.form.name]
+        self.lines += heading
+        self._call(callee.removeprefix(self._indent), *arguments)
+        self.lines += ["#endif"] * debugging
+        if given.get("exhausted") and given["executed"] in self._read_tiles:
+            lists = sum(name.startswith("src") for name in given)
+            self._call(f"store_counts<{lists}>", self._names[call.arguments["executed"]], texts["executed"])
+
+    def _flag(self, callee: str, step: ir.SetFlag | ir.WaitFlag) -> None:
+        flag = f"EVENT_ID{step.flag.value}" if step.flag.is_const else f"static_cast<event_t>({self._text(step.flag)})"
+        self._call(callee, f"PIPE_{step.source.name}", f"PIPE_{step.target.name}", flag)
+
+    def _write_SetFlag(self, step: ir.SetFlag) -> None:
+        self._flag("set_flag", step)
+
+    def _write_WaitFlag(self, step: ir.WaitFlag) -> None:
+        self._flag("wait_flag", step)
+
+    def _write_PipeBarrier(self, step: ir.PipeBarrier) -> None:
+        if step.pipe is not ir.Pipe.S and (step.pipe, self._target) != (ir.Pipe.V, "a5"):  # These run in order.
+            self._call("pipe_barrier", f"PIPE_{step.pipe.name}")
+
+    def _write_SyncAll(self, step: ir.SyncAll) -> None:
+        self._call("SYNCALL<SyncCoreType::AICOnly>" if self._cube else "SYNCALL")
+
+    def _write_If(self, step: ir.If, keyword: str = "if") -> None:
+        condition, then, otherwise = step.condition, step.then, step.otherwise
+        if not then:
+            condition, then, otherwise = negated(condition), otherwise, []
+        with self._braces(f"{keyword} ({self._text(condition)})"):
+            self._block(then)
+        if len(otherwise) == 1 and isinstance(otherwise[0], ir.If) and otherwise[0] not in self._declarations.ahead:
+            self._write_If(otherwise[0], "else if")
+        elif otherwise:
+            with self._braces("else"):
+                self._block(otherwise)
+
+    def _write_For(self, loop: ir.For) -> None:
+        changed = {leaf for step in ir.walk(loop.body) for leaf in set_by(step)}
+        start, bounds = self._text(loop.start), []
+        for role, bound in (("stop", loop.stop), ("step", loop.step)):
+            bounds.append(self._scalars.comparable(bound))
+            if bound.leaves & changed:
+                bounds[-1] = self._names.fresh(f"{loop.variable.payload}_{role}")
+                self._line(f"const int64_t {bounds[-1]} = {self._text(bound)};")
+        with self._names.scope():
+            name, (stop, step) = self._names.declare(loop.variable, loop.variable.payload), bounds
+            rising, falling = f"{name} < {stop}", f"{name} > {stop}"
+            test = (
+                rising
+                if is_positive(loop.step)
+                else falling
+                if loop.step.is_const
+                else f"{step} > 0 ? {rising} : {falling}"
+            )
+            advance = {"1": f"++{name}", "-1": f"--{name}"}.get(step, f"{name} += {step}")
+            with self._braces(f"for (int64_t {name} = {start}; {test}; {advance})"):
+                self._block(loop.body)
+
+    def _write_Loop(self, loop: ir.Loop) -> None:
+        condition, body = ir.TRUE, loop.body
+        match body:
+            case [ir.If(condition=finished, then=[ir.Break()], otherwise=[]), *rest]:
+                condition, body = negated(finished), rest
+        with self._braces(f"while ({self._text(condition)})"):
+            self._block(body)
+
+    def _write_Scope(self, scope: ir.Scope) -> None:
+        label = self._labels.declare(scope.label, "done")
+        with self._braces(""):
+            self._block(scope.body)
+        self._line(f"{label}:;")
+
+    def _write_Leave(self, step: ir.Leave) -> None:
+        self._line(f"goto {self._labels[step.label]};")
+
+    def _write_Break(self, step: ir.Break) -> None:
+        self._line("break;")
+
+    def _write_Continue(self, step: ir.Continue) -> None:
+        self._line("continue;")
+
+    def _write_Return(self, step: ir.Return) -> None:
+        self._line("return;")

@@ -1,0 +1,142 @@
+"""Types and run-time scalars as C++."""
+
+from __future__ import annotations
+
+import math
+
+from ptokit import ir
+from ptokit.backends.ascend.text import Names
+from ptokit.dtypes import BF16, BOOL, F8_E4M3, F8_E5M2, F16, F32, F64, I64, U64, DType, is_float
+
+# A float64 can only be a parameter here, and the launcher passes it as a float.
+_FLOATS = {F16: "half", BF16: "bfloat16_t", F32: "float", F64: "float"}
+_FLOATS |= {F8_E4M3: "float8_e4m3_t", F8_E5M2: "float8_e5m2_t"}
+_ATOM, _UNARY, _PRODUCT, _SUM, _BITS, _ORDER, _LOGIC, _CHOICE = range(8)
+_INFIX = {
+    **{op: (sign, _PRODUCT) for op, sign in (("mul", "*"), ("div", "/"), ("rem", "%"))},
+    **{op: (sign, _SUM) for op, sign in (("add", "+"), ("sub", "-"))},
+    **{op: (sign, _BITS) for op, sign in (("and", "&"), ("or", "|"), ("xor", "^"), ("shl", "<<"), ("shr", ">>"))},
+    **{op: (sign, _ORDER) for op, sign in (("eq", "=="), ("ne", "!="), ("lt", "<"), ("le", "<="))},
+}
+_LOGICAL = {"and": "&&", "or": "||", "xor": "!="}
+_FUNCTIONS = {"floordiv": "floor_div", "mod": "floor_mod", "clz": "leading_zeros"}
+_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}
+
+
+def element_type(dtype: DType) -> str:
+    return "uint8_t" if dtype == BOOL else _FLOATS.get(dtype) or f"{dtype}_t"
+
+
+def scalar_type(dtype: DType) -> str:
+    return "bool" if dtype == BOOL else element_type(dtype)
+
+
+def negated(condition: ir.Expr) -> ir.Expr:
+    if condition.op == "not":
+        return condition.args[0]
+    if condition.op in ("eq", "ne"):
+        return ir.apply(_OPPOSITES[condition.op], *condition.args)
+    if condition.op in _OPPOSITES and not is_float(condition.args[0].dtype):
+        return ir.apply(_OPPOSITES[condition.op], *condition.args[::-1])
+    return ~condition
+
+
+def literal(constant: ir.Expr) -> str:
+    value, dtype = constant.value, constant.dtype
+    if dtype == BOOL:
+        return str(value).lower()
+    if not is_float(dtype):
+        if value == -(1 << 63):
+            return "INT64_MIN"
+        text = f"{value:#x}" if abs(value) >= 1 << 24 else str(value)
+        suffix = "ULL" if dtype == U64 else "LL" * (abs(value) >= 1 << 31 and dtype.kind == "i")
+        return text + suffix
+    if dtype == F32 and not math.isfinite(value):
+        return '__builtin_nanf("")' if math.isnan(value) else "-" * (value < 0) + "__builtin_inff()"
+    if dtype in (F16, F32) and math.isfinite(value):
+        text = f"{F32.type(value)!s}f"
+        return text if dtype == F32 else f"half({text})"
+    return f"from_bits<{element_type(dtype)}>({constant.payload:#x} /* {value} */)"
+
+
+def converted(text: str, source: DType, dtype: DType) -> str:
+    """The text of a value as another type."""
+    source = F32 if source == F64 else source
+    if source == dtype:
+        return text
+    if source == BF16:
+        return converted(f"to_float({text})", F32, dtype)
+    if F32 not in (source, dtype) and (is_float(source) or is_float(dtype)):
+        return converted(converted(text, source, F32), F32, dtype)
+    if source == F32 and dtype in (BF16, I64):
+        return f"to_{dtype}({text})"
+    return f"static_cast<{scalar_type(dtype)}>({text})"
+
+
+class Scalars:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    def text(self, expr: ir.Expr) -> str:
+        return self._written(expr)[0]
+
+    def as_type(self, expr: ir.Expr, dtype: DType) -> str:
+        if expr.is_const and not is_float(expr.dtype) and not is_float(dtype):
+            return literal(expr.convert(dtype))
+        return converted(self.text(expr), expr.dtype, dtype)
+
+    def added_to(self, pointer: str, offset: ir.Expr) -> str:
+        return pointer if offset is ir.ZERO else f"{pointer} + {self._within(offset, _SUM)}"
+
+    def comparable(self, expr: ir.Expr) -> str:
+        return self._within(expr, _SUM)
+
+    def _within(self, expr: ir.Expr, loosest: int) -> str:
+        text, level = self._written(expr)
+        return text if level <= loosest else f"({text})"
+
+    def _written(self, expr: ir.Expr) -> tuple[str, int]:
+        op, args = expr.op, expr.args
+        match op:
+            case "const":
+                text = literal(expr)
+                return text, _UNARY if text.startswith("-") else _ATOM
+            case "var" | "extent":
+                return self._names[expr], _ATOM
+            case "core_id" | "core_count":
+                return f"{op}()", _ATOM
+            case "valid":
+                return f"valid_{('rows', 'cols')[expr.payload[1]]}({self._names[expr.payload[0]]})", _ATOM
+            case "convert":
+                return self.as_type(args[0], expr.dtype), _ATOM
+            case "select":
+                condition, yes, no = (self._within(arg, _ORDER) for arg in args)
+                return f"{condition} ? {self._wide(args[1], yes) if args[2].is_const else yes} : {no}", _CHOICE
+            case "not" if expr.dtype == BOOL and (opposite := negated(args[0])) is not expr:
+                return self._written(opposite)
+            case "not" | "neg":
+                return ("-" if op == "neg" else "!" if expr.dtype == BOOL else "~") + self._within(
+                    args[0], _ATOM
+                ), _UNARY
+        if op in _INFIX:
+            return self._infix(expr)
+        return f"{_FUNCTIONS.get(op, f'{op}_of')}({', '.join(map(self.text, args))})", _ATOM
+
+    def _wide(self, expr: ir.Expr, text: str) -> str:
+        """A small literal is an int, which would make the arithmetic around it 32 bits wide."""
+        return f"int64_t{{{text}}}" if expr.is_const and expr.dtype == I64 else text
+
+    def _infix(self, expr: ir.Expr) -> tuple[str, int]:
+        op, (a, b), (sign, level) = expr.op, expr.args, _INFIX[expr.op]
+        if expr.dtype == BOOL and op in _LOGICAL:
+            loosest = _ATOM if op == "xor" else _ORDER
+            left = self._within(a, _LOGIC if a.op == op != "xor" else loosest)
+            return f"{left} {_LOGICAL[op]} {self._within(b, loosest)}", _LOGIC
+        if level == _ORDER and a.is_const:
+            a, b, sign = b, a, sign.replace("<", ">")
+        if op == "add" and b.is_const and b.dtype == I64 and -(1 << 63) < b.value < 0:
+            b, sign = -b, "-"
+        # Bitwise operators bind in ways that few remember, so their operands get brackets.
+        left_level, right_level = {_BITS: (_UNARY, _UNARY), _ORDER: (_SUM, _SUM)}.get(level, (level, level - 1))
+        left = self._within(a, left_level)
+        return f"{self._wide(a, left) if op in ('shl', 'shr') else left} {sign} {self._within(b, right_level)}", level

@@ -1,0 +1,163 @@
+"""The files of an export: the kernel with its launcher, their header, and the program that checks them."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from importlib import resources
+from typing import NamedTuple
+
+from ptokit import ir
+from ptokit.backends.ascend.body import Body
+from ptokit.backends.ascend.example import Example
+from ptokit.backends.ascend.expressions import element_type, literal, scalar_type
+from ptokit.backends.ascend.refusals import is_cube_kernel
+from ptokit.backends.ascend.remarks import place
+from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, string, wrapped
+from ptokit.backends.export_files import ascii_name
+from ptokit.dtypes import BF16, F16, F32, I64
+
+_SUPPORT = ("ptokit-kernel.hpp", "ptokit-cpu-sim.hpp", "ptokit-check.hpp")
+_KINDS = {F16: "Float16", BF16: "BFloat16", F32: "Float32"}
+
+
+class Route(NamedTuple):
+    """An operator's route: the name of its plan, and sentences about the call and the method."""
+
+    name: str
+    description: str
+
+
+def _paragraph(text: str) -> list[str]:
+    return [comment(line) for line in textwrap.wrap(text, WIDTH - 3)]
+
+
+def _hint(parameter: ir.Tensor | ir.Expr) -> str:
+    if isinstance(parameter, ir.Tensor):
+        return parameter.name
+    return f"{parameter.payload[0].name}_shape{parameter.payload[1]}" if parameter.op == "extent" else parameter.payload
+
+
+class Sources:
+    """The launcher takes the tensors, then the extents that the kernel reads, then its scalars."""
+
+    def __init__(self, program: ir.Program, route: Route | None) -> None:
+        self._program, self._route, self._names = program, route, Names()
+        self._stem = ascii_name(program.name).removesuffix("_kernel")
+        self._stem = f"n{self._stem}" if self._stem[0].isdigit() else self._stem
+        self._kernel, self._launcher = f"{self._stem}_kernel", f"launch_{self._stem}"
+        self._tensors = [part for part in program.parameters if isinstance(part, ir.Tensor)]
+        extents = [tensor.extent(axis) for tensor in self._tensors for axis in range(tensor.rank)]
+        scalars = [part for part in program.parameters if isinstance(part, ir.Expr)]
+        self._names.fresh(self._kernel)
+        for part in (*self._tensors, *scalars, *extents):
+            self._names.declare(part, _hint(part))
+        self._synchronises = any(isinstance(step, ir.SyncAll) for step in ir.walk(program.body))
+        # On a2a3 the barrier between cores works through an address that only the host knows.
+        self._control = [self._names.fresh("ffts")] if self._synchronises and program.target == "a2a3" else []
+        with self._names.scope():
+            self._body = Body(program, self._names).lines
+        self._numbers = [extent for extent in extents if extent in self._names.used] + scalars
+        self._stream, self._cores, self._plan = map(self._names.fresh, ("stream", "cores", "plan"))
+
+    def files(self, example: Example) -> dict[str, str | bytes]:
+        texts = {".cpp": self._source(), ".hpp": self._header(example), "-check.cpp": self._check(example)}
+        return {
+            **{self._stem + suffix: "\n".join(lines) + "\n" for suffix, lines in texts.items()},
+            f"{self._stem}-example.bin": example.data(),
+            **{name: resources.files(__package__).joinpath("include", name).read_text("utf-8") for name in _SUPPORT},
+        }
+
+    def _declared(self, number: ir.Expr) -> str:
+        return f"{scalar_type(number.dtype)} {self._names[number]}"
+
+    def _launcher_heading(self, closing: str) -> list[str]:
+        parts = [f"void* {self._stream}", *(f"void* {self._names[tensor]}" for tensor in self._tensors)]
+        if self._route:
+            parts.append(f"const {self._route.name}Plan& {self._plan}")
+        else:
+            parts += [f"uint32_t {self._cores}", *map(self._declared, self._numbers)]
+        return wrapped(f"void {self._launcher}(", parts, closing)
+
+    def _source(self) -> Iterator[str]:
+        program, names, cube = self._program, self._names, is_cube_kernel(self._program)
+        origin = f", from {place(program.location)}" if program.location else ""
+        yield comment(f"{program.name}{origin}, for the {'cube' if cube else 'vector'} cores of {program.target}.")
+        yield from (
+            "",
+            f'#include "{self._stem}.hpp"',
+            "",
+            "#include <pto/pto-inst.hpp>",
+            "",
+            f'#include "{_SUPPORT[0]}"',
+        )
+        if self._control:
+            yield from ("", "#ifndef __CPU_SIM", "#include <runtime/rt.h>")
+            yield from (f"PTO_SYNCALL_{'AIC' if cube else 'AIV'}_KERNEL_META({self._kernel});", "#endif")
+        yield from ("", "using namespace pto;", "using namespace ptokit;", "")
+        parameters = [f"__gm__ {element_type(tensor.dtype)}* {names[tensor]}" for tensor in self._tensors]
+        parameters += [*map(self._declared, self._numbers), *(f"uint64_t {name}" for name in self._control)]
+        yield from wrapped(f'extern "C" __global__ AICORE void {self._kernel}(', parameters, ")")
+        yield from ("{", *(f"{INDENT}set_ffts_base_addr({name});" for name in self._control), *self._body, "}", "")
+        yield from (*self._launcher_heading(")"), "{")
+        for name in self._control:
+            length = names.fresh(f"{name}_bytes")
+            yield from (f"{INDENT}uint64_t {name} = 0;", f"{INDENT}uint32_t {length} = 0;")
+            yield f"{INDENT}rtGetC2cCtrlAddr(&{name}, &{length});"
+        owner = f"{self._plan}." if self._route else ""
+        arguments = [self._kernel, owner + self._cores, self._stream]
+        arguments += [f"static_cast<{element_type(tensor.dtype)}*>({names[tensor]})" for tensor in self._tensors]
+        arguments += [*(owner + names[number] for number in self._numbers), *self._control]
+        yield from (*wrapped("PTOKIT_LAUNCH(", arguments, ");", INDENT), "}")
+
+    def _values(self, example: Example) -> list[str]:
+        """The example's cores and numbers."""
+        values = (
+            example.values[number.payload[0]].shape[number.payload[1]]
+            if number.op == "extent"
+            else example.values[number]
+            for number in self._numbers
+        )
+        constants = (ir.const(value, F32 if isinstance(value, float) else I64) for value in values)
+        return [str(example.cores), *map(literal, constants)]
+
+    def _header(self, example: Example) -> Iterator[str]:
+        yield from ("#pragma once", "", "#include <cstdint>", "")
+        if self._route:
+            yield from (*_paragraph(self._route.description), f"struct {self._route.name}Plan {{")
+            fields = [f"uint32_t {self._cores}", *map(self._declared, self._numbers)]
+            pairs = zip(fields, self._values(example), strict=True)
+            yield from (*(f"{INDENT}{field} = {value};" for field, value in pairs), "};", "")
+        yield comment(
+            "Starts the kernel on an aclrtStream. Each tensor is C-contiguous, in device memory. The example's are:"
+        )
+        for tensor in self._tensors:
+            use = "written" if tensor in example.tolerances else "read"
+            yield comment(f"  {self._names[tensor]}: {tensor.dtype} {list(example.values[tensor].shape)}, {use}")
+        yield from self._launcher_heading(");")
+
+    def _check(self, example: Example) -> Iterator[str]:
+        yield comment("Runs the kernel on the example, and exits with 1 unless it writes what ptokit's simulator did.")
+        yield from ("", f'#include "{self._stem}.hpp"', f'#include "{_SUPPORT[2]}"', "")
+        yield from ("int main(int argc, char** argv)", "{")
+        yield f'{INDENT}ptokit::Check check(argc > 1 ? argv[1] : "{self._stem}-example.bin");'
+        pointers, comparisons = {}, []
+        for number, (offsets, before, after) in enumerate(example.allocations):
+            held = ", ".join(self._names[tensor] for tensor in offsets)
+            kind = "input" if after is None else "output"
+            yield f"{INDENT}const ptokit::Buffer buffer{number} = check.{kind}({before.nbytes});  {comment(held)}"
+            for tensor, offset in offsets.items():
+                pointers[tensor] = f"buffer{number}.device" + f" + {offset}" * bool(offset)
+                if tensor in example.tolerances:
+                    kind = f"ptokit::Kind::{_KINDS.get(tensor.dtype, f'Bits{8 * tensor.dtype.itemsize}')}"
+                    extent = str(offset), str(example.values[tensor].size)
+                    comparisons.append(
+                        [string(tensor.name), f"buffer{number}", *extent, kind, str(example.tolerances[tensor])]
+                    )
+        arguments = ["check.stream()", *(pointers[tensor] for tensor in self._tensors)]
+        arguments += [f"{self._route.name}Plan{{}}"] if self._route else self._values(example)
+        yield from wrapped(f"{self._launcher}(", arguments, ");", INDENT)
+        yield f"{INDENT}check.wait();"
+        for comparison in comparisons:
+            yield from wrapped("check.compare(", comparison, ");", INDENT)
+        yield from (f"{INDENT}return check.finish();", "}")

@@ -1,0 +1,63 @@
+// What an exported kernel needs that the library's CPU simulator lacks. A device build uses none of this.
+
+#pragma once
+
+#include <barrier>
+#include <pto/pto-inst.hpp>
+#include <thread>
+#include <vector>
+
+namespace ptokit {
+
+inline std::barrier<>* all_cores = nullptr;
+
+template <typename Kernel>
+void run_on_threads(uint32_t cores, Kernel kernel)
+{
+    std::barrier<> barrier(cores);
+    all_cores = &barrier;
+    pto::cpu_sim::runtime_config().num_cores = cores;
+    pto::NPU_MEMORY_INIT(pto::NPUArch::A5);
+    std::vector<std::jthread> threads;
+    for (uint32_t core = 0; core < cores; ++core) {
+        threads.emplace_back([=] {
+            pto::cpu_sim::set_execution_context(core, 0, 1);
+            kernel();
+        });
+    }
+}
+
+}  // namespace ptokit
+
+#define PTOKIT_LAUNCH(kernel, cores, stream, ...) ptokit::run_on_threads(cores, [&] { kernel(__VA_ARGS__); })
+
+inline void set_ffts_base_addr(uint64_t) {}
+inline void rtGetC2cCtrlAddr(uint64_t*, uint32_t*) {}
+
+namespace pto {
+
+// The simulator's own SYNCALL does not wait.
+template <>
+inline void SYNCALL_IMPL<SyncCoreType::AIVOnly>() { ptokit::all_cores->arrive_and_wait(); }
+
+template <>
+inline void SYNCALL_IMPL<SyncCoreType::AICOnly>() { ptokit::all_cores->arrive_and_wait(); }
+
+template <typename Dst, typename Tmp, typename T, int descending>
+void TCI_IMPL(Dst& dst, T start, Tmp&) { TCI_IMPL<Dst, T, descending>(dst, start); }
+
+// The compare form of TGATHER, on one row. A5 takes an unsigned source and counts bytes; A2/A3 takes a signed one
+// and counts elements.
+template <typename Dst, typename Src, typename K, typename Counts, typename Tmp, CmpMode mode>
+void TGATHER_IMPL(Dst& dst, Src& src, K& k, Counts& counts, Tmp&, int offset)
+{
+    uint32_t found = 0;
+    for (uint32_t col = 0; col < src.GetValidCol(); ++col) {
+        if (mode == CmpMode::GT ? src.GetValue(col) > k.GetValue(0) : src.GetValue(col) == k.GetValue(0)) {
+            dst.SetValue(found++, offset + col);
+        }
+    }
+    counts.SetValue(0, std::is_unsigned_v<typename Src::DType> ? 4 * found : found);
+}
+
+}  // namespace pto

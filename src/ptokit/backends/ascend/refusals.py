@@ -1,0 +1,64 @@
+"""What the simulator can run under a target, and a chip cannot."""
+
+from ptokit import ir
+from ptokit.dtypes import F64, FLOAT8S
+from ptokit.errors import KernelError
+from ptokit.passes.ascend.layouts import is_contiguous
+from ptokit.passes.liveness import Liveness
+from ptokit.passes.pipes import tiles_of
+
+_SCALE_BITS_DROPPED = 13
+
+
+def is_cube_kernel(program: ir.Program) -> bool:
+    return any(tile.loc is not ir.TileType.Vec for step in ir.walk(program.body) for tile in tiles_of(step))
+
+
+def check_exportable(program: ir.Program) -> None:
+    liveness, cube = Liveness(program.body), is_cube_kernel(program)
+    for step in ir.walk(program.body):
+        reason = None
+        if isinstance(step, ir.Call):
+            reason = _call_reason(step, liveness)
+        elif isinstance(step, ir.ReadElement | ir.WriteElement):
+            reason = _element_reason(step.buffer)
+        elif isinstance(step, ir.Declare) and step.tile.dtype == F64:
+            reason = "the chips have no float64; use float32"
+        if cube and (vector := [tile for tile in tiles_of(step) if tile.loc is ir.TileType.Vec]):
+            reason = (
+                f"{vector[0].name} is a Vec tile, but the kernel also uses the cube unit, and on a chip those are "
+                "different cores; split it into two kernels that meet in global memory"
+            )
+        if reason:
+            raise KernelError(f"this cannot be exported for {program.target}: {reason}", step.location)
+
+
+def _element_reason(buffer: ir.Buffer) -> str | None:
+    if buffer.dtype in (F64, *FLOAT8S):
+        return f"the scalar unit has no {buffer.dtype}; convert {buffer.name} to float32"
+    if isinstance(buffer, ir.Tile) and (buffer.loc, buffer.inner_layout) != (ir.TileType.Vec, ir.SLayout.NoneBox):
+        return f"the scalar unit reaches only unboxed Vec tiles; move {buffer.name} into one"
+    return None
+
+
+def _has_no_gaps(table: ir.View) -> bool:
+    last = table.tensor.rank - 1
+    whole_rows = table.axes == (last - 1, last) and table.cols is table.tensor.extent(last)
+    return whole_rows or (table.rows is ir.ONE and is_contiguous(table, 1)) or table.axes == (last, None)
+
+
+def _call_reason(call: ir.Call, liveness: Liveness) -> str | None:
+    arguments, name = call.arguments, call.form.name
+    scale, dst = arguments.get("pre_quant"), arguments.get("dst")
+    if "fp" in arguments or (scale is not None and (not scale.is_const or scale.payload % (1 << _SCALE_BITS_DROPPED))):
+        return "a chip cuts a scale to 10 bits of mantissa; pass one constant that has no more, or store it unscaled"
+    if "table" in arguments and not _has_no_gaps(arguments["table"]):
+        return f"a chip ignores a table's strides; give {name} whole rows of {arguments['table'].name}, or part of one"
+    if arguments.get("executed") in liveness.after[call] and not arguments["exhausted"]:
+        return "a chip counts the records that it took only with exhausted=True; pass that, or do not read the counts"
+    if isinstance(dst, ir.Tile) and dst.loc is ir.TileType.Mat:
+        if name == "MGATHER":
+            return "a chip gathers into Mat only by indices in global memory; gather in a kernel of its own"
+        if name == "TFILLPAD" and (dst is not arguments["src"] or dst.pad is not ir.PadValue.Zero):
+            return "a chip pads a Mat tile only in place and with zeros; pad it in global memory"
+    return None

@@ -1,0 +1,99 @@
+"""Users' names and lines as C++ identifiers, comments and strings."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+WIDTH = 120
+INDENT = "    "
+_KEYWORDS = """
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield compl
+concept const const_cast consteval constexpr constinit continue contract_assert decltype default delete do double
+dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace new
+noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
+return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
+typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq
+"""
+# Lower-case macros, built-in variables, and what the exported code itself names.
+_TAKEN = """
+errno linux unix i386 stdin stdout stderr math_errhandling aicore block_idx block_num half main std pto ptokit
+set_flag wait_flag pipe_barrier set_ffts_base_addr core_id core_count valid_rows valid_cols as cut like transposed
+first_row whole_words row_indices match_mask from_bits to_float to_bfloat16 to_int64 min_of max_of abs_of floor_div
+floor_mod floor_of ceil_of trunc_of rint_of sqrt_of leading_zeros load_scalar store_scalar store_counts quant_scale
+rtGetC2cCtrlAddr
+"""
+_RESERVED = frozenset((_KEYWORDS + _TAKEN).split())
+# Capitals may be a macro or a type of the library's, and so may these.
+_SUSPECT = re.compile(r"[A-Z]..*|.*_t|(s[ai]|sigev)_[a-z_]+|st_[acm]time|sched_priority")
+
+
+def identifier(name: str) -> str:
+    """The name itself where C++ allows it. Letters of any script stay, if they are old enough for every compiler."""
+    letters = (
+        letter
+        if letter.isascii() or unicodedata.ucd_3_2_0.category(letter) in ("Lu", "Ll", "Lo")
+        else f"u{ord(letter):04x}"
+        for letter in name
+    )
+    text = "_".join(re.findall(r"[^\W_]+", "".join(letters))) or "unnamed"
+    text = f"n{text}" if text[0].isdigit() else text
+    return f"{text}_" if text in _RESERVED or _SUSPECT.fullmatch(text) else text
+
+
+def comment(text: str) -> str:
+    """Nothing in the text can end the comment early, join the next line to it, or reorder what a reader sees."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in text).replace("??", "? ?")
+    return f"// {shown}".rstrip("\\ ")
+
+
+def string(text: str) -> str:
+    plain = (chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}" for byte in text.encode())
+    return f'"{"".join(plain)}"'
+
+
+def wrapped(opening: str, parts: Sequence[str], closing: str, indent: str = "") -> list[str]:
+    """A call or a declaration, on one line if it fits."""
+    line = f"{indent}{opening}{', '.join(parts)}{closing}"
+    if len(line) <= WIDTH or not parts:
+        return [line]
+    lines = [indent + opening, indent + INDENT]
+    for part in (*(f"{part}," for part in parts[:-1]), parts[-1] + closing):
+        if lines[-1].strip() and len(lines[-1] + part) > WIDTH:
+            lines.append(indent + INDENT)
+        lines[-1] += f"{part} "
+    return [line.rstrip() for line in lines]
+
+
+class Names:
+    """Gives each thing a name that hides no other."""
+
+    def __init__(self) -> None:
+        self._given: dict[Hashable, str] = {}
+        self._visible: set[str] = set()
+        self.used: set[Hashable] = set()
+
+    def fresh(self, hint: str) -> str:
+        name, number = identifier(hint), 1
+        stem = name.rstrip("_")
+        while name in self._visible:
+            number += 1
+            name = f"{stem}_{number}"
+        self._visible.add(name)
+        return name
+
+    def declare(self, thing: Hashable, hint: str) -> str:
+        self._given[thing] = self.fresh(hint)
+        return self._given[thing]
+
+    def __getitem__(self, thing: Hashable) -> str:
+        self.used.add(thing)
+        return self._given[thing]
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outer = set(self._visible)
+        yield
+        self._visible = outer
