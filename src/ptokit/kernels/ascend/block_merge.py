@@ -111,7 +111,8 @@ def _sorted(spec: Spec, work: Work, low: teams.Survey, top: teams.Survey, k: int
         if active or team.teams > 1:
             _merge(work, count, keep, done, spec.block)
         done += active
-    return work.orders[done & 1]
+    order: pto.Tensor = work.orders[done & 1]
+    return order
 
 
 @pto.kernel
@@ -126,7 +127,7 @@ def block_merge(
     orders: pto.Tensor,
     team_size: int,
     block: int,
-    spec: pto.Const,
+    spec: pto.Const[Spec],
 ) -> None:
     """Sort each row, and write its best k or its ranks."""
     team, rows, iota = teams.team_of(True, team_size), x.shape[0] * x.shape[1], t.columns(spec.block)

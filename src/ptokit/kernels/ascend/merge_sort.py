@@ -28,7 +28,9 @@ def _ranks(spec: Spec, row: results.Row, iota: pto.Tile) -> None:
 
 
 @pto.kernel
-def merge_sort(values: pto.Tensor, indices: pto.Tensor, x: pto.Tensor, given: pto.Tensor, spec: pto.Const) -> None:
+def merge_sort(
+    values: pto.Tensor, indices: pto.Tensor, x: pto.Tensor, given: pto.Tensor, spec: pto.Const[Spec]
+) -> None:
     """Sort each row, and write its best k or its ranks."""
     iota = t.columns(spec.block)
     for number in range(pto.core_id(), x.shape[0] * x.shape[1], pto.core_count()):

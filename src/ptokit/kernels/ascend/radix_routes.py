@@ -41,9 +41,9 @@ def radix_ranks(
     notes: pto.Tensor,
     histograms: pto.Tensor,
     team_size: int,
-    spec: pto.Const,
-    resident: pto.Const,
-    shared: pto.Const,
+    spec: pto.Const[Spec],
+    resident: pto.Const[bool],
+    shared: pto.Const[bool],
 ) -> None:
     """Each rank of each row, by radix select. The core that has the element writes it."""
     team, rows, iota = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], t.columns(CHUNK)
@@ -82,9 +82,9 @@ def radix_top_k(
     histograms: pto.Tensor,
     candidates: pto.Tensor,
     team_size: int,
-    spec: pto.Const,
-    resident: pto.Const,
-    shared: pto.Const,
+    spec: pto.Const[Spec],
+    resident: pto.Const[bool],
+    shared: pto.Const[bool],
 ) -> None:
     """Select the k-th key, extract all up to it in row order, and sort those on the team's first core."""
     team, rows, iota = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], t.columns(CHUNK)

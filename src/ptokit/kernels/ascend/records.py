@@ -103,7 +103,7 @@ def position_order(positions: pto.Tile, iota: pto.Tile) -> pto.Tile:
 
 
 def _refine(order: pto.Tile, keys: pto.Tile, iota: pto.Tile, keep: int, group: int, fresh: bool) -> None:
-    """Sort `order`, a list of columns, by their keys. If `fresh` it has no contents yet, and means 0, 1, 2 and so on."""
+    """Sort `order`, a list of columns, by their keys. If `fresh` it is still unwritten, and means all in turn."""
     least, greatest = t.reduced(pto.TROWMIN, keys), t.reduced(pto.TROWMAX, keys)
     low, high = least[0, 0], greatest[0, 0]
     for left in range(passes_for(low, high) - 1, -1, -1):

@@ -89,8 +89,8 @@ def running_top_k(
     lengths: pto.Tensor,
     lists: pto.Tensor,
     team_size: int,
-    spec: pto.Const,
-    shared: pto.Const,
+    spec: pto.Const[Spec],
+    shared: pto.Const[bool],
 ) -> None:
     """The best k of each row, for k up to MOST. Rounds use the two halves of `lists` in turn."""
     team, rows, iota = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], t.columns(CHUNK)

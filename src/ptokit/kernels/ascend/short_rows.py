@@ -94,9 +94,9 @@ def short_rows(
     x: pto.Tensor,
     given: pto.Tensor,
     height: int,
-    spec: pto.Const,
-    width: pto.Const,
-    across: pto.Const,
+    spec: pto.Const[Spec],
+    width: pto.Const[int],
+    across: pto.Const[bool],
 ) -> None:
     """Sort `height` rows at a time. If `across`, values, indices and x have their last two axes exchanged."""
     inner, n, count = x.shape[2 if across else 1], x.shape[1 if across else 2], values.shape[1 if across else 2]

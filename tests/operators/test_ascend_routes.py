@@ -1,0 +1,150 @@
+"""Every Ascend route, forced, gives what a stable sort gives, within each chip's limits."""
+
+import itertools
+import zlib
+
+import numpy as np
+import pytest
+from support.selection import DTYPES, PATTERNS, check_route, make_rows, special_values
+
+from ptokit.isa.targets import TARGETS
+from ptokit.kernels.ascend import radix
+from ptokit.kernels.band import Nans
+from ptokit.ops.ascend import selecting, sorting
+from ptokit.ops.ascend.planner import ROUTES
+from ptokit.ops.plans import Best, Ranks
+from ptokit.ops.runners import checked_runner
+
+F32 = np.dtype(np.float32)
+NARROW = [dtype for dtype in DTYPES if dtype.itemsize < 8]
+SORTS_ANY_TYPE = (sorting.MergeSort, sorting.BlockMerge)
+both_targets = pytest.mark.parametrize("target", TARGETS)
+every_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.__name__)
+
+
+def seeded(*parts):
+    return np.random.default_rng(zlib.crc32(repr(parts).encode()))
+
+
+def shape_for(rng, route, dtype, longest):
+    """Its longest row, or any; and rows enough for a ragged last tile or a last round with idle cores."""
+    if issubclass(route, sorting.Rows32):
+        rows, top = (2, int(rng.integers(1, 6000 // route.width))), route.width
+    else:
+        rows, top = (
+            (1, int(rng.integers(1, 4))),
+            4096 // -(-dtype.itemsize // 4) if route is sorting.MergeSort else 9000,
+        )
+    return *(rows if longest or rng.random() < 0.7 else rows[::-1]), top if longest else int(top ** rng.random() ** 0.5)
+
+
+def hold_to_a_stable_sort(rng, route, target, dtype, ranks, backend, patterns, **options):
+    """One compiled kernel, on a new shape, k and number of cores for each pattern."""
+    first, second, ragged = (rng.random(3) < (0.5, 0.7, 0.4)).tolist()
+    nans, runner = rng.choice(list(Nans)), checked_runner(backend, target=target, **options)
+    for turn, pattern in enumerate(patterns):
+        shape = shape_for(rng, route, dtype, longest=turn == 0)
+        x, n = make_rows(rng, pattern, shape, dtype), shape[2]
+        if ranks:
+            goal = Ranks(2, nans, second)
+            given = rng.choice([0, n - 1, *rng.integers(0, n, 4)], (*shape[:2], 2) if first else (1, 1, 2))
+        else:
+            most = n if issubclass(route, (*SORTS_ANY_TYPE, sorting.Rows32)) else min(n, 1024)
+            goal = Best(int(rng.choice([1, most, *rng.integers(1, most + 1, 3)])), first, second)
+            given = rng.choice([0, n, *rng.integers(0, n + 1, 4)], shape[:2]) if ragged else None
+        assert check_route(route, runner, x, goal, given, int(rng.integers(1, 6)), target)
+
+
+def goals_of(route):
+    return (False,) if "Threshold" in route.__name__ else (False, True)
+
+
+@both_targets
+@every_route
+def test_each_route_runs_clean_in_the_simulator(route, target):
+    for ranks in goals_of(route):
+        rng = seeded(route.__name__, target, ranks)
+        dtype = F32 if ranks == (target == "a5") else NARROW[rng.integers(len(NARROW))]
+        hold_to_a_stable_sort(rng, route, target, dtype, ranks, "sim", ["special", "bits"])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_each_type_keeps_its_order_and_its_bits(dtype):
+    for target, ranks in zip(TARGETS, seeded(dtype).permutation([False, True]), strict=True):
+        rng = seeded(dtype, target)
+        hold_to_a_stable_sort(rng, sorting.MergeSort, target, dtype, ranks, "sim", ["special", "bits", "clustered"])
+
+
+@pytest.mark.parametrize(
+    ("route", "target"),
+    [(sorting.Axis32, "a2a3"), (sorting.BlockMerge, "a2a3"), (selecting.SplitResidentRadix, "a5")],
+)
+def test_routes_run_natively(route, target):
+    hold_to_a_stable_sort(seeded(route.__name__), route, target, F32, False, "cpu", PATTERNS * 2)
+
+
+@pytest.mark.slow
+@every_route
+def test_each_route_natively_on_every_pattern(route):
+    for target, ranks in zip(TARGETS, itertools.cycle(goals_of(route))):
+        rng, dtypes = seeded(route.__name__, target, "cpu"), DTYPES if route in SORTS_ANY_TYPE else NARROW
+        hold_to_a_stable_sort(rng, route, target, dtypes[rng.integers(len(dtypes))], ranks, "cpu", PATTERNS * 3)
+
+
+@pytest.mark.slow
+@both_targets
+@every_route
+def test_each_route_as_it_is_exported(route, target):
+    for ranks in goals_of(route):
+        rng = seeded(route.__name__, target, ranks, "exported")
+        hold_to_a_stable_sort(rng, route, target, F32, ranks, "sim", ["special"], as_exported=True)
+
+
+@pytest.mark.parametrize(("dtype", "target"), [("f8", "a2a3"), ("i8", "a5"), ("u4", "a2a3")])
+def test_wide_keys_merge_across_cores_in_several_passes(dtype, target):
+    rng, runner = seeded(dtype), checked_runner("sim", target=target)
+    # The rows need different numbers of passes, and one team has no row in the second round.
+    x = np.stack([make_rows(rng, pattern, (1, 4200), dtype) for pattern in ("special", "clustered", "bits")], 1)
+    assert check_route(sorting.BlockMerge, runner, x, Best(2500, True, dtype != "i8"), None, 2, target)
+
+
+@pytest.mark.parametrize("pattern", ["normal", "two", "ascending"])
+def test_several_cores_share_one_merge(pattern):
+    x = make_rows(seeded(pattern), pattern, (1, 1, 21000), np.int16)
+    assert check_route(sorting.BlockMerge, checked_runner("sim", target="a5"), x, Best(20000), None, 5, "a5")
+
+
+@both_targets
+def test_resident_keys_fill_the_buffer_and_no_more(target):
+    n, runner = radix.RESIDENT[target], checked_runner("sim", target=target)
+    x = make_rows(seeded(target), "normal", (1, 1, n + 1), F32)
+    assert check_route(selecting.ResidentRadix, runner, x[..., :n], Best(4096, True), None, 1, target)
+    assert not check_route(selecting.ResidentRadix, runner, x, Best(4096, True), None, 1, target)
+
+
+def test_a_team_may_be_the_whole_chip():
+    x, runner = make_rows(seeded(), "ties", (1, 1, 5000), np.uint16), checked_runner("sim", target="a5")
+    assert check_route(selecting.SplitResidentRadix, runner, x, Best(2048, True), None, 1000, "a5")
+
+
+def test_a_row_that_keeps_improving_cuts_the_pool_again_and_again():
+    x, runner = np.arange(-9000, 0, dtype=np.int32)[None, None], checked_runner("sim", target="a2a3")
+    assert check_route(selecting.RunningThreshold, runner, x, Best(7, True), None, 1, "a2a3")
+
+
+def test_strided_rows_are_read_where_they_lie():
+    x, runner = make_rows(seeded(), "bits", (2, 30, 300), F32), checked_runner("sim", target="a5")
+    assert check_route(sorting.Axis32, runner, x.transpose(0, 2, 1), Best(3), None, 3, "a5")
+    assert check_route(sorting.MergeSort, runner, x[:, ::-15, ::-2], Best(3), None, 3, "a5")
+
+
+@pytest.mark.parametrize("route", [sorting.Rows32, sorting.MergeSort, sorting.BlockMerge])
+def test_the_sort_instructions_see_no_nan_zero_or_subnormal(route, monkeypatch):
+    """ptokit defines what TSORT32 does with those, but the chips' manuals do not."""
+    from ptokit.isa import records
+
+    seen, order = [], records._descending
+    monkeypatch.setattr(records, "_descending", lambda scores, ties: seen.append(scores) or order(scores, ties))
+    x = np.resize(special_values(F32), (1, 1, 28))
+    assert check_route(route, checked_runner("sim", target="a5"), x, Best(28), None, 1, "a5")
+    assert seen and all((abs(scores) >= np.finfo(F32).tiny).all() for scores in seen)
