@@ -49,3 +49,7 @@ class KernelError(Exception):
 
 class Fault(Exception):
     """A kernel fault raised by code that does not know the source line. Its caller adds that."""
+
+
+class OutsideKernel(RuntimeError):
+    """A function of the kernel language was called by ordinary Python."""

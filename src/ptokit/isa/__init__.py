@@ -1,35 +1,19 @@
-"""The instruction set. Each instruction is declared once, in the file of its family."""
+"""The instruction set. Each instruction is declared once, in the file of its family.
 
-from ptokit.isa import (
-    arithmetic,
-    bitwise,
-    broadcast,
-    compare,
-    convert,
-    generate,
-    indexed,
-    joining,
-    matrix,
-    memory,
-    movement,
-    padding,
-    partial,
-    patterns,
-    quantise,
-    records,
-    reduce,
-    scan,
-    setup,
-    sorting,
-    tables,
-    transcendental,
-)
-from ptokit.isa.model import Form
+`INSTRUCTIONS` is built on first use, since an operator whose code is in the cache needs no declarations.
+"""
 
-INSTRUCTIONS: dict[str, list[Form]] = {}
-for _family in (
-    *(arithmetic, bitwise, transcendental, compare, convert, quantise, reduce, broadcast, partial),
-    *(memory, tables, matrix, movement, padding, joining, generate, indexed, patterns, scan, records, sorting, setup),
-):
-    for _form in _family.FORMS:
-        INSTRUCTIONS.setdefault(_form.name, []).append(_form)
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["INSTRUCTIONS"]
+
+if TYPE_CHECKING:
+    from ptokit.isa.catalogue import INSTRUCTIONS
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name != "INSTRUCTIONS":
+            raise AttributeError(f"module 'ptokit.isa' has no attribute {name!r}")
+        from ptokit.isa.catalogue import INSTRUCTIONS
+
+        return INSTRUCTIONS

@@ -12,7 +12,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ptokit import ir
-from ptokit.errors import Fault
+from ptokit.errors import Fault, OutsideKernel
 from ptokit.lang import indexing, intrinsics, joins, scalars, types
 from ptokit.lang.builder import Builder
 from ptokit.lang.captures import Captures
@@ -333,7 +333,7 @@ class Evaluator:
                 return self._call_builtin(callee, args, kwargs)
             try:
                 return self.captures.read(lambda: callee(*args, **kwargs))
-            except intrinsics.OutsideKernel:
+            except OutsideKernel:
                 pass
         if isinstance(callee, FunctionType):
             return self.inline(callee, args, kwargs)

@@ -13,16 +13,12 @@ import numpy as np
 
 from ptokit import ir
 from ptokit.dtypes import ELEMENT_TYPES, F64, I64, U64
-from ptokit.errors import Fault
+from ptokit.errors import Fault, OutsideKernel
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.tiles import new_tile
 from ptokit.lang import indexing, scalars
 from ptokit.lang.builder import Builder
-
-
-class OutsideKernel(RuntimeError):
-    """A function of the kernel language was called by ordinary Python."""
 
 
 class Intrinsic:

@@ -17,9 +17,7 @@ from ptokit.errors import Fault, KernelError, Location
 from ptokit.isa.targets import TARGETS
 from ptokit.lang import arguments, source
 from ptokit.lang.arguments import Role
-from ptokit.lang.builder import Builder
 from ptokit.lang.captures import Captures
-from ptokit.lang.statements import Translator
 
 BACKENDS = ("cpu", "cuda", "sim")
 MAX_CORES = 1 << 16
@@ -165,6 +163,9 @@ class Kernel:
         self, known: dict[str, Any], target: str | None, captures: Captures | None = None, lenient: bool = False
     ) -> ir.Program:
         """The IR, given each tensor's `TensorType` and each constant's value by name."""
+        from ptokit.lang.builder import Builder  # An operator whose code is in the cache is never translated.
+        from ptokit.lang.statements import Translator
+
         if target is not None and target not in TARGETS:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))} or None, not {target!r}")
         builder = Builder(target, self.manual, lenient)

@@ -1,20 +1,41 @@
 """The names of `ptokit.lang` that come from declarations, and the error for one that it lacks."""
 
 import enum
+import functools
 import opcode
 import sys
+from pathlib import Path
 from typing import Any
 
 from ptokit.isa import enums
-from ptokit.isa.removed import why_missing
-from ptokit.lang.intrinsics import INTRINSICS
 
-DECLARED: dict[str, Any] = INTRINSICS | {
-    name: value for name, value in vars(enums).items() if isinstance(value, enum.EnumType)
-}
+ENUMS = {name: value for name, value in vars(enums).items() if isinstance(value, enum.EnumType)}
+# `from ptokit.lang import x` looks x up here before it imports it.
+_MODULES = frozenset(path.stem for path in Path(__file__).parent.glob("*.py"))
+_BASICS = ("BLayout", "Const", "Event", "Kernel", "PadValue", "Pipe", "SLayout", "Tensor", "Tile", "TileType", "kernel")
 
 
-def missing(name: str) -> Any:
+@functools.cache
+def declared() -> dict[str, Any]:
+    """Loaded on first use, since an operator whose code is in the cache needs no instructions."""
+    from ptokit.lang.intrinsics import INTRINSICS
+
+    return INTRINSICS | ENUMS
+
+
+def public_names() -> list[str]:
+    return [*_BASICS, *sorted(declared())]
+
+
+def look_up(name: str) -> Any:
+    if name == "__all__":
+        return public_names()
+    if name.startswith("_") or name in _MODULES:
+        raise AttributeError(f"module 'ptokit.lang' has no attribute {name!r}")
+    if name in declared():
+        return declared()[name]
+    from ptokit.isa.removed import why_missing
+
     reason = why_missing(name)
     if reason is None:
         raise AttributeError(f"module 'ptokit.lang' has no attribute {name!r}{_suggestion(name)}")
@@ -26,10 +47,8 @@ def missing(name: str) -> Any:
 
 
 def _suggestion(name: str) -> str:
-    if name.startswith("_"):
-        return ""
     import difflib
 
-    spellings = {known.upper(): known for known in DECLARED}
+    spellings = {known.upper(): known for known in declared()}
     close = difflib.get_close_matches(name.upper(), spellings, n=1)
     return f"; did you mean {spellings[close[0]]}?" if close else ""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 from ptokit.dtypes import DType
+from ptokit.errors import OutsideKernel
 from ptokit.ir import BLayout, PadValue, SLayout, TileType
-from ptokit.lang.intrinsics import OutsideKernel
 
 _Value = TypeVar("_Value")
 COMPILE_TIME = "compile time"

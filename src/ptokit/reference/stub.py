@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from ptokit.lang.intrinsics import INTRINSICS
-from ptokit.lang.names import DECLARED
+from ptokit.lang.names import ENUMS
 from ptokit.lang.signatures import Overload, overloads_of, spelt_parameters, type_name
 from ptokit.reference.markup import wrapped
 
@@ -40,7 +40,7 @@ def _definition(name: str, overload: Overload) -> str:
 
 
 def type_stub() -> str:
-    modes = sorted(set(DECLARED) - set(INTRINSICS))
+    modes = sorted(ENUMS)
     parts = [_HEAD.format(modes="\n".join(f"from ptokit.isa.enums import {name} as {name}" for name in modes))]
     for name in INTRINSICS:
         overloads = overloads_of(name)
