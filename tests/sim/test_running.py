@@ -93,7 +93,7 @@ class Recorder(sim.Observer):
     def __init__(self):
         self.log = []
 
-    def instruction(self, core, call, pipe, operands):
+    def instruction(self, core, call, pipe, operands, scalars):
         spans = [(span.buffer.name, span.rows, span.cols, span.start, span.stop) for span in operands]
         self.log.append((core, call.form.name, pipe.name, spans))
 

@@ -106,7 +106,7 @@ class Depth(sim.Observer):
     def __init__(self):
         self.done, self.flags = dict.fromkeys(pto.Pipe, 0), {}
 
-    def instruction(self, core, call, pipe, operands):
+    def instruction(self, core, call, pipe, operands, scalars):
         self.done[pipe] += 1
 
     def set_flag(self, core, statement, flag):

@@ -8,7 +8,7 @@ import inspect
 import os
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple, NoReturn, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, overload
 
 from ptokit import ir
 from ptokit.device_arrays import DeviceArray
@@ -18,6 +18,9 @@ from ptokit.isa.targets import TARGETS
 from ptokit.lang import arguments, source
 from ptokit.lang.arguments import Role
 from ptokit.lang.captures import Captures
+
+if TYPE_CHECKING:
+    from ptokit.backends.sim import Profile
 
 BACKENDS = ("cpu", "cuda", "sim")
 MAX_CORES = 1 << 16
@@ -96,11 +99,15 @@ class Kernel:
             if values[name] is not given[name]:
                 given[name][...] = values[name]
 
-    def profile(self, *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any) -> Any:
-        """Simulate the kernel on the target's pipes, and estimate where its cycles go."""
+    def profile(self, *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any) -> Profile:
+        """Simulate the kernel on the target's pipes, and estimate where its cycles go.
+
+        It writes to no argument. Keywords that name no parameter are options of the simulator.
+        """
         options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
         program, values = self.bind(*args, target=target, as_exported=True, **kwargs)
-        return backend_module("sim").profile(program, _checked_cores(cores), values, **options)
+        report: Profile = backend_module("sim").profile(program, _checked_cores(cores), values, **options)
+        return report
 
     def export(
         self, directory: str | os.PathLike[str], *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any

@@ -107,7 +107,8 @@ class Core:
         self._retire()
         if self.observer:
             spans = [operands[at].span(name, access) for at, name, access in site.buffers]
-            self.observer.instruction(self.number, site.call, site.pipe, spans)
+            scalars = {name: operands[at] for at, name in site.scalars}
+            self.observer.instruction(self.number, site.call, site.pipe, spans, scalars)
 
     def read(self, site: Site, data: Elements, row: int, col: int) -> Any:
         self._issue(site)

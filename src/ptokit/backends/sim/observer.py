@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ptokit import ir
 from ptokit.isa.model import Access
@@ -33,8 +33,10 @@ class Observer:
     Each core reports in program order. The cores take turns, in order of number, from one SYNCALL to the next.
     """
 
-    def instruction(self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span]) -> None:
-        """An instruction ran. `operands` are its tiles and views, with `tmp` last."""
+    def instruction(
+        self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]
+    ) -> None:
+        """An instruction ran. `operands` are its tiles and views, with `tmp` last, and `scalars` its other operands."""
 
     def element(self, core: int, statement: ir.Statement, operand: Span) -> None:
         """The scalar unit read or wrote one element of a tile or a tensor."""

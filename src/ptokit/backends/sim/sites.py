@@ -51,6 +51,7 @@ class CallSite(Site):
             (at, part.name, part.access) for at, part in enumerate(operands) if part.kind is not Kind.SCALAR
         ]
         self.buffers += [(len(operands), "tmp", Access.WRITE)] * self.has_scratch
+        self.scalars = [(at, part.name) for at, part in enumerate(operands) if part.kind is Kind.SCALAR]
         self.tiles = [entry for entry in self.buffers if isinstance(statement.arguments[entry[1]], ir.Tile)]
         self.replaced = [at for at, _, access in self.tiles if access is Access.WRITE]
         # The tiles' addresses when they were last checked against each other.

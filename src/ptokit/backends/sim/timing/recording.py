@@ -1,0 +1,101 @@
+"""What ran when: the record of a replay, which the report and the pictures read."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.dtypes import Array
+from ptokit.errors import Location
+from ptokit.isa.costs import Source
+
+NOTHING = -1
+SCALAR_WORK = "scalar work"
+
+
+class Step(NamedTuple):
+    """Something that a pipe does, once or many times."""
+
+    name: str
+    pipe: ir.Pipe
+    location: Location | None
+    source: Source
+    operands: tuple[str, ...] = ()
+
+
+class Placement(NamedTuple):
+    tile: ir.Tile
+    address: int
+
+
+# A slice is one run of a step. `cause` is the slice whose end decided when this one ended.
+SLICE = np.dtype([(name, float) for name in ("start", "end", "step", "core", "cause")])
+# A flag, from the last slice before its set to the first after its wait.
+ARROW = np.dtype([(name, float) for name in ("source", "target", "flag")])
+# A tile holds one value from the start of the slice that writes it to the end of the last that uses it.
+LIFE = np.dtype([(name, float) for name in ("placement", "first", "last")])
+
+
+class Table:
+    """Rows of numbers, packed as they come."""
+
+    def __init__(self, row: np.dtype[Any]) -> None:
+        self.numbers, self._row, self._width = array("d"), row, len(row)
+
+    def add(self, *row: float) -> int:
+        """Returns the row's number."""
+        self.numbers.extend(row)
+        return len(self.numbers) // self._width - 1
+
+    def set_last_field(self, row: int, value: float) -> None:
+        self.numbers[(row + 1) * self._width - 1] = value
+
+    def finished(self) -> Array:
+        typed = [(name, float if name in ("start", "end") else np.int32) for name in self._row.names or ()]
+        return np.frombuffer(self.numbers, self._row).astype(typed)
+
+
+class Recording(NamedTuple):
+    """Times are in cycles. The slices of one pipe of one core are in order, and do not overlap."""
+
+    steps: list[Step]
+    placements: list[Placement]
+    slices: Array
+    arrows: Array
+    lives: Array
+
+    @property
+    def cycles(self) -> float:
+        return float(self.slices["end"].max(initial=0))
+
+    def critical_path(self) -> tuple[Array, Array]:
+        """The chain of slices that decides the length of the run, and the cycles that each adds to it."""
+        ends, causes, path = self.slices["end"], self.slices["cause"].tolist(), []
+        at = int(ends.argmax()) if len(ends) else NOTHING
+        while at != NOTHING:
+            path.append(at)
+            at = causes[at]
+        chain = np.array(path[::-1], int)
+        return chain, np.diff(ends[chain], prepend=0)
+
+
+def in_sequence(recordings: Sequence[Recording]) -> Recording:
+    """One run after another."""
+    whole = recordings[0]
+    for part in recordings[1:]:
+        slices, arrows, lives, count = part.slices.copy(), part.arrows.copy(), part.lives.copy(), len(whole.slices)
+        last = whole.slices["end"].argmax() if count else NOTHING
+        slices["cause"] = np.where(slices["cause"] == NOTHING, last, slices["cause"] + count)
+        slices["start"] += whole.cycles
+        slices["end"] += whole.cycles
+        slices["step"] += len(whole.steps)
+        lives["placement"] += len(whole.placements)
+        for column in (arrows["source"], arrows["target"], lives["first"], lives["last"]):
+            column += count
+        tables = zip((whole.slices, whole.arrows, whole.lives), (slices, arrows, lives), strict=True)
+        whole = Recording(whole.steps + part.steps, whole.placements + part.placements, *map(np.concatenate, tables))
+    return whole

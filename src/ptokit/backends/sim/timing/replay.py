@@ -1,0 +1,228 @@
+"""Follow a simulated run, and work out when each pipe would do each thing.
+
+The scalar unit issues everything in program order, and never waits for room in a queue. Only flags and barriers
+hold a pipe back: no dependency is inferred from addresses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from ptokit import ir
+from ptokit.backends.sim.observer import Observer, Span
+from ptokit.backends.sim.timing.pricing import Price, price
+from ptokit.backends.sim.timing.recording import (
+    ARROW,
+    LIFE,
+    NOTHING,
+    SCALAR_WORK,
+    SLICE,
+    Placement,
+    Recording,
+    Step,
+    Table,
+)
+from ptokit.errors import Location
+from ptokit.isa.costs import COSTS
+from ptokit.isa.model import Access
+from ptokit.passes.pipes import PIPES, unordered_pipes
+
+# A time, and the slice that ended then.
+Moment: TypeAlias = tuple[float, int]
+_START: Moment = (0.0, NOTHING)
+_S = ir.Pipe.S
+
+
+class _Queue:
+    """One pipe of one core."""
+
+    def __init__(self, start: Moment) -> None:
+        self.end = start  # Of its latest slice.
+        self.held = start  # By its waits and barriers.
+        self.last = NOTHING
+        self.awaited: list[tuple[int, int]] = []  # The source slice and id of each flag since `last`.
+
+
+class _Core:
+    """`unit` is the chip's core that it runs on."""
+
+    def __init__(self, unit: int, start: Moment) -> None:
+        self.unit = unit
+        self.queues = {pipe: _Queue(start) for pipe in PIPES}
+        self.scalar = self.queues[_S]
+        self.flags: dict[tuple[ir.Pipe, ir.Pipe, int], tuple[Moment, int]] = {}
+        self.lives: dict[tuple[ir.Tile, int], tuple[int, float]] = {}  # Each one's row, and its end so far.
+        # The scalar work of one source line becomes one slice.
+        self.owed, self.owed_at = 0.0, NOTHING
+
+
+class Replay(Observer):
+    """`units` is how many cores the chip has. Any more of a launch's cores wait for one to be free."""
+
+    def __init__(self, target: str, cores: int, units: int) -> None:
+        self._target, self._count, self._units = target, cores, min(cores, units)
+        self._costs = COSTS[target]
+        self._overlapping = ir.Pipe.V if ir.Pipe.V in unordered_pipes(target) else None
+        self._cores: dict[int, _Core] = {}
+        self._arrived = 0
+        self._slices, self._arrows, self._lives = Table(SLICE), Table(ARROW), Table(LIFE)
+        self._steps: dict[Step, int] = {}
+        self._placements: dict[tuple[ir.Tile, int], int] = {}
+        self._prices: dict[Hashable, tuple[int, Price]] = {}
+        self._scalar_prices: dict[ir.Statement, tuple[int, float]] = {}
+
+    def finished(self) -> Recording:
+        for core in self._cores.values():
+            self._issued(core)
+        tables = (table.finished() for table in (self._slices, self._arrows, self._lives))
+        return Recording(list(self._steps), [Placement(*key) for key in self._placements], *tables)
+
+    def instruction(
+        self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]
+    ) -> None:
+        state, block_len = self._owe(core, call), scalars.get("block_len")
+        key = (
+            call,
+            block_len,
+            *[(s.rows, s.cols, s.start if type(s.buffer) is ir.Tile else s.strides) for s in operands],
+        )
+        if key not in self._prices:
+            cost = price(self._target, self._units, call, operands, block_len)
+            step = Step(call.form.name, pipe, call.location, cost.source, tuple(map(_described, operands)))
+            self._prices[key] = self._number(step), cost
+        number, cost = self._prices[key]
+        queue = state.queues[pipe]
+        ready = max(self._issued(state), queue.held)
+        if pipe is not self._overlapping:
+            ready = max(ready, queue.end)
+        self._run(state, queue, number, ready, cost.startup, cost.work)
+        self._use(state, queue.end, operands)
+
+    def element(self, core: int, statement: ir.Statement, operand: Span) -> None:
+        state, on_chip = self._core(core), isinstance(operand.buffer, ir.Tile)
+        key = (statement, operand.start if on_chip else None)
+        if key not in self._prices:
+            cost = self._costs["Vec.scalar" if on_chip else "GM.scalar"]
+            name = "scalar write" if operand.access.writes else "scalar read"
+            step = Step(name, _S, statement.location, cost.source, (operand.buffer.name,))
+            self._prices[key] = self._number(step), Price(0, cost.cycles(), cost.source)
+        number, (_, work, _) = self._prices[key]
+        self._run(state, state.scalar, number, self._issued(state), 0, work)
+        self._use(state, state.scalar.end, (operand,))
+
+    def scalar_work(self, core: int, statement: ir.Statement) -> None:
+        self._owe(core, statement)
+
+    def set_flag(self, core: int, statement: ir.SetFlag, flag: int) -> None:
+        state = self._owe(core, statement)
+        issued, queue = self._issued(state), state.queues[statement.source]
+        state.flags[statement.source, statement.target, flag] = max(issued, queue.end, queue.held), queue.last
+
+    def wait_flag(self, core: int, statement: ir.WaitFlag, flag: int) -> None:
+        state = self._owe(core, statement)
+        queue = state.queues[statement.target]
+        if queue is state.scalar:
+            self._issued(state)
+        raised, source = state.flags.pop((statement.source, statement.target, flag))
+        queue.held = max(queue.held, raised)
+        if source != NOTHING:
+            queue.awaited.append((source, flag))
+
+    def barrier(self, core: int, statement: ir.PipeBarrier) -> None:
+        state = self._owe(core, statement)
+        if statement.pipe is ir.Pipe.ALL:
+            state.scalar.held = self._drained(state)
+        else:
+            queue = state.queues[statement.pipe]
+            queue.held = max(queue.held, queue.end)
+
+    def sync_all(self, core: int, statement: ir.SyncAll) -> None:
+        self._owe(core, statement)
+        self._arrived += 1
+        if self._arrived == self._count:
+            self._arrived, cost = 0, self._costs["SYNCALL"]
+            number = self._number(Step("SYNCALL", _S, statement.location, cost.source))
+            everyone = max(map(self._drained, self._cores.values()))
+            for state in self._cores.values():
+                self._run(state, state.scalar, number, everyone, 0, cost.cycles())
+
+    def _core(self, number: int) -> _Core:
+        if number not in self._cores:
+            unit, start = len(self._cores), _START
+            if unit == self._units:
+                start, earlier = min((self._drained(core), other) for other, core in self._cores.items())
+                unit = self._cores.pop(earlier).unit
+            self._cores[number] = _Core(unit, start)
+        return self._cores[number]
+
+    def _number(self, step: Step) -> int:
+        return self._steps.setdefault(step, len(self._steps))
+
+    def _owe(self, core: int, statement: ir.Statement) -> _Core:
+        """Charge the scalar unit for a statement."""
+        state = self._core(core)
+        if statement not in self._scalar_prices:
+            self._scalar_prices[statement] = self._scalar_step(statement.location), self._scalar_cycles(statement)
+        number, cycles = self._scalar_prices[statement]
+        if number != state.owed_at:
+            self._issued(state)
+            state.owed_at = number
+        state.owed += cycles
+        return state
+
+    def _scalar_step(self, location: Location | None) -> int:
+        return self._number(Step(SCALAR_WORK, _S, location, self._costs["operation"].source))
+
+    def _scalar_cycles(self, statement: ir.Statement) -> float:
+        if isinstance(statement, ir.SetFlag | ir.WaitFlag | ir.PipeBarrier):
+            return self._costs["flag"].cycles()
+        if isinstance(statement, ir.Call | ir.SyncAll):
+            return self._costs["issue"].cycles()
+        pending, operations = [value for value in vars(statement).values() if isinstance(value, ir.Expr)], set()
+        while pending:
+            if (node := pending.pop()).args and node not in operations:
+                operations.add(node)
+                pending += node.args
+        return self._costs["operation"].cycles(len(operations) + isinstance(statement, ir.If | ir.Nest))
+
+    def _issued(self, core: _Core) -> Moment:
+        """When the scalar unit has done all that it has been given."""
+        scalar = core.scalar
+        if core.owed:
+            self._run(core, scalar, core.owed_at, max(scalar.end, scalar.held), 0, core.owed)
+            core.owed = 0.0
+        return max(scalar.end, scalar.held)
+
+    def _drained(self, core: _Core) -> Moment:
+        self._issued(core)
+        return max(max(queue.end, queue.held) for queue in core.queues.values())
+
+    def _run(self, core: _Core, queue: _Queue, step: int, ready: Moment, startup: float, work: float) -> None:
+        begun, cause = max((ready[0] + startup, ready[1]), queue.end)
+        queue.last = self._slices.add(max(ready[0], queue.end[0]), begun + work, step, core.unit, cause)
+        queue.end = begun + work, queue.last
+        while queue.awaited:
+            source, flag = queue.awaited.pop()
+            self._arrows.add(source, queue.last, flag)
+
+    def _use(self, core: _Core, moment: Moment, operands: Sequence[Span]) -> None:
+        time, number = moment
+        for span in operands:
+            if isinstance(span.buffer, ir.Tile):
+                key = span.buffer, span.start
+                replaced = span.access is Access.WRITE and not any(
+                    other.buffer is span.buffer and other.access.reads for other in operands
+                )
+                if replaced or key not in core.lives:
+                    placement = self._placements.setdefault(key, len(self._placements))
+                    core.lives[key] = self._lives.add(placement, number, number), time
+                elif time > core.lives[key][1]:
+                    self._lives.set_last_field(core.lives[key][0], number)
+                    core.lives[key] = core.lives[key][0], time
+
+
+def _described(span: Span) -> str:
+    buffer = span.buffer
+    place = f"{buffer.loc.name} at {span.start}" if isinstance(buffer, ir.Tile) else "global memory"
+    return f"{span.name} = {buffer.name}, {span.rows} × {span.cols} {buffer.dtype}, {place}"
