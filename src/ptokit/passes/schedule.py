@@ -77,5 +77,5 @@ def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict
         if isinstance(statement, ir.Declare) and (tile := statement.tile) in extents:
             yield place(tile, tile in doubled and tile in declared[doubled[tile]], statement)
 
-    start: ir.Block = [ir.Assign(half, ir.ONE, location=loop.location) for loop, half in halves.items()]
+    start: ir.Block = [ir.Assign(half, ir.ONE, location=program.location) for half in halves.values()]
     return dataclasses.replace(program, body=start + rewritten(program.body, rule), manual=True)

@@ -53,7 +53,7 @@ class Body:
         body = self._regions.body
         self._names, self._scalars, self._target = names, Scalars(names), program.target
         self._operands = Operands(names, self._scalars, program.target)
-        self._declarations, self._remarks = Declarations(body), Remarks(body)
+        self._declarations, self._remarks = Declarations(body), Remarks(body, program.location)
         self._read_tiles, self._written = tidy.read_tiles(body), {t.memory for t in ir.written_tensors(program)}
         self._cube, self._text = is_cube_kernel(program), self._scalars.text
         self._labels = Names()

@@ -46,8 +46,8 @@ def literal(constant: ir.Expr) -> str:
     if dtype == BOOL:
         return str(value).lower()
     if not is_float(dtype):
-        if value == -(1 << 63):
-            return "INT64_MIN"
+        if value in (-(1 << 31), -(1 << 63)):
+            return f"INT{value.bit_length()}_MIN"
         text = f"{value:#x}" if abs(value) >= 1 << 24 else str(value)
         suffix = "ULL" if dtype == U64 else "LL" * (abs(value) >= 1 << 31 and dtype.kind == "i")
         return text + suffix
@@ -130,12 +130,12 @@ class Scalars:
         op, (a, b), (sign, level) = expr.op, expr.args, _INFIX[expr.op]
         if expr.dtype == BOOL and op in _LOGICAL:
             loosest = _ATOM if op == "xor" else _ORDER
-            left = self._within(a, _LOGIC if a.op == op != "xor" else loosest)
-            return f"{left} {_LOGICAL[op]} {self._within(b, loosest)}", _LOGIC
+            left, right = (self._within(arg, _LOGIC if arg.op == op != "xor" else loosest) for arg in (a, b))
+            return f"{left} {_LOGICAL[op]} {right}", _LOGIC
         if level == _ORDER and a.is_const:
             a, b, sign = b, a, sign.replace("<", ">")
-        if op == "add" and b.is_const and b.dtype == I64 and -(1 << 63) < b.value < 0:
-            b, sign = -b, "-"
+        if level == _SUM and b.is_const and b.dtype == I64 and -(1 << 63) < b.value < 0:
+            b, sign = -b, "-" if op == "add" else "+"
         # Bitwise operators bind in ways that few remember, so their operands get brackets.
         left_level, right_level = {_BITS: (_UNARY, _UNARY), _ORDER: (_SUM, _SUM)}.get(level, (level, level - 1))
         left = self._within(a, left_level)

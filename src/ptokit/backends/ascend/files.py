@@ -57,10 +57,16 @@ class Sources:
         self._control = [self._names.fresh("ffts")] if self._synchronises and program.target == "a2a3" else []
         with self._names.scope():
             self._body = Body(program, self._names).lines
-        self._numbers = [extent for extent in extents if extent in self._names.used] + scalars
+        used = self._names.used
+        if route:  # Its kernel also serves other routes, which need more.
+            self._tensors = [tensor for tensor in self._tensors if tensor in used]
+            scalars = [scalar for scalar in scalars if scalar in used]
+        self._numbers = [extent for extent in extents if extent in used] + scalars
         self._stream, self._cores, self._plan = map(self._names.fresh, ("stream", "cores", "plan"))
 
     def files(self, example: Example) -> dict[str, str | bytes]:
+        passed = [memory for memory in example.allocations if not memory.offsets.keys().isdisjoint(self._tensors)]
+        example = example._replace(allocations=passed)
         texts = {".cpp": self._source(), ".hpp": self._header(example), "-check.cpp": self._check(example)}
         return {
             **{self._stem + suffix: "\n".join(lines) + "\n" for suffix, lines in texts.items()},
@@ -132,7 +138,7 @@ class Sources:
             "Starts the kernel on an aclrtStream. Each tensor is C-contiguous, in device memory. The example's are:"
         )
         for tensor in self._tensors:
-            use = "written" if tensor in example.tolerances else "read"
+            use = "written" if tensor in example.tolerances else "not written"
             yield comment(f"  {self._names[tensor]}: {tensor.dtype} {list(example.values[tensor].shape)}, {use}")
         yield from self._launcher_heading(");")
 

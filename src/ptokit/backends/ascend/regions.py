@@ -6,16 +6,25 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from ptokit import ir
+from ptokit.dtypes import BOOL
 from ptokit.passes.rewriting import with_blocks, with_expressions
 
 # For each variable and valid extent, its value in terms that no later statement changes.
 Known: TypeAlias = dict[ir.Expr, ir.Expr]
 
 
-def set_by(statement: ir.Statement) -> tuple[ir.Expr, ...]:
-    if isinstance(statement, ir.Assign | ir.ReadElement | ir.For):
-        return (statement.variable,)
-    return (statement.tile.rows, statement.tile.cols) if isinstance(statement, ir.Declare | ir.SetValid) else ()
+def set_by(statement: ir.Statement) -> dict[ir.Expr, ir.Expr | None]:
+    """The variables and valid extents that a statement sets, each with its new value if that is an expression."""
+    match statement:
+        case ir.Assign(variable=variable, value=value):
+            return {variable: value}
+        case ir.ReadElement(variable=variable) | ir.For(variable=variable):
+            return {variable: None}
+        case ir.Declare(tile=tile):
+            return {tile.rows: ir.const(tile.shape[0]), tile.cols: ir.const(tile.shape[1])}
+        case ir.SetValid(tile=tile, rows=rows, cols=cols):
+            return {tile.rows: rows, tile.cols: cols}
+    return {}
 
 
 def value_of(expr: ir.Expr, known: Known) -> ir.Expr:
@@ -28,67 +37,86 @@ def is_positive(expr: ir.Expr) -> bool:
     return expr is ir.CORE_COUNT or (expr.is_const and expr.value > 0)
 
 
-def _is_certain(condition: ir.Expr) -> bool:
-    return condition is ir.TRUE or (
-        condition.op == "ne" and condition.args[1] is ir.ZERO and is_positive(condition.args[0])
-    )
-
-
-def _unknown(like: ir.Expr) -> ir.Expr:
-    return ir.variable("unknown", like.dtype)
+def _truth(value: ir.Expr) -> ir.Expr:
+    """`value != 0`, without the detour through integers that Python's `and` and `or` take."""
+    if value.op == "convert" and value.args[0].dtype == BOOL:
+        return value.args[0]
+    if value.op == "select":
+        condition, yes, no = value.args[0], *map(_truth, value.args[1:])
+        if condition in (yes, no):
+            return condition | no if condition is yes else condition & yes
+    return ir.TRUE if is_positive(value) else value.ne(0)
 
 
 class Regions:
-    """`body` is the block with its constants folded in, and `at` says what is known at each of its calls."""
+    """`body` is the block with constants and copies folded in, and `at` says what is known at each of its calls."""
 
     def __init__(self, block: ir.Block) -> None:
         self.at: dict[ir.Statement, Known] = {}
+        # What has held each value, earliest first.
+        self._holders: dict[ir.Expr, list[ir.Expr]] = {}
+        self._copies: set[ir.Expr] = set()
         self.body = self._block(block, {})
+
+    def _learn(self, known: Known, leaf: ir.Expr, value: ir.Expr | None) -> ir.Expr:
+        known[leaf] = value = ir.variable("unknown", leaf.dtype) if value is None else value
+        self._holders.setdefault(value, []).append(leaf)
+        return value
+
+    def _simplest(self, node: ir.Expr, known: Known) -> ir.Expr:
+        if node.op == "ne" and node.args[1] is ir.ZERO:
+            return _truth(node.args[0])
+        value = known.get(node, node)
+        if value.is_const or value.op == "extent":
+            return value
+        if node in known and (node.op == "valid" or node in self._copies):
+            return next(holder for holder in self._holders[value] if known.get(holder) is value)
+        return node
 
     def _block(self, block: ir.Block, known: Known) -> ir.Block:
         done: ir.Block = []
         for statement in block:
-            done += self._statement(statement, known)
+            for step in self._statement(statement, known):
+                checks = [each.condition for each in (*done[-1:], step) if isinstance(each, ir.Check)]
+                if len(checks) < 2 or checks[0] != checks[1]:
+                    done.append(step)
             if done and isinstance(done[-1], ir.Jump):
                 break
         return done
 
     def _statement(self, original: ir.Statement, known: Known) -> Iterator[ir.Statement]:
-        def constant(node: ir.Expr) -> ir.Expr:
-            return value if (value := known.get(node, node)).is_const else node
-
-        step = with_expressions(original, lambda expr: ir.rewrite(expr, constant))
+        step = with_expressions(original, lambda expr: ir.rewrite(expr, lambda node: self._simplest(node, known)))
         if isinstance(step, ir.Assign | ir.ReadElement | ir.For):
             (step.variable,) = set_by(original)
-        match step:
-            case ir.If():
-                yield from self._branch(step, known)
+        if isinstance(step, ir.If):
+            yield from self._branch(step, known)
+        elif isinstance(step, ir.Nest):
+            yield self._nest(step, known)
+        elif isinstance(step, ir.Call):
+            tiles = [value for value in step.arguments.values() if isinstance(value, ir.Tile)]
+            self.at[step] = {side: known[side] for tile in tiles for side in (tile.rows, tile.cols) if side in known}
+            yield step
+        elif not (isinstance(step, ir.Check) and step.condition.holds is ir.TRUE):
+            values = {leaf: None if new is None else value_of(new, known) for leaf, new in set_by(step).items()}
+            if isinstance(step, ir.SetValid) and all(known.get(side) is value for side, value in values.items()):
                 return
-            case ir.Nest():
-                changed = {leaf for inner in ir.walk([step]) for leaf in set_by(inner)}
-                if not isinstance(step, ir.Scope):
-                    known.update({leaf: _unknown(leaf) for leaf in changed})
-                step = with_blocks(step, lambda body: self._block(body, dict(known)))
-                known.update({leaf: _unknown(leaf) for leaf in changed})
-            case ir.Assign():
-                known[step.variable] = value_of(step.value, known)
-            case ir.ReadElement():
-                known[step.variable] = _unknown(step.variable)
-            case ir.Declare():
-                known.update(zip(set_by(step), map(ir.const, step.tile.shape), strict=True))
-            case ir.SetValid():
-                region = dict(zip(set_by(step), (value_of(step.rows, known), value_of(step.cols, known)), strict=True))
-                if all(known.get(side) is value for side, value in region.items()):
-                    return
-                known.update(region)
-            case ir.Check() if _is_certain(value_of(step.condition.holds, known)):
-                return
-            case ir.Call():
-                tiles = [value for value in step.arguments.values() if isinstance(value, ir.Tile)]
-                self.at[step] = {
-                    side: known[side] for tile in tiles for side in (tile.rows, tile.cols) if side in known
-                }
-        yield step
+            if isinstance(original, ir.Assign) and original.value.op == "valid":
+                self._copies.add(original.variable)
+            for leaf, value in values.items():
+                self._learn(known, leaf, value)
+            yield step
+
+    def _nest(self, nest: ir.Nest, known: Known) -> ir.Statement:
+        changes = (change for step in ir.walk([nest]) for change in set_by(step).items())
+        changed = dict.fromkeys(
+            leaf for leaf, new in changes if new is None or not new.is_const or known.get(leaf) is not new
+        )
+        inside = dict(known)
+        for leaf in changed:
+            self._learn(known, leaf, None)
+            if not isinstance(nest, ir.Scope):
+                self._learn(inside, leaf, None)
+        return with_blocks(nest, lambda body: self._block(body, inside))
 
     def _branch(self, branch: ir.If, known: Known) -> ir.Block:
         condition = value_of(branch.condition, known)
@@ -97,10 +125,12 @@ class Regions:
         yes, no = dict(known), dict(known)
         branch.then, branch.otherwise = self._block(branch.then, yes), self._block(branch.otherwise, no)
         joined: dict[tuple[ir.Expr, ir.Expr], ir.Expr] = {}
-        for leaf in yes.keys() | no.keys():
+        for leaf in yes | no:
             a, b = yes.get(leaf), no.get(leaf)
-            if a is b and a is not None:
+            if a is None or b is None:
+                self._learn(known, leaf, None)
+            elif a is b:
                 known[leaf] = a
             else:
-                known[leaf] = _unknown(leaf) if a is None or b is None else joined.setdefault((a, b), _unknown(leaf))
+                joined[a, b] = self._learn(known, leaf, joined.get((a, b)))
         return [branch]

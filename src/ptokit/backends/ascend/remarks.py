@@ -25,10 +25,10 @@ def place(location: Location) -> str:
 
 
 class Remarks:
-    def __init__(self, body: ir.Block) -> None:
+    def __init__(self, body: ir.Block, heading: Location | None) -> None:
         steps = (step for step in ir.walk(body) if isinstance(step, _SIGNIFICANT))
         self._sizes = Counter(frame for step in steps for frame in _frames(step.location))
-        self._current: list[Location] = []
+        self._current = _frames(heading)
 
     def ahead_of(self, statement: ir.Statement) -> Iterator[str]:
         """A comment for each line, from the kernel's own to the helper's, that differs from the last statement's."""
