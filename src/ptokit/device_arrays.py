@@ -73,6 +73,8 @@ def may_overlap(a: Array | DeviceArray, b: Array | DeviceArray) -> bool:
 
 
 def is_on_gpu(value: Any) -> bool:
+    if getattr(value, "is_cuda", None) is False:  # For torch, this is far quicker to ask.
+        return False
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
 
 

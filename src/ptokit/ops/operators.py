@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.device_arrays import is_on_gpu
 from ptokit.dtypes import I64, Array
 from ptokit.kernels.band import Nans
 from ptokit.ops import arrays, rows, shortcuts
@@ -32,6 +33,10 @@ def runner_for(backend: str | None) -> Runner:
 
 
 def _along(backend: str | None, goal: Any, array: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
+    if type(array) is not np.ndarray or backend == "cuda":
+        from ptokit.ops.gpu import calls
+
+        return calls.along(backend, goal, array, axis, count, given)
     if backend is None or backend == "cpu":
         return shortcuts.along(goal, array, axis, count, given)
     return rows.along(runner_for(backend), goal, array, axis, count, given)
@@ -48,6 +53,10 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     """The array with at least one axis, the axis counted from 0, and the way back to the caller's library."""
     if type(x) is np.ndarray and x.dtype in arrays.OPERATOR_TYPES and x.flags.aligned:
         array, export = x, None
+    elif is_on_gpu(x):  # It stays an array of its own library, and so do the results.
+        from ptokit.ops.gpu import calls
+
+        array, export = calls.plain(x), lambda result: result
     else:
         array, export = arrays.imported(x)
     rank = array.ndim
@@ -60,7 +69,11 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     return (array, axis % rank, export) if rank else (array[None], 0, export)
 
 
-def _lengths(lengths: Any, array: Array, axis: int) -> Array:
+def _lengths(lengths: Any, array: Array, axis: int) -> Any:
+    if type(array) is not np.ndarray and is_on_gpu(lengths):
+        from ptokit.ops.gpu import calls
+
+        return calls.lengths_on_gpu(lengths, array.shape, axis)
     given, n = arrays.imported(lengths)[0], array.shape[axis]
     if given.dtype.kind not in "iu" and given.size:
         raise TypeError(f"lengths must be integers, not {given.dtype}")
@@ -113,11 +126,12 @@ def topk(
     if not 0 <= k <= array.shape[along]:
         raise ValueError(f"k must be from 0 to {array.shape[along]}, the length of the axis, not {k}")
     goal = _new(Best, (k, bool(largest), bool(sorted)))
-    if lengths is None and backend is None:
-        values, indices = shortcuts.along(goal, array, along, k, WHOLE_ROWS)
+    if lengths is None:
+        values, indices = _along(backend, goal, array, along, k, WHOLE_ROWS)
+    elif type(array) is np.ndarray and backend != "cuda":
+        values, indices = rows.along(runner_for(backend), goal, array, along, k, _lengths(lengths, array, along))
     else:
-        given = WHOLE_ROWS if lengths is None else _lengths(lengths, array, along)
-        values, indices = rows.along(runner_for(backend), goal, array, along, k, given)
+        values, indices = _along(backend, goal, array, along, k, _lengths(lengths, array, along))
     return _result(x, axis, export, values, indices)
 
 

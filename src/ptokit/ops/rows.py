@@ -17,10 +17,15 @@ from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.plans import NO_INDICES, Best, Job, Plan, Problem, Ranks, Runner
 
 
+def outer_axes(rank: int, axis: int) -> int:
+    """How many of the other axes make up `outer`. An array of up to three axes then never needs a copy."""
+    return axis if axis + 1 < rank and (axis or rank != 3) else max(rank - 2, 0)
+
+
 @functools.lru_cache(maxsize=1024)
 def _grid(shape: tuple[int, ...], axis: int) -> tuple[int, int]:
-    """How rows are numbered, as (outer, inner). An array of up to three axes then never needs a copy."""
-    split = axis if axis + 1 < len(shape) and (axis or len(shape) != 3) else max(len(shape) - 2, 0)
+    """How rows are numbered, as (outer, inner)."""
+    split = outer_axes(len(shape), axis)
     others = shape[:axis] + shape[axis + 1 :]
     return math.prod(others[:split]), math.prod(others[split:])
 

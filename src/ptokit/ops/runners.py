@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ def cpu_launch(kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, 
 def _load(kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any]) -> ir.Launch:
     from ptokit.backends import cpu
 
+    return cpu.load_keyed(*keyed_program(kernel, arguments, constants))
+
+
+def keyed_program(
+    kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any]
+) -> tuple[str, Callable[[], ir.Program]]:
+    """A key for the compile cache, and the way to the IR for when that misses."""
     names = [name for name, role in kernel.roles.items() if role is not Role.CONST]
     known = constants | {
         name: TensorType(value.dtype, value.ndim, number)
@@ -42,7 +50,7 @@ def _load(kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any])
     # All that these kernels inline or capture is in ptokit's source, so that stands in for their IR.
     source = cache.fingerprint("lang", "kernels")
     key = f"{source} {kernel.function.__module__}.{kernel.function.__qualname__} {known}"
-    return cpu.load_keyed(key, lambda: kernel.translate(known, None))
+    return key, lambda: kernel.translate(known, None)
 
 
 def _run_checked(options: dict[str, Any], kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:

@@ -66,9 +66,9 @@ class Workload(NamedTuple):
         values = np.zeros(shape, self.dtype)
         if isinstance(goal, Best):
             return Job(goal, values, np.zeros(shape, I64), x, WHOLE_ROWS)
-        return Job(goal, values, np.zeros(shape, I64) if goal.with_indices else NO_INDICES, x, self._ranks())
+        return Job(goal, values, np.zeros(shape, I64) if goal.with_indices else NO_INDICES, x, self.ranks())
 
-    def _ranks(self) -> Array:
+    def ranks(self) -> Array:
         last = self.shape[self.axis] - 1
         if self.operator == "quantile" and self.k:
             lower = [last * (step + 1) // (self.k + 1) for step in range(self.k)]

@@ -39,3 +39,14 @@ def has_route(problem: Problem) -> bool:
     """Counts are 32 bits wide, and a row gives one rank, with its index."""
     goal = problem.goal
     return problem.n < 1 << 32 and (isinstance(goal, Best) or (goal.count == 1 and goal.with_indices))
+
+
+def signature(kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any]) -> tuple[Any, ...]:
+    """All that a kernel's code depends on."""
+    return (kernel, *constants.items(), *[(a.dtype, a.ndim) for a in arguments if not isinstance(a, int)])
+
+
+def device_arguments(arguments: tuple[Any, ...]) -> list[Any]:
+    """Routes pass an empty host array for a tensor that they do without."""
+    assert not any(isinstance(a, np.ndarray) and a.size for a in arguments)
+    return [DeviceArray(0, a.dtype, a.shape, a.strides) if isinstance(a, np.ndarray) else a for a in arguments]

@@ -1,0 +1,147 @@
+"""NVIDIA's own compilers on the generated source. Neither needs a GPU."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from support import gpu_kernels
+from support.emulator import needs_extra
+from support.random_kernels import random_kernel
+
+import ptokit.lang as pto
+from ptokit.backends.cuda import CudaError, codegen, nvrtc
+from ptokit.kernels import vectors as v
+from ptokit.kernels.band import Nans
+from ptokit.ops import workloads
+from ptokit.ops.gpu import exporting
+from ptokit.ops.gpu.planner import ROUTES
+from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+
+slow = pytest.mark.slow
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+
+
+def compiled(kernel, *arguments, architecture=90):
+    return nvrtc.compile_source(codegen.generate(kernel.bind(*arguments)[0]).source, architecture)
+
+
+@needs_extra
+@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize("kernel", gpu_kernels.KERNELS, ids=lambda kernel: kernel.__name__)
+def test_every_primitive_compiles(kernel, architecture):
+    result = compiled(kernel, *gpu_kernels.cases()[kernel][0], architecture=architecture)
+    assert result.cubin.startswith(b"\x7fELF") and f".target sm_{architecture}" in result.ptx
+    assert "warning" not in result.log
+
+
+@slow
+@needs_extra
+@pytest.mark.parametrize("seed", range(0, 90, 6))
+def test_random_kernels_compile(seed):
+    case = random_kernel(seed)
+    assert compiled(case.kernel, *case.arguments(), architecture=(80, 90)[seed // 6 % 2]).cubin
+
+
+@pto.kernel
+def multiply_add(out: pto.Tensor, x: pto.Tensor):
+    tile = v.loaded(x, 0, x.shape[0], 4096)
+    v.store(out, 0, v.applied(pto.TADD, v.applied(pto.TMUL, tile, tile), tile))
+
+
+@needs_extra
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
+def test_loads_and_stores_are_16_bytes_wide(dtype):
+    ptx = compiled(multiply_add, np.zeros(1, dtype), np.zeros(1, dtype)).ptx
+    for access in ("ld", "st"):
+        assert re.search(rf"{access}\.global(\.nc)?\.(v4\.[a-z]32|v2\.[a-z]64)", ptx)
+
+
+@needs_extra
+def test_what_nvrtc_refuses_is_explained():
+    with pytest.raises(CudaError, match="cannot compile for this GPU, an sm_35"):
+        nvrtc.compile_source("", 35)
+    with pytest.raises(CudaError, match=r"NVRTC_ERROR_COMPILATION:\n.*error"):
+        nvrtc.compile_source("nonsense", 90)
+
+
+def operator_programs(dtype, goals):
+    """Each kernel that any route launches for these goals, at every tile size, once."""
+    programs = {}
+
+    def runner(kernel, cores, *arguments, **constants):
+        programs[kernel.bind(*arguments, **constants)[0]] = f"{kernel.__name__} {constants}"
+
+    for route in ROUTES:
+        for n in (200, 1000, 4000, 5000):
+            for goal in (Best(n, kind) if isinstance(kind, bool) else Ranks(nans=kind) for kind in goals):
+                x, best = np.zeros((1, 1, n), dtype), isinstance(goal, Best)
+                given = WHOLE_ROWS if best else np.zeros((1, 1, 1), np.int64)
+                if plan := route.fit(Problem(goal, 1, 1, n, x.dtype, 132, "cuda")):
+                    plan.run(runner, Job(goal, x.copy(), x.astype(NO_INDICES.dtype), x, given))
+    return programs
+
+
+def assert_no_spills(programs, architecture):
+    for program, name in programs.items():
+        code = codegen.generate(program)
+        log = nvrtc.compile_source(code.source, architecture).log
+        assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (name, log)
+        assert code.shared_bytes <= 64 * 1024 and not code.synchronises, name
+
+
+@slow
+@needs_extra
+@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "float64"])
+def test_operator_kernels_compile_with_no_spills(dtype, architecture):
+    assert_no_spills(operator_programs(dtype, (True, Nans.MEDIAN_OF_REST)), architecture)
+
+
+def nvcc(path, *options):
+    command = ["nvcc", "-arch=sm_90", "-Werror=all-warnings", *options, path, "-o", path.with_suffix(".out")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return path.with_suffix(".out")
+
+
+# fmt: off
+@pto.kernel
+def größe(int: pto.Tensor, NULL: pto.Tensor, arena: float, M_PI: int, __: int):  # */ "??/ \
+    threadIdx = v.loaded(NULL, 0, M_PI, 64)  # \
+    v.store(int, __, v.applied(pto.TADD, v.applied(pto.TMULS, threadIdx, arena), threadIdx))
+    pto.SYNCALL()
+# fmt: on
+
+
+def export_awkward(directory):
+    return größe.export(directory, np.zeros(9, "f4"), np.zeros(9, "f4"), float("nan"), 9, -(2**63), target="cuda")
+
+
+@needs_nvcc
+def test_an_export_with_awkward_names_compiles_alone_and_is_never_contracted(tmp_path):
+    (path,) = export_awkward(tmp_path)
+    assert path.read_text().isascii()
+    ptx = nvcc(path, "--ptx").read_text()
+    assert "mul.rn.f32" in ptx and "fma." not in ptx and ".ftz" not in ptx
+
+
+def test_an_export_replaces_only_its_own_unedited_file(tmp_path):
+    (path,) = export_awkward(tmp_path)
+    assert export_awkward(tmp_path) == [path]
+    for text in (path.read_text() + "// Mine.\n", "mine"):
+        path.write_text(text)
+        with pytest.raises(FileExistsError, match="is not as ptokit wrote it"):
+            export_awkward(tmp_path)
+        assert path.read_text() == text and list(tmp_path.iterdir()) == [path]
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("operator", "shape", "k"),
+    [("median", "11x400", None), *(pytest.param(*call, marks=slow) for call in [("topk", "8x128256", 5000)])],
+)
+def test_an_exported_operator_compiles_and_links_alone(tmp_path, operator, shape, k):
+    (path,) = exporting.export(workloads.describe(operator, shape, k=k, target="cuda"), tmp_path)
+    assert f"ptokit_{operator}_run".encode() in nvcc(path, "--shared", "-Xcompiler=-fPIC").read_bytes()

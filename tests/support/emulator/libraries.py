@@ -1,0 +1,96 @@
+"""Arrays that say they are on a GPU, while their memory is the host's and is lent to the mock driver."""
+
+import contextlib
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+
+from ptokit.device_arrays import byte_bounds
+
+CUDA = 2
+
+
+def _lend(mock, array, owner):
+    low, high = byte_bounds(array)
+    mock.lend(low, high - low, owner)
+
+
+class Foreign:
+    """An array of a library that ptokit does not know. It remembers the stream that it was asked for."""
+
+    def __init__(self, mock, array, device=0, versioned=True):
+        self.mock, self.array, self.ordinal, self.versioned, self.asked_for = mock, array, device, versioned, None
+
+    def __dlpack_device__(self):
+        return CUDA, self.ordinal
+
+    def __dlpack__(self, *, stream, max_version):
+        self.asked_for = stream
+        _lend(self.mock, self.array, self.array)
+        return self.array.__dlpack__(max_version=max_version if self.versioned else None)
+
+
+def pretend_torch(torch, mock, monkeypatch):
+    """Real CPU tensors of a subclass. Set `cuda_stream` and `device` on the result to change what torch reports."""
+    state = SimpleNamespace(cuda_stream=0, device=0)
+
+    class OnGpu(torch.Tensor):
+        is_cuda = True
+
+        def __dlpack_device__(self):
+            return CUDA, state.device
+
+        def __dlpack__(self, *, stream, max_version):
+            assert stream == -1, "torch would record an event for any stream but its current one"
+            tensor = self.as_subclass(torch.Tensor)
+            mock.lend(tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes(), tensor)
+            return tensor.__dlpack__(max_version=max_version)
+
+    monkeypatch.setattr(torch.cuda, "device", lambda ordinal: contextlib.nullcontext())
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: state)
+    state.to_gpu = lambda tensor: tensor.clone().as_subclass(OnGpu)
+    return state
+
+
+def pretend_cupy(mock, monkeypatch, stream):
+    """NumPy under CuPy's name, with the few things that CuPy adds."""
+
+    class ndarray(np.ndarray):
+        device = contextlib.nullcontext()
+
+        def __dlpack_device__(self):
+            return CUDA, 0
+
+        def __dlpack__(self, *, stream, max_version):
+            whole = self
+            while isinstance(whole.base, np.ndarray):
+                whole = whole.base
+            _lend(mock, whole, self)
+            return np.asarray(self).__dlpack__(max_version=max_version)
+
+    cupy = SimpleNamespace(
+        ndarray=ndarray,
+        empty=ndarray,
+        asarray=lambda array: np.array(array).view(ndarray),
+        broadcast_to=lambda array, shape: np.broadcast_to(array, shape, subok=True),
+        cuda=SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=stream)),
+    )
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    return cupy
+
+
+def pretend_jax(jax, mock, monkeypatch):
+    """Every JAX array on the CPU says that it is on a GPU."""
+    kind = type(jax.numpy.zeros(1))
+    export = kind.__dlpack__
+
+    def on_host(array, *, stream, max_version):
+        assert stream == 1, "JAX must make the stream that ptokit uses wait for the array"
+        mock.lend(array.block_until_ready().unsafe_buffer_pointer(), array.nbytes, array)
+        with monkeypatch.context() as patch:
+            patch.setattr(kind, "__dlpack_device__", lambda array: (1, 0))
+            return export(array, max_version=max_version)
+
+    monkeypatch.setattr(kind, "__dlpack_device__", lambda array: (CUDA, 0))
+    monkeypatch.setattr(kind, "__dlpack__", on_host)
