@@ -140,7 +140,7 @@ def test_an_export_replaces_only_its_own_unedited_file(tmp_path):
 @needs_nvcc
 @pytest.mark.parametrize(
     ("operator", "shape", "k"),
-    [("median", "11x400", None), *(pytest.param(*call, marks=slow) for call in [("topk", "8x128256", 5000)])],
+    [("median", "11x400", None), pytest.param("topk", "8x128256", 5000, marks=slow)],
 )
 def test_an_exported_operator_compiles_and_links_alone(tmp_path, operator, shape, k):
     (path,) = exporting.export(workloads.describe(operator, shape, k=k, target="cuda"), tmp_path)

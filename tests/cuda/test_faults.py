@@ -68,7 +68,10 @@ def test_tiles_that_do_not_fit_are_refused_with_their_sizes(gpu, tmp_path):
         pto.TROWSORT(everything, everything)
         pto.TSTORE(x, everything)
 
-    x, message = np.zeros(65536, np.int32), r"needs 262\d+ bytes of shared memory.*everything \(1 × 65536 int32\) 262144"
+    x, message = (
+        np.zeros(65536, np.int32),
+        r"needs 262\d+ bytes of shared memory.*everything \(1 × 65536 int32\) 262144",
+    )
     with pytest.raises(KernelError, match=message):
         greedy.run(x, backend="cuda")
     with pytest.raises(KernelError, match=message):

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support import emulator
-from support.emulator import driver as codes
+from support.emulator.driver import INVALID_VALUE, OUT_OF_MEMORY
 from support.emulator.libraries import Foreign
 
 import ptokit.lang as pto
@@ -108,12 +108,12 @@ def test_a_failure_of_any_driver_call_is_raised_and_leaks_nothing(mock):
     run()
     assert {"cuModuleLoadData", "cuLaunchKernel", "cuStreamSynchronize"} < set(mock.calls)
     for name in set(mock.calls):
-        mock.failures = {name: codes.INVALID_VALUE}
+        mock.failures = {name: INVALID_VALUE}
         with pytest.raises(CudaError, match=f"{name} failed with CUDA_ERROR_INVALID_VALUE"):
             run()
         {"cuMemFreeAsync": mock.allocations, "cuCtxPopCurrent": mock.contexts}.get(name, []).clear()
         assert not mock.allocations and not mock.contexts
-    mock.failures = {"cuMemAllocAsync": codes.OUT_OF_MEMORY}
+    mock.failures = {"cuMemAllocAsync": OUT_OF_MEMORY}
     with pytest.raises(MemoryError):
         run()
 

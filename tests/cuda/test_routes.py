@@ -1,4 +1,4 @@
-"""Every GPU route against a stable sort. They are tile kernels, so the CPU can try far more of them than the emulator."""
+"""Every GPU route against a stable sort. They are tile kernels, so the CPU runs them too, and far faster."""
 
 import numpy as np
 import pytest

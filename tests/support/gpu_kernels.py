@@ -55,9 +55,7 @@ def in_order(table: pto.Tensor, sums: pto.Tensor, product: pto.Tensor, x: pto.Te
     """What depends on the order of positions: colliding scatters, float sums, and a matmul."""
     tile, where = _loaded(x, (8, 48)), _loaded(places, (8, 48))
     pto.MSCATTER(table[0], tile, where, coalesce=pto.Coalesce.Elem, atomic=pto.ScatterAtomicOp.Add)
-    spread = pto.Tile(F32, (1, 16))
-    pto.TSCATTER(spread, tile, where)
-    pto.TSTORE(table[1], spread)
+    pto.MSCATTER(table[1], tile, where, coalesce=pto.Coalesce.Elem, conflict=pto.ScatterConflict.Last)
     pto.TSTORE(sums, v.applied(pto.TSCAN, tile))
     staged, left = (pto.Tile(F32, (8, 8), loc=loc) for loc in (pto.TileType.Mat, pto.TileType.Left))
     right, result = (pto.Tile(F32, (8, 8), loc=loc) for loc in (pto.TileType.Right, pto.TileType.Acc))

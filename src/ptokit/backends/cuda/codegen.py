@@ -10,6 +10,7 @@ from ptokit.backends.cuda.frame import FaultSite, Frame, padded_bytes
 from ptokit.backends.cuda.loops import Loop
 from ptokit.backends.cuda.prelude import prelude
 from ptokit.backends.cuda.sharing import LOOPS, default_threads
+from ptokit.backends.cuda.unread import drop_unread_variables
 from ptokit.backends.cuda.values import Values
 from ptokit.backends.cuda.writer import comment, stored_as
 from ptokit.backends.export_files import ascii_name
@@ -51,6 +52,7 @@ class Generated(NamedTuple):
 
 def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
     fused = fuse(lower(program))
+    drop_unread_variables(fused.body)
     frame = Frame(fused, threads or default_threads(program))
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)
     synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))

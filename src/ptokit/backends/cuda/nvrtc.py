@@ -19,7 +19,7 @@ def _call(name: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(bindings("nvrtc"), name)(*arguments)
     if status:
         raise CudaError(f"{name} failed with {status.name}")
-    return results
+    return list(results)
 
 
 @functools.cache

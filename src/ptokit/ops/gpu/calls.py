@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import sys
 from collections.abc import Sequence
@@ -39,7 +40,9 @@ class _StreamRunner(DeviceRunner):
 
     def empty(self, name: str, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
         if self._like is None:
-            return DeviceArray(self.queue.allocate(math.prod(shape) * dtype.itemsize), dtype, shape, dense_strides(shape, dtype))
+            return DeviceArray(
+                self.queue.allocate(math.prod(shape) * dtype.itemsize), dtype, shape, dense_strides(shape, dtype)
+            )
         self._workspaces.append(from_dlpack(_empty_like(self._like, shape, dtype), name))
         return self._workspaces[-1]
 
@@ -56,7 +59,7 @@ def _empty_like(x: Any, shape: tuple[int, ...], dtype: DType) -> Any:
 def _step_through(shape: Sequence[int], strides: Sequence[int]) -> int | None:
     """The one stride that walks some axes in row-major order, if there is one."""
     moving = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
-    if any(outer[1] != extent * stride for outer, (extent, stride) in zip(moving, moving[1:], strict=False)):
+    if any(outer[1] != extent * stride for outer, (extent, stride) in itertools.pairwise(moving)):
         return None
     return moving[-1][1] if moving else 0
 
@@ -102,12 +105,14 @@ def plain(x: Any) -> Any:
     """A caller's device array, as DLPack can describe it."""
     library = library_of(x)
     if library is None:
-        raise TypeError(f"on a GPU ptokit takes torch, CuPy and JAX arrays, not {type(x).__name__}; use their from_dlpack")
+        raise TypeError(
+            f"on a GPU ptokit takes torch, CuPy and JAX arrays, not {type(x).__name__}; use their from_dlpack"
+        )
     return x.detach().resolve_neg() if library == "torch" else x
 
 
 def _wide_integers(x: Any) -> contextlib.AbstractContextManager[Any]:
-    return sys.modules["jax"].enable_x64(True) if library_of(x) == "jax" else contextlib.nullcontext()  # type: ignore[no-any-return]
+    return sys.modules["jax"].enable_x64(True) if library_of(x) == "jax" else contextlib.nullcontext()
 
 
 def lengths_on_gpu(lengths: Any, shape: tuple[int, ...], axis: int) -> DeviceArray:
@@ -148,7 +153,7 @@ def _along_device_array(goal: Best | Ranks, x: Any, axis: int, count: int, given
 
 def along(backend: str | None, goal: Best | Ranks, x: Any, axis: int, count: int, given: Any) -> tuple[Any, Any]:
     """As `rows.along`, for a host array or for what `plain` returned."""
-    if isinstance(x, np.ndarray):
+    if type(x) is np.ndarray:
         return _along_host_array(goal, x, axis, count, given)
     if backend not in (None, "cuda"):
         raise ValueError(f"an array on a GPU needs backend='cuda' or None, not {backend!r}; or copy it to the host")

@@ -48,12 +48,14 @@ def _select_whole_rows(runner: Runner, job: Job, chunk: int) -> None:
 class WarpSelect(NamedTuple):
     """A warp runs radix select on each row, and stops at the first byte of the key that settles it."""
 
+    chunk: int = WARP_ROW
+
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         return cls() if has_route(problem) else None
 
     def run(self, runner: Runner, job: Job) -> None:
-        _select_whole_rows(runner, job, WARP_ROW)
+        _select_whole_rows(runner, job, self.chunk)
 
 
 class BlockSelect(NamedTuple):
@@ -98,7 +100,9 @@ class SplitSelect(NamedTuple):
         inputs, cores = (totals, parts, x, lengths), cores_for(rows * segments)
         runner(split_select.clear, cores_for(rows), totals)
         for digit in range(digits):
-            runner(split_select.count_digit, cores, *inputs, rank, self.span, digit, **order, best=best, chunk=self.chunk)
+            runner(
+                split_select.count_digit, cores, *inputs, rank, self.span, digit, **order, best=best, chunk=self.chunk
+            )
         arguments = (job.values, job.indices, *inputs, self.span)
         if best:
             runner(split_select.write_best, cores, *arguments, descending=goal.descending, chunk=self.chunk)

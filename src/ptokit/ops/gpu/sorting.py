@@ -33,12 +33,14 @@ def _sort_on_chip(runner: Runner, job: Job, capacity: int) -> None:
 class WarpSort(NamedTuple):
     """A warp sorts each row, by a bitonic network that is mostly shuffles."""
 
+    capacity: int = WARP_ROW
+
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         return cls() if _wants_order(problem) and problem.n <= WARP_ROW else None
 
     def run(self, runner: Runner, job: Job) -> None:
-        _sort_on_chip(runner, job, WARP_ROW)
+        _sort_on_chip(runner, job, self.capacity)
 
 
 class BlockSort(NamedTuple):

@@ -1,5 +1,7 @@
 // Arithmetic with ptokit's meaning. Integers wrap. Floats use the intrinsics that are never contracted into an FMA.
 
+#pragma nv_diag_suppress 177, 550  // Generated code may declare what it does not use.
+
 #define PTO_INLINE __device__ __forceinline__
 #define PTO_EACH(e, count) _Pragma("unroll") for (int e = 0; e < (count); ++e)
 
