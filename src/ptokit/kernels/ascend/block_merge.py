@@ -35,7 +35,7 @@ def _words_at(spec: Spec, work: Work, positions: pto.Tile) -> w.Words:
 
 
 def _surveys(spec: Spec, work: Work, notes: pto.Tensor) -> tuple[teams.Survey, teams.Survey]:
-    """Of the keys' low and top words."""
+    """Of the keys' low and top words. Keys of fewer than 32 bits need no centring, so their range is left as 0."""
     if spec.word_bits < 32 and not spec.counts_nans:
         return teams.Survey(0, 0, 0), teams.Survey(0, 0, 0)
     team, low, top = work.team, teams.new_tally(), teams.new_tally()
@@ -74,32 +74,39 @@ def _move_word(target: pto.Tile, keys: w.Words, word: int) -> None:
         pto.TMOV(target, keys[0])
 
 
-def _merge(work: Work, count: int, keep: int, done: int, capacity: int) -> None:
-    """From sorted blocks to the next list of positions. The barriers depend only on the length of the axis."""
-    team, run, side = work.team, work.block, 0
+def _merge(work: Work, count: int, keep: int) -> int:
+    """Merge the sorted blocks, and return which row of `runs` has them. The barriers depend only on the axis."""
+    run, side = work.block, 0
     pto.SYNCALL()
     while run < work.x.shape[0]:
         if run < count:
-            run_merge.merge_level(team, work.runs[1 - side], work.runs[side], run, count, keep)
+            run_merge.merge_level(work.team, work.runs[1 - side], work.runs[side], run, count, keep)
             side = 1 - side
         pto.SYNCALL()
         run *= 4
-    for start in range(team.member * work.block, keep, team.size * work.block):
-        order = records.labels_of(v.loaded(work.runs[side], 2 * start, 2 * min(work.block, keep - start), 2 * capacity))
-        if done:
-            pto.TMOV(order, v.gathered(work.orders[done & 1], order))
-        v.store(work.orders[done + 1 & 1], start, order)
-    pto.SYNCALL()
+    return side
 
 
-def _sorted(spec: Spec, work: Work, low: teams.Survey, top: teams.Survey, k: int, iota: pto.Tile) -> pto.Tensor:
-    """The positions of the first k. Each word has two steps, of which the first is idle if one pass will do."""
-    team, done, last = work.team, 0, 2 * spec.words - 1
+def _records_at(spec: Spec, work: Work, side: int, start: int, stop: int) -> pto.Tile:
+    return v.loaded(work.runs[side], 2 * start, 2 * min(work.block, stop - start), 2 * spec.block)
+
+
+def _positions(work: Work, done: int, labels: pto.Tile) -> pto.Tile:
+    """A record's label is its place in the list that the `done` earlier passes left."""
+    if done:
+        pto.TMOV(labels, v.gathered(work.orders[done & 1], labels))
+    return labels
+
+
+def _sort(spec: Spec, work: Work, low: teams.Survey, top: teams.Survey, k: int, iota: pto.Tile) -> tuple[int, int]:
+    """Return which row of `runs` has the first k records, and how many passes came before theirs.
+
+    Each word has two steps, of which the first is idle if one pass will do.
+    """
+    team, side, done, last = work.team, 0, 0, 2 * spec.words - 1
     for step in range(0 if spec.word_bits == 32 else 1, last + 1 + spec.by_position):
         word, left = step >> 1, 0 if step > last else 1 - step % 2
-        least, greatest = (top.low, top.high) if word else (low.low, low.high)
-        if step > last or spec.word_bits < 32:
-            least = greatest = 0  # These keys need no centring.
+        least, greatest = (0, 0) if step > last else (top.low, top.high) if word else (low.low, low.high)
         active = left < records.passes_for(least, greatest)
         count = 0 if not active else k if step > last else work.length
         keep = min(k, count) if step >= last else count
@@ -108,11 +115,37 @@ def _sorted(spec: Spec, work: Work, low: teams.Survey, top: teams.Survey, k: int
             labels = v.reinterpreted(v.applied(pto.TADDS, iota, start), U32)
             scores = records.scores_of(keys, least, greatest, left)
             v.store(work.runs[0], 2 * start, records.sorted_records(scores, labels, min(keep, keys.valid_cols)))
-        if active or team.teams > 1:
-            _merge(work, count, keep, done, spec.block)
-        done += active
-    order: pto.Tensor = work.orders[done & 1]
-    return order
+        if active or team.teams > 1:  # Another team may need the barriers.
+            side = _merge(work, count, keep)
+            if step < last + spec.by_position:
+                for start in range(team.member * work.block, keep, team.size * work.block):
+                    labels = records.labels_of(_records_at(spec, work, side, start, keep))
+                    v.store(work.orders[done + 1 & 1], start, _positions(work, done, labels))
+                pto.SYNCALL()
+                done += active
+    return side, done
+
+
+def _write_best(spec: Spec, work: Work, row: results.Row, top: teams.Survey, side: int, done: int, k: int) -> None:
+    """After a single pass most values can be had from their scores, which is much cheaper than gathering them."""
+    for start in range(work.team.member * work.block, k, work.team.size * work.block):
+        found = _records_at(spec, work, side, start, k)
+        positions = _positions(work, done, records.labels_of(found))
+        if spec.words == 2 or spec.by_position:
+            results.write(spec, row, start, _words_at(spec, work, positions), positions)
+        else:
+            bits = w.words_of(spec, records.keys_in(found, top.low, top.high))
+            if done or w.may_differ(spec, bits):
+                pto.TMOV(bits, _words_at(spec, work, positions)[0])
+            results.write(spec, row, start, (bits,), positions)
+
+
+def _write_ranks(spec: Spec, work: Work, row: results.Row, nans: int, side: int, done: int, count: int) -> None:
+    for start in range(work.team.member * _RANKS, count, work.team.size * _RANKS):
+        ranks = results.loaded_ranks(spec, row, start, min(_RANKS, count - start), _RANKS, nans)
+        labels = v.gathered(work.runs[side], v.applied(pto.TADDS, v.applied(pto.TSHLS, ranks, 1), 1))
+        positions = _positions(work, done, v.reinterpreted(labels, I32))
+        results.write(spec, row, start, _words_at(spec, work, positions), positions)
 
 
 @pto.kernel
@@ -136,17 +169,13 @@ def block_merge(
         length, count = (row.length, values.shape[2]) if number < rows else (0, 0)
         work = Work(team, block, row.x, length, halves[team.number], runs[team.number], orders[team.number])
         low, top = _surveys(spec, work, notes)
-        order = _sorted(spec, work, low, top, min(count, length) if spec.nans is None else length, iota)
+        k = min(count, length) if spec.nans is None else length
+        side, done = _sort(spec, work, low, top, k, iota)
         if spec.nans is None:
-            for start in range(team.member * block, min(count, length), team.size * block):
-                positions = v.loaded(order, start, min(block, min(count, length) - start), spec.block)
-                results.write(spec, row, start, _words_at(spec, work, positions), positions)
+            _write_best(spec, work, row, top, side, done, k)
         else:
-            for start in range(team.member * _RANKS, count, team.size * _RANKS):
-                ranks = results.loaded_ranks(spec, row, start, min(_RANKS, count - start), _RANKS, top.nans)
-                positions = v.gathered(order, ranks)
-                results.write(spec, row, start, _words_at(spec, work, positions), positions)
+            _write_ranks(spec, work, row, top.nans, side, done, count)
         if team.member == 0 and number < rows:
             results.write_absent(spec, row)
-        if spec.words == 2:
-            pto.SYNCALL()  # The next row's survey overwrites the halves.
+        if number - team.number + team.teams < rows:  # The next round reuses the global memory.
+            pto.SYNCALL()

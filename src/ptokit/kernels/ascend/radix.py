@@ -16,6 +16,7 @@ from ptokit.kernels.ascend.spec import Spec
 
 CHUNK = 4096
 POOL = 2048  # A core packs its survivors together once they are this few.
+PACKING_BITS = 16  # With fewer bits still unknown, the rounds left would not repay that.
 DIGIT_BITS = {"a5": 8, "a2a3": 2}
 RESIDENT = {"a5": 8 * CHUNK, "a2a3": 5 * CHUNK}  # The most keys that a core keeps on chip.
 COUNT_TYPES = {"a5": U32, "a2a3": I32}  # Also the type of the keys' tiles.
@@ -141,9 +142,9 @@ def _pack(spec: Spec, part: Segment, pool: pto.Tile, prefix: int, shift: int) ->
     pool.set_valid(1, 0)
     for start in range(part.start, part.stop, CHUNK):
         keys = keys_at(spec, part, start)
-        found = t.compressed(keys, t.equal(v.applied(pto.TSHRS, keys, shift), in_tile(spec, prefix) >> shift))
-        if found.valid_cols:
-            v.put(pool, pool.valid_cols, found)
+        columns = t.matching(v.applied(pto.TSHRS, keys, shift), in_tile(spec, prefix) >> shift)
+        if columns.valid_cols:
+            t.append(spec, pool, v.gathered(keys, columns))
 
 
 def select(spec: Spec, team: teams.Team, boards: pto.Tensor, part: Segment, survey: teams.Survey, rank: int) -> Cut:
@@ -155,7 +156,7 @@ def select(spec: Spec, team: teams.Team, boards: pto.Tensor, part: Segment, surv
     prefix = survey.low - t.LEAST >> unknown << unknown
     less, survivors, greater = 0, part.stop - part.start, 0
     for turn in range((spec.word_bits if team.shared else unknown) // bits):
-        if unknown and not packed and survivors <= POOL < part.stop - part.start and unknown > bits:
+        if unknown >= PACKING_BITS and not packed and survivors <= POOL < part.stop - part.start:
             _pack(spec, part, pool, prefix, unknown)
             packed, greater = True, 0
         own = v.row(COUNT_TYPES[spec.target], max(1 << bits, t.CELL), 1 << bits)

@@ -1,7 +1,6 @@
 """The kernels that are built on radix select: any ranks, and a complete top-k."""
 
 import ptokit.lang as pto
-from ptokit.dtypes import I32
 from ptokit.kernels import vectors as v
 from ptokit.kernels.ascend import radix, records, results, teams
 from ptokit.kernels.ascend import tiles as t
@@ -20,15 +19,14 @@ def _before_me(team: teams.Team, board: pto.Tensor, cut: radix.Cut) -> tuple[int
     return totals[0, 0], totals[0, 1]
 
 
-def _tie_position(spec: Spec, part: radix.Segment, key: int, number: int, iota: pto.Tile) -> int:
+def _tie_position(spec: Spec, part: radix.Segment, key: int, number: int) -> int:
     """Where the segment has this key for the `number`-th time, counting from 0."""
     for start in range(part.start, part.stop, CHUNK):
         keys = radix.keys_at(spec, part, start)
-        mask = t.equal(keys, radix.in_tile(spec, key))
-        count = t.reduced(pto.TROWSUM, v.chosen(mask, v.filled(keys, 1, I32), 0))[0, 0]
-        if number < count:
-            return start + int(t.marked_columns(mask, keys.valid_cols, iota)[0, number])
-        number -= count
+        ties = t.occurrences(keys, radix.in_tile(spec, key))
+        if number < ties:
+            return start + int(t.matching(keys, radix.in_tile(spec, key))[0, number])
+        number -= ties
     return part.stop
 
 
@@ -46,7 +44,7 @@ def radix_ranks(
     shared: pto.Const[bool],
 ) -> None:
     """Each rank of each row, by radix select. The core that has the element writes it."""
-    team, rows, iota = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], t.columns(CHUNK)
+    team, rows = teams.team_of(shared, team_size), x.shape[0] * x.shape[1]
     for number in range(team.number, teams.turns(team, rows), team.teams):
         row = results.row_at(spec, values, indices, x, ranks, min(number, rows - 1))
         assert row.ranks is not None
@@ -58,18 +56,19 @@ def radix_ranks(
             cut = radix.select(spec, team, histograms, part, survey, row.ranks[slot] if instead < 0 else instead)
             mine = cut.earlier - _before_me(team, notes[1], cut)[1]
             if 0 <= mine < cut.ties:
-                position = _tie_position(spec, part, cut.key, mine, iota)
+                position = _tie_position(spec, part, cut.key, mine)
                 results.write(spec, row, slot, w.loaded(spec, row.x, position, 1, 256), t.cell(position))
 
 
-def _kept_columns(spec: Spec, keys: pto.Tile, key: int, late: int, iota: pto.Tile) -> pto.Tile:
-    """The columns whose keys are at most `key`, less those that equal it from column `late` on."""
-    mask = t.at_most(spec, keys, radix.in_tile(spec, key))
+def _kept_columns(spec: Spec, keys: pto.Tile, key: int, late: int) -> pto.Tile:
+    """The columns whose keys are less than `key`, or equal to it and before column `late`."""
+    bound = radix.in_tile(spec, key)
+    marks = v.applied(pto.TMAXS, keys, bound)
     if late < keys.valid_cols:
-        after = t.at_least(spec, t.window(iota, 0, keys.valid_cols, CHUNK), max(late, 0))
-        dropped = v.applied(pto.TAND, t.equal(keys, radix.in_tile(spec, key)), after)
-        pto.TAND(mask, mask, v.applied(pto.TNOT, dropped))
-    return t.marked_columns(mask, keys.valid_cols, iota)
+        pto.TSELS(marks, v.applied(pto.TNOT, t.equal(keys, bound)), marks, bound ^ 1)
+        if late > 0:
+            pto.TINSERT(marks, v.applied(pto.TMAXS, t.window(keys, 0, late, CHUNK), bound), 0, 0)
+    return t.matching(marks, bound)
 
 
 @pto.kernel
@@ -87,7 +86,7 @@ def radix_top_k(
     shared: pto.Const[bool],
 ) -> None:
     """Select the k-th key, extract all up to it in row order, and sort those on the team's first core."""
-    team, rows, iota = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], t.columns(CHUNK)
+    team, rows = teams.team_of(shared, team_size), x.shape[0] * x.shape[1]
     for number in range(team.number, teams.turns(team, rows), team.teams):
         row = results.row_at(spec, values, indices, x, lengths, min(number, rows - 1))
         length = row.length if number < rows else 0
@@ -98,9 +97,9 @@ def radix_top_k(
         slot, quota = less + min(ties, cut.earlier + 1), cut.earlier + 1 - ties
         late = start if quota <= 0 else stop
         if 0 < quota < cut.ties:
-            late = _tie_position(spec, part, cut.key, quota, iota)
+            late = _tie_position(spec, part, cut.key, quota)
         for at in range(start, stop, CHUNK):
-            columns = _kept_columns(spec, radix.keys_at(spec, part, at), cut.key, late - at, iota)
+            columns = _kept_columns(spec, radix.keys_at(spec, part, at), cut.key, late - at)
             if columns.valid_cols:
                 words = w.gathered(w.loaded(spec, row.x, at, min(CHUNK, stop - at), CHUNK), columns)
                 pto.TADDS(columns, columns, at)
@@ -115,7 +114,7 @@ def radix_top_k(
         if team.member == 0 and number < rows:
             if not spec.by_position and k:
                 best = (v.loaded(candidates[team.number, 0], 0, k, spec.block),)
-                order = records.stable_order(spec, w.keys_of(spec, best), iota, k)
+                order = records.stable_order(spec, w.keys_of(spec, best), t.columns(spec.block), k)
                 positions = v.gathered(v.loaded(candidates[team.number, 1], 0, k, spec.block), order)
                 results.write(spec, row, 0, w.gathered(best, order), positions)
             results.write_absent(spec, row)

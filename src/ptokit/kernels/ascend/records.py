@@ -12,7 +12,7 @@ from ptokit.dtypes import F32, I32, U32
 from ptokit.kernels import vectors as v
 from ptokit.kernels.ascend import tiles as t
 from ptokit.kernels.ascend.spec import Spec
-from ptokit.kernels.ascend.words import ODD, Words
+from ptokit.kernels.ascend.words import EVEN, ODD, Words
 
 RUN = 32
 FILLER = -math.inf  # Below every score.
@@ -24,21 +24,34 @@ def passes_for(low: int, high: int) -> int:
     return 2 if high - low > _WIDEST_SPAN else 1
 
 
+def _middle(low: int, high: int) -> int:
+    return (low + high + 1) >> 1
+
+
+def _mirrored(tile: pto.Tile) -> pto.Tile:
+    """Reverse the order of the negative numbers, which is how floats' bits run. It is its own inverse."""
+    flips = v.applied(pto.TSHRS, tile, 31)
+    pto.TANDS(flips, flips, t.GREATEST)
+    return v.applied(pto.TXOR, tile, flips)
+
+
 def scores_of(keys: pto.Tile, low: int, high: int, left: int) -> pto.Tile:
     """The scores for one pass over keys from `low` to `high`, when `left` passes follow it."""
     digits = v.like(keys)
     if passes_for(low, high) == 1:
-        pto.TSUBS(digits, keys, (low + high + 1) >> 1)
+        pto.TSUBS(digits, keys, _middle(low, high))
     elif left:
         pto.TANDS(digits, keys, 1)
     else:
         pto.TSHRS(digits, keys, 1)
     pto.TNOT(digits, digits)
-    flips = v.applied(pto.TSHRS, digits, 31)
-    pto.TANDS(flips, flips, t.GREATEST)
-    bits = v.applied(pto.TXOR, digits, flips)
-    pto.TADDS(bits, bits, _LEAST_NORMAL)
-    return v.reinterpreted(bits, F32)
+    return v.reinterpreted(v.applied(pto.TADDS, _mirrored(digits), _LEAST_NORMAL), F32)
+
+
+def keys_in(records: pto.Tile, low: int, high: int) -> pto.Tile:
+    """Undo `scores_of`, for keys that took one pass."""
+    bits = v.applied(pto.TSUBS, _field(records, EVEN), _LEAST_NORMAL)
+    return v.applied(pto.TADDS, v.applied(pto.TNOT, _mirrored(bits)), _middle(low, high))
 
 
 def padded_size(count: int) -> int:
@@ -80,10 +93,14 @@ def sorted_records(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0
     return ping
 
 
+def _field(records: pto.Tile, pattern: pto.MaskPattern) -> pto.Tile:
+    field = v.row(I32, records.shape[1] // 2, records.valid_cols // 2)
+    pto.TGATHER(field, records, pattern)
+    return field
+
+
 def labels_of(records: pto.Tile) -> pto.Tile:
-    labels = v.row(I32, records.shape[1] // 2, records.valid_cols // 2)
-    pto.TGATHER(labels, records, ODD)
-    return labels
+    return _field(records, ODD)
 
 
 def _moves(scores: pto.Tile, iota: pto.Tile, keep: int, group: int) -> pto.Tile:

@@ -27,7 +27,7 @@ class Pool(NamedTuple):
 
 
 def sort_size(k: int) -> int:
-    """The pool is cut whenever it has this many."""
+    """The pool is cut before it has more than this."""
     return min(max(1 << (4 * k - 1).bit_length(), SMALLEST_SORT), POOL)
 
 
@@ -45,23 +45,32 @@ def _cut(spec: Spec, pool: Pool, k: int, iota: pto.Tile) -> int:
     return max(worst - 1, t.LEAST)
 
 
+def _passing(spec: Spec, keys: pto.Tile, bound: int) -> pto.Tile:
+    """Listing columns is a scalar loop on a2a3, so there it is skipped when no key passes."""
+    if spec.target == "a5":
+        return t.columns_at_most(keys, bound)
+    columns = v.row(I32, CHUNK, 0)
+    if t.reduced(pto.TROWMIN, keys)[0, 0] <= bound:
+        v.assign(columns, t.columns_at_most(keys, bound))
+    return columns
+
+
 def _best(spec: Spec, source: pto.Tensor, start: int, stop: int, k: int, iota: pto.Tile) -> Pool:
     pool, full = Pool(v.row(I32, POOL, 0), v.row(I32, POOL, 0)), sort_size(k)
     at, bound, unsorted = start, t.GREATEST, False
     while at < stop:
         count = min(max(GROWTH * (at - start), full), CHUNK, stop - at)
         words = w.loaded(spec, source, at, count, CHUNK)
-        columns = t.marked_columns(t.at_most(spec, w.keys_of(spec, words)[0], bound), count, iota)
+        columns = _passing(spec, w.keys_of(spec, words)[0], bound)
         taken, last = 0, at + count == stop
         while taken < columns.valid_cols or (last and unsorted):
-            size = pool.words.valid_cols
-            more = min(columns.valid_cols - taken, full - size)
+            more = min(columns.valid_cols - taken, (full - pool.words.valid_cols) // t.CELL * t.CELL)
             if more:
                 piece = t.window(columns, taken, more, POOL)
-                v.put(pool.words, size, v.gathered(words[0], piece))
-                v.put(pool.positions, size, v.applied(pto.TADDS, piece, at))
+                t.append(spec, pool.words, v.gathered(words[0], piece))
+                t.append(spec, pool.positions, v.applied(pto.TADDS, piece, at))
             taken, unsorted = taken + more, True
-            if size + more == full or last:
+            if pool.words.valid_cols > full - t.CELL or last:
                 bound, unsorted = _cut(spec, pool, k, iota), False
         at += count
     return pool

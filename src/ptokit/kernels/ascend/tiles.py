@@ -4,24 +4,17 @@ A tile's rows are whole 32-byte blocks there, and a2a3 compares integers only fo
 """
 
 import ptokit.lang as pto
-from ptokit.dtypes import I32, U8
+from ptokit.dtypes import I32, U8, DType
 from ptokit.kernels import vectors as v
 from ptokit.kernels.ascend.spec import Spec
 
 CELL = 8  # The narrowest row of int32.
 LEAST, GREATEST = -(1 << 31), (1 << 31) - 1
-_COUNTED = 64
 
 
 def columns(capacity: int) -> pto.Tile:
-    """0, 1, 2 and so on. TCI runs on the scalar pipe, so it makes only the first few and vector adds double them."""
-    tile, done = pto.Tile(I32, (1, capacity)), _COUNTED
-    tile.set_valid(1, done)
-    pto.TCI(tile, 0)
-    while done < capacity:
-        v.put(tile, done, v.applied(pto.TADDS, tile, done))
-        done *= 2
-    return tile
+    """0, 1, 2 and so on."""
+    return v.counting(pto.Tile(I32, (1, capacity)))
 
 
 def window(tile: pto.Tile, start: int, count: int, capacity: int) -> pto.Tile:
@@ -30,8 +23,21 @@ def window(tile: pto.Tile, start: int, count: int, capacity: int) -> pto.Tile:
     return result
 
 
-def cell(value: int) -> pto.Tile:
-    result = v.row(I32, CELL, 1)
+def append(spec: Spec, target: pto.Tile, tile: pto.Tile) -> None:
+    """a2a3 inserts only at the start of a 32-byte block, so there a gather shifts the tile back to the last one."""
+    size = target.valid_cols
+    skew = size % CELL if spec.target == "a2a3" else 0
+    if skew:
+        tail = window(target, size - skew, skew, CELL)
+        sources = v.counting(v.row(I32, target.shape[1], skew + tile.valid_cols), -skew)
+        v.put(target, size - skew, v.gathered(tile, v.applied(pto.TMAXS, sources, 0)))
+        pto.TINSERT(target, tail, 0, size - skew)
+    else:
+        v.put(target, size, tile)
+
+
+def cell(value: int, dtype: DType = I32) -> pto.Tile:
+    result = v.row(dtype, CELL, 1)
     pto.TEXPANDS(result, value)
     return result
 
@@ -52,12 +58,6 @@ def at_most(spec: Spec, tile: pto.Tile, bound: int) -> pto.Tile:
     return equal(v.applied(pto.TMAXS, tile, bound), bound)
 
 
-def at_least(spec: Spec, tile: pto.Tile, bound: int) -> pto.Tile:
-    if spec.target == "a5":
-        return _compared(tile, bound, pto.CmpMode.GE)
-    return equal(v.applied(pto.TMINS, tile, bound), bound)
-
-
 def _compared(tile: pto.Tile, value: int, mode: pto.CmpMode) -> pto.Tile:
     mask = v.row(U8, tile.shape[1] // 8, (tile.valid_cols + 7) // 8)
     pto.TCMPS(mask, tile, value, mode)
@@ -72,13 +72,17 @@ def above(tile: pto.Tile, bound: int) -> pto.Tile:
     return marks
 
 
-def compressed(tile: pto.Tile, mask: pto.Tile) -> pto.Tile:
-    result, count = pto.Tile(tile.dtype, tile.shape), v.row(I32, CELL, 1)
-    pto.TCOMPRESS(result, count, tile, mask)
-    result.set_valid(1, count[0, 0])
-    return result
+def occurrences(tile: pto.Tile, value: int) -> int:
+    return int(reduced(pto.TROWSUM, v.chosen(equal(tile, value), v.filled(tile, 1, I32), 0))[0, 0])
 
 
-def marked_columns(mask: pto.Tile, count: int, iota: pto.Tile) -> pto.Tile:
-    """The columns that a predicate of `count` bits selects. `iota` comes from `columns`."""
-    return compressed(window(iota, 0, count, mask.shape[1] * 8), mask)
+def matching(tile: pto.Tile, value: int) -> pto.Tile:
+    """The columns that hold a value, packed. Equality is the comparison that both chips get right in TGATHER."""
+    found, count = pto.Tile(I32, tile.shape), v.row(I32, CELL, 1)
+    pto.TGATHER(found, tile, cell(value, tile.dtype), count, 0, mode=v.EQ)
+    found.set_valid(1, count[0, 0])
+    return found
+
+
+def columns_at_most(tile: pto.Tile, bound: int) -> pto.Tile:
+    return matching(v.applied(pto.TMAXS, tile, bound), bound)

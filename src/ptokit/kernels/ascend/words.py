@@ -75,6 +75,32 @@ def keys_of(spec: Spec, words: Words) -> Words:
     return (v.applied(pto.TNOT, keys) if spec.descending else keys,)
 
 
+def words_of(spec: Spec, keys: pto.Tile) -> pto.Tile:
+    """Undo `keys_of` for a type of one word. Which zero or NaN it was, or which true byte, is lost."""
+    ascending = v.applied(pto.TNOT, keys) if spec.descending else keys
+    if spec.dtype.kind in "ub":
+        bits = v.applied(pto.TSHLS, ascending, 32 - spec.word_bits)
+        return (
+            v.applied(pto.TXORS, bits, t.LEAST)
+            if spec.word_bits == 32
+            else v.applied(pto.TSHRS, bits, 32 - spec.word_bits)
+        )
+    signed = ascending if spec.word_bits == 32 else v.applied(pto.TADDS, ascending, spec.sign)
+    if not spec.infinity:
+        return signed
+    magnitudes = v.applied(pto.TMAX, signed, v.applied(pto.TNEG, signed))
+    return v.applied(pto.TOR, magnitudes, v.applied(pto.TANDS, signed, spec.sign))
+
+
+def may_differ(spec: Spec, bits: pto.Tile) -> bool:
+    """Whether any of the words that `words_of` gave may not be its element's own."""
+    if not spec.infinity:
+        return spec.dtype.kind == "b"
+    magnitudes = v.applied(pto.TANDS, bits, ~spec.sign)
+    least, greatest = t.reduced(pto.TROWMIN, magnitudes), t.reduced(pto.TROWMAX, magnitudes)
+    return bool(least[0, 0] == 0 or greatest[0, 0] > spec.infinity)
+
+
 def last_number(spec: Spec) -> int:
     """The top word of infinity's ascending key. Only a NaN's is greater."""
     return spec.infinity - (spec.sign if spec.word_bits < 32 else 0)
