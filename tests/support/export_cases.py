@@ -96,8 +96,8 @@ def choose(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, n: int, words: pto.Con
         pto.TSTORE(out[mode.value, 1], result)
 
 
-def choosing(dtype, words=U8):
-    a, b = sample(dtype), sample(dtype, seed=1)
+def choosing(dtype, words=U8, cols=40):
+    a, b = sample(dtype, (3, cols)), sample(dtype, (3, cols), seed=1)
     b[:, ::3] = a[:, ::3]
     return Case(choose, (np.zeros((6, 2, *a.shape), dtype), a, b, 1, words))
 
@@ -291,12 +291,12 @@ def indexing(dtype, index):
 
 @pto.kernel
 def rearrange(out: pto.Tensor, a: pto.Tensor):
-    x, y, wide = loaded(a, 16, 16), pto.Tile(a.dtype, (16, 16)), pto.Tile(a.dtype, (16, 32))
+    x, y, wide = loaded(a, 32, 32), pto.Tile(a.dtype, (32, 32)), pto.Tile(a.dtype, (32, 64))
     pto.TTRANS(y, x)
     pto.TTRI(x, 1, upper=True)
     pto.TCONCAT(wide, x, y)
     pto.TSTORE(out, wide)
-    pto.TSTORE(out[:, :16], y, atomic=pto.AtomicType.AtomicAdd)
+    pto.TSTORE(out[:, :32], y, atomic=pto.AtomicType.AtomicAdd)
 
 
 @pto.kernel
@@ -423,6 +423,7 @@ with np.errstate(all="ignore"):
         },
         **{f"scan-{dtype}": applying(dtype, "TSCAN dst a", "TSCAN a a") for dtype in (I32, U16, F32)},
         **{f"choose-{dtype}": choosing(dtype) for dtype in (F32, I32, U32, I16)},
+        "choose-ragged": choosing(I32, cols=45),
         "choose-by-words": choosing(F16, U32),
         **{
             f"rows-{dtype}": applying(dtype, *unary("TROWSUM", "TROWMAX", "TROWMIN"), shape=(3, 1))
@@ -471,7 +472,7 @@ with np.errstate(all="ignore"):
         },
         "patterns": Case(patterns, (_zeros(2, 4, 64), sample(I32, (4, 64)))),
         **{f"indexed-{dtype}": indexing(dtype, index) for dtype, index in ((F32, I16), (F16, I32), (I8, I32))},
-        "rearrange": Case(rearrange, (_zeros(16, 32, dtype=F32), sample(F32, (16, 16)))),
+        "rearrange": Case(rearrange, (_zeros(32, 64, dtype=F32), sample(F32, (32, 32)))),
         "interleave": Case(interleave, (_zeros(2, 4, 64), sample(I32, (2, 4, 64))), ("a5",)),
         "product": Case(product, (_zeros(2, 20, 24, dtype=F32), sample(F16, (20, 32)), sample(F16, (32, 24), 1))),
         "scalars": Case(scalars, (_zeros(19, dtype=I64), sample(F32), -7, 2.5)),

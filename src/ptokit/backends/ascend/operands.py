@@ -13,7 +13,7 @@ from ptokit import ir
 from ptokit.backends.ascend.expressions import Scalars, element_type
 from ptokit.backends.ascend.regions import Known, value_of
 from ptokit.backends.ascend.text import Names
-from ptokit.dtypes import U8
+from ptokit.dtypes import F16, F32, I32, U8
 from ptokit.isa.enums import Coalesce, GatherAxis
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import Alias, base_of
@@ -23,7 +23,7 @@ from ptokit.passes.ascend.traps import period_of
 # Rows and columns. None is a side that does not matter.
 Region: TypeAlias = tuple[ir.Expr | None, ir.Expr | None]
 _ELEMENTWISE = ("tile-tile", "unary", "tile-scalar", "convert", "broadcast")
-_ONE_ROW = ("TCI", "TMRGSORT")
+_PLAIN = ir.TileType.Vec, ir.SLayout.NoneBox
 
 
 def _wanted_region(form: Form, name: str, given: Mapping[str, Any]) -> Region:
@@ -58,6 +58,17 @@ def _wanted_region(form: Form, name: str, given: Mapping[str, Any]) -> Region:
     return None, None
 
 
+def _largest_shape(form: Form, name: str, given: Mapping[str, Any]) -> tuple[int, int]:
+    """The greatest physical shape that the library takes for an operand."""
+    shape: tuple[int, int] = given[name].shape
+    if form.name == "TMRGSORT" or (form.name, name) == ("TCI", "dst"):
+        return 1, shape[1]
+    outer = {("TEXTRACT", "dst"): "src", ("TINSERT", "src"): "dst"}.get((form.name, name))
+    if outer and all((given[side].loc, given[side].inner_layout) == _PLAIN for side in (name, outer)):
+        shape = given[outer].shape
+    return shape
+
+
 class Operands:
     def __init__(self, names: Names, scalars: Scalars, target: str) -> None:
         self._names, self._scalars, self._target = names, scalars, target
@@ -73,14 +84,16 @@ class Operands:
             return f"like({self._seen(dst)}, {text})"
         if name == "mask" or (name == "dst" and form.name == "TCMPS"):
             return self._predicate(form, tile, given, known)
+        if (form.name, name, tile.dtype) == ("TCMP", "dst", U8) and given["src0"].dtype not in (I32, F16, F32):
+            return f"as<uint32_t>({text})"  # The CPU simulator takes no other for these.
         if name == "idx" and given.get("coalesce") is Coalesce.Row:
             return f"row_indices({text})"
         if name == "tmp" and "counts" in given and self._target == "a2a3":
             return f"match_mask<{match_mask_bytes(given['src'])}>({text})"
         if name != "tmp" or self._target == "a2a3":
             text = self._cut(text, tile, _wanted_region(form, name, given), known)
-        one_row = form.name in _ONE_ROW and (name, form.name) != ("tmp", "TCI")
-        return f"first_row({text})" if one_row and tile.shape[0] > 1 else text
+        rows, cols = map(min, tile.shape, _largest_shape(form, name, given))
+        return text if (rows, cols) == tile.shape else f"narrowed<{rows}, {cols}>({text})"
 
     def _seen(self, tile: ir.Tile) -> str:
         text = self._names[base_of(tile)]

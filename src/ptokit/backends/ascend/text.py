@@ -21,7 +21,7 @@ typedef typeid typename typeof union unsigned using virtual void volatile while 
 _TAKEN = """
 errno linux unix i386 stdin stdout stderr math_errhandling aicore block_idx block_num half main std pto ptokit
 set_flag wait_flag pipe_barrier set_ffts_base_addr core_id core_count valid_rows valid_cols as cut like transposed
-first_row whole_words row_indices match_mask from_bits to_float to_bfloat16 to_int64 min_of max_of abs_of floor_div
+narrowed whole_words row_indices match_mask from_bits to_float to_bfloat16 to_int64 min_of max_of abs_of floor_div
 floor_mod floor_of ceil_of trunc_of rint_of sqrt_of leading_zeros load_scalar store_scalar store_counts quant_scale
 rtGetC2cCtrlAddr
 """

@@ -101,11 +101,17 @@ def _convert(
         sequence.TCVT(dst, clamped)
     elif integers:
         _wrapping(sequence, dst, src)
+    elif is_float(source) and dtype in (I8, U8, U16, U32):
+        whole = sequence.like("whole", dst, I64 if dtype == U32 else I32)
+        sequence.TCVT(whole, src, mode, _ON)
+        sequence.TCVT(dst, whole, mode, _ON)
+    elif dtype == F16 and source in (I32, I64):  # What float32 would round is beyond float16 anyway.
+        _through(sequence, dst, src, F32, mode, saturation)
     elif holders and dtype != BOOL and source != dtype:
         between = next((held for held in holders if dtype in chip.get(held, ())), holders[0])
         if between == dtype:
             raise Fault(f"{sequence.target} has no {source}; use another type")
-        _through(sequence, dst, src, between, mode, saturation)
+        _through(sequence, dst, src, between, mode, _OFF if dtype == F32 else saturation)
     else:
         sequence.native(form, arguments)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import I32, I64, U16, U32, bit_width
+from ptokit.dtypes import BF16, F16, F32, I8, I32, I64, U16, U32, bit_width
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherAxis, MaskPattern
 from ptokit.isa.model import Form
@@ -17,6 +17,7 @@ from ptokit.passes.ascend.sequence import Sequence, replaces
 # These write dst before they have read all of a source.
 _NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TREM", "TPRELU", "TPOW", "TPOWS", "TREMS", "TFMOD", "TTRANS", "TROWEXPAND"}
 _NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TRECIP", "TRSQRT"}
+_WINDOW_TYPES = {1: I8, 2: F16, 4: I32}
 
 
 def period_of(pattern: MaskPattern) -> int:
@@ -124,20 +125,32 @@ def _copy_elements(sequence: Sequence, dst: ir.Tile, src: ir.Tile, window: ir.Ti
 def _window(
     sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, row: ir.Expr, col: ir.Expr, **rest: Any
 ) -> bool:
-    """An empty window is not safe on a chip. a2a3 moves only aligned ones, in pairs of bytes."""
+    """The library takes few types, no empty window, and no window in a wider tile than the one around it.
+
+    a2a3 moves only aligned windows, in pairs of bytes.
+    """
     if {(tile.loc, tile.inner_layout) for tile in (dst, src)} != {(ir.TileType.Vec, ir.SLayout.NoneBox)}:
         return False
-    window, row, col = dst if form.name == "TEXTRACT" else src, row.convert(I64), col.convert(I64)
-    whole = (col & ALIGNMENT // dst.dtype.itemsize - 1).eq(0) & (dst.dtype.itemsize > 1 or (window.cols & 1).eq(0))
-    arguments = {"dst": dst, "src": src, "row": row, "col": col, **rest}
-    if sequence.objection(form, arguments):
+    window, outer = (dst, src) if form.name == "TEXTRACT" else (src, dst)
+    row, col, size = row.convert(I64), col.convert(I64), dst.dtype.itemsize
+    if size == 8:
         _copy_elements(sequence, dst, src, window, row, col)
-        return True
-    movable = whole if sequence.target == "a2a3" else ir.TRUE
-    with sequence.when(movable) as otherwise, sequence.when(window.rows * window.cols > 0):
-        sequence.native(form, arguments)
-    with sequence.inside(otherwise):
-        _copy_elements(sequence, dst, src, window, row, col)
+    elif window.shape[1] > outer.shape[1] and 1 not in (window.shape[0], outer.shape[0]):
+        staged = sequence.tile(f"{window.name}_narrow", window.dtype, outer.shape, window.rows, window.cols)
+        if window is src:
+            sequence.TMOV(staged, src)
+        sequence.call(form.name, *((dst, staged) if window is src else (staged, src)), row, col)
+        if window is dst:
+            sequence.TMOV(dst, staged)
+    else:
+        dtype = dst.dtype if dst.dtype in (BF16, F32) else _WINDOW_TYPES[size]
+        arguments = {"dst": viewed(dst, dtype), "src": viewed(src, dtype), "row": row, "col": col, **rest}
+        whole = (col & ALIGNMENT // size - 1).eq(0) & (size > 1 or (window.cols & 1).eq(0))
+        movable = whole if sequence.target == "a2a3" else ir.TRUE
+        with sequence.when(movable) as otherwise, sequence.when(window.rows * window.cols > 0):
+            sequence.native(form, arguments)
+        with sequence.inside(otherwise):
+            _copy_elements(sequence, dst, src, window, row, col)
     return True
 
 

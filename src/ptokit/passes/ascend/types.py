@@ -32,8 +32,8 @@ from ptokit.passes.ascend.sequence import Sequence
 _MOVES = re.compile(r"TSELS?|TEXPANDS|T(ROW|COL)EXPAND|TGATHER|TSCATTER")
 _SIGN_BLIND = re.compile(r"T(PART|ROWEXPAND|COLEXPAND)?(ADD|SUB|MUL|NEG|SHL)S?|T(ROW|COL)(SUM|PROD)")
 _ORDERING = re.compile(r"T(PART|(ROW|COL)(ARG|EXPAND)?)?(MIN|MAX)S?|TCMPS?")
-# A float result of these would be rounded differently in a wider type, or an undefined element would be read.
-_NEVER_WIDER = re.compile(r"TMADD|TMULA|TAXPY|TSCATTER|TGATHER|TPART.*")
+# In a wider type these would round otherwise, or read an undefined element.
+_NEVER_WIDER = re.compile(r"TMADD|TMULA|TAXPY|TSCATTER|TGATHER")
 _WIDER = {I8: I16, U8: I16, I16: I32, U16: I32, F16: F32, BF16: F32}
 _SCALAR: dict[str, Callable[..., ir.Expr]] = {
     **{f"T{name.upper()}": getattr(operator, name) for name in ("add", "sub", "mul", "xor", "neg", "abs")},
@@ -156,7 +156,7 @@ def _retyped(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
                 sequence.emit(form, changed)
                 return True
     opposite = signed(dtype) if dtype.kind == "u" else unsigned(dtype)
-    widens = form.family in ("tile-tile", "unary", "tile-scalar", "compare", "broadcast", "reduce")
+    widens = form.family in ("tile-tile", "unary", "tile-scalar", "compare", "broadcast", "partial", "reduce")
     rounds_each_step = is_float(dtype) and name.endswith(("SUM", "PROD"))
     if name in ("TCMP", "TCMPS") and dtype == I32:
         _by_equality(sequence, form, **form.declared(arguments))
@@ -180,6 +180,10 @@ def _retyped(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
             sequence.TCVT,
             lambda value: ir.const(value.value, wider) if value.is_const else value.convert(dtype).convert(wider),
         )
+    elif integer and (parts := re.fullmatch("(T...EXPAND)(.+)", name)):
+        spread = sequence.like("spread", arguments["dst"])
+        sequence.call(parts[1], spread, arguments["src1"])
+        sequence.call(f"T{parts[2]}", arguments["dst"], arguments["src0"], spread)
     elif name == "TGATHER" and "indices" in arguments:
         with sequence.each_element(arguments["dst"]) as at:
             offset, width = sequence.read("offset", arguments["indices"], *at), arguments["src"].shape[1]

@@ -43,6 +43,20 @@ inline void SYNCALL_IMPL<SyncCoreType::AIVOnly>() { ptokit::all_cores->arrive_an
 template <>
 inline void SYNCALL_IMPL<SyncCoreType::AICOnly>() { ptokit::all_cores->arrive_and_wait(); }
 
+// The devices take tiles of differing shapes here, and the simulator does not.
+template <typename Dst, typename Src0, typename Src1>
+void TADD_IMPL(Dst& dst, Src0& src0, Src1& src1)
+{
+    for (uint32_t row = 0; row < dst.GetValidRow(); ++row) {
+        for (uint32_t col = 0; col < dst.GetValidCol(); ++col) {
+            dst.SetElement(row, col, src0.GetElement(row, col) + src1.GetElement(row, col));
+        }
+    }
+}
+
+template <auto precision, typename Dst, typename Src, typename Tmp>
+void TREMS_IMPL(Dst& dst, Src& src, typename Src::DType scalar, Tmp&) { TREMS_IMPL<precision>(dst, src, scalar); }
+
 template <typename Dst, typename Tmp, typename T, int descending>
 void TCI_IMPL(Dst& dst, T start, Tmp&) { TCI_IMPL<Dst, T, descending>(dst, start); }
 

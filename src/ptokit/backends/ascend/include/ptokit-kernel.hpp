@@ -69,13 +69,13 @@ PTO_INTERNAL Model& like(Model& model, T& tile, Model&& view = Model())
     return placed_over(view, tile, model.GetValidRow(), model.GetValidCol());
 }
 
-// With elements of type E, which are as wide as the tile's or narrower.
+// With elements of type E.
 template <
-    typename E, typename T, int Split = sizeof(typename T::DType) / sizeof(E),
-    typename View = AnyTile<T::Loc, E, T::Rows, T::Cols * Split, T::BFractal, T::SFractal, T::PadVal>>
+    typename E, typename T, int Size = sizeof(typename T::DType),
+    typename View = AnyTile<T::Loc, E, T::Rows, T::Cols * Size / sizeof(E), T::BFractal, T::SFractal, T::PadVal>>
 PTO_INTERNAL View& as(T& tile, View&& view = View())
 {
-    return placed_over(view, tile, tile.GetValidRow(), tile.GetValidCol() * Split);
+    return placed_over(view, tile, tile.GetValidRow(), (tile.GetValidCol() * Size + sizeof(E) - 1) / sizeof(E));
 }
 
 // A ColMajor tile as the RowMajor tile of its transpose.
@@ -85,10 +85,11 @@ PTO_INTERNAL View& transposed(T& tile, View&& view = View())
     return placed_over(view, tile, tile.GetValidCol(), tile.GetValidRow());
 }
 
-template <typename T, typename View = VecTile<typename T::DType, 1, T::Cols>>
-PTO_INTERNAL View& first_row(T& tile, View&& view = View())
+// With a smaller physical shape. Its rows are as far apart as the tile's, or it has only one.
+template <int Rows, int Cols, typename T, typename View = VecTile<typename T::DType, Rows, Cols>>
+PTO_INTERNAL View& narrowed(T& tile, View&& view = View())
 {
-    return placed_over(view, tile, 1, tile.GetValidCol());
+    return placed_over(view, tile, tile.GetValidRow(), tile.GetValidCol());
 }
 
 template <typename T, typename View = VecTile<int32_t, 1, T::Numel * sizeof(typename T::DType) / 4>>
