@@ -4,10 +4,12 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 _COMMENTS = {".cu": "// {}", ".cpp": "// {}", ".h": "// {}", ".hpp": "// {}", ".md": "<!-- {} -->"}
+# JSON has no comments, so the stamp opens the object and is its first member.
+_COMMENTS |= {".html": "<!-- {} -->", ".json": '{{"generator": "{}",'}
 
 
 def ascii_name(name: str) -> str:
@@ -29,18 +31,24 @@ def _is_ours(path: Path) -> bool:
     return first == _stamp(path, body)
 
 
+def check_free(directory: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """Raise unless files of these names may be written."""
+    for path in (Path(directory, name) for name in names):
+        if os.path.lexists(path) and not _is_ours(path):
+            raise FileExistsError(f"{path} is not as ptokit wrote it; move it away, or use another directory")
+
+
 def write_files(directory: str | os.PathLike[str], texts: Mapping[str, str | bytes]) -> list[Path]:
     """Write each text under its file name. If one name is taken, nothing is written."""
     bodies = {Path(directory, name): text.encode() if isinstance(text, str) else text for name, text in texts.items()}
-    for path in bodies:
-        if os.path.lexists(path) and not _is_ours(path):
-            raise FileExistsError(f"{path} is not as ptokit wrote it; move it away, or export to another directory")
+    check_free(directory, texts)
     Path(directory).mkdir(parents=True, exist_ok=True)
     partials = {path: path.with_name(f".{os.urandom(8).hex()}.partial") for path in bodies}
     with contextlib.ExitStack() as cleanup:
         for path, body in bodies.items():
             cleanup.callback(partials[path].unlink, missing_ok=True)
-            partials[path].write_bytes(_stamp(path, body) + b"\n" + body)
+            rest = body.removeprefix(b"{") if path.suffix == ".json" else body
+            partials[path].write_bytes(_stamp(path, rest) + b"\n" + rest)
         for path, partial in partials.items():
             partial.replace(path)
     return list(bodies)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ptokit.cli import demo, export, isa, plan
+from ptokit.cli import demo, export, isa, plan, profile
 from ptokit.cli.text import printable
 from ptokit.errors import KernelError
 
@@ -19,6 +19,7 @@ for command in (
     demo.demo,
     isa.isa,
     plan.plan,
+    profile.profile,
     export.export,
 ):
     app.command()(command)

@@ -25,6 +25,9 @@ class Source(NamedTuple):
     basis: Basis
     text: str
 
+    def __str__(self) -> str:
+        return f"{self.basis.value}: {self.text}"
+
 
 class Unit(enum.Enum):
     REPEAT = "repeat"  # 256 bytes of the widest operand. A row that does not run on into the next rounds up.
@@ -75,13 +78,13 @@ _SCALAR_LOOP = _assumed("a scalar loop")
 _GUESS = _assumed("nothing is published")
 _AS_A3 = _assumed("as on A2/A3")
 
-LAUNCH = _each(19000, _TOP_K)
+LAUNCH = _each(18574, _TOP_K)
 
 # A name is an instruction, one of its forms, a path between buffers, or work of the scalar unit.
 _BOTH = _table(
     {
         "TMATMUL TMATMUL_ACC TMATMUL_BIAS TGEMV TGEMV_ACC TGEMV_BIAS": Cost(6, 1, _MODEL, Unit.FRACTAL),
-        "TSORT32 TMRGSORT": Cost(20, 1.55, _TOP_K, Unit.RECORD),
+        "TSORT32 TMRGSORT": Cost(20, 1.528, _TOP_K, Unit.RECORD),
         "TMRGSORT.runs_of_32": Cost(20, 78 / 128, _DEVICE, Unit.RECORD),
         "TCI.scalar": Cost(10, 2, _SCALAR_LOOP, Unit.ELEMENT),
         "TRESHAPE SET_QUANT_SCALAR SET_QUANT_VECTOR TPRINT TPREFETCH_ASYNC": _each(1, _assumed("only issued")),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,17 @@ from ptokit.isa.costs import Source
 
 NOTHING = -1
 SCALAR_WORK = "scalar work"
+
+
+def short_place(location: Location) -> str:
+    return f"{os.path.basename(location.file)}:{location.line}"
+
+
+def callers(location: Location) -> Iterator[Location]:
+    """The lines through which a helper was inlined, innermost first."""
+    while location.caller:
+        location = location.caller
+        yield location
 
 
 class Step(NamedTuple):

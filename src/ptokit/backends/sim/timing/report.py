@@ -5,14 +5,19 @@ from __future__ import annotations
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends.sim.timing.recording import SCALAR_WORK, Recording, Step, in_sequence
+from ptokit.backends.export_files import write_files
+from ptokit.backends.sim.timing.excerpt import MOST_SLICES, Excerpt
+from ptokit.backends.sim.timing.page import page_text
+from ptokit.backends.sim.timing.recording import SCALAR_WORK, Recording, Step, callers, in_sequence, short_place
+from ptokit.backends.sim.timing.trace import trace_text
 from ptokit.dtypes import Array
 from ptokit.errors import Location
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND, LAUNCH, Basis
@@ -20,6 +25,7 @@ from ptokit.passes.pipes import PIPES
 
 _Key = TypeVar("_Key", bound=Hashable)
 _LINES_SHOWN = 8
+PICTURES = ("trace.json", "profile.html")
 
 
 class Line(NamedTuple):
@@ -28,17 +34,7 @@ class Line(NamedTuple):
     location: Location
     cycles: float  # On the critical path.
     share: float
-
-
-def short_place(location: Location) -> str:
-    return f"{os.path.basename(location.file)}:{location.line}"
-
-
-def callers(location: Location) -> Iterator[Location]:
-    """The lines through which a helper was inlined, innermost first."""
-    while location.caller:
-        location = location.caller
-        yield location
+    work: str  # The instruction that takes most of them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +56,10 @@ class Profile:
         recording = in_sequence([part.recording for part in parts])
         cores, launches = max(part.cores for part in parts), sum(part.launches for part in parts)
         return Profile(name, parts[0].target, cores, recording, launches)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} on {self.target}, {self.cores} core{'s' * (self.cores > 1)}"
 
     @property
     def cycles(self) -> int:
@@ -104,7 +104,10 @@ class Profile:
     def lines(self) -> list[Line]:
         """The source lines on the critical path, dearest first."""
         cycles = self._on_path(lambda step: step.location)
-        return [Line(place, total, self._share(total)) for place, total in cycles.most_common() if place and total]
+        dearest = dict(
+            pair for pair, _ in reversed(self._on_path(lambda step: (step.location, step.name)).most_common())
+        )
+        return [Line(at, total, self._share(total), dearest[at]) for at, total in cycles.most_common() if at and total]
 
     @functools.cached_property
     def bases(self) -> dict[Basis, float]:
@@ -117,11 +120,17 @@ class Profile:
         """The share of the estimate that rests on costs which nobody has measured on a device."""
         return sum(share for basis, share in self.bases.items() if basis is not Basis.MEASURED)
 
+    def save(self, directory: str | os.PathLike[str]) -> list[Path]:
+        """Write trace.json, for Perfetto, and profile.html. Returns their paths."""
+        excerpt = Excerpt(self.recording, MOST_SLICES)
+        texts = trace_text(excerpt, self.title), page_text(self, excerpt)
+        return write_files(directory, dict(zip(PICTURES, texts, strict=True)))
+
     def __str__(self) -> str:
-        kinds = ", ".join(f"{share:.0%} {basis.value}" for basis, share in self.bases.items() if share)
+        kinds = ", ".join(f"{share:.0%} {basis.value}" for basis, share in self.bases.items() if share >= 0.005)
         launches = "the launch" if self.launches == 1 else f"{self.launches} launches"
         text = [
-            f"{self.name} on {self.target}, {self.cores} core{'s' * (self.cores > 1)}",
+            self.title,
             f"estimate    {self.cycles:,} cycles, {self.microseconds:,.2f} us; "
             f"add {self.launch_microseconds:.0f} us for {launches}",
             f"bottleneck  {self.bottleneck.name}",
@@ -132,8 +141,8 @@ class Profile:
             "",
             " share      cycles  dearest lines",
         ]
-        for location, cycles, share in self.lines[:_LINES_SHOWN]:
-            text.append(f"{share:6.1%} {cycles:11,.0f}  {short_place(location)}  {location.text}")
+        for location, cycles, share, work in self.lines[:_LINES_SHOWN]:
+            text.append(f"{share:6.1%} {cycles:11,.0f}  {work} at {short_place(location)}: {location.text}")
             if location.caller:
                 text.append(f"{'':22}from {', from '.join(map(short_place, callers(location)))}")
         return "\n".join(text)

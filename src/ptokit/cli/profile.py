@@ -1,0 +1,43 @@
+"""`ptokit profile`: where the cycles of a call would go on a chip."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ptokit.cli import options
+from ptokit.cli.text import printable
+
+
+def profile(
+    operator: options.Operator,
+    shape: options.Shape,
+    dtype: options.ElementType = "float32",
+    k: options.K = None,
+    axis: options.Axis = -1,
+    target: Annotated[str, typer.Option(help="a5 or a2a3.")] = "a5",
+    cores: options.Cores = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="A directory for trace.json and profile.html.")
+    ] = None,
+    double_buffer: Annotated[bool, typer.Option(help="Give the tiles of streaming loops two addresses.")] = True,
+) -> None:
+    """Estimate a call's time on an Ascend chip by simulating it on random data."""
+    from ptokit.backends.export_files import check_free
+    from ptokit.backends.sim.timing.report import PICTURES
+    from ptokit.isa.targets import TARGETS
+    from ptokit.ops.profiling import profile_plan
+    from ptokit.ops.workloads import describe
+
+    if target not in TARGETS:
+        raise ValueError(f"only the Ascend chips have a timing model: the target must be a5 or a2a3, not {target!r}")
+    workload = describe(operator, shape, dtype, k, axis, target, cores)
+    if output is not None:
+        check_free(output, PICTURES)
+    plan = workload.choice().plan
+    name = f"{workload} ({type(plan).__name__})"
+    report = profile_plan(plan, workload.job(), target, name, checks=False, double_buffer=double_buffer)
+    paths = [] if output is None else report.save(output)
+    print(report)
+    if paths:
+        print(f"\nwrote {' and '.join(printable(str(path)) for path in paths)}")
