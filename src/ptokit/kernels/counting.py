@@ -4,7 +4,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I64
 from ptokit.kernels import band, radix
 from ptokit.kernels import vectors as v
-from ptokit.kernels.keys import Order, keys_of, nan_marks, order_of
+from ptokit.kernels.keys import Order, ceiling, comparable, keys_of, nan_marks, order_of, under
 
 
 def _segment(x: pto.Tensor, task: int, segments: int) -> tuple[int, int, int, int, int]:
@@ -50,13 +50,12 @@ def count_sides(
     for task in range(first, stop):
         outer, inner, segment, start, end = _segment(x, task, counts.shape[2])
         key, before, ties = _key_at(order, thresholds, outer, inner), 0, 0
+        tests = ceiling(order, max(key, order.first + 1) - 1), ceiling(order, key)
         for at in range(start, end, chunk):
-            keys = keys_of(order, v.loaded(x[outer, inner], at, min(chunk, end - at), chunk))
-            less, equal = (
-                v.reduced(pto.TROWSUM, v.marks(keys, v.LT, key)),
-                v.reduced(pto.TROWSUM, v.marks(keys, v.EQ, key)),
-            )
-            before, ties = before + less[0, 0], ties + equal[0, 0]
+            compared = comparable(order, v.loaded(x[outer, inner], at, min(chunk, end - at), chunk))
+            better, no_worse = (v.reduced(pto.TROWSUM, under(order, compared, test)) for test in tests)
+            better_count = 0 if key == order.first else better[0, 0]
+            before, ties = before + better_count, ties + no_worse[0, 0] - better_count
         for side, count in enumerate((before, ties, end - start - before - ties)):
             counts[outer, inner, segment, side] = count
 
@@ -88,14 +87,18 @@ def extract_best(
         at, quota = starts[outer, inner, segment], quotas[outer, inner, segment]
         for begin in range(start, end, chunk):
             source = x[outer, inner, begin : min(begin + chunk, end)]
-            last_tie = -1
+            if quota == 0 and key == order.first:
+                break
+            test = ceiling(order, key - (quota == 0))
+            found = v.selected_positions(
+                under(order, comparable(order, v.loaded(source, 0, source.shape[0], chunk)), test)
+            )
             if quota:
-                keys = keys_of(order, v.loaded(source, 0, source.shape[0], chunk))
+                keys = keys_of(order, v.gathered(source, found))
                 ties = v.selected_positions(v.marks(keys, v.EQ, key))
-                taken = min(quota, ties.valid_cols)
-                last_tie, quota = ties[0, taken - 1] if taken else -1, quota - taken
-            keys = keys_of(order, v.loaded(source, 0, source.shape[0], chunk))
-            found = v.selected_positions(radix.not_after(keys, key, last_tie))
+                if ties.valid_cols > quota:
+                    v.assign(found, v.compressed(found, v.where(radix.not_after(keys, key, ties[0, quota - 1]))))
+                quota -= min(quota, ties.valid_cols)
             at = _append(values[outer, inner], indices[outer, inner], at, source, found, begin)
 
 

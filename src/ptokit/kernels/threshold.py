@@ -59,7 +59,7 @@ def _group_minima(order: Order, source: pto.Tensor, n: int, sets: int, depth: in
         least = values_of(order, least) if order.direct else least
         for block in range(group, sets * depth, sets):
             # The jitter keeps a periodic row from showing the sample the same phase each time.
-            jitter = ((block + seed) * 40503 & 0xFFFF) * (stride - BLOCK + 1) >> 16 & -16
+            jitter = ((block + seed + 1) * 40503 & 0xFFFF) * (stride - BLOCK + 1) >> 16 & -16
             other = v.loaded(source, block * stride + jitter, BLOCK, BLOCK)
             other = other if order.direct else keys_of(order, other)
             pto.TSEL(least, v.where(other, v.GT if order.direct and order.descending else v.LT, least), other, least)
@@ -84,7 +84,7 @@ def _collect(
     n, count, start = source.shape[0], 0, 0
     strict = False  # Once k candidates are in, later ties with the bound have lost.
     while start < n and not (strict and bound == order.first):
-        size = min(n - start, min(k + 64, sizes.chunk) if tied and not strict else sizes.chunk)
+        size = min(n - start, min(k + 64 + start, sizes.chunk) if tied and not strict else sizes.chunk)
         test = ceiling(order, bound - strict)
         chunk = comparable(order, v.loaded(source, start, size, sizes.chunk))
         found = v.selected_positions(under(order, chunk, test), start)

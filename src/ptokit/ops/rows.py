@@ -12,7 +12,7 @@ from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array, DType
 from ptokit.kernels import counting
 from ptokit.ops import planner
-from ptokit.ops.host.long_best import CHUNK, sides
+from ptokit.ops.host.long_best import CHUNK, places, sides
 from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.plans import NO_INDICES, Best, Job, Plan, Problem, Ranks, Runner
 
@@ -74,7 +74,5 @@ def partition(runner: Runner, rows: Array, rank: int, values: Array, indices: Ar
     """Write each row's lesser values, then those that tie with the rank's, then the greater, each in row order."""
     threads = get_num_threads()
     thresholds, counts = sides(runner, rows, rank, False, threads)
-    by_side = counts.transpose(0, 1, 3, 2)
-    starts = (by_side.reshape(*rows.shape[:2], -1).cumsum(2).reshape(by_side.shape) - by_side).transpose(0, 1, 3, 2)
     cores = cores_for(4 * rows.size, counts.size // 3, threads)
-    runner(counting.partition_sides, cores, values, indices, rows, thresholds, starts, chunk=CHUNK)
+    runner(counting.partition_sides, cores, values, indices, rows, thresholds, places(counts), chunk=CHUNK)

@@ -10,8 +10,8 @@ from ptokit.kernels import threshold, tile_sort
 from ptokit.ops.host.sharing import GRAIN, cores_for, segments_for
 from ptokit.ops.plans import WHOLE_ROWS, Best, Job, Problem, Runner
 
-TILE = 8192
-SIZES = threshold.Sizes(most=8192, chunk=8192)
+TILE = 32768
+SIZES = threshold.Sizes(most=TILE, chunk=8192)
 LONGEST_SEGMENT = 1 << 30  # Positions within one are 32-bit.
 SORT_COST = 32  # Of sorting an element, in reads of one.
 

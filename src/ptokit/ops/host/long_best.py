@@ -8,17 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ptokit.dtypes import Array
-from ptokit.kernels import counting, long_sort, radix
+from ptokit.kernels import counting, distribution, long_sort, radix
 from ptokit.kernels.band import Nans
 from ptokit.kernels.keys import order_of
-from ptokit.kernels.tile_sort import RECORD_BITS
-from ptokit.ops.host.best import TILE, TileSort
+from ptokit.ops.host.best import SORT_COST, TILE, TileSort
 from ptokit.ops.host.long_ranks import canonical, rank_plan
-from ptokit.ops.host.sharing import cores_for, segments_for
+from ptokit.ops.host.sharing import GRAIN, cores_for, segments_for
 from ptokit.ops.nans import count_nans
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks, Runner
 
-BLOCK = 2048
+BLOCK = 4096
 CHUNK = 8192
 _BATCH = 1 << 18  # Elements whose workspace stays in cache.
 
@@ -46,8 +45,8 @@ def _each_prefix(job: Job) -> Iterator[Job]:
             yield Job(job.goal._replace(k=k), values[..., :k], indices[..., :k], x[..., :length], WHOLE_ROWS)
 
 
-class MergeSort(NamedTuple):
-    """Sort blocks on chip, then merge them through memory, with all cores sharing each merge."""
+class RadixSort(NamedTuple):
+    """Split each row by the leading digit of its keys until the parts fit on chip, and sort those there."""
 
     cores: int
 
@@ -58,35 +57,59 @@ class MergeSort(NamedTuple):
     def run(self, runner: Runner, job: Job) -> None:
         for part in _each_prefix(job) if job.given.size else (job,):
             for at in _batches(part, _BATCH * self.cores):
-                self._sort(runner, part.values[at], part.indices[at], part.x[at], job.goal.descending)
+                x, values, indices = part.x[at], part.values[at], part.indices[at]
+                if values.shape == x.shape:
+                    self._sort(runner, values, indices, x, WHOLE_ROWS, job.goal.descending)
+                else:
+                    whole = np.empty(x.shape, x.dtype), np.empty(x.shape, np.int64)
+                    self._sort(runner, *whole, x, WHOLE_ROWS, job.goal.descending)
+                    values[...], indices[...] = (array[:, : part.goal.k] for array in whole)
 
-    def _sort(self, runner: Runner, values: Array, indices: Array, x: Array, descending: bool) -> None:
+    def _sort(self, runner: Runner, values: Array, indices: Array, x: Array, origins: Array, descending: bool) -> None:
         rows, n = x.shape
-        cores = cores_for(8 * x.size, rows * -(-n // BLOCK), self.cores)
-        order, column_bits = order_of(x.dtype, descending), (n - 1).bit_length()
-        digit_bits, low, high = RECORD_BITS - column_bits, order.first, order.last
-        if (high - low).bit_length() > digit_bits:
-            extremes = np.empty((cores, 2), np.int64)
-            runner(long_sort.key_range, cores, extremes, x, descending=descending, block=BLOCK)
-            low, high = int(extremes[:, 0].min()), int(extremes[:, 1].max())
-        shifts = range(0, max(radix.distance(low, high).bit_length(), 1), digit_bits)
-        records, spare, origins = np.empty(x.shape, np.int64), np.empty(x.shape, np.int64), WHOLE_ROWS
-        for shift in shifts:
+        segments = segments_for(rows, n, self.cores, GRAIN // 8)
+        cores = cores_for(8 * x.size, rows * segments, self.cores)
+        extremes = np.empty((cores, 2), np.int64)
+        runner(long_sort.key_range, cores, extremes, x, descending=descending, block=BLOCK)
+        low = int(extremes[:, 0].min())
+        key_bits = radix.distance(low, int(extremes[:, 1].max())).bit_length()
+        bits = (
+            key_bits if key_bits <= distribution.MOST_BITS else min(max(n.bit_length() - 10, 8), distribution.MOST_BITS)
+        )
+        shift, counts = key_bits - bits, np.empty((rows, segments, 1 << bits), np.int64)
+        runner(distribution.count_digits, cores, counts, x, low, shift, descending=descending, chunk=BLOCK)
+        starts, sizes = places(counts), counts.sum(1)
+        arguments = (values, indices, x, origins, starts, low, shift)
+        runner(distribution.distribute, cores, *arguments, descending=descending, chunk=BLOCK)
+        if shift:
+            cores = cores_for(SORT_COST * x.size, sizes.size, self.cores)
             runner(
-                long_sort.sort_blocks, cores, records, x, low, shift, column_bits, descending=descending, block=BLOCK
+                distribution.sort_parts,
+                cores,
+                values,
+                indices,
+                starts[:, 0],
+                sizes,
+                descending=descending,
+                capacity=TILE,
             )
-            for level in range(((n - 1) // BLOCK).bit_length()):
-                runner(long_sort.merge_runs, cores, spare, records, BLOCK << level, block=BLOCK)
-                records, spare = spare, records
-            results = (values, indices) if shift == shifts[-1] else (np.empty(x.shape, x.dtype), np.empty_like(records))
-            runner(long_sort.permute, cores, *results, records, x, origins, column_bits, block=BLOCK)
-            x, origins = results
+            for row, digit in np.argwhere(sizes > TILE).tolist():
+                start = starts[row, 0, digit]
+                part = [array[row : row + 1, start : start + sizes[row, digit]] for array in (values, indices)]
+                self._sort(runner, part[0], part[1], part[0].copy(), part[1].copy(), descending)
 
 
-def sort_plan(problem: Problem) -> TileSort | MergeSort:
+def places(counts: Array) -> Array:
+    """Where each segment's share of each class starts, given counts whose last axes are (segment, class)."""
+    by_class = counts.swapaxes(-1, -2)
+    ends = by_class.reshape(*counts.shape[:-2], -1).cumsum(-1).reshape(by_class.shape)
+    return (ends - by_class).swapaxes(-1, -2)
+
+
+def sort_plan(problem: Problem) -> TileSort | RadixSort:
     """The better of the two sorting routes."""
-    whole_cores = problem.n <= TILE // 2 or problem.rows >= problem.cores
-    return (TileSort.fit(problem) if whole_cores else None) or MergeSort(problem.cores)
+    whole_cores = problem.n <= 4 * BLOCK or problem.rows >= problem.cores
+    return (TileSort.fit(problem) if whole_cores else None) or RadixSort(problem.cores)
 
 
 def sides(runner: Runner, x: Array, rank: int, descending: bool, cores: int) -> tuple[Array, Array]:

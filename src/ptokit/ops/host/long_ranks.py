@@ -16,7 +16,7 @@ from ptokit.ops.nans import count_nans
 from ptokit.ops.plans import NO_INDICES, Job, Problem, Ranks, Runner
 
 CHUNK = 8192
-SHARED_FROM = 1 << 19  # Below this, one core is done before the passes of several have been arranged.
+SHARED_FROM = 1 << 21  # Below this, one core is done before the passes of several have been arranged.
 _MOST_PASSES = 24
 
 
@@ -57,8 +57,8 @@ def canonical(values: Array) -> Array:
 
 def rank_plan(problem: Problem) -> Band | SplitBand:
     """The better of the two band routes."""
-    idle_cores = problem.rows < 4 * problem.cores and problem.rows % problem.cores
-    plan = Band.fit(problem) if problem.n < (SHARED_FROM if idle_cores else 2 * SHARED_FROM) else SplitBand.fit(problem)
+    shared = problem.n >= (SHARED_FROM // 2 if 2 * problem.rows <= problem.cores else SHARED_FROM)
+    plan = SplitBand.fit(problem) if shared else Band.fit(problem)
     assert plan is not None
     return plan
 

@@ -1,24 +1,30 @@
 """Choose a CPU route. The limits are where the measured costs of two routes meet."""
 
 from ptokit.ops.host.best import SplitThreshold, Threshold, TileSort, useful_segments
-from ptokit.ops.host.long_best import MergeSort, SelectThenSort, SortThenPick, sort_plan
+from ptokit.ops.host.long_best import RadixSort, SelectThenSort, SortThenPick, sort_plan
 from ptokit.ops.host.long_ranks import SplitBand, rank_plan
+from ptokit.ops.host.panels import Panels
 from ptokit.ops.host.ranks import Band, Network
 from ptokit.ops.plans import Best, Choice, Plan, Problem, Ranks
 
 ROUTES: tuple[type[Plan], ...] = (
-    *(TileSort, Threshold, SplitThreshold, SelectThenSort, MergeSort),
-    *(Network, Band, SplitBand, SortThenPick),
+    *(TileSort, Threshold, SplitThreshold, SelectThenSort, RadixSort),
+    *(Network, Band, SplitBand, SortThenPick, Panels),
 )
 
 
 def choose(problem: Problem) -> Choice:
     goal = problem.goal
-    return _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
+    choice = _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
+    far_apart = problem.side_by_side and problem.inner * problem.dtype.itemsize >= 32 and problem.n > 16
+    worth_copying = far_apart and problem.n * problem.inner >= 1 << 14 and not isinstance(choice.plan, Network)
+    if worth_copying and (panels := Panels.fit(problem)):
+        return Choice(panels, "a row's elements are far apart, but next to those of its neighbours")
+    return choice
 
 
 def _best(problem: Problem, goal: Best) -> Choice:
-    if goal.ordered and (problem.n <= 32 or 5 * goal.k > 3 * problem.n):
+    if goal.ordered and (problem.n <= 32 or 2 * goal.k + 128 * goal.k // problem.n > problem.n):
         plan = sort_plan(problem)
         where = "fit on chip" if isinstance(plan, TileSort) else "are long"
         return Choice(plan, f"selecting first would save little sorting, and the rows {where}")

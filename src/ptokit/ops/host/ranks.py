@@ -8,7 +8,7 @@ from ptokit.kernels import band, networks
 from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.plans import Job, Problem, Ranks, Runner
 
-SIZES = band.Sizes(capacity=32768, chunk=8192, sample=4096)
+SIZES = band.Sizes(capacity=131072, chunk=8192, sample=8192)
 LONGEST_ROW = 1 << 30  # Positions are 32-bit.
 NETWORK_ROWS = 256
 NETWORK_BYTES = 512  # Of one position, across the lanes.
