@@ -163,7 +163,7 @@ def block_merge(
     spec: pto.Const[Spec],
 ) -> None:
     """Sort each row, and write its best k or its ranks."""
-    team, rows, iota = teams.team_of(True, team_size), x.shape[0] * x.shape[1], t.columns(spec.block)
+    team, rows, iota = teams.team_of(True, team_size), x.shape[0] * x.shape[1], t.columns(spec.block, block)
     for number in range(team.number, teams.turns(team, rows), team.teams):
         row = results.row_at(spec, values, indices, x, given, min(number, rows - 1))
         length, count = (row.length, values.shape[2]) if number < rows else (0, 0)

@@ -32,7 +32,7 @@ def merge_sort(
     values: pto.Tensor, indices: pto.Tensor, x: pto.Tensor, given: pto.Tensor, spec: pto.Const[Spec]
 ) -> None:
     """Sort each row, and write its best k or its ranks."""
-    iota = t.columns(spec.block)
+    iota = t.columns(spec.block, x.shape[2])
     for number in range(pto.core_id(), x.shape[0] * x.shape[1], pto.core_count()):
         row = results.row_at(spec, values, indices, x, given, number)
         if spec.nans is not None:

@@ -137,14 +137,15 @@ def _before(counts: pto.Tile, digit: int) -> int:
     return int(counts[0, digit - 1]) if digit else 0
 
 
-def _pack(spec: Spec, part: Segment, pool: pto.Tile, prefix: int, shift: int) -> None:
+def _pack(spec: Spec, part: Segment, pool: pto.Tile, survivors: int, prefix: int, shift: int) -> None:
     """Collect the keys that match the prefix above bit `shift`."""
     pool.set_valid(1, 0)
+    iota = t.columns(POOL, survivors if spec.target == "a2a3" else 0)
     for start in range(part.start, part.stop, CHUNK):
         keys = keys_at(spec, part, start)
         columns = t.matching(v.applied(pto.TSHRS, keys, shift), in_tile(spec, prefix) >> shift)
         if columns.valid_cols:
-            t.append(spec, pool, v.gathered(keys, columns))
+            t.append(spec, pool, v.gathered(keys, columns), iota)
 
 
 def select(spec: Spec, team: teams.Team, boards: pto.Tensor, part: Segment, survey: teams.Survey, rank: int) -> Cut:
@@ -157,7 +158,7 @@ def select(spec: Spec, team: teams.Team, boards: pto.Tensor, part: Segment, surv
     less, survivors, greater = 0, part.stop - part.start, 0
     for turn in range((spec.word_bits if team.shared else unknown) // bits):
         if unknown >= PACKING_BITS and not packed and survivors <= POOL < part.stop - part.start:
-            _pack(spec, part, pool, prefix, unknown)
+            _pack(spec, part, pool, survivors, prefix, unknown)
             packed, greater = True, 0
         own = v.row(COUNT_TYPES[spec.target], max(1 << bits, t.CELL), 1 << bits)
         if unknown:

@@ -114,7 +114,7 @@ def radix_top_k(
         if team.member == 0 and number < rows:
             if not spec.by_position and k:
                 best = (v.loaded(candidates[team.number, 0], 0, k, spec.block),)
-                order = records.stable_order(spec, w.keys_of(spec, best), t.columns(spec.block), k)
+                order = records.stable_order(spec, w.keys_of(spec, best), t.columns(spec.block, k), k)
                 positions = v.gathered(v.loaded(candidates[team.number, 1], 0, k, spec.block), order)
                 results.write(spec, row, 0, w.gathered(best, order), positions)
             results.write_absent(spec, row)

@@ -16,6 +16,19 @@ def _score(source: pto.Tensor, at: int) -> float:
     return float(v.loaded(source, 2 * at, 1, t.CELL)[0, 0])
 
 
+def _first_at_most(source: pto.Tensor, low: int, high: int, pivot: float) -> int:
+    """A binary search, whose last steps are on chip."""
+    while high - low > WINDOW:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if _score(source, middle) > pivot else (low, middle)
+    if low < high:
+        first, rest = low, v.loaded(source, 2 * low, 2 * (high - low), 2 * WINDOW)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if rest[0, 2 * (middle - first)] > pivot else (low, middle)
+    return low
+
+
 def _ends(source: pto.Tensor, start: int, run: int, stop: int, keep: int, part: int, parts: int) -> pto.Tile:
     """Where each list's share of a part starts.
 
@@ -28,10 +41,7 @@ def _ends(source: pto.Tensor, start: int, run: int, stop: int, keep: int, part: 
     for number in range(1, 4):
         low = min(start + number * run, stop)
         high = min(low + min(keep, run), stop) if part else low
-        while low < high and part < parts:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if _score(source, middle) > pivot else (low, middle)
-        ends[0, number] = high
+        ends[0, number] = _first_at_most(source, low, high, pivot) if part < parts else high
     return ends
 
 

@@ -67,8 +67,8 @@ def _best(spec: Spec, source: pto.Tensor, start: int, stop: int, k: int, iota: p
             more = min(columns.valid_cols - taken, (full - pool.words.valid_cols) // t.CELL * t.CELL)
             if more:
                 piece = t.window(columns, taken, more, POOL)
-                t.append(spec, pool.words, v.gathered(words[0], piece))
-                t.append(spec, pool.positions, v.applied(pto.TADDS, piece, at))
+                t.append(spec, pool.words, v.gathered(words[0], piece), iota)
+                t.append(spec, pool.positions, v.applied(pto.TADDS, piece, at), iota)
             taken, unsorted = taken + more, True
             if pool.words.valid_cols > full - t.CELL or last:
                 bound, unsorted = _cut(spec, pool, k, iota), False
@@ -102,7 +102,11 @@ def running_top_k(
     shared: pto.Const[bool],
 ) -> None:
     """The best k of each row, for k up to MOST. Rounds use the two halves of `lists` in turn."""
-    team, rows, iota = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], t.columns(CHUNK)
+    team, rows, iota = (
+        teams.team_of(shared, team_size),
+        x.shape[0] * x.shape[1],
+        t.columns(POOL, sort_size(values.shape[2])),
+    )
     for number in range(team.number, teams.turns(team, rows), team.teams):
         row = results.row_at(spec, values, indices, x, lengths, min(number, rows - 1))
         length, k = row.length if number < rows else 0, values.shape[2]

@@ -100,7 +100,7 @@ def short_rows(
 ) -> None:
     """Sort `height` rows at a time. If `across`, values, indices and x have their last two axes exchanged."""
     inner, n, count = x.shape[2 if across else 1], x.shape[1 if across else 2], values.shape[1 if across else 2]
-    shape, tiles, iota = (TILE // width, width), (inner + height - 1) // height, t.columns(TILE)
+    shape, tiles, iota = (TILE // width, width), (inner + height - 1) // height, t.columns(TILE, height * width)
     for task in range(pto.core_id(), x.shape[0] * tiles, pto.core_count()):
         outer, first = task // tiles, task % tiles * height
         last = min(first + height, inner)

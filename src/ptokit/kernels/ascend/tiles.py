@@ -10,11 +10,20 @@ from ptokit.kernels.ascend.spec import Spec
 
 CELL = 8  # The narrowest row of int32.
 LEAST, GREATEST = -(1 << 31), (1 << 31) - 1
+COUNTED = 64
 
 
-def columns(capacity: int) -> pto.Tile:
-    """0, 1, 2 and so on."""
-    return v.counting(pto.Tile(I32, (1, capacity)))
+def columns(capacity: int, count: int) -> pto.Tile:
+    """0, 1, 2 and so on, up to a power of two that is at least `count`.
+
+    TCI is a scalar loop, so it makes only the first few and vector adds double them.
+    """
+    tile = v.row(I32, capacity, COUNTED)
+    pto.TCI(tile, 0)
+    while tile.valid_cols < min(count, capacity):
+        done = tile.valid_cols
+        v.put(tile, done, v.applied(pto.TADDS, tile, done))
+    return tile
 
 
 def window(tile: pto.Tile, start: int, count: int, capacity: int) -> pto.Tile:
@@ -23,13 +32,13 @@ def window(tile: pto.Tile, start: int, count: int, capacity: int) -> pto.Tile:
     return result
 
 
-def append(spec: Spec, target: pto.Tile, tile: pto.Tile) -> None:
+def append(spec: Spec, target: pto.Tile, tile: pto.Tile, iota: pto.Tile) -> None:
     """a2a3 inserts only at the start of a 32-byte block, so there a gather shifts the tile back to the last one."""
     size = target.valid_cols
     skew = size % CELL if spec.target == "a2a3" else 0
     if skew:
         tail = window(target, size - skew, skew, CELL)
-        sources = v.counting(v.row(I32, target.shape[1], skew + tile.valid_cols), -skew)
+        sources = v.applied(pto.TSUBS, window(iota, 0, skew + tile.valid_cols, target.shape[1]), skew)
         v.put(target, size - skew, v.gathered(tile, v.applied(pto.TMAXS, sources, 0)))
         pto.TINSERT(target, tail, 0, size - skew)
     else:

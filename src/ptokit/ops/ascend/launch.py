@@ -20,6 +20,11 @@ def cores_of(problem: Problem) -> int:
     return min(problem.cores, TARGETS[target_of(problem)].vector_cores)
 
 
+def results_of(problem: Problem) -> int:
+    """In each row."""
+    return problem.goal.k if isinstance(problem.goal, Best) else problem.goal.count
+
+
 def teams_for(problem: Problem, smallest: int = 1) -> tuple[int, int]:
     """How many teams there are, and their size. Teams have `smallest` cores or more, if there are that many."""
     cores = cores_of(problem)

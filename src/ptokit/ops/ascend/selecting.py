@@ -9,6 +9,7 @@ import numpy as np
 from ptokit.dtypes import I32
 from ptokit.kernels.ascend import radix, radix_routes, running
 from ptokit.kernels.ascend.tiles import CELL
+from ptokit.ops.ascend import estimates
 from ptokit.ops.ascend.launch import LONGEST_ROW, arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
 from ptokit.ops.plans import Best, Job, Problem, Runner
 
@@ -62,6 +63,9 @@ class StreamingRadix(_Alone):
     def run(self, runner: Runner, job: Job) -> None:
         _run_radix(runner, job, self.target, self.cores, 1, self.resident, shared=False)
 
+    def cycles(self, problem: Problem) -> float:
+        return estimates.radix_select(problem, self.cores, 1, self.resident, shared=False)
+
 
 class ResidentRadix(StreamingRadix):
     """Radix select on one core for each row, with the row's keys kept on chip."""
@@ -84,6 +88,9 @@ class SplitStreamingRadix(_InTeams):
     def run(self, runner: Runner, job: Job) -> None:
         _run_radix(runner, job, self.target, self.teams, self.team, self.resident, shared=True)
 
+    def cycles(self, problem: Problem) -> float:
+        return estimates.radix_select(problem, self.teams, self.team, self.resident, shared=True)
+
 
 class SplitResidentRadix(SplitStreamingRadix):
     """Radix select with each row's keys kept on a team of cores, which add up their counts at a barrier per round."""
@@ -105,6 +112,9 @@ class RunningThreshold(_Alone):
     def run(self, runner: Runner, job: Job) -> None:
         _run_threshold(runner, job, self.target, self.cores, 1, shared=False)
 
+    def cycles(self, problem: Problem) -> float:
+        return estimates.running_threshold(problem, self.cores, 1, shared=False)
+
 
 class SplitThreshold(_InTeams):
     """A team of cores takes the best k of each segment against a running threshold, then one the best of those."""
@@ -115,3 +125,6 @@ class SplitThreshold(_InTeams):
 
     def run(self, runner: Runner, job: Job) -> None:
         _run_threshold(runner, job, self.target, self.teams, self.team, shared=True)
+
+    def cycles(self, problem: Problem) -> float:
+        return estimates.running_threshold(problem, self.teams, self.team, shared=True)

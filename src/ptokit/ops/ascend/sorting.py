@@ -9,8 +9,18 @@ import numpy as np
 from ptokit.dtypes import F32, I32
 from ptokit.kernels.ascend import block_merge, merge_sort, short_rows
 from ptokit.kernels.ascend.tiles import CELL
-from ptokit.ops.ascend.launch import LONGEST_ROW, arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
-from ptokit.ops.plans import Job, Problem, Ranks, Runner
+from ptokit.ops.ascend import estimates
+from ptokit.ops.ascend.launch import (
+    LONGEST_ROW,
+    arrays_of,
+    cores_of,
+    results_of,
+    spec_for,
+    spec_of,
+    target_of,
+    teams_for,
+)
+from ptokit.ops.plans import Job, Problem, Runner
 
 SMALL_BLOCK = 2048
 
@@ -29,6 +39,9 @@ class MergeSort(NamedTuple):
 
     def run(self, runner: Runner, job: Job) -> None:
         runner(merge_sort.merge_sort, self.cores, *arrays_of(job), spec=spec_of(self.target, job))
+
+    def cycles(self, problem: Problem) -> float:
+        return estimates.merge_sort(problem, self.cores)
 
 
 class BlockMerge(NamedTuple):
@@ -54,6 +67,9 @@ class BlockMerge(NamedTuple):
         arguments = (*arrays_of(job), notes, halves, runs, orders, self.team, self.block)
         runner(block_merge.block_merge, cores, *arguments, spec=spec)
 
+    def cycles(self, problem: Problem) -> float:
+        return estimates.block_merge(problem, self.teams, self.team, self.block)
+
 
 class _Tiling(NamedTuple):
     target: str
@@ -74,8 +90,7 @@ class Rows32(_Tiling):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        results = problem.goal.count if isinstance(problem.goal, Ranks) else problem.goal.k
-        if max(problem.n, results) > cls.width or spec_for(problem).words == 2:
+        if max(problem.n, results_of(problem)) > cls.width or spec_for(problem).words == 2:
             return None
         (planes, rows), cores = cls.grid(problem.outer, problem.inner), cores_of(problem)
         height = min(-(-rows // max(cores // planes, 1)), short_rows.TILE // cls.width)
@@ -90,6 +105,11 @@ class Rows32(_Tiling):
             arrays = [array.transpose(1, 0, 2) for array in arrays]
         constants = {"spec": spec_of(self.target, job), "width": self.width, "across": self.across}
         runner(short_rows.short_rows, self.cores, *arrays, self.height, **constants)
+
+    def cycles(self, problem: Problem) -> float:
+        planes, rows = self.grid(problem.outer, problem.inner)
+        tiles = planes * -(-rows // self.height)
+        return estimates.tiled_rows(problem, self.cores, tiles, self.height, self.width, self.across)
 
 
 class Rows128(Rows32):
