@@ -106,7 +106,11 @@ def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
         (DST, Operand("mask"), chosen.operand, other.operand),
         reference,
         expand,
-        by_target(ELEMENT_TYPES, A5_NUMBERS, (I16, I32, U16, U32, F16, BF16, F32)),
+        by_target(
+            ELEMENT_TYPES,
+            [t for t in A5_NUMBERS if t != BF16 or other is not SCALAR],
+            (I16, I32, U16, U32, F16, BF16, F32),
+        ),
         check=lambda mask, **others: check_predicate(name, "mask", mask),
         requires=requires,
         distinct=(("dst", "mask"),),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import FLOATS, I16, I32, INTEGERS, U16, U32, lane_type
+from ptokit.dtypes import F16, F32, FLOATS, I16, I32, INTEGERS, U16, U32, lane_type
 from ptokit.ir import COL, ROW, Expr, Map, Pipe, Statement, Tile, const, select
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import INDEX_TYPES, exactly, on_targets
@@ -59,6 +59,6 @@ FORMS = (
         template=("dst", "upper"),
         reference=_triangle,
         expand=_expand_triangle,
-        types=on_targets(INTEGERS + FLOATS),
+        types=on_targets(INTEGERS + FLOATS, a2a3=(I16, U16, I32, U32, F16, F32)),
     ),
 )

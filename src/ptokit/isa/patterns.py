@@ -167,7 +167,7 @@ FORMS = (
         expand=_expand_gather,
         check=functools.partial(_check_pattern, "TGATHER"),
         requires=lambda dst, src, **options: _pattern_requires(src, dst, **options),
-        types=on_targets(ELEMENT_TYPES),
+        types=on_targets(ELEMENT_TYPES, a2a3=[dtype for dtype in ELEMENT_TYPES if dtype.itemsize in (2, 4)]),
         constraints=_BY_PATTERN,
     ),
     Form(

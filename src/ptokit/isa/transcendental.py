@@ -9,7 +9,7 @@ from ptokit.ir import apply
 from ptokit.isa import exact, polynomials
 from ptokit.isa import operations as ops
 from ptokit.isa.elementwise import SCALAR, SRC, SRC0, SRC1, Operation, elementwise, same_shape
-from ptokit.isa.targets import CHIP_FLOATS, CHIP_INTEGERS, CHIP_NUMBERS, NUMBERS, by_target
+from ptokit.isa.targets import CHIP_FLOATS, CHIP_INTEGERS, NUMBERS, by_target
 
 _TYPES = by_target(FLOATS, CHIP_FLOATS, CHIP_FLOATS)
 _APPROXIMATE = "Back ends may differ within the stated error; zeros, infinities and NaNs follow C's function."
@@ -55,7 +55,7 @@ _POW = Operation(
     "{0} ** {1}",
     _power,
     ops.in_float(polynomials.power, polynomials.integer_power),
-    by_target(NUMBERS, CHIP_NUMBERS, (*CHIP_INTEGERS, F32)),
+    by_target(NUMBERS, (*CHIP_INTEGERS, *CHIP_FLOATS), (*CHIP_INTEGERS, F32)),
     (_APPROXIMATE, "Integers wrap, and a negative integer exponent gives 0 unless the base is 1 or -1."),
     _NARROW | {F32: 0.501, F64: 1.5},
 )

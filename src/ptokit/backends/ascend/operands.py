@@ -63,6 +63,8 @@ def _largest_shape(form: Form, name: str, given: Mapping[str, Any]) -> tuple[int
     shape: tuple[int, int] = given[name].shape
     if form.name == "TMRGSORT" or (form.name, name) == ("TCI", "dst"):
         return 1, shape[1]
+    if form.name == "TSORT32" and name in ("src", "idx") and given["src"].shape[0] == 1:
+        return 1, min(given["src"].shape[1], given["idx"].shape[1])
     outer = {("TEXTRACT", "dst"): "src", ("TINSERT", "src"): "dst"}.get((form.name, name))
     if outer and all((given[side].loc, given[side].inner_layout) == _PLAIN for side in (name, outer)):
         shape = given[outer].shape

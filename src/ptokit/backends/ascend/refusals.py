@@ -1,11 +1,11 @@
 """What the simulator can run under a target, and a chip cannot."""
 
 from ptokit import ir
-from ptokit.dtypes import F64, FLOAT8S
+from ptokit.dtypes import F64, FLOAT8S, U32
 from ptokit.errors import KernelError
 from ptokit.passes.ascend.layouts import is_contiguous
 from ptokit.passes.liveness import Liveness
-from ptokit.passes.pipes import tiles_of
+from ptokit.passes.pipes import is_atomic, tiles_of
 
 _SCALE_BITS_DROPPED = 13
 
@@ -52,6 +52,8 @@ def _call_reason(call: ir.Call, liveness: Liveness) -> str | None:
     scale, dst = arguments.get("pre_quant"), arguments.get("dst")
     if "fp" in arguments or (scale is not None and (not scale.is_const or scale.payload % (1 << _SCALE_BITS_DROPPED))):
         return "a chip cuts a scale to 10 bits of mantissa; pass one constant that has no more, or store it unscaled"
+    if name == "TSTORE" and is_atomic(call) and arguments["dst"].dtype == U32:
+        return "a chip's TSTORE adds no uint32; pass the tensor and the tile as int32, which gives the same bits"
     if "table" in arguments and not _has_no_gaps(arguments["table"]):
         return f"a chip ignores a table's strides; give {name} whole rows of {arguments['table'].name}, or part of one"
     if arguments.get("executed") in liveness.after[call] and not arguments["exhausted"]:

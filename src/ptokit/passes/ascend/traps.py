@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BF16, F16, F32, I8, I32, I64, U16, U32, bit_width
+from ptokit.dtypes import BF16, F16, F32, I8, I32, I64, U16, U32, bit_width, signed
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherAxis, MaskPattern
 from ptokit.isa.model import Form
@@ -86,8 +86,10 @@ def _scratch(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
         dtype, (rows, cols) = form.scratch(**form.declared(arguments))
         if (tmp.dtype, tmp.shape) != (dtype, (rows, aligned(cols, dtype))):
             del arguments["tmp"]
-    elif tmp is not None and form.name == "TCI" and sequence.target == "a2a3" and tmp not in sequence.tiles:
-        arguments["tmp"] = sequence.counting_scratch()
+    elif tmp is not None and form.name == "TCI" and sequence.target == "a2a3":
+        dst, start = viewed(arguments["dst"], signed(arguments["dst"].dtype)), arguments["start"]
+        arguments.update(dst=dst, start=start.convert(dst.dtype) if start.is_const else start)
+        arguments["tmp"] = tmp if tmp in sequence.tiles else sequence.counting_scratch()
     return False
 
 
@@ -127,13 +129,17 @@ def _window(
 ) -> bool:
     """The library takes few types, no empty window, and no window in a wider tile than the one around it.
 
-    a2a3 moves only aligned windows, in pairs of bytes.
+    a2a3 moves only aligned windows, of elements wider than a byte.
     """
     if {(tile.loc, tile.inner_layout) for tile in (dst, src)} != {(ir.TileType.Vec, ir.SLayout.NoneBox)}:
         return False
     window, outer = (dst, src) if form.name == "TEXTRACT" else (src, dst)
     row, col, size = row.convert(I64), col.convert(I64), dst.dtype.itemsize
-    if size == 8:
+    if window is dst and row is col is ir.ZERO:
+        if base_of(dst) is not base_of(src):
+            with sequence.resized(src, dst.rows, dst.cols):
+                sequence.TMOV(dst, src)
+    elif size == 8 or (size, sequence.target) == (1, "a2a3"):
         _copy_elements(sequence, dst, src, window, row, col)
     elif window.shape[1] > outer.shape[1] and 1 not in (window.shape[0], outer.shape[0]):
         staged = sequence.tile(f"{window.name}_narrow", window.dtype, outer.shape, window.rows, window.cols)
@@ -145,8 +151,7 @@ def _window(
     else:
         dtype = dst.dtype if dst.dtype in (BF16, F32) else _WINDOW_TYPES[size]
         arguments = {"dst": viewed(dst, dtype), "src": viewed(src, dtype), "row": row, "col": col, **rest}
-        whole = (col & ALIGNMENT // size - 1).eq(0) & (size > 1 or (window.cols & 1).eq(0))
-        movable = whole if sequence.target == "a2a3" else ir.TRUE
+        movable = (col & ALIGNMENT // size - 1).eq(0) if sequence.target == "a2a3" else ir.TRUE
         with sequence.when(movable) as otherwise, sequence.when(window.rows * window.cols > 0):
             sequence.native(form, arguments)
         with sequence.inside(otherwise):

@@ -27,6 +27,17 @@ void run_on_threads(uint32_t cores, Kernel kernel)
     }
 }
 
+template <typename Dst, typename Src, typename Combine>
+void fold_columns(Dst& dst, Src& src, Combine combine)
+{
+    for (uint32_t row = 0; row < src.GetValidRow(); ++row) {
+        for (uint32_t col = 0; col < src.GetValidCol(); ++col) {
+            const auto element = src.GetElement(row, col);
+            dst.SetElement(0, col, row ? combine(dst.GetElement(0, col), element) : element);
+        }
+    }
+}
+
 }  // namespace ptokit
 
 #define PTOKIT_LAUNCH(kernel, cores, stream, ...) ptokit::run_on_threads(cores, [&] { kernel(__VA_ARGS__); })
@@ -43,7 +54,8 @@ inline void SYNCALL_IMPL<SyncCoreType::AIVOnly>() { ptokit::all_cores->arrive_an
 template <>
 inline void SYNCALL_IMPL<SyncCoreType::AICOnly>() { ptokit::all_cores->arrive_and_wait(); }
 
-// The devices take tiles of differing shapes here, and the simulator does not.
+// The rest are calls that the device headers take and the simulator's do not. Those it takes never come here.
+
 template <typename Dst, typename Src0, typename Src1>
 void TADD_IMPL(Dst& dst, Src0& src0, Src1& src1)
 {
@@ -53,6 +65,24 @@ void TADD_IMPL(Dst& dst, Src0& src0, Src1& src1)
         }
     }
 }
+
+template <typename Dst, typename Src, typename Tmp>
+    requires(Dst::Rows != Src::Rows)
+void TROWSUM_IMPL(Dst& dst, Src& src, Tmp& tmp)
+{
+    using Rows = Tile<TileType::Vec, typename Src::DType, Dst::Rows, Src::Cols, BLayout::RowMajor, DYNAMIC, DYNAMIC>;
+    Rows rows(src.GetValidRow(), src.GetValidCol());
+    TASSIGN(rows, reinterpret_cast<uintptr_t>(src.data()));
+    TROWSUM_IMPL(dst, rows, tmp);
+}
+
+template <typename Dst, typename Src>
+    requires(std::is_integral_v<typename Src::DType> && sizeof(typename Src::DType) == 4)
+void TCOLSUM_IMPL(Dst& dst, Src& src) { ptokit::fold_columns(dst, src, [](auto a, auto b) { return a + b; }); }
+
+template <typename Dst, typename Src>
+    requires(std::is_integral_v<typename Src::DType> && sizeof(typename Src::DType) == 4)
+void TCOLMAX_IMPL(Dst& dst, Src& src) { ptokit::fold_columns(dst, src, [](auto a, auto b) { return a > b ? a : b; }); }
 
 template <auto precision, typename Dst, typename Src, typename Tmp>
 void TREMS_IMPL(Dst& dst, Src& src, typename Src::DType scalar, Tmp&) { TREMS_IMPL<precision>(dst, src, scalar); }
