@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ptokit.backends.sim.timing.excerpt import Excerpt
-from ptokit.backends.sim.timing.recording import SCALAR_WORK, Step, callers, short_place
+from ptokit.backends.sim.timing.recording import NOTHING, SCALAR_WORK, Step, callers, short_place
+from ptokit.dtypes import Array
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND
 from ptokit.passes.pipes import PIPES
 
@@ -34,12 +35,26 @@ def _events(excerpt: Excerpt) -> Iterator[str]:
     columns = zip(processes.tolist(), threads.tolist(), (starts / 1000).tolist(), strict=True)
     places = [f'"pid":{process},"tid":{thread},"ts":{start}' for process, thread, start in columns]
     labels = list(map(_label, excerpt.steps))
-    for place, step, length in zip(places, slices["step"].tolist(), ((ends - starts) / 1000).tolist(), strict=True):
-        yield f'{{"ph":"X",{place},"dur":{length},{labels[step]}}}'
-    for number, (source, target, flag) in enumerate(excerpt.arrows.tolist()):
-        flow = f'"cat":"flag","name":"flag {flag}","id":{number}'
-        yield f'{{"ph":"s",{places[source]},{flow}}}'
-        yield f'{{"ph":"f","bp":"e",{places[target]},{flow}}}'
+    lengths, steps = ((ends - starts) / 1000).tolist(), slices["step"].tolist()
+    shown = ends > starts  # It would draw a slice of no length inside the next.
+    for at in np.flatnonzero(shown).tolist():
+        yield f'{{"ph":"X",{places[at]},"dur":{lengths[at]},{labels[steps[at]]}}}'
+    sources = _nearest_shown(excerpt.arrows["source"], threads, shown, after=False)
+    targets = _nearest_shown(excerpt.arrows["target"], threads, shown, after=True)
+    for number, (source, target, flag) in enumerate(zip(sources, targets, excerpt.arrows["flag"], strict=True)):
+        if NOTHING not in (source, target):
+            flow = f'"cat":"flag","name":"flag {flag}","id":{number}'
+            yield f'{{"ph":"s",{places[source]},{flow}}}'
+            yield f'{{"ph":"f","bp":"e",{places[target]},{flow}}}'
+
+
+def _nearest_shown(wanted: Array, threads: Array, shown: Array, after: bool) -> Array:
+    """Each wanted slice if it is shown, or else its neighbour on the same thread."""
+    count = len(threads)
+    keys = threads * count + np.arange(count)
+    ordered = np.concatenate([[NOTHING], np.sort(keys[shown]), [np.iinfo(np.int64).max]])
+    found = ordered[ordered.searchsorted(keys[wanted], "left" if after else "right") - (not after)]
+    return np.where(found // count == threads[wanted], found % count, NOTHING)
 
 
 def _label(step: Step) -> str:
