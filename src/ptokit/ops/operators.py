@@ -56,7 +56,9 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     elif is_on_gpu(x):  # It stays an array of its own library, and so do the results.
         from ptokit.ops.gpu import calls
 
-        array, export = calls.plain(x), lambda result: result
+        array, export = calls.plain(x), _as_it_is
+    elif hasattr(x, "dask") and arrays.is_dask(x):
+        array, export = _on_dask().stand_in(x), _still_lazy
     else:
         array, export = arrays.imported(x)
     rank = array.ndim
@@ -67,6 +69,21 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     if not -(rank or 1) <= axis < (rank or 1):
         raise np.exceptions.AxisError(axis, rank)
     return (array, axis % rank, export) if rank else (array[None], 0, export)
+
+
+def _on_dask() -> Any:
+    from ptokit.ops.chunked import dask_operators
+
+    return dask_operators
+
+
+def _as_it_is(array: Any) -> Any:
+    return array
+
+
+def _still_lazy(array: Any) -> Any:
+    """The way back for a Dask array, by which the operators know one."""
+    return array
 
 
 def _lengths(lengths: Any, array: Array, axis: int) -> Any:
@@ -89,14 +106,15 @@ def _lengths(lengths: Any, array: Array, axis: int) -> Any:
 
 def _result(x: Any, axis: Any, export: Any, values: Array, indices: Array, shape: Any = None) -> Selection:
     """`values` and `indices` still have the axis. `shape` is the result's, where that differs."""
-    if export is not None:
-        values, indices = export(values), export(indices)
-        if getattr(x, "requires_grad", False):
-            values = _with_gradient(x.reshape(-1) if axis is None or not x.ndim else x, axis or 0, values, indices)
+    if export is not None and getattr(x, "requires_grad", False):
+        values, indices, export = export(values), export(indices), _as_it_is
+        values = _with_gradient(x.reshape(-1) if axis is None or not x.ndim else x, int(axis or 0), values, indices)
     if shape is not None:
         values, indices = values.reshape(shape), indices.reshape(shape)
-        if not shape and export is None:
-            values, indices = values[()], indices[()]
+    if export is not None:
+        values, indices = export(values), export(indices)
+    elif shape == ():
+        values, indices = values[()], indices[()]
     return _new(Selection, (values, indices))
 
 
@@ -126,7 +144,9 @@ def topk(
     if not 0 <= k <= array.shape[along]:
         raise ValueError(f"k must be from 0 to {array.shape[along]}, the length of the axis, not {k}")
     goal = _new(Best, (k, bool(largest), bool(sorted)))
-    if lengths is None:
+    if export is _still_lazy:
+        values, indices = _on_dask().best(runner_for(backend), goal, x, axis, lengths)
+    elif lengths is None:
         values, indices = _along(backend, goal, array, along, k, WHOLE_ROWS)
     elif type(array) is np.ndarray and backend != "cuda":
         values, indices = rows.along(runner_for(backend), goal, array, along, k, _lengths(lengths, array, along))
@@ -138,6 +158,8 @@ def topk(
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, backend: str | None = None) -> Selection:
     """A stable sort along an axis. NaN is the greatest value."""
     array, along, export = _prepared(x, axis)
+    if export is _still_lazy:
+        raise TypeError("sort would move a whole Dask array; use topk or the quantiles, or pass x.compute()")
     n = array.shape[along]
     values, indices = _along(backend, Best(n, bool(descending)), array, along, n, WHOLE_ROWS)
     return _result(x, axis, export, values, indices, () if n == 1 and axis is not None and not np.ndim(x) else None)
@@ -150,8 +172,11 @@ def _one_rank(name: str, x: Any, k: int | None, nans: Nans, axis: Any, keepdims:
         raise ValueError(f"{name} needs at least one element, but axis {axis} of shape {tuple(np.shape(x))} is empty")
     if k is not None and not 1 <= k <= n:
         raise ValueError(f"k counts from 1 and must be at most {n}, the length of the axis, not {k}")
-    rank = np.array((n - 1) // 2 if k is None else k - 1, I64, ndmin=3)
-    values, indices = _along(backend, Ranks(1, nans), array, along, 1, rank)
+    rank = (n - 1) // 2 if k is None else k - 1
+    if export is _still_lazy:
+        values, indices = _on_dask().one_rank(runner_for(backend), n, rank, nans, x, axis)
+    else:
+        values, indices = _along(backend, Ranks(1, nans), array, along, 1, np.array(rank, I64, ndmin=3))
     if not keepdims:
         return _result(x, axis, export, values, indices, array.shape[:along] + array.shape[along + 1 :])
     return _result(x, axis, export, values, indices, (1,) * np.ndim(x) if array.ndim == 1 else None)

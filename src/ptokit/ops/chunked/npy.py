@@ -1,0 +1,90 @@
+"""Read any box of a .npy file without mapping or loading the rest."""
+
+from __future__ import annotations
+
+import math
+import os
+import stat
+import tokenize
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from ptokit.dtypes import U8, Array, DType
+from ptokit.ops import arrays
+
+_HEADER_READERS = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
+
+
+class NpyFile(NamedTuple):
+    path: Path
+    shape: tuple[int, ...]
+    fortran_order: bool
+    stored_type: DType
+    offset: int
+
+    @property
+    def dtype(self) -> DType:
+        return arrays.element_type(self.stored_type)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def read(self, start: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+        """The box of that shape from `start`, in native byte order."""
+        step = -1 if self.fortran_order else 1
+        whole, start, block = self.shape[::step], start[::step], np.empty(shape[::step], self.stored_type)
+        # The box is a number of runs, which lie along the innermost axis that it does not span.
+        loose = max((axis for axis, extent in enumerate(block.shape) if extent < whole[axis]), default=0)
+        strides = [block.itemsize * math.prod(whole[axis + 1 :]) for axis in range(block.ndim)]
+        offsets = np.array(self.offset + sum(map(math.prod, zip(start, strides, strict=True))))
+        for extent, stride in zip(block.shape[:loose], strides, strict=False):
+            offsets = offsets[..., None] + stride * np.arange(extent)
+        with self.path.open("rb") as file:
+            for offset, run in zip(offsets.flat, block.reshape(offsets.size, -1).view(U8), strict=True):
+                file.seek(offset)
+                if file.readinto(run) < run.size:
+                    raise ValueError(f"{self.path} was cut short while it was being read")
+        if not block.dtype.isnative:
+            block = block.byteswap(inplace=True).view(self.dtype)
+        return block.T if self.fortran_order else block
+
+
+def open_npy(path: Path) -> NpyFile:
+    """Check a file's header and its length. Nothing in it is ever unpickled."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError(f"{path} is not a regular file")
+    with path.open("rb") as file:
+        shape, fortran_order, dtype = _header(path, file)
+        found = NpyFile(path, shape, fortran_order, dtype, file.tell())
+    if dtype.hasobject:
+        raise ValueError(f"{path} holds pickled Python objects, which are never loaded; save numbers instead")
+    try:
+        arrays.element_type(dtype)
+    except TypeError as error:
+        raise TypeError(f"{path}: {error}") from None
+    needed, present = found.size * dtype.itemsize, status.st_size - found.offset
+    if present < needed:
+        raise ValueError(f"{path} is truncated: it has {present:,} bytes of data, and its header promises {needed:,}")
+    return found
+
+
+def _header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, DType]:
+    magic = file.read(npy_format.MAGIC_LEN)
+    if not magic.startswith(npy_format.MAGIC_PREFIX):
+        hints = {
+            b"P": "; if it is a .npz archive, unzip it first",
+            b"\x80": "; it looks like a pickle, which is never loaded",
+        }
+        raise ValueError(f"{path} is not a NumPy .npy file{hints.get(magic[:1], '')}")
+    try:
+        # Version 3 is version 2 with field names in UTF-8.
+        shape, fortran_order, dtype = _HEADER_READERS[2 if magic[-2] == 3 else magic[-2]](file)
+        np.broadcast_to(False, shape)
+    except (KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError):
+        raise ValueError(f"{path} has a truncated or damaged .npy header") from None
+    return shape, fortran_order, dtype

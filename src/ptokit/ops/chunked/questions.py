@@ -1,0 +1,85 @@
+"""The operators, as questions that any source of chunks can answer."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit.dtypes import I64, Array, DType
+from ptokit.kernels.band import Nans
+from ptokit.ops import rows
+from ptokit.ops.chunked import digits, ties
+from ptokit.ops.chunked.model import Chunk, Engine
+from ptokit.ops.flatten import rows_along
+from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
+
+
+class BestOf(NamedTuple):
+    """topk in one read: the best k of every chunk, then the best k of those."""
+
+    runner: Runner
+    goal: Best
+
+    def layout(self, dtype: DType) -> tuple[int, tuple[DType, ...]]:
+        return self.goal.k, (dtype, I64)
+
+    def reads(self, dtype: DType) -> int:
+        return 1
+
+    def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
+        x = rows_along(block, axes, in_order=True)
+        found = rows.along(self.runner, self.goal, x, 2, self.goal.k, WHOLE_ROWS)
+        return tuple(array.transpose(2, 0, 1) for array in found)
+
+    def of_strip(self, engine: Engine) -> Any:
+        return engine.call(self._finished, engine.fold(self._merged, engine.read(self._candidates)))
+
+    def _best(self, x: Array, ordered: bool) -> tuple[Array, Array]:
+        k = min(self.goal.k, x.shape[1])
+        return rows.along(self.runner, Best(k, self.goal.descending, ordered), x, 1, k, WHOLE_ROWS)
+
+    def _candidates(self, chunk: Chunk) -> tuple[Array, Array]:
+        """Candidates are always kept in the order of their positions, which is what settles ties."""
+        values, offsets = self._best(chunk.rows(in_order=True), ordered=False)
+        return values, chunk.box.positions(offsets)
+
+    def _merged(self, *parts: tuple[Array, Array]) -> tuple[Array, Array]:
+        values, positions = (np.concatenate(arrays, 1) for arrays in zip(*parts, strict=True))
+        if (positions[:, 1:] < positions[:, :-1]).any():
+            count = positions.shape[1]
+            positions, order = rows.along(self.runner, Best(count), positions, 1, count, WHOLE_ROWS)
+            values = np.take_along_axis(values, order, 1)
+        values, picked = self._best(values, ordered=False)
+        return values, np.take_along_axis(positions, picked, 1)
+
+    def _finished(self, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        values, picked = self._best(best[0], self.goal.ordered)
+        return values.T, np.take_along_axis(best[1], picked, 1).T
+
+
+class RankOf(NamedTuple):
+    """kthvalue and the medians, on rows of n elements: radix select, then one more read for the position."""
+
+    runner: Runner
+    n: int
+    rank: int
+    nans: Nans
+
+    def layout(self, dtype: DType) -> tuple[int, tuple[DType, ...]]:
+        return 1, (dtype, I64)
+
+    def reads(self, dtype: DType) -> int:
+        return digits.reads(dtype) + 1
+
+    def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
+        x, rank = rows_along(block, axes, in_order=True), np.array(self.rank, I64, ndmin=3)
+        return rows.along(self.runner, Ranks(1, self.nans), x, 2, 1, rank)
+
+    def of_strip(self, engine: Engine) -> Any:
+        return ties.locate(engine, self.runner, digits.find_keys(engine, self.runner, self._ranks))
+
+    def _ranks(self, numbers: Array) -> Array:
+        if self.nans is Nans.MEDIAN_OF_REST:
+            return np.maximum(numbers[None] - 1, 0) // 2
+        return np.where((numbers[None] < self.n) & (self.nans is Nans.PROPAGATE), numbers, self.rank)
