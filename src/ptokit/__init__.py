@@ -1,5 +1,8 @@
 """PTO tile kernels in Python, and exact selection operators built on them."""
 
+import importlib
+from types import ModuleType
+
 from ptokit.backends.threads import get_num_threads, set_num_threads
 from ptokit.errors import KernelError
 from ptokit.ops.operators import Selection, kthvalue, median, nanmedian, sort, topk
@@ -15,3 +18,9 @@ __all__ = [
     "sort",
     "topk",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "numpy":
+        raise AttributeError(f"module 'ptokit' has no attribute {name!r}")
+    return importlib.import_module("ptokit.numpy")

@@ -1,0 +1,93 @@
+"""NumPy's medians, quantiles and partitions, with its signatures and results, on tile kernels.
+
+The input is never written to, whatever `overwrite_input` says. See docs/numpy.md for where the results differ.
+"""
+
+from typing import Any
+
+from ptokit.numpy.partitioning import partitioned
+from ptokit.numpy.reduction import NO_VALUE, reduce
+
+__all__ = ["argpartition", "median", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "quantile"]
+
+
+def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False) -> Any:
+    """The middle value, or the mean of the middle two, as `numpy.median`."""
+    return reduce("median", a, axis, out, keepdims)
+
+
+def nanmedian(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = NO_VALUE
+) -> Any:
+    """The median of the values that are not NaN, as `numpy.nanmedian`."""
+    return reduce("nanmedian", a, axis, out, keepdims)
+
+
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Any:
+    """The quantiles `q`, from 0 to 1, as `numpy.quantile`."""
+    return reduce("quantile", a, axis, out, keepdims, q=q, method=method, weights=weights)
+
+
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = NO_VALUE,
+    *,
+    weights: Any = None,
+) -> Any:
+    """The quantiles of the values that are not NaN, as `numpy.nanquantile`."""
+    return reduce("nanquantile", a, axis, out, keepdims, q=q, method=method, weights=weights)
+
+
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Any:
+    """The percentiles `q`, from 0 to 100, as `numpy.percentile`."""
+    return reduce("percentile", a, axis, out, keepdims, q=q, method=method, weights=weights)
+
+
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = NO_VALUE,
+    *,
+    weights: Any = None,
+) -> Any:
+    """The percentiles of the values that are not NaN, as `numpy.nanpercentile`."""
+    return reduce("nanpercentile", a, axis, out, keepdims, q=q, method=method, weights=weights)
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Any:
+    """A copy with each rank in `kth` in its sorted place and the rest to either side, as `numpy.partition`."""
+    return partitioned("partition", a, kth, axis, kind, order)
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Any:
+    """The indices that would partition the array, as `numpy.argpartition`."""
+    return partitioned("argpartition", a, kth, axis, kind, order)

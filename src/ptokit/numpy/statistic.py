@@ -1,0 +1,122 @@
+"""A median or some quantiles: which ranks they need, and how the values there are combined."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit.backends.threads import get_num_threads
+from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
+from ptokit.kernels.band import Nans
+from ptokit.numpy import blending, methods
+from ptokit.ops.chunked import digits
+from ptokit.ops.chunked.model import Engine
+from ptokit.ops.flatten import rows_along
+from ptokit.ops.nans import count_nans
+from ptokit.ops.plans import Ranks
+from ptokit.ops.rows import order_statistics
+from ptokit.ops.runners import run_on_cpu
+
+_MOST_WARNINGS = 100
+_CALLER = 5  # Frames from the warning up to the caller of a public function.
+
+
+class Places(NamedTuple):
+    """Ranks, with the axes (rank, *the rows'). If there are weights, each is for the second of a pair of ranks."""
+
+    ranks: Array
+    weights: Array | None
+
+
+class Statistic(NamedTuple):
+    """A `Question`. `q` has one axis, or is None for the median; a `weak` q leaves a float type as it is."""
+
+    skips_nans: bool
+    q: Array | None = None
+    method: str = "linear"
+    weak: bool = False
+
+    def layout(self, dtype: DType) -> tuple[int, tuple[DType, ...]]:
+        return 1 if self.q is None else self.q.size, (self._result_type(dtype),)
+
+    def reads(self, dtype: DType) -> int:
+        return digits.reads(dtype)
+
+    def _result_type(self, dtype: DType) -> DType:
+        if self.q is None:
+            return dtype if is_float(dtype) else F64
+        return _quantile_type(self.method, self.q.dtype, self.weak, dtype)
+
+    def places(self, numbers: Array, n: int) -> Places:
+        """For rows of n elements, of which `numbers` count."""
+        if self.q is None:
+            ranks = np.empty((2, *numbers.shape), I64)
+            np.right_shift(numbers, 1, out=ranks[1])
+            np.maximum(np.subtract(numbers, 1, out=ranks[0]), 0, out=ranks[0])
+            ranks[0] >>= 1
+            single = numbers.size == 1 and numbers.item() % 2
+            return Places(ranks[:1], None) if single else Places(ranks, np.array(0.5))
+        if numbers.size > n + 1:  # Many short rows have few lengths.
+            ranks, weights = self.places(np.arange(n + 1), n)
+            return Places(ranks.take(numbers, 1), None if weights is None else weights.take(numbers, 1))
+        lower, weights = methods.neighbours(self.method, self.q.reshape(-1, *(1,) * numbers.ndim), numbers, n)
+        if weights is None or not weights.any():
+            return Places(lower, None)
+        ranks = lower.repeat(2, 0)
+        ranks[1::2] += weights > 0
+        return Places(ranks, weights)
+
+    def search(self, rows: Array) -> tuple[Array, Places, Nans]:
+        """What to select from rows with the axes (outer, inner, along the row), and how many values of each count."""
+        n = rows.shape[2]
+        numbers = np.array(n, I64, ndmin=2)
+        if self.skips_nans and is_float(rows.dtype) and (nans := count_nans(run_on_cpu, rows, get_num_threads())).any():
+            numbers = np.subtract(n, nans, out=nans)
+        return numbers, self.places(numbers, n), Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
+
+    def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
+        rows = rows_along(block, axes, in_order=False)
+        numbers, (ranks, weights), nans = self.search(rows)
+        values = order_statistics(run_on_cpu, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False))
+        return (self._combined(values, weights, numbers),)
+
+    def of_strip(self, engine: Engine) -> Any:
+        search = digits.find_keys(engine, run_on_cpu, functools.partial(self._ranks, engine.n))
+        return engine.call(functools.partial(self._finished, engine.dtype, engine.n), search)
+
+    def _places_in_strip(self, n: int, numbers: Array) -> Places:
+        return self.places(numbers if self.skips_nans else np.full_like(numbers, n), n)
+
+    def _ranks(self, n: int, numbers: Array) -> Array:
+        ranks = self._places_in_strip(n, numbers).ranks
+        return ranks if self.skips_nans else np.where(numbers < n, numbers, ranks)
+
+    def _finished(self, dtype: DType, n: int, search: digits.Search) -> tuple[Array, ...]:
+        weights = self._places_in_strip(n, search.numbers).weights
+        return (self._combined(digits.values_at(run_on_cpu, dtype, search), weights, search.numbers),)
+
+    def _combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
+        if self.skips_nans:
+            for _ in range(min(numbers.size - np.count_nonzero(numbers), _MOST_WARNINGS)):
+                warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)
+        dtype = self._result_type(values.dtype)
+        if weights is None:
+            return values.astype(dtype, copy=False)
+        if self.q is None:
+            return blending.mean(values[:1], values[1:], dtype)
+        return blending.interpolated(values[::2], values[1::2], weights, dtype)
+
+
+@functools.cache
+def _quantile_type(method: str, q_type: DType, weak: bool, dtype: DType) -> DType:
+    _, weights = methods.neighbours(method, np.zeros(1, q_type), np.ones(1, I64), 1)
+    if weights is None:
+        return dtype
+    if dtype == BOOL:
+        raise TypeError(f"method {method!r} cannot interpolate between bools; convert them, or use method='lower'")
+    if weak:
+        return dtype if is_float(dtype) else F64
+    return np.promote_types(F32 if dtype == BF16 else dtype, weights.dtype)
