@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ptokit.cli import demo, export, isa, plan, profile
+from ptokit.cli import demo, export, isa, plan, profile, selection
 from ptokit.cli.text import printable
 from ptokit.errors import KernelError
 
@@ -17,6 +17,12 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    selection.topk,
+    selection.kthvalue,
+    selection.median,
+    selection.nanmedian,
+    selection.quantile,
+    selection.sort,
     isa.isa,
     plan.plan,
     profile.profile,
