@@ -83,7 +83,7 @@ def tmp_is_keyword_only(form: Form) -> bool:
 def signatures_of(form: Form) -> list[Signature]:
     """How a form is called. A second signature has `tmp` where C++ has it, if that is not last."""
     operands = [_parameter(operand.name, _annotation(operand)) for operand in form.operands]
-    options = [_parameter(*option) for option in form.options]
+    options = [_parameter(option.name, option.type, option.default) for option in form.options]
     tmp, at = _parameter("tmp", Tile | None, None), _scratch_position(form)
     by_keyword = [*operands, *options, tmp.replace(kind=Parameter.KEYWORD_ONLY)]
     if not form.takes_tmp:
