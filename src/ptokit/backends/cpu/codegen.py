@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import routines, runtime_ir
+from ptokit.backends.cpu import runtime_ir, sorting
 from ptokit.backends.cpu.frame import HEADING, JOB, FaultSite, Frame, stored_as
 from ptokit.backends.cpu.lanes import Lanes
 from ptokit.backends.cpu.loops import Loop
 from ptokit.backends.cpu.machine import Machine
-from ptokit.backends.cpu.writer import Module, Value, i64, size_of
+from ptokit.backends.cpu.writer import Module, Value, constant, i64, size_of
 from ptokit.passes.fuse import fuse
 from ptokit.passes.lower import lower
 
@@ -80,8 +80,7 @@ class _Statements:
                 self.nested(statement.body, {statement.label: end})
                 code.jump(end, end)
             case ir.Return():
-                code.do("ret i32 0")
-                code.begin(code.label())
+                code.finish(constant("i32", 0))
             case ir.Jump():
                 code.jump(self.targets[statement.label if isinstance(statement, ir.Leave) else type(statement)])
             case ir.SyncAll():
@@ -127,7 +126,7 @@ class _Statements:
     def primitive(self, step: ir.Primitive) -> None:
         code, frame = self.code, self.frame
         if isinstance(step, ir.Fused | ir.Scan | ir.Scatter):
-            steps = step.steps if isinstance(step, ir.Fused) else [step]
+            steps: list[ir.Primitive] = step.steps if isinstance(step, ir.Fused) else [step]
             with self.exclusive(any(isinstance(part, ir.Map | ir.Scatter) and part.atomic for part in steps)):
                 Loop(frame, step.rows, step.cols, steps).emit()
             return
@@ -135,17 +134,17 @@ class _Statements:
         match step:
             case ir.Histogram():
                 with code.count(0, rows) as row:
-                    routines.call(code, "histogram", frame.tile(step.dst, row), frame.tile(step.bins, row), cols)
+                    code.call_routine("histogram", [frame.tile(step.dst, row), frame.tile(step.bins, row), cols])
             case ir.Sort():
                 with code.count(0, rows) as row:
                     self.sort(step, frame.tile(step.dst, row), cols)
             case ir.Merge():
                 left = self.scalar(step.left_cols)
                 lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
-                routines.call(code, f"merge.{self.key_type(step)}", frame.tile(step.dst), *lists)
+                code.call_routine(f"merge.{self.key_type(step)}", [frame.tile(step.dst), *lists])
             case ir.Matmul():
                 tiles = [part for t in (step.dst, step.left, step.right) for part in (frame.tile(t), i64(t.shape[1]))]
-                routines.call(code, f"matmul.{stored_as(step.dst)}", *tiles, rows, cols, self.scalar(step.depth))
+                code.call_routine(f"matmul.{stored_as(step.dst)}", [*tiles, rows, cols, self.scalar(step.depth)])
             case _:
                 raise NotImplementedError(step)
 
@@ -159,10 +158,10 @@ class _Statements:
         code, element = self.code, stored_as(step.dst)
         name = f"sort.{self.key_type(step)}"
         if step.run is None and step.dst.shape[0] == 1:
-            routines.call(code, name, row, cols)
+            code.call_routine(name, [row, cols])
             return
         run = step.run or step.dst.shape[1]
-        spill = routines.SORT_OVERRUN_VECTORS * code.machine.vector_bytes // size_of(element)
+        spill = sorting.BLOCK * code.machine.vector_bytes // size_of(element)
         with code.count(0, cols, run) as start:
             keys, count = (
                 code.offset(row, element, start),
@@ -170,5 +169,5 @@ class _Statements:
             )
             after = code.offset(keys, element, count)
             neighbours = code.load(after, element, spill)
-            routines.call(code, name, keys, count)
+            code.call_routine(name, [keys, count])
             code.store(after, neighbours)

@@ -8,6 +8,7 @@ from ptokit.backends.cpu.arithmetic import element_of
 from ptokit.backends.cpu.frame import FIRST_COL, Frame, stored_as
 from ptokit.backends.cpu.writer import Value, constant, i64, size_of, vector
 from ptokit.dtypes import I64, U64
+from ptokit.ir.expr import node
 
 
 class Lanes:
@@ -49,11 +50,17 @@ class Lanes:
         return self.code.select(active, value, self.code.splat(otherwise, self.width)) if active else value
 
     def wide(self, expr: ir.Expr) -> Value:
-        return self._widened(self.value(expr), self.width)
+        value = self.value(expr)
+        if value.lanes == self.width:
+            return value
+        broadcast = node("broadcast", (expr,), expr.dtype)
+        if broadcast not in self.known:
+            self.known[broadcast] = self._widened(value)
+        return self.known[broadcast]
 
-    def _widened(self, value: Value, lanes: int) -> Value:
-        code = self.code
-        if value.element != "i1" or value.lanes == lanes or value.name[0] != "%":
+    def _widened(self, value: Value) -> Value:
+        code, lanes = self.code, self.width
+        if value.element != "i1" or value.name[0] != "%":
             return code.splat(value, lanes)
         # LLVM keeps a broadcast condition in narrow lanes, and packs every other mask down to meet it.
         counter = f"i{8 * min(max(code.machine.vector_bytes // lanes, 1), 8)}"
@@ -99,20 +106,28 @@ class Lanes:
             return self._bits(expr.payload)
         args = [self.value(arg) for arg in expr.args]
         lanes = max(arg.lanes for arg in args)
-        args = [self._widened(arg, lanes) for arg in args]
+        args = [self.wide(arg) for arg in expr.args] if lanes > 1 else args
         if expr.op in ("div", "rem", "floordiv", "mod") and expr.dtype.kind != "f" and lanes > 1:
             args[1] = self.masked(args[1], constant(args[1].element, 1))
         return arithmetic.compute(code, expr, args)
 
+    def origin(self, buffer: ir.Memory) -> Value:
+        """The address of a buffer's first element."""
+        key = node("origin", (), I64, buffer)
+        if key not in self.known:
+            if isinstance(buffer, ir.Window):
+                start = self.code.offset(self.frame.tensor(buffer.tensor), stored_as(buffer), self.value(buffer.start))
+            else:
+                assert isinstance(buffer, ir.Tile)
+                start = self.frame.tile(buffer)
+            self.known[key] = start
+        return self.known[key]
+
     def address(self, buffer: ir.Memory, row: ir.Expr, col: ir.Expr) -> Value:
         code, element = self.code, stored_as(buffer)
-        if isinstance(buffer, ir.Tile):
-            return code.offset(self.frame.tile(buffer, self.value(row)), element, self.value(col))
-        assert isinstance(buffer, ir.Window)
-        start = code.offset(
-            self.frame.tensor(buffer.tensor), element, self.value(buffer.start + row * buffer.row_stride)
-        )
-        return code.offset(start, element, self.value(col * buffer.col_stride))
+        strides = (buffer.row_stride, buffer.col_stride) if isinstance(buffer, ir.Window) else (buffer.shape[1], 1)
+        start = code.offset(self.origin(buffer), element, self.value(row * strides[0]))
+        return code.offset(start, element, self.value(col * strides[1]))
 
     def is_run(self, row: ir.Expr, col: ir.Expr) -> bool:
         return self.varying.isdisjoint(row.leaves) and self.first_of_count(col) is not None

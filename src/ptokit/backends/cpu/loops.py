@@ -11,9 +11,11 @@ from ptokit.backends.cpu import arithmetic, compress
 from ptokit.backends.cpu.frame import FIRST_COL, Frame, stored_as
 from ptokit.backends.cpu.lanes import Lanes, may_overrun
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
+from ptokit.dtypes import BOOL
 
 _FALSE = constant("i1", "false")
 _POLYNOMIAL = range(4, 20)  # FMAs in a body that waits on one chain of them, but is not slow to compile.
+_NOT_HOISTED = ("acc", "item", "bit", "div", "rem", "floordiv", "mod")
 _SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
 
 
@@ -96,15 +98,7 @@ class Loop:
 
     def emit(self) -> None:
         self.unrolling = self._choose_unrolling()
-        outer = Lanes(self.frame)
-        for node in self.nodes:
-            if (
-                not node.args
-                and not node.is_const
-                and node.op not in ("row", "acc", "item")
-                and node not in self.probe.varying
-            ):
-                outer.value(node)
+        outer = self._hoisted({}, self.probe.varying | {ir.ROW})
         self.known, self.col_count = outer.known, outer.value(self.cols)
         if self.by_columns:
             self._columns(self.known)
@@ -114,24 +108,41 @@ class Loop:
             self._columns(known)
             self._finish_row(known)
 
+    def _hoisted(self, known: dict[ir.Expr, Value], changing: set[ir.Expr]) -> Lanes:
+        """Work out ahead of a loop what does not change in it, and cannot trap."""
+        lanes = Lanes(self.frame, self.width, known)
+        written = {effect.buffer for step in self.steps for effect in ir.effects(step) if effect.writes}
+        for node in self.nodes:
+            if node.op == "load":
+                fixed = node.payload not in written and _is_row_constant(node)
+            else:
+                fixed = node.op not in _NOT_HOISTED and node not in changing
+            if fixed and all(arg in lanes.known for arg in node.args) and changing.isdisjoint(node.leaves):
+                lanes.value(node)
+        for node in self.nodes:
+            if node.op not in ("load", "bit") and not self.probe.varying.isdisjoint(node.leaves):
+                for arg in node.args:
+                    if arg in lanes.known and arg.dtype != BOOL:
+                        lanes.wide(arg)
+        for buffer in self._stepped_buffers():
+            lanes.origin(buffer)
+        return lanes
+
+    def _stepped_buffers(self) -> list[ir.Memory]:
+        return self.runs + [n.payload for n in self.nodes if n.op == "load" and n.args[1].leaves & self.probe.varying]
+
     @contextlib.contextmanager
     def _rows(self, known: dict[ir.Expr, Value]) -> Iterator[dict[ir.Expr, Value]]:
         once = self.rows is ir.ONE
         with contextlib.nullcontext(i64(0)) if once else self.code.count(0, Lanes(self.frame).value(self.rows)) as row:
-            lanes = Lanes(self.frame, 1, known | {ir.ROW: row})
-            written = {effect.buffer for step in self.steps for effect in ir.effects(step) if effect.writes}
-            for node in self.nodes:  # LLVM cannot see that the loop's stores leave these alone.
-                if node.op == "load" and node.payload not in written and _is_row_constant(node):
-                    lanes.value(node)
-            yield lanes.known
+            yield self._hoisted(known | {ir.ROW: row}, self.probe.varying).known
 
     def _columns(self, known: dict[ir.Expr, Value]) -> None:
         code, step, count = self.code, self.width * self.unrolling, self.col_count
         if self.width == 1 and self.cols is ir.ONE:
             self._vectors(known, i64(0), 1, None)
             return
-        stepped = [n.payload for n in self.nodes if n.op == "load" and n.args[1].leaves & self.probe.varying]
-        windows = dict.fromkeys(buffer for buffer in self.runs + stepped if isinstance(buffer, ir.Window))
+        windows = dict.fromkeys(buffer for buffer in self._stepped_buffers() if isinstance(buffer, ir.Window))
         whole = self.width == 1 or (not windows and self.cols.is_const and self.cols.value % step == 0)
         if whole or self._can_overrun():
             with code.count(0, count, step) as col:

@@ -1,21 +1,13 @@
-"""The primitives that are too large to inline. Each is compiled once and linked into the kernels that call it."""
+"""The code that is too large to inline. Each is compiled once and linked into the kernels that call it."""
 
 from __future__ import annotations
 
-import itertools
-
-from ptokit.backends.cpu import sorting
+from ptokit.backends.cpu import partial_moves, sorting
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.writer import Function, Module, Value, constant, i64, pointer, size_of
 
-SORT_OVERRUN_VECTORS = sorting.BLOCK
 _BINS, _TABLE = 256, 256 + 16
 _TABLES = 4  # A run of equal bins would otherwise wait on its own last store.
-
-
-def call(code: Function, name: str, *args: Value) -> None:
-    code.module.routines[name] = None
-    code.call(f"ptokit.{name}", args)
 
 
 def generate(name: str, machine: Machine) -> str:
@@ -24,10 +16,13 @@ def generate(name: str, machine: Machine) -> str:
     halved = machine.cpu == "znver1" and kind in ("sort", "merge")
     module = Module(machine._replace(vector_bytes=16) if halved else machine)
     code = Function(module)
-    parameters = {"histogram": _histogram, "matmul": _matmul, "sort": sorting.sort, "merge": sorting.merge}[kind](
-        code, element
-    )
-    module.define(name, lambda: code.text(f"void @ptokit.{name}({', '.join(map(str, parameters))})"))
+    if kind == "load":
+        parameters, result = partial_moves.load_routine(code, element)
+    else:
+        writers = {"histogram": _histogram, "matmul": _matmul, "store": partial_moves.store_routine}
+        parameters, result = (writers | {"sort": sorting.sort, "merge": sorting.merge})[kind](code, element), None
+    heading = f"{result.type if result else 'void'} @ptokit.{name}({', '.join(map(str, parameters))})"
+    module.define(name, lambda: code.text(heading, f"ret {result or 'void'}"))
     return module.text()
 
 
@@ -83,4 +78,4 @@ def _matmul(code: Function, element: str) -> list[Value]:
         for row, total in zip(block, totals, strict=True):
             address = at(dst, dst_pitch, row, col)
             code.store(address, code.select(real, total.get(), code.load(address, element, lanes)))
-    return [*itertools.chain((dst, dst_pitch), (left, left_pitch), (right, right_pitch)), rows, cols, depth]
+    return [dst, dst_pitch, left, left_pitch, right, right_pitch, rows, cols, depth]

@@ -7,9 +7,6 @@ integers in [0, 2**62), whose bits order the same way.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-
 from ptokit.backends.cpu import networks
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, pointer, size_of
 
@@ -41,20 +38,13 @@ class _Keys:
             self.code.store(self.vector(keys, at), value)
 
 
-@contextlib.contextmanager
-def _finishing_when(code: Function, condition: Value) -> Iterator[None]:
-    with code.when(condition):
-        yield
-        code.do("ret void")
-        code.begin(code.label())
-
-
 def sort(code: Function, element: str) -> list[Value]:
     """Sorts in place, and may overwrite up to a block after the keys."""
     keys, count, kind = pointer("%keys"), Value("i64", 1, "%count"), _Keys(code, element)
     for few in (2, 4):
-        with _finishing_when(code, code.op("icmp sle", count, few * kind.lanes)):
+        with code.when(code.op("icmp sle", count, few * kind.lanes)):
             kind.store(keys, networks.sort_registers(code, kind.load(keys, few, count)))
+            code.finish()
     block_keys = BLOCK * kind.lanes
     vectors = code.op("udiv", code.op("and", code.op("add", count, block_keys - 1), -block_keys), kind.lanes)
     last = code.op("sub", vectors, BLOCK)

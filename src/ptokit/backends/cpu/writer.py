@@ -121,6 +121,15 @@ class Function:
             return Value(element, lanes, "")
         return self.let(element, lanes, text)
 
+    def call_routine(self, name: str, args: Sequence[Value], element: str = "void", lanes: int = 1) -> Value:
+        self.module.routines[name] = None
+        return self.call(f"ptokit.{name}", args, element, lanes)
+
+    def finish(self, result: Value | None = None) -> None:
+        """Return, and go on writing where nothing reaches."""
+        self.do(f"ret {result or 'void'}")
+        self.begin(self.label())
+
     def intrinsic(self, name: str, *args: Value) -> Value:
         return self.call(f"llvm.{name}.{args[0].suffix}", args, args[0].element, args[0].lanes)
 
