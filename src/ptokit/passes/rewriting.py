@@ -32,7 +32,7 @@ def with_expressions(statement: ir.Statement, change: Callable[[ir.Expr], ir.Exp
         if isinstance(value, ir.Expr):
             return change(value)
         if isinstance(value, ir.View | ir.Condition):
-            return value._make(map(changed, value))
+            return type(value)(*map(changed, value))
         if isinstance(value, dict):
             return {name: changed(part) for name, part in value.items()}
         return tuple(map(changed, value)) if type(value) is tuple else value

@@ -50,7 +50,8 @@ class Sources:
         extents = [tensor.extent(axis) for tensor in self._tensors for axis in range(tensor.rank)]
         scalars = [part for part in program.parameters if isinstance(part, ir.Expr)]
         self._names.fresh(self._kernel)
-        for part in (*self._tensors, *scalars, *extents):
+        named: list[ir.Tensor | ir.Expr] = [*self._tensors, *scalars, *extents]
+        for part in named:
             self._names.declare(part, _hint(part))
         self._synchronises = any(isinstance(step, ir.SyncAll) for step in ir.walk(program.body))
         # On a2a3 the barrier between cores works through an address that only the host knows.

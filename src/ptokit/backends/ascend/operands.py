@@ -19,19 +19,20 @@ from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import Alias, base_of
 from ptokit.passes.ascend.forms import COPY_BYTES, match_mask_bytes
 from ptokit.passes.ascend.traps import period_of
+from ptokit.passes.ascend.windows import are_plain
 
 # Rows and columns. None is a side that does not matter.
 Region: TypeAlias = tuple[ir.Expr | None, ir.Expr | None]
 _ELEMENTWISE = ("tile-tile", "unary", "tile-scalar", "convert", "broadcast")
-_PLAIN = ir.TileType.Vec, ir.SLayout.NoneBox
 
 
 def _wanted_region(form: Form, name: str, given: Mapping[str, Any]) -> Region:
     """The valid region from which the library takes an operand's extents, or which it asserts."""
-    tile, dst, src = given[name], given.get("dst"), given.get("src", given.get("src0"))
+    tile = given[name]
+    dst, src = given.get("dst", tile), given.get("src", given.get("src0", tile))
     by_row = form.name.startswith("TROW") or name in ("scale", "offset")
     if name == "tmp":
-        return (dst.rows, dst.cols) if dst and form.name in ("TXOR", "TXORS") else (None, None)
+        return (dst.rows, dst.cols) if form.name in ("TXOR", "TXORS") else (None, None)
     if form.family == "reduce" and name != "src":
         return (src.rows, None) if by_row else (None, src.cols)
     if (form.family == "broadcast" and name in ("src", "src1")) or name in ("scale", "offset"):
@@ -58,17 +59,18 @@ def _wanted_region(form: Form, name: str, given: Mapping[str, Any]) -> Region:
     return None, None
 
 
-def _largest_shape(form: Form, name: str, given: Mapping[str, Any]) -> tuple[int, int]:
+def _largest_shape(form: Form, name: str, given: Mapping[str, Any], target: str) -> tuple[int, int]:
     """The greatest physical shape that the library takes for an operand."""
-    shape: tuple[int, int] = given[name].shape
+    tile: ir.Tile = given[name]
     if form.name == "TMRGSORT" or (form.name, name) == ("TCI", "dst"):
-        return 1, shape[1]
-    if form.name == "TSORT32" and name in ("src", "idx") and given["src"].shape[0] == 1:
-        return 1, min(given["src"].shape[1], given["idx"].shape[1])
-    outer = {("TEXTRACT", "dst"): "src", ("TINSERT", "src"): "dst"}.get((form.name, name))
-    if outer and all((given[side].loc, given[side].inner_layout) == _PLAIN for side in (name, outer)):
-        shape = given[outer].shape
-    return shape
+        return 1, tile.shape[1]
+    bounds = {("TEXTRACT", "dst"): "src", ("TINSERT", "src"): "dst"}
+    if target == "a2a3":
+        bounds |= {("TMOV", "dst"): "src", ("TMOV", "src"): "dst"}
+    if form.name == "TSORT32" and given["src"].shape[0] == 1:
+        bounds |= {("TSORT32", "src"): "idx", ("TSORT32", "idx"): "src"}
+    other: ir.Tile = given[bounds.get((form.name, name), name)]
+    return other.shape if are_plain(tile, other) else tile.shape
 
 
 class Operands:
@@ -76,7 +78,7 @@ class Operands:
         self._names, self._scalars, self._target = names, scalars, target
 
     def text(self, form: Form, name: str, given: Mapping[str, Any], known: Known) -> str:
-        tile, dst = given[name], given.get("dst")
+        tile, dst = given[name], given.get("dst", given[name])
         text = self._seen(tile)
         if form is COPY_BYTES:
             if dst.layout is ir.BLayout.ColMajor or dst.dtype.itemsize == 8:
@@ -94,8 +96,10 @@ class Operands:
             return f"match_mask<{match_mask_bytes(given['src'])}>({text})"
         if name != "tmp" or self._target == "a2a3":
             text = self._cut(text, tile, _wanted_region(form, name, given), known)
-        rows, cols = map(min, tile.shape, _largest_shape(form, name, given))
-        return text if (rows, cols) == tile.shape else f"narrowed<{rows}, {cols}>({text})"
+        rows, cols = map(min, tile.shape, _largest_shape(form, name, given, self._target))
+        text = text if (rows, cols) == tile.shape else f"narrowed<{rows}, {cols}>({text})"
+        long_move = form.name == "TMOV" and tile.dtype.itemsize == 8 and are_plain(dst, given["src"])
+        return f"as<int32_t>({text})" if long_move else text
 
     def _seen(self, tile: ir.Tile) -> str:
         text = self._names[base_of(tile)]

@@ -4,6 +4,7 @@ from ptokit import ir
 from ptokit.dtypes import F64, FLOAT8S, U32
 from ptokit.errors import KernelError
 from ptokit.passes.ascend.layouts import is_contiguous
+from ptokit.passes.ascend.windows import are_plain
 from ptokit.passes.liveness import Liveness
 from ptokit.passes.pipes import is_atomic, tiles_of
 
@@ -36,7 +37,7 @@ def check_exportable(program: ir.Program) -> None:
 def _element_reason(buffer: ir.Buffer) -> str | None:
     if buffer.dtype in (F64, *FLOAT8S):
         return f"the scalar unit has no {buffer.dtype}; convert {buffer.name} to float32"
-    if isinstance(buffer, ir.Tile) and (buffer.loc, buffer.inner_layout) != (ir.TileType.Vec, ir.SLayout.NoneBox):
+    if isinstance(buffer, ir.Tile) and not are_plain(buffer):
         return f"the scalar unit reaches only unboxed Vec tiles; move {buffer.name} into one"
     return None
 

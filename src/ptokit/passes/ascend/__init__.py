@@ -9,7 +9,7 @@ import dataclasses
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
-from ptokit.passes.ascend import compaction, conversions, extensions, layouts, sorting, tables, traps, types
+from ptokit.passes.ascend import compaction, conversions, extensions, layouts, sorting, tables, traps, types, windows
 from ptokit.passes.ascend.manual import fenced, with_addresses
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import Rule, Sequence
@@ -25,6 +25,7 @@ _RULES: tuple[Rule, ...] = (
     *sorting.RULES,
     *conversions.RULES,
     *traps.RULES,
+    *windows.RULES,
     *types.RULES,
 )
 

@@ -58,10 +58,10 @@ class _AliasData:
     def __init__(self, alias: Alias, data: Data) -> None:
         self.tile, self.dtype, self._data = alias, alias.dtype, data
         self._order = slice(None, None, -1 if alias.flipped else 1)
-        self.rows, self.cols = (data.rows, data.cols)[self._order]
+        self.rows, self.cols = [data.rows, data.cols][self._order]
 
     def read(self, rows: int | None = None, cols: int | None = None, at: Any = (0, 0)) -> Array:
-        rows, cols = (rows, cols)[self._order]
+        rows, cols = (cols, rows) if self.tile.flipped else (rows, cols)
         values = self._data.read(rows, cols, at[self._order]).view(self.dtype)
         return values.T if self.tile.flipped else values
 

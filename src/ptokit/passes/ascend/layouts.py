@@ -8,6 +8,7 @@ from ptokit.isa.model import Access, Form
 from ptokit.isa.targets import aligned
 from ptokit.passes.ascend.aliases import base_of, transposed
 from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.windows import are_plain
 
 TRANSFERS = ("TLOAD", "TPREFETCH", "TSTORE")
 _ORDER_BLIND_FAMILIES = ("tile-tile", "unary", "tile-scalar", "partial")
@@ -17,8 +18,7 @@ _FLAT = {("TGATHER", "src", "indices"), ("TSCATTER", "dst", "indices"), ("TGATHE
 
 
 def is_column_major(value: Any) -> bool:
-    unboxed = isinstance(value, ir.Tile) and value.loc is ir.TileType.Vec and value.inner_layout is ir.SLayout.NoneBox
-    return unboxed and value.layout is ir.BLayout.ColMajor
+    return isinstance(value, ir.Tile) and are_plain(value) and value.layout is ir.BLayout.ColMajor
 
 
 def is_contiguous(view: ir.View, axis: int) -> bool:

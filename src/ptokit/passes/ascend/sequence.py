@@ -51,7 +51,10 @@ class Sequence:
         return functools.partial(self.call, name)
 
     def call(self, name: str, /, *operands: Any, **options: Any) -> None:
-        self.emit(*bind(INSTRUCTIONS[name], operands, options, None))
+        self.emit(*self.bound(name, *operands, **options))
+
+    def bound(self, name: str, /, *operands: Any, **options: Any) -> tuple[Form, dict[str, Any]]:
+        return bind(INSTRUCTIONS[name], operands, options, None)
 
     def emit(self, form: Form, arguments: Mapping[str, Any]) -> None:
         arguments = dict(arguments)

@@ -53,7 +53,7 @@ def _swap(sequence: Sequence, form: Form, dst: ir.Tile, table: ir.View, idx: ir.
     sequence.add(ir.Check(ir.Condition(ir.CORE_COUNT.eq(1), message)))
     with sequence.each_element(dst) as (row, col):
         position = sequence.read("position", idx, row, col)
-        place = (0, position) if table.rows is ir.ONE else (position // table.cols, position % table.cols)
+        place = (ir.ZERO, position) if table.rows is ir.ONE else (position // table.cols, position % table.cols)
         held = sequence.read("held", table, *place)
         with sequence.when(held.eq(sequence.read("expected", values["expected"], row, col))):
             sequence.write(table, *place, sequence.read("replacement", values["replacement"], row, col))

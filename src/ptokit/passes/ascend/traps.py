@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BF16, F16, F32, I8, I32, I64, U16, U32, bit_width, signed
+from ptokit.dtypes import I32, I64, U16, U32, bit_width, signed
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherAxis, MaskPattern
 from ptokit.isa.model import Form
-from ptokit.isa.targets import ALIGNMENT, aligned
+from ptokit.isa.targets import aligned
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.forms import COPY_BYTES, form_of
 from ptokit.passes.ascend.sequence import Sequence, replaces
@@ -17,7 +17,6 @@ from ptokit.passes.ascend.sequence import Sequence, replaces
 # These write dst before they have read all of a source.
 _NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TREM", "TPRELU", "TPOW", "TPOWS", "TREMS", "TFMOD", "TTRANS", "TROWEXPAND"}
 _NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TRECIP", "TRSQRT"}
-_WINDOW_TYPES = {1: I8, 2: F16, 4: I32}
 
 
 def period_of(pattern: MaskPattern) -> int:
@@ -116,49 +115,6 @@ def _pattern(
     return True
 
 
-def _copy_elements(sequence: Sequence, dst: ir.Tile, src: ir.Tile, window: ir.Tile, *corner: ir.Expr) -> None:
-    with sequence.each_element(window) as inner:
-        outer = corner[0] + inner[0], corner[1] + inner[1]
-        to, source = (inner, outer) if window is dst else (outer, inner)
-        sequence.copy_element(dst, to, src, source)
-
-
-@replaces("TINSERT", "TEXTRACT")
-def _window(
-    sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, row: ir.Expr, col: ir.Expr, **rest: Any
-) -> bool:
-    """The library takes few types, no empty window, and no window in a wider tile than the one around it.
-
-    a2a3 moves only aligned windows, of elements wider than a byte.
-    """
-    if {(tile.loc, tile.inner_layout) for tile in (dst, src)} != {(ir.TileType.Vec, ir.SLayout.NoneBox)}:
-        return False
-    window, outer = (dst, src) if form.name == "TEXTRACT" else (src, dst)
-    row, col, size = row.convert(I64), col.convert(I64), dst.dtype.itemsize
-    if window is dst and row is col is ir.ZERO:
-        if base_of(dst) is not base_of(src):
-            with sequence.resized(src, dst.rows, dst.cols):
-                sequence.TMOV(dst, src)
-    elif size == 8 or (size, sequence.target) == (1, "a2a3"):
-        _copy_elements(sequence, dst, src, window, row, col)
-    elif window.shape[1] > outer.shape[1] and 1 not in (window.shape[0], outer.shape[0]):
-        staged = sequence.tile(f"{window.name}_narrow", window.dtype, outer.shape, window.rows, window.cols)
-        if window is src:
-            sequence.TMOV(staged, src)
-        sequence.call(form.name, *((dst, staged) if window is src else (staged, src)), row, col)
-        if window is dst:
-            sequence.TMOV(dst, staged)
-    else:
-        dtype = dst.dtype if dst.dtype in (BF16, F32) else _WINDOW_TYPES[size]
-        arguments = {"dst": viewed(dst, dtype), "src": viewed(src, dtype), "row": row, "col": col, **rest}
-        movable = (col & ALIGNMENT // size - 1).eq(0) if sequence.target == "a2a3" else ir.TRUE
-        with sequence.when(movable) as otherwise, sequence.when(window.rows * window.cols > 0):
-            sequence.native(form, arguments)
-        with sequence.inside(otherwise):
-            _copy_elements(sequence, dst, src, window, row, col)
-    return True
-
-
 @replaces("TFILLPAD", "TFILLPAD_INPLACE", "TFILLPAD_EXPAND")
 def _padding(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
     in_place = base_of(dst) is base_of(src)
@@ -166,4 +122,4 @@ def _padding(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None
     sequence.native(form_of("TFILLPAD" if dst.loc is ir.TileType.Mat else name, "dst"), {"dst": dst, "src": src})
 
 
-RULES = (_reshape, _shift_counts, _in_place, _indices, _one_type, _scratch, _pattern, _window, _padding)
+RULES = (_reshape, _shift_counts, _in_place, _indices, _one_type, _scratch, _pattern, _padding)
