@@ -1,11 +1,18 @@
 """What an Ascend selection kernel knows when it is compiled."""
 
+import functools
 from typing import NamedTuple
 
 import ml_dtypes
 
 from ptokit.dtypes import DType, bit_width, is_float
 from ptokit.kernels.band import Nans
+
+
+@functools.cache
+def _infinity(dtype: DType, word_bits: int) -> int:
+    exponent: int = ml_dtypes.finfo(dtype).nexp  # type: ignore[no-untyped-call]
+    return (1 << exponent) - 1 << word_bits - 1 - exponent
 
 
 class Spec(NamedTuple):
@@ -41,10 +48,7 @@ class Spec(NamedTuple):
     @property
     def infinity(self) -> int:
         """The top word of a float type's infinity, or 0."""
-        if not is_float(self.dtype):
-            return 0
-        exponent: int = ml_dtypes.finfo(self.dtype).nexp  # type: ignore[no-untyped-call]
-        return (1 << exponent) - 1 << self.word_bits - 1 - exponent
+        return _infinity(self.dtype, self.word_bits) if is_float(self.dtype) else 0
 
     @property
     def quiet_nan(self) -> int:

@@ -45,8 +45,9 @@ def tiled_rows(problem: Problem, cores: int, tiles: int, height: int, width: int
     p, size, count = _prices(problem, cores), height * width, results_of(problem)
 
     def move(path: str, length: int, itemsize: int) -> float:
-        pieces = length * height if across != problem.side_by_side else length if across else height
-        return p.transfer(path, height * length * itemsize, pieces) + across * p.vector("TTRANS", height * length)
+        if across:
+            return p.transfer(path, height * length * itemsize, length) + p.vector("TTRANS", height * length)
+        return p.transfer(path, height * length * itemsize)
 
     tile = move("GM>Vec", problem.n, problem.dtype.itemsize) + p.vector("TFILLPAD", short_rows.TILE)
     tile += p.split(size) + p.keys(size) + p.at_most(size) + p.vector("Vec>Vec TANDS TROWMAX TSELS TANDS", size)
@@ -66,7 +67,7 @@ def _merge_level(p: Prices, team: int, n: int, run: int, keep: int) -> float:
     parts, lists = run_merge.parts_for(team, groups, size), min(math.ceil(n / run), 4)
     window = min(run_merge.WINDOW, keep)
     # A part's records lie evenly in all lists, though the first `keep` of the result come from only their heads.
-    wanted = min(size, lists * min(run, keep) / parts)
+    wanted = min(size, min(lists * min(run, keep), n) / parts)
     step = lists * p.transfer("GM>Vec", 8 * window) + p.each("TMRGSORT", lists * window) + p.statements(200)
     task = (math.ceil(wanted / (lists * window)) + (lists - 1) / 2) * step + p.transfer("Vec>GM", 8 * wanted)
     if parts > 1:
@@ -82,7 +83,9 @@ def block_merge(problem: Problem, at_once: int, team: int, block: int) -> float:
     spec, best, barrier = p.spec, isinstance(problem.goal, Best), p.each("SYNCALL")
 
     def in_blocks(step: Callable[[float], float], total: int) -> float:
-        return _chunks(step, total, block) if team == 1 else math.ceil(total / block / team) * step(min(block, total))
+        """The first member's share of the blocks."""
+        turns, rest = divmod(total, team * block)
+        return _chunks(step, turns * block + min(rest, block), block)
 
     def one_pass(fetch: Callable[[float], float], total: int, keep: int) -> float:
         def sort(size: float) -> float:

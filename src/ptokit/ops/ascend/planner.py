@@ -34,6 +34,8 @@ def candidates(problem: Problem) -> list[tuple[float, TimedPlan]]:
     cores, found = cores_of(problem), []
     offers = [problem._replace(cores=cores >> halvings) for halvings in reversed(range(cores.bit_length()))]
     for route in ROUTES:
+        if issubclass(route, Rows32) and route.across != problem.side_by_side:
+            continue  # Its tiles would be moved an element at a time.
         if plans := dict.fromkeys(filter(None, map(route.fit, offers))):
             found.append(min(((plan.cycles(problem), plan) for plan in plans), key=lambda pair: pair[0]))
     return sorted(found, key=lambda pair: pair[0])

@@ -3,6 +3,7 @@
 Each is a closed form of what one core does, on keys without long ties.
 """
 
+import functools
 import math
 
 from ptokit.isa.costs import COSTS, REPEAT_BYTES
@@ -10,6 +11,12 @@ from ptokit.kernels.ascend import records, tiles
 from ptokit.kernels.ascend.spec import Spec
 
 _LANES = REPEAT_BYTES // 4
+
+
+@functools.cache
+def _summed(target: str, names: str) -> tuple[float, float, float]:
+    costs = [COSTS[target][name] for name in names.split()]
+    return sum(c.startup for c in costs), sum(c.per_unit for c in costs), sum(c.per_row for c in costs)
 
 
 class Prices:
@@ -24,8 +31,8 @@ class Prices:
 
     def vector(self, names: str, count: float, rows: int = 1) -> float:
         """Instructions that run one after another on `count` int32 elements."""
-        repeats = max(math.ceil(count / _LANES), rows)
-        return sum(self._costs[name].cycles(repeats, rows) for name in names.split())
+        startup, per_repeat, per_row = _summed(self.spec.target, names)
+        return startup + per_repeat * max(math.ceil(count / _LANES), rows) + per_row * rows
 
     def transfer(self, path: str, size: float, pieces: float = 1) -> float:
         cost = self._costs[path]
@@ -101,8 +108,8 @@ class Prices:
 
     @property
     def passes(self) -> int:
-        """Of a sort. The low words of a float64 are taken to span their range, and those of an integer not."""
-        return self.spec.words + (self.spec.words == 2 and bool(self.spec.infinity))
+        """Of a sort. Floats are taken not to reach both ends of their range, and integers to do so, as hashes do."""
+        return 1 if self.spec.word_bits < 32 else 2 * self.spec.words - bool(self.spec.infinity)
 
     def order(self, count: float, keep: float, capacity: int, group: int = 0) -> float:
         """`records.stable_order`."""

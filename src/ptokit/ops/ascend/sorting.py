@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ptokit.dtypes import F32, I32
+from ptokit.dtypes import F32, I32, Array
 from ptokit.kernels.ascend import block_merge, merge_sort, short_rows
 from ptokit.kernels.ascend.tiles import CELL
 from ptokit.ops.ascend import estimates
@@ -71,6 +71,10 @@ class BlockMerge(NamedTuple):
         return estimates.block_merge(problem, self.teams, self.team, self.block)
 
 
+def _one_plane(array: Array) -> Array:
+    return array.reshape(1, array.shape[0] * array.shape[1], array.shape[2])
+
+
 class _Tiling(NamedTuple):
     target: str
     cores: int
@@ -102,7 +106,8 @@ class Rows32(_Tiling):
         if self.across:
             arrays[:3] = [array.transpose(0, 2, 1) for array in arrays[:3]]
         elif self.grid(*x.shape[:2]) != x.shape[:2]:
-            arrays = [array.transpose(1, 0, 2) for array in arrays]
+            merges = all(array.flags.c_contiguous for array in arrays)
+            arrays = [_one_plane(array) if merges else array.transpose(1, 0, 2) for array in arrays]
         constants = {"spec": spec_of(self.target, job), "width": self.width, "across": self.across}
         runner(short_rows.short_rows, self.cores, *arrays, self.height, **constants)
 
