@@ -27,7 +27,7 @@ class Ranks(NamedTuple):
     Without indices, a zero comes back as +0.0 and a NaN as the quiet one.
     """
 
-    count: int = 1
+    count: int = 1  # type: ignore[assignment]  # It hides tuple.count.
     nans: Nans = Nans.ORDERED
     with_indices: bool = True
 

@@ -136,7 +136,8 @@ class SelectThenSort(NamedTuple):
     def run(self, runner: Runner, job: Job) -> None:
         for part in _each_prefix(job) if job.given.size else (job,):
             for outer, inner in _batches(part, 16 * _BATCH * self.cores):
-                self._select(runner, Job(part.goal, *(array[outer, None, inner] for array in part[1:4]), WHOLE_ROWS))
+                values, indices, x = (array[outer, None, inner] for array in part[1:4])
+                self._select(runner, Job(part.goal, values, indices, x, WHOLE_ROWS))
 
     def _select(self, runner: Runner, job: Job) -> None:
         goal, x, shape = job.goal, job.x, job.values.shape
@@ -149,7 +150,7 @@ class SelectThenSort(NamedTuple):
         arguments = (best, origins, x, thresholds, starts, quotas)
         runner(counting.extract_best, cores, *arguments, descending=goal.descending, chunk=CHUNK)
         if goal.ordered:
-            sort_plan(Problem(goal, *shape, x.dtype, self.cores)).run(runner, job._replace(x=best))
+            sort_plan(Problem(goal, shape[0], shape[1], goal.k, x.dtype, self.cores)).run(runner, job._replace(x=best))
             job.indices[...] = np.take_along_axis(origins, job.indices, 2)
 
 
@@ -168,7 +169,7 @@ class SortThenPick(NamedTuple):
             at = (slice(outer, outer + 1), inner)
             x, ranks = job.x[at], every_rank[at]
             values, indices = np.empty(x.shape, x.dtype), np.empty(x.shape, np.int64)
-            plan = sort_plan(Problem(Best(n), *x.shape, x.dtype, self.cores))
+            plan = sort_plan(Problem(Best(n), 1, x.shape[1], n, x.dtype, self.cores))
             plan.run(runner, Job(Best(n), values, indices, x, WHOLE_ROWS))
             if job.goal.nans is not Nans.ORDERED:
                 numbers = n - count_nans(runner, x, self.cores)[..., None]

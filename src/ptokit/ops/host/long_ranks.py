@@ -155,7 +155,12 @@ class _Search:
         sums, fullest = totals.sum(0).tolist(), totals[:, :, 1].max(0).tolist()
         return [
             _Sifted(
-                low, high, *sums[at][:2], pieces[:, at] if low < high and fullest[at] <= room else None, counts[:, at]
+                low,
+                high,
+                sums[at][0],
+                sums[at][1],
+                pieces[:, at] if low < high and fullest[at] <= room else None,
+                counts[:, at],
             )
             for at, (low, high) in enumerate(listed)
         ], sums[0][2]

@@ -1,0 +1,78 @@
+"""The compile cache may be corrupt, unwritable or contested, and is never stale."""
+
+import concurrent.futures
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ptokit
+from ptokit.backends import cache
+from ptokit.backends.cpu import jit
+
+SCRIPT = """
+import numpy as np
+import ptokit.lang as pto
+from ptokit.backends.cpu import jit
+
+compiled, compile_ = [], jit.object_code
+jit.object_code = lambda *args: compiled.append(1) or compile_(*args)
+SCALE = {scale}
+
+def helper(value):
+    return value * SCALE + {offset}
+
+@pto.kernel
+def write(out: pto.Tensor, n: int):
+    out[0] = helper(n)
+
+out = np.zeros(1, np.int64)
+write.run(out, 10)
+print(out[0], len(compiled))
+"""
+
+
+def run_script(folder, scale=1, offset=0):
+    """The result, and how many modules were compiled."""
+    script = folder / f"script{os.urandom(4).hex()}.py"
+    script.write_text(SCRIPT.format(scale=scale, offset=offset))
+    environment = os.environ | {"PTOKIT_CACHE_DIR": str(folder / "cache")}
+    return tuple(map(int, subprocess.check_output([sys.executable, script], env=environment).split()))
+
+
+def test_processes_share_code_until_a_helper_or_a_constant_changes(tmp_path):
+    with concurrent.futures.ThreadPoolExecutor() as executor:
+        assert [result for result, _ in executor.map(run_script, [tmp_path] * 2)] == [10, 10]
+    assert run_script(tmp_path) == (10, 0)
+    assert run_script(tmp_path, scale=2) == (20, 1)
+    assert run_script(tmp_path, offset=3) == (13, 1)
+    assert not list((tmp_path / "cache").glob("*.partial"))
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-1], lambda b: b[:-1] + b"!", lambda b: b + b"\0"])
+def test_a_damaged_entry_is_built_again(damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("PTOKIT_CACHE_DIR", str(tmp_path))
+    cache.cached("key", lambda: b"first")
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.cached("key", lambda: b"second") == b"second"
+    assert cache.cached("key", lambda: b"third") == b"second"
+
+
+def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PTOKIT_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert cache.cached("key", lambda: b"code") == b"code"
+
+
+def test_a_new_shape_or_k_on_the_same_route_compiles_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    ptokit.topk(rng.random((3, 1000), np.float32), 5)
+    ptokit.kthvalue(rng.random((3, 1000), np.float32), 5)
+    monkeypatch.setattr(jit, "cached", lambda *args: pytest.fail("looked for new code"))
+    for shape, k in [((777,), 1), ((2, 5, 40_000), 300), ((9, 129), 17)]:
+        x = rng.random(shape, np.float32)
+        assert ptokit.topk(x, k).values.shape[-1] == k
+        np.testing.assert_array_equal(ptokit.kthvalue(x, k).values, np.sort(x)[..., k - 1])

@@ -1,0 +1,118 @@
+"""What the compiler makes of a filter, and the same answers on every instruction set."""
+
+import numpy as np
+import pytest
+from support.random_kernels import random_kernel
+from support.selection import check_route, make_rows
+
+import ptokit.lang as pto
+from ptokit import ir
+from ptokit.backends import cpu
+from ptokit.backends.cpu import jit, routines, runtime_ir
+from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
+from ptokit.ops.host.best import Threshold
+from ptokit.ops.host.ranks import Band
+from ptokit.ops.plans import Best, Ranks
+from ptokit.ops.runners import checked_runner
+from ptokit.passes.arena import lay_out
+from ptokit.passes.fuse import fuse
+from ptokit.passes.lower import lower
+
+X86 = "x86_64-unknown-linux-gnu"
+AVX2 = describe_machine(X86, *INSTRUCTION_SETS["avx2"])
+AVX512 = describe_machine(X86, *INSTRUCTION_SETS["avx512"])
+AARCH64 = describe_machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+
+
+@pto.kernel
+def keep_large(out: pto.Tensor, x: pto.Tensor, bound: int):
+    values, keys, kept = (pto.Tile(x.dtype, (1, 512)) for _ in range(3))
+    mask, count = pto.Tile(np.uint8, (1, 64)), pto.Tile(np.int32, (1, 1))
+    for tile in (values, keys):
+        tile.set_valid(1, x.shape[0])
+    pto.TLOAD(values, x)
+    pto.TXORS(keys, values, 5)
+    pto.TCMPS(mask, keys, bound, pto.CmpMode.GT)
+    pto.TCOMPRESS(kept, count, values, mask)
+    kept.set_valid(1, count[0, 0])
+    pto.TSTORE(out[: count[0, 0]], kept)
+
+
+@pto.kernel
+def sort_and_merge(out: pto.Tensor, x: pto.Tensor, cut: int, bits: pto.Const):
+    left, right, merged = (pto.Tile(x.dtype, (1, 4096)) for _ in range(3))
+    for tile, part in ((left, x[:cut]), (right, x[cut:])):
+        tile.set_valid(1, part.shape[0])
+        pto.TLOAD(tile, part)
+        pto.TROWSORT(tile, tile, bits=bits)
+    merged.set_valid(1, x.shape[0])
+    pto.TMRGSORT(merged, left, right, descending=False, bits=bits)
+    pto.TSTORE(out, merged)
+
+
+def filter_program():
+    return keep_large.bind(np.zeros(8, np.int32), np.zeros(8, np.int32), 0)[0]
+
+
+def runnable(name):
+    if name == "512 bits":  # AVX-512's vector code, which LLVM splits to fit whatever processor this is.
+        return host()._replace(vector_bytes=64, native_compress=(1, 2, 4, 8))
+    try:
+        return host(name)
+    except ValueError as error:
+        pytest.skip(str(error))
+
+
+def test_a_filter_is_one_loop_that_stores_no_intermediate_tile():
+    fused = fuse(lower(filter_program()))
+    first, _ = (statement for statement in ir.walk(fused.body) if isinstance(statement, ir.Fused))
+    assert [type(step) for step in first.steps if not isinstance(step, ir.Let)] == [ir.Compress]
+    assert sorted(tile.nbytes for tile in lay_out(fused, lambda tile: tile.nbytes).offsets) == [4, 2048]
+
+
+@pytest.mark.parametrize(("machine", "instruction"), [(AVX2, "vperm"), (AVX512, "vpcompressd"), (AARCH64, "tbl")])
+def test_compress_is_a_vector_instruction(machine, instruction):
+    assert instruction in cpu.assembly(filter_program(), machine)
+
+
+@pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
+def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
+    assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
+    for text in (runtime_ir.runtime(machine), *(routines.generate(n, machine) for n in ("histogram", "merge.i64"))):
+        assert jit.object_code(text, machine)
+
+
+@pytest.mark.parametrize("name", ["native", "sse4", "avx2", "512 bits"])
+def test_compress_sort_and_merge_at_every_length(name):
+    machine, rng = runnable(name), np.random.default_rng(0)
+    for dtype in (np.int8, np.int16, np.int32, np.int64):
+        for n in (*range(0, 140, 3), 512):
+            x, out, bound = rng.integers(-100, 100, n).astype(dtype), np.zeros(n, dtype), int(rng.integers(-110, 110))
+            keep_large.run(out, x, bound, isa=machine)
+            expected = x[x ^ 5 > bound]
+            np.testing.assert_array_equal(out[: expected.size], expected)
+    for dtype, bits in ((np.int32, None), (np.int64, 62)):
+        for n in (*range(2, 300, 5), 1025, 4096):
+            high = 2**bits - 1 if bits else np.iinfo(dtype).max
+            x, out = rng.integers(0 if bits else -high, high, n, dtype), np.zeros(n, dtype)
+            x[::7] = high
+            sort_and_merge.run(out, x, int(rng.integers(1, n)), bits, isa=machine)
+            np.testing.assert_array_equal(out, np.sort(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sse4", "avx2", "512 bits"])
+def test_operators_and_random_kernels_on_other_instruction_sets(name):
+    machine, rng = runnable(name), np.random.default_rng(1)
+    for dtype in (np.float32, np.uint16, np.int64):
+        for pattern in ("bits", "ties"):
+            x, runner = make_rows(rng, pattern, (1, 3, 20_011), dtype), checked_runner("cpu", isa=machine)
+            assert check_route(Threshold, runner, x, Best(700, True))
+            assert check_route(Band, runner, x, Ranks(), np.array([[[9000]]]))
+    for case in map(random_kernel, range(300, 330)):
+        assert not case.differences(case.run("sim"), case.run("cpu", isa=machine))
+
+
+def test_an_unknown_instruction_set_is_refused():
+    with pytest.raises(ValueError, match="'mmx'"):
+        keep_large.run(np.zeros(8, np.int32), np.zeros(8, np.int32), 0, isa="mmx")

@@ -1,0 +1,149 @@
+"""The thread pool under more cores than processors, several callers, forks and interrupts."""
+
+import concurrent.futures
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+
+import numpy as np
+import pytest
+
+import ptokit
+import ptokit.lang as pto
+
+
+@pto.kernel
+def pass_round(cells: pto.Tensor, rounds: int, absent: int):
+    core = pto.core_id()
+    if core == absent:
+        return
+    for _ in range(rounds):
+        value = cells[(core + 1) % pto.core_count()]
+        pto.SYNCALL()
+        cells[core] = value
+        pto.SYNCALL()
+
+
+@pto.kernel
+def count_in(total: pto.Tensor, failing: int):
+    ones = pto.Tile(total.dtype, (1, 40))
+    pto.TEXPANDS(ones, 1)
+    assert pto.core_id() != failing
+    pto.TSTORE(total, ones, atomic=pto.AtomicType.AtomicAdd)
+
+
+def rotate(cores):
+    cells = np.arange(cores)
+    pass_round.run(cells, 5, -1, cores=cores)
+    np.testing.assert_array_equal(cells, np.roll(np.arange(cores), -5))
+
+
+@pytest.mark.parametrize("cores", [1, 2, 3, 48])
+def test_barriers_with_any_number_of_cores(cores, threads):
+    threads(1)
+    rotate(cores)
+
+
+def test_every_core_runs_once_and_atomic_adds_are_not_lost(threads):
+    threads(4)
+    total = np.zeros(40, np.int32)
+    count_in.run(total, -1, cores=20_000)
+    assert (total == 20_000).all()
+
+
+def test_faults_on_one_core_stop_the_launch_and_spare_the_pool():
+    with pytest.raises(ptokit.KernelError, match="without reaching this SYNCALL"):
+        pass_round.run(np.arange(4), 3, 2, cores=4)
+    with pytest.raises(ptokit.KernelError, match="index 3 is outside"):
+        pass_round.run(np.arange(3), 3, -1, cores=4)
+    with pytest.raises(ptokit.KernelError, match="assertion failed"):
+        count_in.run(np.zeros(40, np.int32), 7, cores=9)
+    with pytest.raises(ValueError, match="5000 are too many"):
+        pass_round.run(np.arange(5000), 1, -1, cores=5000)
+    rotate(4)
+
+
+def test_calls_from_several_threads_at_once(threads):
+    threads(3)
+    x = np.random.default_rng(0).random((16, 30_000), np.float32)
+    expected = np.argsort(-x, kind="stable")
+
+    def work(k):
+        for _ in range(10):
+            np.testing.assert_array_equal(ptokit.topk(x, k).indices, expected[:, :k])
+            rotate(2 + k % 3)
+
+    with concurrent.futures.ThreadPoolExecutor(6) as executor:
+        list(executor.map(work, range(1, 7)))
+
+
+def test_the_interpreter_runs_while_a_kernel_does():
+    @pto.kernel
+    def wait_for_python(flags: pto.Tensor):
+        flags[0] = 1
+        while True:
+            pto.SYNCALL()
+            if flags[1]:
+                break
+
+    flags = np.zeros(2, np.int64)
+    thread = threading.Thread(target=wait_for_python.run, args=(flags,), daemon=True)
+    thread.start()
+    while thread.is_alive() and not flags[0]:
+        thread.join(0.01)
+    flags[1] = 1
+    thread.join(60)
+    assert flags[0] and not thread.is_alive()
+
+
+def in_new_process(code):
+    prelude = """
+        import os, signal, threading
+        import numpy as np, ptokit
+        ptokit.set_num_threads(3)
+        x = np.random.default_rng(0).random((64, 30_000), np.float32)
+        expected = np.argsort(-x, kind="stable")[:, :9]
+        def is_right():
+            return (ptokit.topk(x, 9).indices == expected).all()
+        assert is_right()
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(prelude) + textwrap.dedent(code)], check=True, timeout=120)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_calls_after_a_fork_and_after_interrupts():
+    in_new_process("""
+        for _ in range(3):
+            child = os.fork()
+            if not child:
+                os._exit(0 if is_right() and is_right() else 1)
+            assert os.waitpid(child, 0)[1] == 0
+        for delay in (0.001, 0.004, 0.02):
+            try:
+                threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+                while True:
+                    ptokit.topk(x, 9)
+            except KeyboardInterrupt:
+                assert is_right()
+    """)
+
+
+def test_subnormals_survive_a_thread_that_flushes_them():
+    torch = pytest.importorskip("torch")
+    x = np.tile(np.arange(50, dtype=np.uint32), 40).view(np.float32)
+    expected = np.argsort(-x.view(np.int32), kind="stable")[:100]
+    ptokit.topk(x, 100)
+    torch.set_flush_denormal(True)
+    try:
+        indices = ptokit.topk(x, 100).indices
+    finally:
+        torch.set_flush_denormal(False)
+    np.testing.assert_array_equal(indices, expected)
+
+
+@pytest.mark.parametrize("count", [0, -1, 10**6])
+def test_a_bad_number_of_threads_is_refused(count):
+    with pytest.raises(ValueError, match=str(count)):
+        ptokit.set_num_threads(count)

@@ -1,0 +1,160 @@
+"""Every CPU route, forced on awkward rows with one to five cores, gives what a stable sort gives."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.selection import DTYPES, PATTERNS, assert_same, check_route, expected_best, expected_ranks, make_rows
+
+import ptokit
+from ptokit.kernels import split_band, threshold
+from ptokit.kernels.band import Nans
+from ptokit.ops import planner
+from ptokit.ops.host import best, long_best, long_ranks, panels, ranks
+from ptokit.ops.host.planner import ROUTES
+from ptokit.ops.plans import Best, Problem, Ranks
+from ptokit.ops.runners import checked_runner, run_on_cpu
+
+RUNNERS = {"cpu": run_on_cpu, "sim": checked_runner("sim", step_limit=1 << 62)}
+# Each dtype, order and treatment of NaNs is another compilation, so the quick run takes a few of them.
+QUICK = [np.dtype(np.float32), np.dtype(np.int64)]
+
+
+def random_problem(rng, longest, dtype):
+    n = int(np.exp(rng.uniform(0, np.log(longest))))
+    shape = (int(rng.integers(1, 3)), int(rng.integers(1, max(2, min(150, longest // n)))), n)
+    x = make_rows(rng, rng.choice(PATTERNS), shape, dtype)
+    return np.ascontiguousarray(x.swapaxes(1, 2)).swapaxes(1, 2) if rng.random() < 0.3 else x
+
+
+def force(route, backend, dtype, trials, longest, orders, treatments):
+    rng, accepted = np.random.default_rng(len(route.__name__) + dtype.num), 0
+    few_rows = backend == "sim" or route in (long_ranks.SplitBand, long_best.SelectThenSort, long_best.RadixSort)
+    while accepted < trials:
+        x = random_problem(rng, 300 if route is ranks.Network else longest, dtype)[:, : 3 if few_rows else None]
+        n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
+        goal = Best(int(np.exp(rng.uniform(0, np.log(n + 1)))), bool(rng.choice(orders)), rng.random() < 0.7)
+        lengths = rng.integers(0, n + 1, x.shape[:2]) if rng.random() < 0.3 else None
+        accepted += check_route(route, RUNNERS[backend], x, goal, lengths, cores)
+        wanted = rng.integers(0, n, (*(x.shape[:2] if rng.random() < 0.5 else (1, 1)), count))
+        if rng.random() < 0.3:
+            wanted[..., 0] = rng.choice([0, n - 1, n // 2])
+            wanted[..., -1] = np.minimum(wanted[..., 0] + 1, n - 1)
+        goal = Ranks(count, rng.choice(treatments), rng.random() < 0.6)
+        accepted += check_route(route, RUNNERS[backend], x, goal, wanted, cores)
+
+
+@pytest.mark.parametrize("dtype", QUICK, ids=str)
+@pytest.mark.parametrize("route", ROUTES)
+def test_routes_on_the_cpu(route, dtype):
+    floating = dtype.kind == "f"
+    force(route, "cpu", dtype, 40, 100_000, [True, False][: 1 + floating], list(Nans)[: 1 + 2 * floating])
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_routes_in_the_simulator(route):
+    force(route, "sim", QUICK[0], 5, 3000, [True], [Nans.PROPAGATE])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype not in QUICK], ids=str)
+def test_routes_on_every_other_dtype(dtype):
+    for route in ROUTES:
+        force(route, "cpu", dtype, 20, 100_000, [True, False], list(Nans)[: 1 if dtype.kind in "iub" else 3])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_keys_of_every_dtype(dtype):
+    rng = np.random.default_rng(dtype.num)
+    x = np.stack([make_rows(rng, pattern, (700,), dtype) for pattern in ("bits", "special")])
+    assert_same(ptokit.topk(x, 100, backend="sim"), expected_best(x, Best(100, True)))
+    assert_same(ptokit.kthvalue(x, 333, keepdims=True, backend="sim"), expected_ranks(x, [332]))
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_long_rows_through_the_operators(pattern):
+    x = make_rows(np.random.default_rng(5), pattern, (long_ranks.SHARED_FROM + 77,), np.float32)
+    values, indices = expected_best(x, Best(x.size))
+    assert_same(ptokit.sort(x), (values, indices))
+    for k in (60, best.TILE + 1):
+        assert_same(ptokit.topk(x, k, largest=False), (values[:k], indices[:k]))
+    for k in (1, x.size // 3, x.size):
+        assert_same(ptokit.kthvalue(x, k), (values[k - 1], indices[k - 1]))
+
+
+def test_keys_that_differ_only_below_the_bits_of_a_record():
+    x = np.random.default_rng(0).integers(0, 50, (3, 900)) + np.array([-(2**62), 2**62] * 450)
+    assert_same(ptokit.sort(x, descending=True), expected_best(x, Best(900, True)))
+
+
+def misleading(rng, n, sampled, value):
+    x = rng.standard_normal(n, np.float32)
+    x[sampled] = value + np.arange(len(sampled))
+    return x
+
+
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+@pytest.mark.parametrize("rank", [0, 10**6])
+def test_top_k_when_the_sample_misses_or_is_useless(rank, backend):
+    """A rank of 0 lets almost nothing past the first bound, and a huge one everything, on an ascending row."""
+    n, k = 150_000, 200
+    x = np.arange(n, dtype=np.float32)[None, None] // 3
+
+    class Misled:
+        fit = staticmethod(lambda problem: best.Threshold(1, (*threshold.sample_plan(n, k)[:2], rank)))
+
+    assert check_route(Misled, RUNNERS[backend], x[..., ::-1], Best(k, True))
+    assert check_route(Misled, RUNNERS[backend], x, Best(k, True))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+@pytest.mark.parametrize("route", [ranks.Band, long_ranks.SplitBand])
+def test_ranks_when_the_sample_misses(route, backend):
+    """Every sampled element is made huge, so that only the radix rounds can find the rank."""
+    n, launched = 400_000, []
+    size = route.fit(Problem(Ranks(), 1, 1, n, np.dtype(np.float32), 2)).sample
+    sampled = np.empty(size, np.int32)
+    run_on_cpu(split_band.sample_keys, 1, sampled, np.arange(n, dtype=np.int32), chunk=1024)
+    x = misleading(np.random.default_rng(0), n, sampled, 1000)[None, None]
+
+    def runner(kernel, cores, *arguments, **constants):
+        launched.append(kernel)
+        RUNNERS[backend](kernel, cores, *arguments, **constants)
+
+    assert n - size > ranks.SIZES.capacity
+    assert check_route(route, runner, x, Ranks(), np.array([[[n // 2]]]), cores=2)
+    assert (split_band.radix_round in launched) == (route is long_ranks.SplitBand)
+
+
+@pytest.mark.parametrize("pattern", ["bits", "two", "ascending"])
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads):
+    threads(8)
+    x = np.repeat(make_rows(np.random.default_rng(1), pattern, (1 << 20,), dtype), 8)
+    for call in (lambda: ptokit.kthvalue(x, x.size // 2), lambda: ptokit.topk(x, 1000)):
+        call()
+        tracemalloc.start()
+        call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak <= x.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    ("goal", "rows", "n", "side_by_side", "route"),
+    [
+        (Best(1000), 100, 1024, False, best.TileSort),
+        (Best(50), 8, 128_000, False, best.Threshold),
+        (Best(50), 1, 2**33, False, best.SplitThreshold),
+        (Best(10**5), 1, 10**7, False, long_best.SelectThenSort),
+        (Best(10**7), 1, 10**7, False, long_best.RadixSort),
+        (Ranks(), 10**6, 11, True, ranks.Network),
+        (Ranks(), 1000, 4096, False, ranks.Band),
+        (Ranks(), 1000, 4096, True, panels.Panels),
+        (Ranks(10), 1, 2**33, False, long_ranks.SplitBand),
+        (Ranks(7000), 1, 20_000, False, long_best.SortThenPick),
+    ],
+)
+def test_the_planner_picks_the_fitting_route(goal, rows, n, side_by_side, route):
+    choice = planner.choose(Problem(goal, 1, rows, n, np.dtype(np.float32), 2, None, side_by_side))
+    assert type(choice.plan) is route and choice.reason
