@@ -35,7 +35,7 @@ def _words_at(spec: Spec, work: Work, positions: pto.Tile) -> w.Words:
 
 
 def _surveys(spec: Spec, work: Work, notes: pto.Tensor) -> tuple[teams.Survey, teams.Survey]:
-    """Of the keys' low and top words. Keys of fewer than 32 bits need no centring, so their range is left as 0."""
+    """Of the keys' low and top words. Keys of fewer than 32 bits take one pass whatever their range."""
     if spec.word_bits < 32 and not spec.counts_nans:
         return teams.Survey(0, 0, 0), teams.Survey(0, 0, 0)
     team, low, top = work.team, teams.new_tally(), teams.new_tally()
@@ -57,11 +57,8 @@ def _block_keys(spec: Spec, work: Work, done: int, word: int, start: int, count:
     if spec.by_position and word == spec.words:
         pto.TLOAD(keys, work.orders[done & 1, start : start + count])
     elif spec.word_bits == 32 and done:
-        _move_word(
-            keys,
-            w.keys_of(spec, _words_at(spec, work, v.loaded(work.orders[done & 1], start, count, spec.block))),
-            word,
-        )
+        positions = v.loaded(work.orders[done & 1], start, count, spec.block)
+        _move_word(keys, w.keys_of(spec, _words_at(spec, work, positions)), word)
     else:
         _move_word(keys, w.keys_of(spec, w.loaded(spec, work.x, start, count, spec.block)), word)
     return keys

@@ -162,9 +162,8 @@ def select(spec: Spec, team: teams.Team, boards: pto.Tensor, part: Segment, surv
             packed, greater = True, 0
         own = v.row(COUNT_TYPES[spec.target], max(1 << bits, t.CELL), 1 << bits)
         if unknown:
-            pto.TMOV(
-                own, _cumulative(spec, _counted(spec, part, pool, packed, prefix, unknown - bits), survivors, greater)
-            )
+            counts = _counted(spec, part, pool, packed, prefix, unknown - bits)
+            pto.TMOV(own, _cumulative(spec, counts, survivors, greater))
             if team.shared:
                 teams.post(boards[turn & 1], own)
         if team.shared:

@@ -102,21 +102,15 @@ def running_top_k(
     shared: pto.Const[bool],
 ) -> None:
     """The best k of each row, for k up to MOST. Rounds use the two halves of `lists` in turn."""
-    team, rows, iota = (
-        teams.team_of(shared, team_size),
-        x.shape[0] * x.shape[1],
-        t.columns(POOL, sort_size(values.shape[2])),
-    )
+    team, rows, k = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], values.shape[2]
+    iota = t.columns(POOL, sort_size(k))
     for number in range(team.number, teams.turns(team, rows), team.teams):
         row = results.row_at(spec, values, indices, x, lengths, min(number, rows - 1))
-        length, k = row.length if number < rows else 0, values.shape[2]
+        length = row.length if number < rows else 0
         start, stop = teams.segment(team, length)
-        own = _best(spec, row.x, start, stop, k, iota)
-        pool = (
-            _team_best(spec, team, lists[number // team.teams & 1, team.number], own, length, k, iota)
-            if shared
-            else own
-        )
+        pool = _best(spec, row.x, start, stop, k, iota)
+        if shared:
+            pool = _team_best(spec, team, lists[number // team.teams & 1, team.number], pool, length, k, iota)
         if pool.words.valid_cols:
             if spec.by_position:
                 _reorder(pool, records.position_order(pool.positions, iota))
