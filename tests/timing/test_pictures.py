@@ -82,7 +82,8 @@ def test_the_command_reports_and_writes_both_pictures(target, tmp_path, capsys):
     ("arguments", "message"),
     [
         (["--shape", "4x300", "--target", "cpu"], "a5 or a2a3"),
-        (["--shape", "4096x1048576"], "too many to simulate"),
+        (["--shape", "64x65536", "--dtype", "int64"], "pass --large"),
+        (["--shape", "4096x1048576", "--large"], "too many to simulate"),
         (["--shape", "4xx"], "a shape is"),
     ],
 )
