@@ -29,6 +29,7 @@ nav:
   - Home: index.md
   - simulator.md
   - debugging.md
+  - timing.md
   - numerics.md
   - Instruction set:
       - reference/index.md

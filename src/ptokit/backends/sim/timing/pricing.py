@@ -115,7 +115,9 @@ def _transfer(costs: dict[str, Cost], path: str, cores: int, spans: dict[str, Sp
     if "Vec" in path:
         limits.append((shared.per_unit * cores * _bytes(view), shared))
     work, slowest = max(limits, key=lambda limit: limit[0])
-    return Price(cost.startup, work, slowest.source if work > cost.startup else cost.source)
+    # A limit lends its source only when it adds more than a tenth.
+    limited = cost.startup + work > 1.1 * cost.cycles(_bytes(view))
+    return Price(cost.startup, work, slowest.source if limited else cost.source)
 
 
 def _vector(target: str, call: ir.Call, cost: Cost, span: Span) -> Price:

@@ -127,14 +127,14 @@ class Profile:
         return write_files(directory, dict(zip(PICTURES, texts, strict=True)))
 
     def __str__(self) -> str:
-        kinds = ", ".join(f"{share:.0%} {basis.value}" for basis, share in self.bases.items() if share >= 0.005)
+        kinds = ", ".join(f"{share:.1%} {basis.value}" for basis, share in self.bases.items() if share)
         launches = "the launch" if self.launches == 1 else f"{self.launches} launches"
         text = [
             self.title,
             f"estimate    {self.cycles:,} cycles, {self.microseconds:,.2f} us; "
             f"add {self.launch_microseconds:.0f} us for {launches}",
             f"bottleneck  {self.bottleneck.name}",
-            f"unmeasured  {self.unmeasured:.0%} of the estimate ({kinds or 'nothing ran'})",
+            f"unmeasured  {self.unmeasured:.1%} of the estimate ({kinds or 'nothing ran'})",
             "",
             "pipe   busy  critical path",
             *(f"{pipe.name:4} {share:6.1%} {self.critical[pipe]:14.1%}" for pipe, share in self.busy.items()),
