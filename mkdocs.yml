@@ -27,6 +27,10 @@ validation:
 
 nav:
   - Home: index.md
+  - operators.md
+  - numpy.md
+  - beyond-memory.md
+  - cli.md
   - simulator.md
   - debugging.md
   - timing.md

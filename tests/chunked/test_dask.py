@@ -165,6 +165,13 @@ def test_data_that_changes_between_reads_is_an_error():
         pnp.quantile(x, [0.1, 0.5, 0.9]).compute()
 
 
+def test_results_have_the_shapes_and_kinds_that_they_have_in_memory():
+    x = np.arange(24, dtype="f4").reshape(4, 6)
+    for options in ({"axis": None}, {"axis": None, "keepdims": True}, {"axis": 0, "keepdims": True}):
+        (result,), expected = dask.compute(ptokit.median(da.from_array(x, 3), **options)), ptokit.median(x, **options)
+        assert [(type(part), part.shape) for part in result] == [(type(part), part.shape) for part in expected]
+
+
 def test_empty_results():
     x = da.zeros((4, 6), dtype="f4", chunks=2)
     assert ptokit.topk(x, 0).indices.compute().shape == (4, 0)

@@ -70,4 +70,6 @@ def _between(method: str, q: Array, count: Array) -> Array:
         position = count * q - 1
     else:
         position = (count - 1) * q
-    return 0.5 * (np.floor(position) + np.ceil(position)) if method == "midpoint" else position
+    if method == "midpoint":
+        position = 0.5 * (np.floor(position) + np.ceil(position))
+    return position

@@ -12,7 +12,7 @@ from ptokit.numpy import gradients, handover, methods
 from ptokit.numpy.statistic import Statistic
 from ptokit.ops import arrays
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 
 
 def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: Any) -> Any:
@@ -91,5 +91,4 @@ def _lazily(name: str, a: Any, axis: Any, out: Any, keepdims: bool, asked: Any, 
     (result,) = dask_engine.answer(statistic, a, axes)
     if len(leading) != 1:
         result = result.reshape(*leading, *result.shape[1:]) if leading else result[0]
-    restored = (None if at in axes else slice(None) for at in range(a.ndim))
-    return result[(..., *restored)] if keepdims else result
+    return dask_engine.restored(result, a.ndim, axes, keepdims)

@@ -100,7 +100,7 @@ class Statistic(NamedTuple):
 
     def _combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
         if self.skips_nans:
-            for _ in range(min(numbers.size - np.count_nonzero(numbers), _MOST_WARNINGS)):
+            for _ in range(min(int(np.count_nonzero(numbers == 0)), _MOST_WARNINGS)):
                 warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)
         dtype = self._result_type(values.dtype)
         if weights is None:

@@ -51,6 +51,7 @@ def _integer(name: str, value: Any) -> int:
 
 def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     """The array with at least one axis, the axis counted from 0, and the way back to the caller's library."""
+    export: arrays.Export
     if type(x) is np.ndarray and x.dtype in arrays.OPERATOR_TYPES and x.flags.aligned:
         array, export = x, None
     elif is_on_gpu(x):  # It stays an array of its own library, and so do the results.
@@ -174,9 +175,8 @@ def _one_rank(name: str, x: Any, k: int | None, nans: Nans, axis: Any, keepdims:
         raise ValueError(f"k counts from 1 and must be at most {n}, the length of the axis, not {k}")
     rank = (n - 1) // 2 if k is None else k - 1
     if export is _still_lazy:
-        values, indices = _on_dask().one_rank(runner_for(backend), n, rank, nans, x, axis)
-    else:
-        values, indices = _along(backend, Ranks(1, nans), array, along, 1, np.array(rank, I64, ndmin=3))
+        return Selection(*_on_dask().one_rank(runner_for(backend), n, rank, nans, x, axis, keepdims))
+    values, indices = _along(backend, Ranks(1, nans), array, along, 1, np.array(rank, I64, ndmin=3))
     if not keepdims:
         return _result(x, axis, export, values, indices, array.shape[:along] + array.shape[along + 1 :])
     return _result(x, axis, export, values, indices, (1,) * np.ndim(x) if array.ndim == 1 else None)

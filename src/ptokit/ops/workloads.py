@@ -80,7 +80,7 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType
     if is_float(dtype):
         return generator.standard_normal(shape).astype(dtype)
     low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return generator.integers(low, high, shape, dtype, endpoint=True)  # type: ignore[no-any-return]
+    return generator.integers(low, high, shape, dtype, endpoint=True)
 
 
 def _parsed_shape(text: str) -> tuple[int, ...]:

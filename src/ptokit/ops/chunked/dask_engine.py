@@ -35,7 +35,7 @@ def stand_in(x: Any) -> Array:
 
 
 def lazy(array: Array) -> Any:
-    return dask.array.from_array(np.asarray(array), chunks=-1)  # type: ignore[no-untyped-call]
+    return dask.array.from_array(np.asarray(array), chunks=-1)
 
 
 def answer(question: Question, x: Any, axes: tuple[int, ...]) -> tuple[Any, ...]:
@@ -52,6 +52,11 @@ def answer(question: Question, x: Any, axes: tuple[int, ...]) -> tuple[Any, ...]
     else:
         result = question.of_strip(engine)
     return tuple(engine.array(result, part, count, dtype) for part, dtype in enumerate(dtypes))
+
+
+def restored(result: Any, rank: int, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """With `keepdims`, the result with a length of 1 for each of the `axes` of an input with `rank` of them."""
+    return result[(..., *(None if axis in axes else slice(None) for axis in range(rank)))] if keepdims else result
 
 
 def _spans(chunks: tuple[int, ...]) -> list[tuple[int, int, int]]:
@@ -130,7 +135,7 @@ class _Graph:
         for strip, (block, shape) in enumerate(blocks):
             self._add((name, *block), functools.partial(_part, part, shape), (result, strip))
         graph = HighLevelGraph.from_collections(name, dict(self._tasks))
-        return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))  # type: ignore[no-untyped-call]
+        return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
 def _alone(function: Callable[..., Any], *inputs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The operators on Dask arrays whose arguments have been checked. The results keep their axis."""
+"""The operators on Dask arrays whose arguments have been checked."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ptokit.kernels.band import Nans
-from ptokit.ops.chunked.dask_engine import answer, stand_in
-from ptokit.ops.chunked.model import Question
+from ptokit.ops.chunked.dask_engine import answer, restored, stand_in
 from ptokit.ops.chunked.questions import BestOf, RankOf
 from ptokit.ops.plans import Best, Runner
 
@@ -18,15 +17,15 @@ __all__ = ["best", "one_rank", "stand_in"]
 def best(runner: Runner, goal: Best, x: Any, axis: int | None, lengths: Any) -> tuple[Any, ...]:
     if lengths is not None:
         raise TypeError("topk of a Dask array takes no lengths; fill the rest of each row with dask.array.where")
-    return _along(BestOf(runner, goal), x, axis)
+    return tuple(np.moveaxis(array, 0, axis or 0) for array in answer(BestOf(runner, goal), x, _axes(x, axis)))
 
 
-def one_rank(runner: Runner, n: int, rank: int, nans: Nans, x: Any, axis: int | None) -> tuple[Any, ...]:
-    return _along(RankOf(runner, n, rank, nans), x, axis)
+def one_rank(
+    runner: Runner, n: int, rank: int, nans: Nans, x: Any, axis: int | None, keepdims: bool
+) -> tuple[Any, ...]:
+    axes = _axes(x, axis)
+    return tuple(restored(array[0], x.ndim, axes, keepdims) for array in answer(RankOf(runner, n, rank, nans), x, axes))
 
 
-def _along(question: Question, x: Any, axis: int | None) -> tuple[Any, ...]:
-    if axis is None or not x.ndim:
-        return answer(question, x, tuple(range(x.ndim)))
-    along = int(axis) % x.ndim
-    return tuple(np.moveaxis(array, 0, along) for array in answer(question, x, (along,)))
+def _axes(x: Any, axis: int | None) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None or not x.ndim else (int(axis) % x.ndim,)

@@ -46,7 +46,7 @@ class NpyFile(NamedTuple):
         with self.path.open("rb") as file:
             for offset, run in zip(offsets.flat, block.reshape(offsets.size, -1).view(U8), strict=True):
                 file.seek(offset)
-                if file.readinto(run) < run.size:
+                if file.readinto(run.data) < run.size:
                     raise ValueError(f"{self.path} was cut short while it was being read")
         if not block.dtype.isnative:
             block = block.byteswap(inplace=True).view(self.dtype)
