@@ -10,7 +10,7 @@ import ptokit
 from ptokit.kernels import split_band, threshold
 from ptokit.kernels.band import Nans
 from ptokit.ops import planner
-from ptokit.ops.host import best, long_best, long_ranks, panels, ranks
+from ptokit.ops.host import best, long_ranks, long_sort, many_ranks, panels, ranks, thresholds
 from ptokit.ops.host.planner import ROUTES
 from ptokit.ops.plans import Best, Problem, Ranks
 from ptokit.ops.runners import checked_runner, run_on_cpu
@@ -29,7 +29,7 @@ def random_problem(rng, longest, dtype):
 
 def force(route, backend, dtype, trials, longest, orders, treatments):
     rng, accepted = np.random.default_rng(len(route.__name__) + dtype.num), 0
-    few_rows = backend == "sim" or route in (long_ranks.SplitBand, long_best.SelectThenSort, long_best.RadixSort)
+    few_rows = backend == "sim" or route in (long_ranks.SplitBand, thresholds.SelectThenSort, long_sort.RadixSort)
     while accepted < trials:
         x = random_problem(rng, 300 if route is ranks.Network else longest, dtype)[:, : 3 if few_rows else None]
         n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
@@ -146,13 +146,13 @@ def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads)
         (Best(1000), 100, 1024, False, best.TileSort),
         (Best(50), 8, 128_000, False, best.Threshold),
         (Best(50), 1, 2**33, False, best.SplitThreshold),
-        (Best(10**5), 1, 10**7, False, long_best.SelectThenSort),
-        (Best(10**7), 1, 10**7, False, long_best.RadixSort),
+        (Best(10**5), 1, 10**7, False, thresholds.SelectThenSort),
+        (Best(10**7), 1, 10**7, False, long_sort.RadixSort),
         (Ranks(), 10**6, 11, True, ranks.Network),
         (Ranks(), 1000, 4096, False, ranks.Band),
         (Ranks(), 1000, 4096, True, panels.Panels),
         (Ranks(10), 1, 2**33, False, long_ranks.SplitBand),
-        (Ranks(7000), 1, 20_000, False, long_best.SortThenPick),
+        (Ranks(7000), 1, 20_000, False, many_ranks.SortThenPick),
     ],
 )
 def test_the_planner_picks_the_fitting_route(goal, rows, n, side_by_side, route):

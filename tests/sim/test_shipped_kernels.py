@@ -13,8 +13,9 @@ from support.selection import check_route, make_rows
 from ptokit.kernels import hash_table, indexer
 from ptokit.kernels.band import Nans
 from ptokit.lang import Kernel
-from ptokit.ops import nans, rows
+from ptokit.ops import nans
 from ptokit.ops.host.planner import ROUTES
+from ptokit.ops.host.thresholds import partition
 from ptokit.ops.plans import Best, Ranks
 from ptokit.ops.runners import checked_runner
 
@@ -89,6 +90,6 @@ def test_the_operators_need_nearly_all_of_their_events(launches):
             check_route(route, runner, x, goal, given, cores=2)
         for view in (x, x.transpose(0, 2, 1)[:, :600]):
             nans.count_nans(runner, view, 2)
-        rows.partition(runner, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
+        partition(runner, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
     deleted, lines = unmissed_events(launches)
     assert deleted > 150 and len(lines) < deleted // 8, "\n".join(lines)

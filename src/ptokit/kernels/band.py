@@ -144,7 +144,7 @@ def _from_sample(order: Order, sample: pto.Tile, known: Interval, n: int, rank: 
 
     def key_at(margins: int, beyond: int) -> int:
         at = centre + margins * margin
-        return sample[0, at] if 0 <= at < size else beyond  # type: ignore[no-any-return]
+        return sample[0, at] if 0 <= at < size else beyond
 
     low, high = key_at(-1, order.first), key_at(1, order.last)
     return propose(known, key_at(-2, low ^ 1), low, key_at(0, high), high, key_at(2, high ^ 1))

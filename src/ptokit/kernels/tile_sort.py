@@ -84,7 +84,7 @@ def pad_results(order: Order, values: pto.Tensor, indices: pto.Tensor, start: in
 
 def length_of(lengths: pto.Tensor, outer: int, inner: int, n: int) -> int:
     """A row's valid prefix. An empty `lengths` means that every row is whole."""
-    return lengths[outer, inner] if lengths.shape[0] else n  # type: ignore[no-any-return]
+    return lengths[outer, inner] if lengths.shape[0] else n
 
 
 @pto.kernel

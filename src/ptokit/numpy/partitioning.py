@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ptokit.dtypes import I64, Array
 from ptokit.numpy import gradients, handover
 from ptokit.ops import arrays, rows
+from ptokit.ops.host.thresholds import partition
 from ptokit.ops.plans import WHOLE_ROWS, Best, Job
 from ptokit.ops.runners import run_on_cpu
 
@@ -67,7 +68,7 @@ def _partition(x: Array, ranks: list[int], values: Array, indices: Array | None)
         return
     half = len(ranks) // 2
     middle = ranks[half]
-    rows.partition(run_on_cpu, x, middle, values, np.empty((*x.shape[:2], 0), I64) if indices is None else indices)
+    partition(run_on_cpu, x, middle, values, np.empty((*x.shape[:2], 0), I64) if indices is None else indices)
     for start, stop, others in ((0, middle, ranks[:half]), (middle + 1, n, ranks[half + 1 :])):
         if others:
             side = values[..., start:stop]

@@ -10,10 +10,7 @@ import numpy as np
 
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array, DType
-from ptokit.kernels import counting
 from ptokit.ops import planner
-from ptokit.ops.host.long_best import CHUNK, places, sides
-from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.plans import NO_INDICES, Best, Job, Plan, Problem, Ranks, Runner
 
 
@@ -68,11 +65,3 @@ def order_statistics(runner: Runner, rows: Array, ranks: Array, goal: Ranks) -> 
     values = np.empty((goal.count, *rows.shape[:2]), rows.dtype)
     run(runner, Job(goal, values.transpose(1, 2, 0), NO_INDICES, rows, ranks))
     return values
-
-
-def partition(runner: Runner, rows: Array, rank: int, values: Array, indices: Array) -> None:
-    """Write each row's lesser values, then those that tie with the rank's, then the greater, each in row order."""
-    threads = get_num_threads()
-    thresholds, counts = sides(runner, rows, rank, False, threads)
-    cores = cores_for(4 * rows.size, counts.size // 3, threads)
-    runner(counting.partition_sides, cores, values, indices, rows, thresholds, places(counts), chunk=CHUNK)

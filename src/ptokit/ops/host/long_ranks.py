@@ -69,7 +69,7 @@ def _select(runner: Runner, keys: Array, ranks: list[int], cores: int, with_indi
     values, indices = np.empty((1, 1, len(ranks)), keys.dtype), np.empty((1, 1, len(ranks)), np.int64)
     job = Job(goal, values, indices if with_indices else NO_INDICES, keys[None, None], np.array([[ranks]], np.int64))
     rank_plan(Problem(goal, 1, 1, keys.size, keys.dtype, cores)).run(runner, job)
-    return (indices if with_indices else values).ravel().tolist()  # type: ignore[no-any-return]
+    return (indices if with_indices else values).ravel().tolist()
 
 
 class _Sifted(NamedTuple):

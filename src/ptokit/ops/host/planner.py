@@ -1,10 +1,12 @@
 """Choose a CPU route. The limits are where the measured costs of two routes meet."""
 
 from ptokit.ops.host.best import SplitThreshold, Threshold, TileSort, useful_segments
-from ptokit.ops.host.long_best import RadixSort, SelectThenSort, SortThenPick, sort_plan
 from ptokit.ops.host.long_ranks import SplitBand, rank_plan
+from ptokit.ops.host.long_sort import RadixSort, sort_plan
+from ptokit.ops.host.many_ranks import SortThenPick
 from ptokit.ops.host.panels import Panels
 from ptokit.ops.host.ranks import Band, Network
+from ptokit.ops.host.thresholds import SelectThenSort
 from ptokit.ops.plans import Best, Choice, Plan, Problem, Ranks
 
 ROUTES: tuple[type[Plan], ...] = (
@@ -40,7 +42,7 @@ def _ranks(problem: Problem, goal: Ranks) -> Choice:
     lanes = max(problem.outer, problem.inner)
     if lanes >= 16 and (problem.side_by_side or problem.n <= 64 * goal.count) and (network := Network.fit(problem)):
         return Choice(network, "the rows are short and many")
-    if goal.count > 3 * problem.n.bit_length():
+    if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
         return Choice(SortThenPick(problem.cores), "so many ranks would cost more than a sort")
     plan = rank_plan(problem)
     if isinstance(plan, Band):

@@ -1,0 +1,68 @@
+"""Split rows at the value of a rank: top-k with a k that does not fit on chip, and partition."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ptokit.backends.threads import get_num_threads
+from ptokit.dtypes import Array
+from ptokit.kernels import counting
+from ptokit.ops.host.batches import BATCH, batches, each_prefix
+from ptokit.ops.host.long_ranks import rank_plan
+from ptokit.ops.host.long_sort import places, sort_plan
+from ptokit.ops.host.sharing import cores_for, segments_for
+from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks, Runner
+
+CHUNK = 8192
+
+
+def _sides(runner: Runner, x: Array, rank: int, descending: bool, cores: int) -> tuple[Array, Array]:
+    """Each row's value at a rank, and for each of its segments how many come before it, tie, and come after."""
+    outer, inner, n = x.shape
+    goal, thresholds = Ranks(with_indices=False), np.empty((outer, inner, 1), x.dtype)
+    ranks = np.array([[[n - 1 - rank if descending else rank]]], np.int64)
+    rank_plan(Problem(goal, outer, inner, n, x.dtype, cores)).run(runner, Job(goal, thresholds, NO_INDICES, x, ranks))
+    counts = np.empty((outer, inner, segments_for(outer * inner, n, cores), 3), np.int64)
+    launched = cores_for(x.size, counts.size // 3, cores)
+    runner(counting.count_sides, launched, counts, x, thresholds[..., 0], descending=descending, chunk=CHUNK)
+    return thresholds[..., 0], counts
+
+
+class SelectThenSort(NamedTuple):
+    """Find the k-th value, extract what beats it and its first ties, and sort only those."""
+
+    cores: int
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self | None:
+        return cls(problem.cores) if isinstance(problem.goal, Best) else None
+
+    def run(self, runner: Runner, job: Job) -> None:
+        for part in each_prefix(job) if job.given.size else (job,):
+            for outer, inner in batches(part, 16 * BATCH * self.cores):
+                values, indices, x = (array[outer, None, inner] for array in part[1:4])
+                self._select(runner, Job(part.goal, values, indices, x, WHOLE_ROWS))
+
+    def _select(self, runner: Runner, job: Job) -> None:
+        goal, x, shape = job.goal, job.x, job.values.shape
+        thresholds, counts = _sides(runner, x, goal.k - 1, goal.descending, self.cores)
+        better, ties = counts[..., 0], counts[..., 1]
+        quotas = np.clip(goal.k - better.sum(2, keepdims=True) - (ties.cumsum(2) - ties), 0, ties)
+        starts = (better + quotas).cumsum(2) - (better + quotas)
+        best, origins = (np.empty(shape, x.dtype), np.empty(shape, np.int64)) if goal.ordered else job[1:3]
+        cores = cores_for(2 * x.size, starts.size, self.cores)
+        arguments = (best, origins, x, thresholds, starts, quotas)
+        runner(counting.extract_best, cores, *arguments, descending=goal.descending, chunk=CHUNK)
+        if goal.ordered:
+            sort_plan(Problem(goal, shape[0], shape[1], goal.k, x.dtype, self.cores)).run(runner, job._replace(x=best))
+            job.indices[...] = np.take_along_axis(origins, job.indices, 2)
+
+
+def partition(runner: Runner, rows: Array, rank: int, values: Array, indices: Array) -> None:
+    """Write each row's lesser values, then those that tie with the rank's, then the greater, each in row order."""
+    threads = get_num_threads()
+    thresholds, counts = _sides(runner, rows, rank, False, threads)
+    cores = cores_for(4 * rows.size, counts.size // 3, threads)
+    runner(counting.partition_sides, cores, values, indices, rows, thresholds, places(counts), chunk=CHUNK)
