@@ -271,6 +271,9 @@ def patterns(out: pto.Tensor, a: pto.Tensor):
         pto.TGATHER(half, x, Pattern.P1010, axis)
         pto.TSCATTER(spread, half, Pattern.P0101, axis)
         pto.TSTORE(out[at], spread)
+    x.set_valid(3, 20)
+    pto.TSCATTER(x, x, Pattern.P0100)
+    pto.TSTORE(out[0, :3, :20], x)
 
 
 @pto.kernel
@@ -332,6 +335,46 @@ def product(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
     pto.TSTORE(out[0], total)
     pto.TMATMUL_ACC(total, total, left, right)
     pto.TSTORE(out[1], total, relu=pto.ReluPreMode.NormalRelu)
+
+
+@pto.kernel
+def vector_product(out: pto.Tensor, out_small: pto.Tensor, a: pto.Tensor, b: pto.Tensor, bias: pto.Tensor):
+    left, right = operand(a, pto.TileType.Left), operand(b, pto.TileType.Right)
+    total, start = result_for(bias, 32, 32, loc=pto.TileType.Acc), result_for(bias, 1, 32, loc=pto.TileType.Bias)
+    pto.TMOV(start, loaded(bias, 1, 32, loc=pto.TileType.Mat))
+    for at, instruction in enumerate((pto.TGEMV_BIAS, pto.TMATMUL_BIAS)):
+        instruction(total, left, right, start)
+        pto.TSTORE(out[at], total)
+    pto.TGEMV(total, left, right)
+    pto.TGEMV_ACC(total, total, left, right)
+    pto.TSTORE(out_small, total, 0.5)
+
+
+@pto.kernel
+def positions(out: pto.Tensor, out_index: pto.Tensor, a: pto.Tensor):
+    x, y, best, index = loaded(a[0]), loaded(a[1]), result_for(a[0]), result_for(out_index[0])
+    first, second = result_for(out_index[0]), result_for(out_index[0])
+    pto.TEXPANDS(first, 1)
+    pto.TEXPANDS(second, 2)
+    pto.TPARTARGMAX(best, x, y, index, first, second)
+    pto.TSTORE(out_index[0], index)
+    for tile in (best, index):
+        tile.set_valid(1, a.shape[2])
+    pto.TCOLARGMIN(best, index, x)
+    pto.TSTORE(out[0], best)
+    pto.TSTORE(out_index[1, 0], index)
+
+
+@pto.kernel
+def blocks(out: pto.Tensor, a: pto.Tensor, offsets: pto.Tensor, lengths: pto.Tensor):
+    x, y, joined = pto.Tile(a.dtype, (1, 64)), pto.Tile(a.dtype, (1, 64)), pto.Tile(a.dtype, (1, 128))
+    pto.TPREFETCH(x, a)
+    pto.TGATHERB(y, x, loaded(offsets, 1, 8))
+    pto.TSTORE(out[0], y)
+    size = loaded(lengths, 1, 8)
+    pto.TCONCAT(joined, x, y, size, size)
+    joined.set_valid(1, 64)
+    pto.TSTORE(out[1], joined)
 
 
 def first_above(tile, bound):
@@ -475,6 +518,17 @@ with np.errstate(all="ignore"):
         "rearrange": Case(rearrange, (_zeros(32, 64, dtype=F32), sample(F32, (32, 32)))),
         "interleave": Case(interleave, (_zeros(2, 4, 64), sample(I32, (2, 4, 64))), ("a5",)),
         "product": Case(product, (_zeros(2, 20, 24, dtype=F32), sample(F16, (20, 32)), sample(F16, (32, 24), 1))),
+        "vector-product": Case(
+            vector_product,
+            (
+                *(_zeros(2, 1, 32, dtype=F32), _zeros(1, 32, dtype=I8)),
+                *(sample(F16, (1, 32)), sample(F16, (32, 32), 1), sample(F32, (1, 32), 2)),
+            ),
+        ),
+        "positions": Case(positions, (_zeros(1, 45, dtype=F32), _zeros(2, 3, 45, dtype=U32), sample(F32, (2, 3, 45)))),
+        "blocks": Case(
+            blocks, (_zeros(2, 64), sample(I32, (64,)), np.arange(224, -1, -32).astype(U32)[None], _zeros(1, 1) + 128)
+        ),
         "scalars": Case(scalars, (_zeros(19, dtype=I64), sample(F32), -7, 2.5)),
         "cores": Case(totals, (_zeros(3, 45, dtype=F32), _zeros(3, 45, dtype=F32), sample(F32)), cores=3),
         "manual": Case(by_hand, (_zeros(3, 64), sample(I32, (3, 64)), 9)),

@@ -49,12 +49,12 @@ class Body:
 
     def __init__(self, program: ir.Program, names: Names) -> None:
         assert program.target is not None
-        self._regions = Regions(readable(program.body))
+        self._regions = Regions(readable(tidy.without_unread_counts(program.body)))
         body = self._regions.body
         self._names, self._scalars, self._target = names, Scalars(names), program.target
         self._operands = Operands(names, self._scalars, program.target)
         self._declarations, self._remarks = Declarations(body), Remarks(body, program.location)
-        self._read_tiles, self._written = tidy.read_tiles(body), {t.memory for t in ir.written_tensors(program)}
+        self._written = {tensor.memory for tensor in ir.written_tensors(program)}
         self._cube, self._text = is_cube_kernel(program), self._scalars.text
         self._labels = Names()
         self._births: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
@@ -201,7 +201,7 @@ class Body:
         self.lines += heading
         self._call(callee.removeprefix(self._indent), *arguments)
         self.lines += ["#endif"] * debugging
-        if given.get("exhausted") and given["executed"] in self._read_tiles:
+        if given.get("exhausted") and call.arguments["executed"] is not None:
             lists = sum(name.startswith("src") for name in given)
             self._call(f"store_counts<{lists}>", self._names[call.arguments["executed"]], texts["executed"])
 

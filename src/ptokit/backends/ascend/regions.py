@@ -66,6 +66,8 @@ class Regions:
     def _simplest(self, node: ir.Expr, known: Known) -> ir.Expr:
         if node.op == "ne" and node.args[1] is ir.ZERO:
             return _truth(node.args[0])
+        if node.op == "clz" and node.args[0].is_const and node.args[0].value >= 0:
+            return ir.const(64 - node.args[0].value.bit_length(), node.dtype)
         value = known.get(node, node)
         if value.is_const or value.op == "extent":
             return value
@@ -107,9 +109,12 @@ class Regions:
             yield step
 
     def _nest(self, nest: ir.Nest, known: Known) -> ir.Statement:
-        changes = (change for step in ir.walk([nest]) for change in set_by(step).items())
+        changes = [change for step in ir.walk([nest]) for change in set_by(step).items()]
+        touched = {leaf for leaf, _ in changes}
         changed = dict.fromkeys(
-            leaf for leaf, new in changes if new is None or not new.is_const or known.get(leaf) is not new
+            leaf
+            for leaf, new in changes
+            if new is None or new.leaves & touched or known.get(leaf) is not value_of(new, known)
         )
         inside = dict(known)
         for leaf in changed:

@@ -45,8 +45,8 @@ def identifier(name: str) -> str:
 
 def comment(text: str) -> str:
     """Nothing in the text can end the comment early, join the next line to it, or reorder what a reader sees."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in text).replace("??", "? ?")
-    return f"// {shown}".rstrip("\\ ")
+    shown = "".join(letter if letter.isprintable() else " " for letter in text)
+    return f"// {shown}".replace("??/", "?? /").rstrip("\\ ")
 
 
 def string(text: str) -> str:

@@ -35,22 +35,26 @@ def mentions(statement: ir.Statement) -> list[Thing]:
     return [thing for value in vars(statement).values() for thing in _things(value)]
 
 
-def read_tiles(block: ir.Block) -> set[ir.Tile]:
-    effects = (effect for step in ir.walk(block) for effect in ir.effects(step))
-    return {effect.buffer for effect in effects if effect.reads and isinstance(effect.buffer, ir.Tile)}
+def without_unread_counts(block: ir.Block) -> ir.Block:
+    """On a chip a merge counts into a struct, so `executed` need be a tile only if something reads it."""
+    read = {effect.buffer for step in ir.walk(block) for effect in ir.effects(step) if effect.reads}
+
+    def rule(_: ir.Statement, step: ir.Statement) -> ir.Block:
+        if isinstance(step, ir.Call) and "executed" in step.arguments and step.arguments["executed"] not in read:
+            return [dataclasses.replace(step, arguments=step.arguments | {"executed": None})]
+        return [step]
+
+    return rewritten(block, rule)
 
 
 def without_dead_code(block: ir.Block) -> ir.Block:
     """The compiler's own checks go too. The simulator has made them, and a chip does not."""
     block = rewritten(block, lambda _, step: [] if isinstance(step, ir.Check) and step.condition.values else [step])
     while True:
-        size, read = sum(1 for _ in ir.walk(block)), read_tiles(block)
+        size = sum(1 for _ in ir.walk(block))
         needs: dict[Thing | None, set[Thing]] = {None: set()}
         for step in ir.walk(block):
-            # On a chip a merge counts into a struct, so the tile is needed only if something reads it.
-            unread = step.arguments.get("executed") if isinstance(step, ir.Call) else None
-            named = (thing for thing in mentions(step) if thing is not unread or thing in read)
-            needs.setdefault(subject(step), set()).update(named)
+            needs.setdefault(subject(step), set()).update(mentions(step))
         needed, pending = set(needs[None]), list(needs[None])
         while pending:
             found = needs.get(pending.pop(), set()) - needed

@@ -67,12 +67,13 @@ def _scan(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
             before, element = sequence.read("before", dst, row, col), sequence.read("element", dst, row, col + 1)
             sequence.write(dst, row, col + 1, before + element)
         return
-    moved, cols = sequence.like("moved", dst), sequence.let("cols", dst.cols)
+    moved, rows, cols = sequence.like("moved", dst), sequence.let("rows", dst.rows), sequence.let("cols", dst.cols)
     with sequence.loop("round", 64 - ir.apply("clz", ir.maximum(cols - 1, 0))) as number:
         distance = sequence.let("distance", 1 << number)
         sequence.TEXPANDS(moved, 0)
-        with sequence.resized(dst, dst.rows, cols - distance):
-            sequence.TINSERT(moved, dst, 0, distance)
+        sequence.set_valid(dst, rows, cols - distance)
+        sequence.TINSERT(moved, dst, 0, distance)
+        sequence.set_valid(dst, rows, cols)
         sequence.TADD(dst, dst, moved)
 
 

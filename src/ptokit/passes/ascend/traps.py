@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import I32, I64, U16, U32, bit_width, signed
+from ptokit.dtypes import I32, I64, U16, bit_width, signed
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherAxis, MaskPattern
 from ptokit.isa.model import Form
@@ -15,8 +15,8 @@ from ptokit.passes.ascend.forms import COPY_BYTES, form_of
 from ptokit.passes.ascend.sequence import Sequence, replaces
 
 # These write dst before they have read all of a source.
-_NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TREM", "TPRELU", "TPOW", "TPOWS", "TREMS", "TFMOD", "TTRANS", "TROWEXPAND"}
-_NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TRECIP", "TRSQRT"}
+_NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TPRELU", "TPOW", "TPOWS", "TFMOD", "TTRANS", "TROWEXPAND"}
+_NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TREM", "TREMS", "TRECIP", "TRSQRT"}
 
 
 def period_of(pattern: MaskPattern) -> int:
@@ -44,12 +44,19 @@ def _shift_counts(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> 
 
 
 def _in_place(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    names = _NOT_IN_PLACE_ON_A2A3 if sequence.target == "a2a3" else _NOT_IN_PLACE - {"TREM", "TREMS"}
-    if form.name in names:
-        for name, tile in form.declared(arguments).items():
-            if name != "dst" and isinstance(tile, ir.Tile) and base_of(tile) is base_of(arguments["dst"]):
-                arguments[name] = sequence.like(f"{tile.name}_copy", tile)
-                sequence.TMOV(arguments[name], tile)
+    if form.name not in (_NOT_IN_PLACE_ON_A2A3 if sequence.target == "a2a3" else _NOT_IN_PLACE):
+        return False
+    dst, tiles = arguments["dst"], {name: tile for name, tile in arguments.items() if isinstance(tile, ir.Tile)}
+    shared = [name for name, tile in tiles.items() if name != "dst" and base_of(tile) is base_of(dst)]
+    # These two forms may read outside a source's valid region, so it is the result that is copied.
+    if shared and (form.name, "indices" in arguments) in (("TGATHER", True), ("TSCATTER", False)):
+        result = sequence.like(f"{dst.name}_result", dst)
+        sequence.emit(form, arguments | {"dst": result})
+        sequence.TMOV(dst, result)
+        return True
+    for name in shared:
+        arguments[name] = sequence.like(f"{dst.name}_copy", tiles[name])
+        sequence.TMOV(arguments[name], tiles[name])
     return False
 
 
@@ -100,17 +107,18 @@ def _pattern(
     if axis is GatherAxis.COL and form.name == "TGATHER":  # The chips run past both tiles.
         with sequence.loop("row", src.rows // period) as row:
             line = sequence.row_of(src, row * period + phase)
-            sequence.insert_anywhere(dst, line if line.dtype == dst.dtype else viewed(line, dst.dtype), row)
+            sequence.insert_anywhere(dst, viewed(line, dst.dtype), row)
         return True
     if form.name == "TSCATTER" and axis is GatherAxis.ROW and dst.shape[0] > 1:
         # The chips read src row by row, and not back to back.
         kept = sequence.let("kept", dst.cols // period)
-        rows = sequence.tile("rows", src.dtype, (dst.shape[0], dst.shape[1] // period), dst.rows, kept)
-        line = sequence.tile("line", src.dtype, (1, rows.shape[1]), 1, kept)
+        line = sequence.tile("line", src.dtype, (1, dst.shape[1] // period), 1, kept)
+        spread = sequence.tile("spread", dst.dtype, (1, dst.shape[1]), 1, dst.cols)
         with sequence.each_row(dst) as row:
-            sequence.TGATHER(line, src, sequence.counted("offsets", U32, line.shape[1], kept, row * kept))
-            sequence.TINSERT(rows, line, row, 0)
-        src = rows
+            sequence.TGATHER(line, src, sequence.counted("offsets", I32, line.shape[1], kept, row * kept))
+            sequence.TSCATTER(spread, line, pattern)
+            sequence.TINSERT(dst, spread, row, 0)
+        return True
     sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
     return True
 
