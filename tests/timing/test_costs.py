@@ -1,4 +1,4 @@
-"""Every instruction has a cost, and the costs agree with the published figures that they were not made from."""
+"""Every instruction has a cost, and the costs agree with the published figures."""
 
 from pathlib import Path
 

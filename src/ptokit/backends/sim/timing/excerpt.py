@@ -7,7 +7,7 @@ import numpy as np
 from ptokit.backends.sim.timing.recording import Recording
 from ptokit.dtypes import Array
 
-MOST_SLICES = 400_000
+MOST_SLICES = 600_000
 
 
 class Excerpt:

@@ -56,7 +56,7 @@ class Table:
     """Rows of numbers, packed as they come."""
 
     def __init__(self, row: np.dtype[Any]) -> None:
-        self.numbers, self._row, self._width = array("d"), row, len(row)
+        self.numbers, self._row, self._width = array("d"), row, len(row.names or ())
 
     def add(self, *row: float) -> int:
         """Returns the row's number."""
