@@ -35,6 +35,7 @@ nav:
   - debugging.md
   - timing.md
   - numerics.md
+  - ascend-routes.md
   - Instruction set:
       - reference/index.md
       - reference/support.md

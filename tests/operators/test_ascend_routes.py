@@ -62,10 +62,11 @@ def goals_of(route):
 @both_targets
 @every_route
 def test_each_route_runs_clean_in_the_simulator(route, target):
-    for ranks in goals_of(route):
-        rng = seeded(route.__name__, target, ranks)
-        dtype = F32 if ranks == (target == "a5") else NARROW[rng.integers(len(NARROW))]
-        hold_to_a_stable_sort(rng, route, target, dtype, ranks, "sim", ["special", "bits"])
+    """A route's two targets get one goal each here, and both where it is run as exported."""
+    rng, turn = seeded(route.__name__, target), ROUTES.index(route)
+    ranks = goals_of(route)[-((turn + (target == "a5")) % 2)]
+    dtype = NARROW[rng.integers(len(NARROW))] if rng.random() < 0.5 else F32
+    hold_to_a_stable_sort(rng, route, target, dtype, ranks, "sim", ["special", "bits", "ties"])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

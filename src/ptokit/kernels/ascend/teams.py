@@ -12,7 +12,7 @@ from ptokit.dtypes import I32
 from ptokit.kernels import vectors as v
 from ptokit.kernels.ascend import tiles as t
 
-_LINES = 16  # Of a board, read at once.
+LINES = 16  # Of a board, read at once.
 _ALIGNMENT = 64  # Segments start on a multiple of this.
 
 
@@ -57,9 +57,9 @@ def fold(
 ) -> None:
     """Combine the lines of the team's first `members` into `total`."""
     first = team.number * team.size
-    for line in range(first, first + members, _LINES):
-        lines, part = pto.Tile(total.dtype, (_LINES, total.shape[1])), v.like(total)
-        count = min(_LINES, first + members - line)
+    for line in range(first, first + members, LINES):
+        lines, part = pto.Tile(total.dtype, (LINES, total.shape[1])), v.like(total)
+        count = min(LINES, first + members - line)
         lines.set_valid(count, total.valid_cols)
         pto.TLOAD(lines, board[line : line + count, : total.valid_cols])
         across(part, lines)

@@ -33,9 +33,11 @@ def candidates(problem: Problem) -> list[tuple[float, TimedPlan]]:
     """
     cores, found = cores_of(problem), []
     offers = [problem._replace(cores=cores >> halvings) for halvings in reversed(range(cores.bit_length()))]
+    # These would move their tiles an element at a time.
+    unsuited = (Rows32, Rows128, Rows512) if problem.side_by_side else (Axis32, Axis128)
     for route in ROUTES:
-        if issubclass(route, Rows32) and route.across != problem.side_by_side:
-            continue  # Its tiles would be moved an element at a time.
+        if route in unsuited:
+            continue
         if plans := dict.fromkeys(filter(None, map(route.fit, offers))):
             found.append(min(((plan.cycles(problem), plan) for plan in plans), key=lambda pair: pair[0]))
     return sorted(found, key=lambda pair: pair[0])
@@ -45,10 +47,7 @@ def choose(problem: Problem) -> Choice:
     if problem.n > LONGEST_ROW:
         raise ValueError(f"on {problem.target} an axis may have at most {LONGEST_ROW} elements, not {problem.n}")
     (cycles, plan), *others = candidates(problem)
+    reason = f"an estimated {cycles:,.0f} cycles"
     if not others:
-        return Choice(plan, f"it is the only route that takes this, at an estimated {cycles:,.0f} cycles")
-    next_cycles, runner_up = others[0]
-    return Choice(
-        plan,
-        f"it takes an estimated {cycles:,.0f} cycles, and {type(runner_up).__name__}, the next, {next_cycles:,.0f}",
-    )
+        return Choice(plan, f"{reason}, and no other route takes this")
+    return Choice(plan, f"{reason}, against {others[0][0]:,.0f} for {type(others[0][1]).__name__}, the next quickest")

@@ -7,10 +7,11 @@ import functools
 import math
 
 from ptokit.isa.costs import COSTS, REPEAT_BYTES
-from ptokit.kernels.ascend import records, tiles
+from ptokit.kernels.ascend import records, teams, tiles
 from ptokit.kernels.ascend.spec import Spec
 
 _LANES = REPEAT_BYTES // 4
+_FLOAT64_KEYS = "TANDS TOR TCMPS TSELS TCMPS TCMPS TSEL TSELS TSELS TXORS TSHRS TXOR TANDS TXOR"
 
 
 @functools.cache
@@ -56,9 +57,7 @@ class Prices:
         spec = self.spec
         names = "TNOT " * spec.descending * spec.words + "TSUBS " * (spec.word_bits < 32)
         if spec.words == 2:
-            names += "TXORS " + "TANDS TOR TCMPS TSELS TCMPS TCMPS TSEL TSELS TSELS TSHRS TXOR TANDS TXOR" * bool(
-                spec.infinity
-            )
+            names += _FLOAT64_KEYS if spec.infinity else "TXORS"
         elif spec.infinity:
             return self.vector(names + "TANDS TSHRS TORS TMUL TSELS", count) + self.at_most(count)
         return self.vector(names, count)
@@ -71,9 +70,8 @@ class Prices:
 
     def columns(self, count: float) -> float:
         doublings = max(math.ceil(math.log2(count / tiles.COUNTED)), 0)
-        return self.each("TCI.scalar", tiles.COUNTED) + doublings * self.vector(
-            "TADDS Vec>Vec", count / max(doublings, 1)
-        )
+        doubling = self.vector("TADDS Vec>Vec", count / max(doublings, 1))
+        return self.each("TCI.scalar", tiles.COUNTED) + doublings * doubling
 
     def matching(self, count: float) -> float:
         units = count / _LANES if self.a5 else count
@@ -133,7 +131,6 @@ class Prices:
 
     def exchange(self, team: int, width: int = tiles.CELL, folds: int = 1) -> float:
         """Post a line, pass the barrier, and add up the team's."""
-        fold = self.transfer("GM>Vec", 4 * width * min(team, 16)) + self.vector(
-            "TCOLSUM", width * min(team, 16), min(team, 16)
-        )
-        return self.transfer("Vec>GM", 4 * width) + self.each("SYNCALL") + folds * math.ceil(team / 16) * fold
+        lines = min(team, teams.LINES)
+        fold = self.transfer("GM>Vec", 4 * width * lines) + self.vector("TCOLSUM", width * lines, lines)
+        return self.transfer("Vec>GM", 4 * width) + self.each("SYNCALL") + folds * math.ceil(team / lines) * fold
