@@ -167,6 +167,8 @@ def _extreme(direction: _Direction, largest: bool, types: Types) -> Form:
 def _position(direction: _Direction, largest: bool, with_value: bool, types: Types) -> Form:
     name, axis = direction.prefix + ("ARGMAX" if largest else "ARGMIN"), direction.axis
     index_name = "dst_index" if with_value else "dst"
+    if with_value and direction is _COLS:  # The chips give narrower values only with 16-bit positions.
+        types = {target: [t for t in listed if not target or t.itemsize == 4] for target, listed in types.items()}
 
     def check(target: str | None, **tiles: Tile) -> None:
         allowed, dtype = (I32, U32) if target else (I32, U32, I64, U64), tiles[index_name].dtype

@@ -18,7 +18,7 @@ from ptokit.isa.enums import Coalesce, GatherAxis
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import Alias, base_of
 from ptokit.passes.ascend.forms import COPY_BYTES, match_mask_bytes
-from ptokit.passes.ascend.traps import period_of
+from ptokit.passes.ascend.traps import SAME_TYPE, period_of
 from ptokit.passes.ascend.windows import are_plain
 
 # Rows and columns. None is a side that does not matter.
@@ -84,8 +84,9 @@ class Operands:
             if dst.layout is ir.BLayout.ColMajor or dst.dtype.itemsize == 8:
                 return f"whole_words({text})"
             return text if name == "dst" else f"like({self._seen(dst)}, {text})"
-        if form.name == "TSEL" and name in ("src0", "src1") and (tile.shape, tile.pad) != (dst.shape, dst.pad):
-            return f"like({self._seen(dst)}, {text})"
+        model = given[SAME_TYPE.get(form.name, {}).get(name, name)]
+        if (tile.shape, tile.pad) != (model.shape, model.pad):
+            return f"like({self._seen(model)}, {text})"
         if name == "mask" or (name == "dst" and form.name == "TCMPS"):
             return self._predicate(form, tile, given, known)
         if (form.name, name, tile.dtype) == ("TCMP", "dst", U8) and given["src0"].dtype not in (I32, F16, F32):

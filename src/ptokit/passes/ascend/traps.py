@@ -13,10 +13,14 @@ from ptokit.isa.targets import aligned
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.forms import COPY_BYTES, form_of
 from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.windows import rows_line_up
 
 # These write dst before they have read all of a source.
 _NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TPRELU", "TPOW", "TPOWS", "TFMOD", "TTRANS", "TROWEXPAND"}
 _NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TREM", "TREMS", "TRECIP", "TRSQRT"}
+# For each operand, another whose C++ type it must have.
+_PAIRS = {"src1": "src0", "dst1": "dst0"}
+SAME_TYPE = {"TSEL": {"src0": "dst", "src1": "dst"}, "TINTERLEAVE": _PAIRS, "TDEINTERLEAVE": _PAIRS}
 
 
 def period_of(pattern: MaskPattern) -> int:
@@ -75,13 +79,17 @@ def _indices(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
 
 
 def _one_type(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    """TSEL's three tiles have one C++ type, and so one row stride."""
-    if form.name == "TSEL" and arguments["dst"].shape[0] > 1:
-        dst = arguments["dst"]
-        for name in ("src0", "src1"):
-            if arguments[name].shape[1] != dst.shape[1]:
-                given, arguments[name] = arguments[name], sequence.like(f"{arguments[name].name}_copy", dst)
-                sequence.TEXTRACT(arguments[name], given, 0, 0)
+    """Tiles of one C++ type have one row stride."""
+    for name, model_name in SAME_TYPE.get(form.name, {}).items():
+        tile, model = arguments[name], arguments[model_name]
+        if not rows_line_up(tile, model):
+            staged = sequence.like(f"{tile.name}_copy", model)
+            if name.startswith("src"):
+                sequence.TEXTRACT(staged, tile, 0, 0)
+            sequence.emit(form, arguments | {name: staged})
+            if name.startswith("dst"):
+                sequence.TMOV(tile, staged)
+            return True
     return False
 
 
@@ -104,12 +112,16 @@ def _pattern(
     sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, pattern: MaskPattern, axis: GatherAxis
 ) -> bool:
     period, phase = period_of(pattern), pattern.name[::-1].index("1")
+    if period == 1 and form.name == "TSCATTER" and (axis is GatherAxis.COL or dst.shape[0] == src.shape[0] == 1):
+        with sequence.resized(src, dst.rows, dst.cols):  # The library would call TMOV, whatever the shapes.
+            sequence.TMOV(dst, viewed(src, dst.dtype))
+        return True
     if axis is GatherAxis.COL and form.name == "TGATHER":  # The chips run past both tiles.
         with sequence.loop("row", src.rows // period) as row:
             line = sequence.row_of(src, row * period + phase)
             sequence.insert_anywhere(dst, viewed(line, dst.dtype), row)
         return True
-    if form.name == "TSCATTER" and axis is GatherAxis.ROW and dst.shape[0] > 1:
+    if form.name == "TSCATTER" and axis is GatherAxis.ROW and (dst.shape[0] > 1 or period == 1):
         # The chips read src row by row, and not back to back.
         kept = sequence.let("kept", dst.cols // period)
         line = sequence.tile("line", src.dtype, (1, dst.shape[1] // period), 1, kept)

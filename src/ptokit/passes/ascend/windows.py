@@ -17,7 +17,7 @@ def are_plain(*tiles: ir.Tile) -> bool:
     return all(tile.loc is ir.TileType.Vec and tile.inner_layout is ir.SLayout.NoneBox for tile in tiles)
 
 
-def _rows_line_up(a: ir.Tile, b: ir.Tile) -> bool:
+def rows_line_up(a: ir.Tile, b: ir.Tile) -> bool:
     """Whether both can be passed as tiles of one physical shape."""
     return a.shape[1] == b.shape[1] or 1 in (a.shape[0], b.shape[0])
 
@@ -41,7 +41,7 @@ def _copy_window(sequence: Sequence, dst: ir.Tile, src: ir.Tile, window: ir.Tile
 @replaces("TMOV")
 def _move(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, **others: Any) -> bool:
     """Only a5, and only within Vec, moves between tiles of different shapes."""
-    if are_plain(dst, src) and sequence.target == "a2a3" and not _rows_line_up(dst, src):
+    if are_plain(dst, src) and sequence.target == "a2a3" and not rows_line_up(dst, src):
         _copy_window(sequence, dst, src, min(dst, src, key=lambda tile: tile.shape[1]), ir.ZERO, ir.ZERO)
     elif dst.loc in _EXTRACTED and dst.shape != src.shape:
         sequence.TEXTRACT(dst, src, row=0, col=0, **others)
@@ -61,7 +61,7 @@ def _window(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, **others
     if window is dst and row is col is ir.ZERO:
         with sequence.resized(src, dst.rows, dst.cols):
             sequence.TMOV(dst, src)
-    elif window.shape[1] < outer.shape[1] or _rows_line_up(window, outer):
+    elif window.shape[1] < outer.shape[1] or rows_line_up(window, outer):
         _copy_window(sequence, dst, src, window, row, col)
     else:  # The window's tile may be no wider than the other.
         staged = sequence.tile(f"{window.name}_narrow", window.dtype, outer.shape, window.rows, window.cols)
