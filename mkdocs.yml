@@ -36,6 +36,7 @@ nav:
   - timing.md
   - numerics.md
   - ascend-routes.md
+  - cuda.md
   - Instruction set:
       - reference/index.md
       - reference/support.md

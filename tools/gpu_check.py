@@ -58,7 +58,7 @@ def stages(vectors: Path | None, folder: Path) -> list[Stage]:
         _conformance(vectors, folder),
         Stage("tests", 240, [(*_PYTEST, "tests/cuda", "-n", str(_WORKERS))]),
         Stage("compute-sanitizer", 120, sanitizers, missing),
-        Stage("benchmark", 120, [(sys.executable, "tools/gpu_benchmark.py")]),
+        Stage("benchmark", 120, [(sys.executable, "benchmarks/gpu.py")]),
     ]
 
 

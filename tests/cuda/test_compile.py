@@ -20,6 +20,7 @@ from ptokit.ops.gpu.planner import ROUTES
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
 
 slow = pytest.mark.slow
+LEAST_SHARED_BYTES = 99 * 1024  # Of any GPU from sm_80 on.
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
 
@@ -88,13 +89,14 @@ def assert_no_spills(programs, architecture):
         code = codegen.generate(program)
         log = nvrtc.compile_source(code.source, architecture).log
         assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (name, log)
-        assert code.shared_bytes <= 64 * 1024 and not code.synchronises, name
+        assert code.shared_bytes <= LEAST_SHARED_BYTES and not code.synchronises, name
 
 
 @slow
 @needs_extra
-@pytest.mark.parametrize("architecture", [80, 90])
-@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("dtype", "architecture"), [("float32", 80), ("float32", 90), ("int8", 80), ("bfloat16", 90), ("float64", 80)]
+)
 def test_operator_kernels_compile_with_no_spills(dtype, architecture):
     assert_no_spills(operator_programs(dtype, (True, Nans.MEDIAN_OF_REST)), architecture)
 

@@ -31,11 +31,12 @@ def test_a_stage_passes_only_if_every_command_does_in_time(script, seconds, resu
 
 
 @pytest.mark.slow
-def test_the_benchmark_checks_and_times_small_cases_on_the_cpu(capsys):
+def test_the_benchmark_checks_and_times_small_cases_on_the_cpu(capsys, monkeypatch):
     pytest.importorskip("torch")
-    import gpu_benchmark
+    monkeypatch.syspath_prepend(gpu_check.ROOT / "benchmarks")
+    import gpu as gpu_benchmark
 
-    small = [case._replace(k=5, shape=(2, 100)) for case in gpu_benchmark.CASES]
+    small = [case._replace(k=5, shape=(2, 100)) for case in gpu_benchmark.GPU_CASES]
     gpu_benchmark.main(["--device", "cpu", "--seconds", "0.001"], small)
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == len(small) + 1 and lines[-1].startswith("call: geometric mean")

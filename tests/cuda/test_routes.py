@@ -55,6 +55,10 @@ def test_float32_on_the_cpu(route):
     sweep(route, run_on_cpu, np.float32, (1, 2, 255, 256, 257, 4096, 4097, 17000), PATTERNS, every=False)
 
 
+def test_padding_stays_last_through_every_pass_over_wide_keys():
+    sweep(MergeSort, run_on_cpu, np.float64, (1500,), ("bits", "special"), most=1)
+
+
 @slow
 @each_route
 @pytest.mark.parametrize("dtype", [np.int8, np.bool_, np.uint16, "bfloat16", np.uint64, np.float64], ids=str)

@@ -33,7 +33,7 @@ class Host:
     def build(self, source, sanitizer):
         """The program for a source with one kernel, and the number of that kernel's parameters."""
         entry, parameters = re.search(
-            r"__global__ void __launch_bounds__\(\d+\) (\w+)\((.*?)\) {", source, re.S
+            r"__global__ void __launch_bounds__\(\d+, \d+\) (\w+)\((.*?)\) {", source, re.S
         ).groups()
         program = self.folder / hashlib.sha256((sanitizer + source).encode()).hexdigest()
         if not program.exists():

@@ -5,7 +5,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __align__(bytes)
 #define __shared__ __thread
 #define arena (*shared_memory)  // Turns the kernel's declaration into one of a pointer to its block's memory.

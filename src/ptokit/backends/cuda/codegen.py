@@ -20,6 +20,8 @@ from ptokit.passes.lower import lower
 
 _MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
 _TILES_LISTED = 6
+# This allows a thread 128 registers. Left to itself, the assembler spills in order to fit more blocks.
+_RESIDENT_THREADS = 512
 
 
 class Generated(NamedTuple):
@@ -58,10 +60,11 @@ def generate(program: ir.Program, threads: int | None = None, entry: str | None 
     synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
     entry = entry or f"ptokit_{ascii_name(program.name)}"
     parameters = [*(f"{kind} {name}" for kind, name in frame.parameters), "Report* report", "u64* meeting"]
+    resident = max(_RESIDENT_THREADS // frame.threads, 1)
     lines = [
         "namespace pto {",
         "",
-        f'extern "C" __global__ void __launch_bounds__({frame.threads}) {entry}(',
+        f'extern "C" __global__ void __launch_bounds__({frame.threads}, {resident}) {entry}(',
         ",\n".join(f"    {parameter}" for parameter in parameters) + ") {",
         f"  Core<{frame.threads}> core(arena + {frame.arena.size});",
         *(f"  {variable}" for variable in frame.variables),

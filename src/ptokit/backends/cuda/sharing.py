@@ -9,7 +9,7 @@ from ptokit.backends.cuda.frame import PACK_BYTES, WARP
 
 LOOPS = (ir.Fused, ir.Scan, ir.Scatter)
 _UNBOUNDED = 1 << 20
-_MOST_THREADS = 256  # By default. With no more than these, a thread may have all 255 registers.
+_MOST_THREADS = 256  # By default. Several small blocks hide each other's barriers.
 _ELEMENTS_PER_THREAD = 8
 
 

@@ -55,14 +55,17 @@ def sort_runs(
     descending: pto.Const[bool],
     block: pto.Const[int],
 ) -> None:
-    """Write each block's records, for the digit at `shift`, in order. What is past a row's length gets the last key."""
+    """Write each block's records, for the digit at `shift`, in order. What is past a row's length sorts last."""
     order = order_of(x.dtype, descending)
     for task in range(pto.core_id(), records.shape[0] * _blocks(x, block), pto.core_count()):
         row, outer, inner, start, count = _block(x, task, block)
         valid = min(max(length_of(lengths, outer, inner, x.shape[2]) - start, 0), count)
         keys = keys_of(order, v.loaded(x[outer, inner], start, count, block))
-        keys = v.chosen(v.where(v.counting(keys), v.LT, valid), keys, order.last)
-        run = packed(digit_of(keys, order.first, shift, RECORD_BITS - column_bits), start, column_bits)
+        bits = RECORD_BITS - column_bits
+        digit = v.chosen(
+            v.where(v.counting(keys), v.LT, valid), digit_of(keys, order.first, shift, bits), (1 << bits) - 1
+        )
+        run = packed(digit, start, column_bits)
         pto.TROWSORT(run, run, bits=RECORD_BITS)
         v.store(records[row], start, run)
 

@@ -9,11 +9,11 @@ from ptokit.kernels import long_sort, tile_sort
 from ptokit.kernels.gpu import sorts
 from ptokit.kernels.keys import order_of
 from ptokit.ops.gpu.launching import WARP_ROW, cores_for, has_route, workspace
-from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Runner
+from ptokit.ops.plans import NO_INDICES, Best, Job, Problem, Runner
 
 
 def capacity_for(n: int, dtype: DType) -> int | None:
-    """The tile that sorts n elements, within the 48 KiB that leave room for several blocks on any GPU."""
+    """The tile that sorts n elements. Wide keys take more tiles to sort, so they get smaller ones."""
     capacities = (WARP_ROW, 1024) if dtype.itemsize == 8 else (WARP_ROW, 1024, 4096)
     return next((capacity for capacity in capacities if n <= capacity), None)
 
@@ -84,4 +84,4 @@ class MergeSort(NamedTuple):
             if shift != shifts[-1]:
                 outputs = workspace(runner, "values", x.shape, x.dtype), workspace(runner, "indices", x.shape, I64)
             runner(sorts.arrange, cores, *outputs, records, x, origins, lengths, column_bits, **constants)
-            (x, origins), lengths = outputs, WHOLE_ROWS
+            x, origins = outputs
