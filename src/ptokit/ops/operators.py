@@ -29,6 +29,8 @@ def runner_for(backend: str | None) -> Runner:
         return run_on_cpu
     if backend == "sim":
         return checked_runner("sim", step_limit=1 << 62)  # These kernels end, however many rows there are.
+    if backend == "cuda":  # Other arrays have gone to the GPU before they come here.
+        raise ValueError("a Dask array is selected from on the CPU; leave out backend, or pass x.compute()")
     raise ValueError(f"backend must be 'cpu', 'cuda', 'sim' or None, not {backend!r}")
 
 
