@@ -60,7 +60,7 @@ def test_ties_and_their_bits_across_interleaved_chunks(axis):
     assert_exact(x, da.from_array(np.asfortranarray(x), (3, 2, 5)), axis)
 
 
-@pytest.mark.parametrize(("shape", "chunks"), [((40, 300), (7, 200)), ((40, 6), (40, 4)), ((), ())])
+@pytest.mark.parametrize(("shape", "chunks"), [((40, 300), ((7, 0, 33), (0, 200, 100))), ((40, 6), (40, 4)), ((), ())])
 def test_short_and_whole_rows(shape, chunks):
     x = make_rows(np.random.default_rng(0), "ties", (int(np.prod(shape)),), "f4").reshape(shape)
     assert_exact(x, da.from_array(x, chunks), 0 if shape else None)
@@ -131,7 +131,7 @@ def test_reads_are_few_and_chunks_are_not_pinned(dtype, digits, pattern):
 def test_questions_that_are_computed_together_share_reads():
     source = Source(np.arange(LONG, dtype="f4"))
     x = da.from_array(source, LONG // 10, name=False, fancy=False)
-    assert dask.compute(pnp.median(x), pnp.quantile(x, 1.0)) == ((LONG - 1) / 2, LONG - 1)
+    assert dask.compute(pnp.median(x), pnp.quantile(x, 1.0), pnp.quantile(x, 0.0)) == ((LONG - 1) / 2, LONG - 1, 0)
     assert set(source.reads.values()) == {2} and source.most_alive <= 2
 
 

@@ -38,6 +38,12 @@ def parsed(result):
         ("topk x.npy x.npy -k 3", ["NaN", "NaN", "Infinity"], [6, 16, 7]),
         ("kthvalue x.npy -k 2 --axis none", -1, 2),
         ("median x.npy", [5, "NaN"], [4, 1]),
+        ("median x.npy --axis none", "NaN", 6),
+        (
+            "sort x.npy x.npy",
+            ["-Infinity"] * 2 + [-1, -1, 0.5, 0.5, 2, 2, 3, 3, 5, 5] + [9] * 4 + ["Infinity"] * 2 + ["NaN"] * 2,
+            np.argsort([X, X], None, "stable").tolist(),
+        ),
         ("nanmedian x.npy --axis -1", [5, 0.5], [4, 0]),
         (
             "sort x.npy --descending",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import math
 import pickle
@@ -118,7 +117,13 @@ class _Strip:
         return map(lambda result: function(result, *shared), results)  # noqa: C417  A loop would hold the last chunk.
 
     def fold(self, merge: Callable[..., Any], results: Iterable[Any]) -> Any:
-        return functools.reduce(merge, results)
+        """Merge equal numbers of chunks, so that results that grow, as a sort's do, are not copied for each one."""
+        pending: list[Any] = []
+        for count, result in enumerate(results, 1):
+            pending.append(result)
+            if (joined := (count & -count).bit_length()) > 1:
+                pending[-joined:] = [merge(*pending[-joined:])]
+        return merge(*pending)
 
     def call(self, function: Callable[..., Any], *shared: Any) -> Any:
         return function(*shared)

@@ -50,6 +50,8 @@ class BestOf(NamedTuple):
             count = positions.shape[1]
             positions, order = rows.along(self.runner, Best(count), positions, 1, count, WHOLE_ROWS)
             values = np.take_along_axis(values, order, 1)
+        if values.shape[1] <= self.goal.k:
+            return values, positions
         values, picked = self._best(values, ordered=False)
         return values, np.take_along_axis(positions, picked, 1)
 
