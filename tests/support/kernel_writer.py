@@ -177,7 +177,7 @@ class Writer:
         if loc is ir.TileType.Vec:
             held = self.declare(dtype, rows, cols, shape, **options)
         else:
-            shape = (1, cols + -cols % 32) if loc in (ir.TileType.Bias, ir.TileType.Scaling) else shape
+            shape = (1, max(cols + -cols % 32, 32)) if loc in (ir.TileType.Bias, ir.TileType.Scaling) else shape
             held = self.declare(dtype, rows, cols, shape, loc=ir.TileType.Mat, **options)
         self.write("TLOAD", held, view)
         if held.value.loc is loc:
