@@ -116,3 +116,41 @@ def test_operators_and_random_kernels_on_other_instruction_sets(name):
 def test_an_unknown_instruction_set_is_refused():
     with pytest.raises(ValueError, match="'mmx'"):
         keep_large.run(np.zeros(8, np.int32), np.zeros(8, np.int32), 0, isa="mmx")
+
+
+def test_a_long_chain_that_reads_no_memory_compiles():
+    @pto.kernel
+    def iterate(out: pto.Tensor):
+        positions, values = pto.Tile(np.int32, (1, 8)), pto.Tile(np.float32, (1, 8))
+        pto.TCI(positions, 0)
+        pto.TCVT(values, positions, pto.RoundMode.CAST_RINT)
+        for _ in tuple(range(40)):
+            pto.TNEG(values, values)
+            pto.TEXP(values, values)
+        pto.TSTORE(out, values)
+
+    out, expected = np.zeros(8, np.float32), np.arange(8.0)
+    iterate.run(out)
+    for _ in range(40):
+        expected = np.exp(-expected)
+    assert np.allclose(out, expected)
+
+
+def test_the_last_vectors_of_a_wide_loop_spare_the_next_tile():
+    @pto.kernel
+    def polynomial(out: pto.Tensor, kept: pto.Tensor, x: pto.Tensor):
+        wide, other = pto.Tile(np.float64, (1, 136)), pto.Tile(np.float64, (1, 128))
+        a, b = pto.Tile(np.float32, (1, 136)), pto.Tile(np.float32, (1, 136))
+        pto.TLOAD(a, x)
+        pto.TLOAD(other, kept)
+        pto.TMOV(b, a)
+        x[0] = x[0]  # Ends the loop, so that the next one touches only tiles.
+        for _ in tuple(range(4)):
+            pto.TFMA(b, b, a, a)
+        pto.TCVT(wide, b, pto.RoundMode.CAST_RINT)
+        pto.TSTORE(kept, other)
+        pto.TSTORE(out, wide)
+
+    out, kept = np.zeros(136), np.arange(128.0)
+    polynomial.run(out, kept, np.ones(136, np.float32), isa=runnable("512 bits"))
+    assert (out == 5).all() and (kept == np.arange(128)).all()

@@ -14,6 +14,7 @@ _STEPS = (ir.Map, ir.PackBits, ir.Require, ir.Reduce, ir.Compress)
 _HERE = (ir.ROW, ir.COL)
 # Past this a loop's values no longer fit in registers, and compile time grows faster than the code.
 _MAX_STEPS = 96
+_MAX_FORMULA = 96  # Nodes. The back ends recurse through an unnamed value, so it must not grow without end.
 
 
 def fuse(program: ir.Program) -> ir.Program:
@@ -111,7 +112,8 @@ class _Group:
 
     def _named(self, value: ir.Expr, step: ir.Primitive) -> ir.Expr:
         """The value as of this step. A formula of the position alone is left for the back end to recognise."""
-        if not value.args or (not value.loads and value.leaves.isdisjoint(self.lane_variables)):
+        is_formula = not value.loads and value.leaves.isdisjoint(self.lane_variables)
+        if not value.args or (is_formula and sum(1 for _ in ir.nodes(value)) <= _MAX_FORMULA):
             return value
         if (condition := marks.condition_of(value)) is not None:
             return self._named(condition, step).convert(value.dtype)

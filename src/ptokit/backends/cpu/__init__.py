@@ -78,7 +78,7 @@ class _NativeKernel:
     def _threads(self, cores: int) -> int:
         threads = cores if self._synchronises else min(cores, get_num_threads())
         if threads > self._pool.workers.value + 1:
-            if threads <= runtime_ir.MAX_WORKERS:
+            if threads - 1 <= runtime_ir.MAX_WORKERS:
                 self._pool.grow(threads - 1)
             if self._synchronises and threads > self._pool.workers.value + 1:
                 raise ValueError(f"a kernel with SYNCALL needs a thread for each core, and {cores} are too many")

@@ -17,7 +17,8 @@ FIRST_COL = ir.variable("first column", I64)
 JOB = pointer("%job")
 HEADING = "i32 @kernel(ptr noalias %arguments, i64 %core, i64 %cores, ptr noalias align 64 %arena, ptr %job)"
 # Vector loops and sorts may run this far past a tile's end. The odd cache line keeps tiles out of each other's sets.
-_PADDING = 512 + 64
+OVERRUN = 512
+_PADDING = OVERRUN + 64
 
 
 class FaultSite(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.backends.cpu import arithmetic, compress
-from ptokit.backends.cpu.frame import FIRST_COL, Frame, stored_as
+from ptokit.backends.cpu.frame import FIRST_COL, OVERRUN, Frame, stored_as
 from ptokit.backends.cpu.lanes import Lanes, may_overrun
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
 from ptokit.dtypes import BOOL
@@ -87,6 +87,8 @@ class Loop:
         """Whether the last vector may simply be run whole, which spares the tail."""
         maps = [step for step in self.steps if not isinstance(step, ir.Let)]
         if not all(isinstance(step, ir.Map) and isinstance(step.dst, ir.Tile) for step in maps):
+            return False
+        if any(self.width * self.unrolling * buffer.dtype.itemsize > OVERRUN for buffer in self.runs):
             return False
         if any(node.op in ("div", "rem", "floordiv", "mod") for node in self.nodes):
             return False
