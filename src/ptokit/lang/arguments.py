@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import inspect
 import operator
+import sys
 import typing
 from collections.abc import Sequence
 from types import FunctionType
@@ -14,7 +16,7 @@ import numpy as np
 
 from ptokit import device_arrays
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import ELEMENT_TYPES, Array, DType
+from ptokit.dtypes import BF16, ELEMENT_TYPES, FLOAT8S, Array, DType
 from ptokit.errors import KernelError, Location
 from ptokit.lang import types
 
@@ -35,7 +37,12 @@ class TensorType(NamedTuple):
 
 
 def roles_of(function: FunctionType, location: Location) -> dict[str, Role]:
-    annotations = inspect.get_annotations(function, eval_str=True)
+    try:
+        annotations = inspect.get_annotations(function, eval_str=True)
+    except NameError as error:
+        raise KernelError(
+            f"an annotation cannot be read: {error}; import it at the top of the file", location
+        ) from None
     roles = {}
     for name, parameter in inspect.signature(function).parameters.items():
         annotation = annotations.get(name)
@@ -58,7 +65,7 @@ def checked(name: str, role: Role, value: Any) -> Any:
             hash(value)
             return value
         if role is Role.FLOAT:
-            return float(value + 0.0)
+            return float(value * 1.0)
         number = operator.index(value)
     except TypeError:
         wanted = {Role.CONST: "hashable", Role.FLOAT: "a number", Role.INT: "an integer"}[role]
@@ -76,10 +83,22 @@ def _checked_array(name: str, value: Any) -> Array | DeviceArray:
             raise TypeError(f"{name} must be an array, not {type(value).__name__}")
         if device_arrays.is_on_gpu(value):
             return device_arrays.from_dlpack(value, name)
-        value = np.from_dlpack(value)
+        value = _from_dlpack(value)
     if value.dtype.newbyteorder("=") not in ELEMENT_TYPES:
         raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {', '.join(map(str, ELEMENT_TYPES))}")
     return np.asarray(value)
+
+
+def _from_dlpack(value: Any) -> Array:
+    """NumPy's side of DLPack lacks bfloat16 and float8, and torch's refuses a tensor that has gradients."""
+    name = str(getattr(value, "dtype", "")).removeprefix("torch.")
+    narrow = next((dtype for dtype in (BF16, *FLOAT8S) if dtype.name == name), None)
+    if device_arrays.library_of(value) != "torch":
+        return np.from_dlpack(value) if narrow is None else np.asarray(value)
+    if narrow is None:
+        return np.asarray(value.detach().numpy())
+    bits = value.detach().view(getattr(sys.modules["torch"], f"int{8 * narrow.itemsize}"))
+    return np.asarray(bits.numpy()).view(narrow)
 
 
 def is_writeable(array: Array | DeviceArray) -> bool:
@@ -108,4 +127,7 @@ def constant_key(value: Any) -> tuple[Any, ...]:
     """Tells apart constants that Python calls equal, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if isinstance(value, tuple):
         return (type(value), *map(constant_key, value))
+    if dataclasses.is_dataclass(value):
+        fields = (getattr(value, field.name, None) for field in dataclasses.fields(value))
+        return (value, *(constant_key(field) for field in fields if isinstance(field, int | float | np.generic)))
     return (type(value), np.array(value).tobytes() if isinstance(value, float | np.generic) else value)

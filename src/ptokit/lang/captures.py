@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 
-def _snapshot(value: Any) -> Any:
+def snapshot(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return (value.dtype, value.shape, value.tobytes())
     if isinstance(value, float):
         return value.hex()
     if isinstance(value, list | tuple | set):
-        return (type(value), [_snapshot(part) for part in value])
+        return (type(value), [snapshot(part) for part in value])
     if isinstance(value, dict):
-        return (type(value), [(key, _snapshot(part)) for key, part in value.items()])
+        return (type(value), [(key, snapshot(part)) for key, part in value.items()])
     return (type(value), value)
 
 
@@ -24,11 +24,11 @@ class Captures:
 
     def read(self, getter: Callable[[], Any]) -> Any:
         value = getter()
-        self._seen.append((getter, _snapshot(value)))
+        self._seen.append((getter, snapshot(value)))
         return value
 
     def unchanged(self) -> bool:
         try:
-            return all(_snapshot(getter()) == before for getter, before in self._seen)
+            return all(snapshot(getter()) == before for getter, before in self._seen)
         except Exception:  # Compiling again reports it at its source line.
             return False

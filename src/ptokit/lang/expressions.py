@@ -8,16 +8,17 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ptokit import ir
-from ptokit.errors import Fault, OutsideKernel
-from ptokit.lang import indexing, intrinsics, joins, scalars, types
+from ptokit.errors import Fault
+from ptokit.lang import calls, indexing, intrinsics, joins, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.captures import Captures
+from ptokit.lang.values import Closure, is_runtime, require_known_key
 
-_BINARY: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
+OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Add: ("add", operator.add),
     ast.Sub: ("sub", operator.sub),
     ast.Mult: ("mul", operator.mul),
@@ -33,43 +34,7 @@ _BINARY: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.MatMult: ("matmul", operator.matmul),
 }
 _ORDERINGS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
-_MUTATORS = (
-    "append",
-    "extend",
-    "insert",
-    "pop",
-    "remove",
-    "clear",
-    "reverse",
-    "sort",
-    "update",
-    "add",
-    "setdefault",
-)
-# These only arrange their arguments, so they may be handed run-time values.
-_ARRANGERS = (tuple, list, dict, zip, enumerate, reversed, len, slice, functools.partial)
-
-
-# So that isinstance sees a tile as a pto.Tile and a view as a pto.Tensor.
-_STAND_INS = {ir.Tile: object.__new__(types.Tile), ir.View: object.__new__(types.Tensor)}
-
-
-def is_runtime(value: Any) -> bool:
-    if isinstance(value, ir.Expr | ir.Tile | ir.View | ir.Event | Closure):
-        return True
-    if isinstance(value, dict):
-        return any(map(is_runtime, value.values()))
-    return isinstance(value, tuple | list) and any(map(is_runtime, value))
-
-
-class Closure:
-    """A function or lambda defined inside a kernel."""
-
-    def __init__(self, definition: ast.FunctionDef | ast.Lambda, outer: Evaluator) -> None:
-        self.definition, self.outer = definition, outer
-        self.defaults = tuple(map(outer.evaluate, definition.args.defaults))
-        pairs = zip(definition.args.kwonlyargs, definition.args.kw_defaults, strict=True)
-        self.keyword_defaults = {arg.arg: outer.evaluate(node) for arg, node in pairs if node}
+_BORROWING = ast.Name | ast.Attribute | ast.Subscript | ast.Constant  # These give a container that exists already.
 
 
 class Evaluator:
@@ -93,8 +58,8 @@ class Evaluator:
         if method is None:
             raise Fault(f"a kernel cannot contain `{ast.unparse(node)}`; compute it outside and pass it in")
         value = method(node)
-        if isinstance(value, list | dict | set) and not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
-            self.builder.containers.setdefault(id(value), (value, self.builder.block))
+        if isinstance(value, list | dict | set) and not isinstance(node, _BORROWING):
+            self.builder.made(value)
         return scalars.lower(value) if isinstance(value, ir.Expr) else value
 
     def _evaluate_Constant(self, node: ast.Constant) -> Any:
@@ -127,7 +92,7 @@ class Evaluator:
             return self._runtime_attribute(owner, name)
         member = getattr(type(owner), name, None)
         if isinstance(member, property) and isinstance(member.fget, FunctionType):
-            return self.call(member.fget, [owner], {})
+            return calls.call(self, member.fget, [owner], {})
         if isinstance(owner, tuple) or (isinstance(owner, ModuleType) and owner.__name__ == "ptokit.lang"):
             return getattr(owner, name)
         return self.captures.read(lambda: getattr(owner, name))
@@ -153,11 +118,12 @@ class Evaluator:
         owner, index = self.evaluate(node.value), self.evaluate(node.slice)
         if isinstance(owner, ir.Tile | ir.View):
             return indexing.read(self.builder, owner, index)
-        if is_runtime(index):
-            raise Fault(
-                f"a {type(owner).__name__} needs an index that is known when compiling; "
-                "loop over tuple(range(n)), which is unrolled"
-            )
+        require_known_key(owner, index)
+        if not isinstance(owner, tuple | list | dict):  # Those were noted whole when they were read.
+            return self.captures.read(lambda: owner[index])
+        if isinstance(owner, list) and isinstance(index, slice):
+            self.builder.made(part := owner[index])
+            return part
         return owner[index]
 
     def _evaluate_Slice(self, node: ast.Slice) -> slice:
@@ -188,6 +154,7 @@ class Evaluator:
         result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             result.update({self.evaluate(key): self.evaluate(value)} if key else self.evaluate(value))
+        require_known_key(result, tuple(result))
         return result
 
     def _evaluate_JoinedStr(self, node: ast.JoinedStr) -> str:
@@ -210,9 +177,15 @@ class Evaluator:
         outside = dict(self.names)
         for value in self.elements(self.evaluate(clauses[0].iter)):
             self.bind(clauses[0].target, value)
-            if all(self.evaluate(test) for test in clauses[0].ifs):
+            if all(self._passes(test) for test in clauses[0].ifs):
                 yield from self._comprehend(element, clauses[1:])
         self.names = outside
+
+    def _passes(self, test: ast.expr) -> bool:
+        condition = scalars.truth(self.evaluate(test))
+        if not condition.is_const:
+            raise Fault("a comprehension is unrolled, so it cannot filter at run time; write `a if test else b` in it")
+        return condition is ir.TRUE
 
     def _evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
         return list(self._comprehend(node.elt, node.generators))
@@ -223,10 +196,12 @@ class Evaluator:
         return set(self._comprehend(node.elt, node.generators))
 
     def _evaluate_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
-        return dict(self._comprehend(ast.Tuple([node.key, node.value]), node.generators))
+        result = dict(self._comprehend(ast.Tuple([node.key, node.value]), node.generators))
+        require_known_key(result, tuple(result))
+        return result
 
     def arithmetic(self, op: ast.operator, left: Any, right: Any) -> Any:
-        name, native = _BINARY[type(op)]
+        name, native = OPERATORS[type(op)]
         if isinstance(left, ir.Expr | ir.Tile | ir.View) or isinstance(right, ir.Expr | ir.Tile | ir.View):
             if name == "matmul":
                 raise Fault("@ is not an operator of kernels; use pto.TMATMUL")
@@ -253,15 +228,25 @@ class Evaluator:
                 if isinstance(side, ir.Event):
                     bool(side)  # Refuses an event that is None on only some paths.
             return (left is right) == isinstance(op, ast.Is)
-        if not is_runtime(left) and not is_runtime(right):
-            if isinstance(op, ast.In | ast.NotIn):
-                return (left in right) == isinstance(op, ast.In)
-            return getattr(operator, _ORDERINGS[type(op)])(left, right)
         if isinstance(op, ast.In | ast.NotIn):
-            matches = [scalars.compare("eq", left, option) for option in self.elements(right)]
-            found = functools.reduce(operator.or_, matches, ir.FALSE)
-            return found if isinstance(op, ast.In) else ~found
+            if is_runtime(left) or (is_runtime(right) and not isinstance(right, dict)):
+                matches = [self._equal(left, option) for option in self.elements(right)]
+                found = self.builder.fold(operator.or_, [ir.FALSE, *matches])
+                return found if isinstance(op, ast.In) else ~found
+            return (left in right) == isinstance(op, ast.In)
+        if not is_runtime(left) and not is_runtime(right):
+            return getattr(operator, _ORDERINGS[type(op)])(left, right)
+        if isinstance(op, ast.Eq | ast.NotEq) and not (scalars.is_scalar(left) and scalars.is_scalar(right)):
+            return self._equal(left, right) if isinstance(op, ast.Eq) else ~self._equal(left, right)
         return scalars.compare(_ORDERINGS[type(op)], left, right)
+
+    def _equal(self, left: Any, right: Any) -> ir.Expr:
+        if not is_runtime(left) and not is_runtime(right):
+            return scalars.truth(left == right)
+        if joins.is_record(left) and joins.is_record(right):
+            parts = [self._equal(*pair) for pair in zip(left, right, strict=False)]
+            return self.builder.fold(operator.and_, [scalars.truth(len(left) == len(right)), *parts])
+        return scalars.compare("eq", left, right)
 
     def _evaluate_Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, at: int) -> Any:
@@ -315,54 +300,4 @@ class Evaluator:
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)
-        return self.call(callee, args, kwargs)
-
-    def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if isinstance(callee, intrinsics.Intrinsic):
-            return callee.emit(self.builder, *args, **kwargs)
-        if callee is types.Tile:
-            return intrinsics.declare_tile(self.builder, *args, **kwargs)
-        if isinstance(callee, functools.partial):
-            return self.call(callee.func, [*callee.args, *args], callee.keywords | kwargs)
-        if isinstance(callee, MethodType):
-            return self.call(callee.__func__, [callee.__self__, *args], kwargs)
-        if isinstance(callee, Closure):
-            return self.inline(callee, args, kwargs)
-        if not is_runtime(args) and not is_runtime(kwargs):
-            if not isinstance(callee, FunctionType):
-                return self._call_builtin(callee, args, kwargs)
-            try:
-                return self.captures.read(lambda: callee(*args, **kwargs))
-            except OutsideKernel:
-                pass
-        if isinstance(callee, FunctionType):
-            return self.inline(callee, args, kwargs)
-        if callee in intrinsics.SCALAR_FUNCTIONS:
-            for arg in args:
-                if isinstance(arg, ir.Tile | ir.View):
-                    raise Fault(f"{callee.__name__}() takes numbers, not {scalars.describe(arg)}")
-            return intrinsics.SCALAR_FUNCTIONS[callee](*args, **kwargs)
-        if callee is isinstance:
-            return isinstance(_STAND_INS.get(type(args[0]), args[0]), args[1])
-        if callee is len and isinstance(args[0], ir.View | ir.Tile):
-            return args[0].shape[0]
-        is_record = isinstance(callee, type) and issubclass(callee, tuple)
-        if callee in _ARRANGERS or is_record or isinstance(getattr(callee, "__self__", None), list | dict):
-            return self._call_builtin(callee, args, kwargs)
-        name = getattr(callee, "__name__", repr(callee))
-        raise Fault(f"{name}() cannot take run-time values; use an instruction, or call it outside the kernel")
-
-    def _call_builtin(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        owner = getattr(callee, "__self__", None)
-        if isinstance(owner, list | dict | set) and callee.__name__ in _MUTATORS:
-            self.require_mutable(owner)
-        return callee(*args, **kwargs)
-
-    def require_mutable(self, container: Any) -> None:
-        """A container changes when compiling, so only on the run-time path that made it."""
-        _, block = self.builder.containers.get(id(container), (None, None))
-        if block is not self.builder.block:
-            raise Fault(
-                f"this {type(container).__name__} was made outside this run-time branch or loop, or outside the "
-                "kernel, so it cannot change here; keep the values in a tile or a tuple"
-            )
+        return calls.call(self, callee, args, kwargs)

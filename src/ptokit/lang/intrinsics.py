@@ -20,6 +20,8 @@ from ptokit.isa.tiles import new_tile
 from ptokit.lang import indexing, scalars
 from ptokit.lang.builder import Builder
 
+_MOST_TILE_BYTES = 1 << 48  # Far enough from 2**63 that no sum of tiles overflows an address.
+
 
 class Intrinsic:
     # `emit` takes the builder and then the call's arguments. The docstring is each instance's own, below.
@@ -60,13 +62,17 @@ def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, *
     return builder.emit(ir.Call(form, arguments, _events(wait), ir.Event(ir.const(builder.calls)))).event
 
 
-def declare_tile(builder: Builder, dtype: Any, shape: Any, **options: Any) -> ir.Tile:
+def declare_tile(builder: Builder, dtype: Any, shape: Any, *extra: Any, **options: Any) -> ir.Tile:
+    if extra:
+        raise Fault("write pto.Tile(dtype, (rows, columns)), and anything else by keyword, as in loc=pto.TileType.Mat")
     sides = tuple(shape) if isinstance(shape, tuple | list) else ()
     if len(sides) != 2 or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise Fault("a tile's shape is two positive compile-time integers; use set_valid for a run-time size")
     if np.dtype(dtype) not in ELEMENT_TYPES:
         raise Fault(f"a tile cannot hold {np.dtype(dtype)}; use one of {', '.join(map(str, ELEMENT_TYPES))}")
     tile = new_tile(np.dtype(dtype), (int(sides[0]), int(sides[1])), builder.target, **options)
+    if tile.nbytes > _MOST_TILE_BYTES:
+        raise Fault(f"a tile of {tile.nbytes} bytes is more than any memory holds; use smaller tiles and loop")
     tile.location = builder.location
     return builder.emit(ir.Declare(tile)).tile
 
@@ -130,10 +136,10 @@ INTRINSICS = {
 }
 
 
-def _extreme(op: str, *values: Any) -> ir.Expr:
+def _extreme(op: str, builder: Builder, *values: Any) -> ir.Expr:
     lifted = [scalars.lift(value) for value in (values[0] if len(values) == 1 else values)]
     # Python keeps the earlier of two that do not compare.
-    return functools.reduce(lambda a, b: ir.apply(op, b, a), scalars.promote(*lifted, least=I64))
+    return builder.fold(lambda a, b: ir.apply(op, b, a), scalars.promote(*lifted, least=I64))
 
 
 def _as_int(value: ir.Expr) -> ir.Expr:
@@ -150,17 +156,16 @@ def bit_length(value: ir.Expr, builder: Builder) -> ir.Expr:
     return 64 - ir.apply("clz", abs(_as_int(value))).convert(I64)
 
 
-# Ordinary functions that also work on run-time scalars.
-SCALAR_FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    min: functools.partial(_extreme, "min"),
-    max: functools.partial(_extreme, "max"),
+def _sum(builder: Builder, values: Any, start: Any = 0) -> ir.Expr:
+    return builder.fold(operator.add, scalars.promote(start, *values, least=I64))
+
+
+_OF_ONE_NUMBER: dict[Any, Callable[[ir.Expr], ir.Expr]] = {
     abs: functools.partial(scalars.unary, "abs"),
-    sum: lambda values, start=0: functools.reduce(operator.add, scalars.promote(start, *values, least=I64)),
-    any: lambda values: functools.reduce(operator.or_, map(scalars.truth, values)),
-    all: lambda values: functools.reduce(operator.and_, map(scalars.truth, values)),
     bool: scalars.truth,
     int: _as_int,
     float: lambda value: value.convert(F64),
+    np.float64: lambda value: value.convert(F64),
     np.int64: lambda value: value.convert(I64),
     np.uint64: lambda value: value.convert(U64),
     round: functools.partial(_rounded, "rint"),
@@ -168,4 +173,23 @@ SCALAR_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     math.ceil: functools.partial(_rounded, "ceil"),
     math.sqrt: lambda value: ir.apply("sqrt", value.convert(F64)),
     math.isnan: lambda value: value.ne(value),
+}
+
+
+def _of_one_number(function: Any, builder: Builder, *args: Any, **kwargs: Any) -> ir.Expr:
+    if len(args) != 1 or kwargs:
+        raise Fault(f"{function.__name__}() takes just one number at run time")
+    return _OF_ONE_NUMBER[function](args[0])
+
+
+# Ordinary functions that also work on run-time scalars. Each takes the builder first.
+SCALAR_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{function: functools.partial(_of_one_number, function) for function in _OF_ONE_NUMBER},
+    min: functools.partial(_extreme, "min"),
+    max: functools.partial(_extreme, "max"),
+    sum: _sum,
+    math.prod: lambda builder, values: builder.fold(operator.mul, scalars.promote(*values, least=I64)),
+    any: lambda builder, values: builder.fold(operator.or_, [*map(scalars.truth, values)]),
+    all: lambda builder, values: builder.fold(operator.and_, [*map(scalars.truth, values)]),
+    divmod: lambda builder, a, b: (scalars.binary(builder, "floordiv", a, b), scalars.binary(builder, "mod", a, b)),
 }

@@ -22,7 +22,7 @@ class Unusable(NamedTuple):
 UNSET = Unusable("is not set on every path that reaches here; give it a value before the branch or loop")
 VARYING = Unusable(
     "changes in a run-time branch or loop, where only numbers, events and tuples of them may change; "
-    "use one name for each tile, or loop over a tuple, which is unrolled"
+    "use one name for each tile, or write the loop as `for _ in tuple(range(n))`, which is unrolled"
 )
 
 
@@ -50,7 +50,7 @@ class Edge(NamedTuple):
         self.block[end:end] = early + late
 
 
-def _is_record(value: Any) -> bool:
+def is_record(value: Any) -> bool:
     return isinstance(value, tuple) and not isinstance(value, ir.View | Unusable)
 
 
@@ -77,7 +77,7 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
         return ir.variable(name, scalars.common_type(scalars.lift(value).dtype for value in values))
     if all(map(_is_event, values)) and any(value is not None for value in values):
         return ir.Event(ir.variable(name, I64))
-    if _is_record(first) and all(type(value) is type(first) and len(value) == len(first) for value in values):
+    if is_record(first) and all(type(value) is type(first) and len(value) == len(first) for value in values):
         fields = getattr(first, "_fields", range(len(first)))
         columns = zip(fields, zip(*values, strict=True), strict=True)
         parts = [holder(f"{name}_{field}", column, always_new) for field, column in columns]
@@ -92,7 +92,7 @@ def moves_into(target: Any, value: Any) -> list[tuple[ir.Expr, ir.Expr]]:
         return [(target, scalars.lift(value).convert(target.dtype))]
     if isinstance(target, ir.Event) and target is not value:
         return [(target.token, ir.ZERO if value is None else value.token)]
-    if _is_record(target):
+    if is_record(target):
         return [move for pair in zip(target, value, strict=True) for move in moves_into(*pair)]
     return []
 
@@ -103,7 +103,7 @@ def holds(target: Any, value: Any) -> bool:
         return scalars.common_type([target.dtype, scalars.lift(value).dtype]) == target.dtype
     if isinstance(target, ir.Event):
         return _is_event(value)
-    if _is_record(target):
+    if is_record(target):
         return type(value) is type(target) and len(value) == len(target) and all(map(holds, target, value))
     return isinstance(target, Unusable) or _same(target, value)
 

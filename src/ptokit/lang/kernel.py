@@ -51,10 +51,10 @@ class Kernel:
             raise TypeError(f"@pto.kernel takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function)
         self.function, self.manual = function, manual
-        code = function.__code__
+        code = inspect.unwrap(function).__code__
         self.location = Location(code.co_filename, code.co_firstlineno, code.co_name)
         self._compiled: dict[Hashable, _Compiled] = {}
-        source.remember_source(function)
+        source.remember_source(inspect.unwrap(function))
 
     @functools.cached_property
     def roles(self) -> dict[str, Role]:
@@ -189,12 +189,9 @@ class Kernel:
                 translator.names[name] = ir.variable(name, I64 if role is Role.INT else F64)
                 parameters.append(translator.names[name])
         try:
-            body = source.definition_of(self.function).body
+            translator.run_kernel(self._signature)
         except Fault as fault:
             raise KernelError(str(fault), self.location) from None
-        if not isinstance(body, list):
-            raise KernelError("a kernel is written with `def`, not as a lambda", self.location)
-        translator.run(body)
         return ir.Program(self.function.__name__, parameters, builder.block, target, self.manual, self.location)
 
 

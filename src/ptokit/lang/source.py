@@ -10,11 +10,22 @@ from ptokit.errors import Fault
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
+# Each file's text, with the spec of the module that ran it. Reloading a module gives it a new spec.
+_texts: dict[str, tuple[object, str]] = {}
+
 
 def remember_source(function: FunctionType) -> None:
     """Read the function's file now, so that a later edit of it is not mistaken for the loaded code."""
-    linecache.checkcache(function.__code__.co_filename)
-    linecache.getlines(function.__code__.co_filename, function.__globals__)
+    file, namespace = function.__code__.co_filename, function.__globals__
+    linecache.checkcache(file)
+    _texts[file] = namespace.get("__spec__"), "".join(linecache.getlines(file, namespace))
+
+
+def _text_of(function: FunctionType) -> str:
+    file = function.__code__.co_filename
+    if file not in _texts or _texts[file][0] is not function.__globals__.get("__spec__"):
+        remember_source(function)
+    return _texts[file][1]
 
 
 @functools.lru_cache(maxsize=64)
@@ -34,8 +45,7 @@ def _definitions(text: str, with_lambdas: bool) -> dict[tuple[str, int], list[De
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    matches = _definitions(text, code.co_name == "<lambda>").get((code.co_name, code.co_firstlineno), [])
+    matches = _definitions(_text_of(function), code.co_name == "<lambda>").get((code.co_name, code.co_firstlineno), [])
     if not matches:
         raise Fault(f"cannot find the source of {code.co_name}; define it in a file or a notebook cell")
     if len(matches) > 1:

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 import ast
 import inspect
+from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError, Location
 from ptokit.lang import indexing, joins, scalars, source
-from ptokit.lang.builder import Builder
+from ptokit.lang.builder import Builder, Exit
 from ptokit.lang.captures import Captures
-from ptokit.lang.expressions import Closure, Evaluator
+from ptokit.lang.expressions import OPERATORS, Evaluator
+from ptokit.lang.values import Closure, require_known_key
 
 MAX_INLINE_DEPTH = 32
-
-
-@dataclass(eq=False)
-class Exit:
-    """A place that `return`, `break` or `continue` jumps to, and the paths that do."""
-
-    jump: Callable[[], ir.Jump] | None = None  # By default, leave a Scope labelled with this object.
-    edges: list[joins.Edge] = field(default_factory=list)
 
 
 class Translator(Evaluator):
@@ -34,11 +27,22 @@ class Translator(Evaluator):
         self, builder: Builder, captures: Captures, function: FunctionType, outer: Evaluator | None = None
     ) -> None:
         super().__init__(builder, captures, function, outer)
-        self.caller = builder.location
+        self.caller, self.block = builder.location, builder.block
         self.name = function.__name__
         self.depth = 0
         self.returns = Exit(ir.Return)
         self.loops: list[tuple[Exit, Exit]] = []
+
+    def run_kernel(self, signature: inspect.Signature) -> None:
+        """Translate the function, whose parameters are in `names` under the names of `signature`."""
+        definition = source.definition_of(self.function)
+        if not isinstance(definition.body, list):
+            raise Fault("a kernel is written with `def`, not as a lambda")
+        if hasattr(self.function, "__wrapped__"):  # A decorator's wrapper has parameters of its own.
+            given = inspect.BoundArguments(signature, OrderedDict(self.names))
+            defaults = self.function.__defaults__ or (), self.function.__kwdefaults__ or {}
+            self.names = _bind_parameters(definition.args, *defaults, list(given.args), given.kwargs)
+        self.run(definition.body)
 
     def run(self, body: list[ast.stmt]) -> bool:
         for node in body:
@@ -59,7 +63,8 @@ class Translator(Evaluator):
 
     def _refuse(self, node: ast.stmt) -> None:
         keyword = ast.unparse(node).split()[0].rstrip(":")
-        raise Fault(f"a kernel cannot contain `{keyword}`; move it outside the kernel")
+        mend = "return the new value instead" if keyword == "nonlocal" else "move it outside the kernel"
+        raise Fault(f"a kernel cannot contain `{keyword}`; {mend}")
 
     def _run_Pass(self, node: ast.Pass) -> None:
         return None
@@ -86,13 +91,37 @@ class Translator(Evaluator):
         if isinstance(target, ast.Subscript):  # Evaluate the owner and the index only once.
             owner, index = (ast.Constant(self.evaluate(part)) for part in (target.value, target.slice))
             target = ast.Subscript(owner, index)
-        self.bind(target, self.arithmetic(node.op, self.evaluate(target), self.evaluate(node.value)))
+        old, operand = self.evaluate(target), self.evaluate(node.value)
+        in_place = getattr(old, f"__i{OPERATORS[type(node.op)][0]}__", None)
+        if in_place and isinstance(old, list | dict | set):  # Every other name for it sees the change.
+            self.builder.require_mutable(old)
+            self.bind(target, in_place(operand))
+        else:
+            self.bind(target, self.arithmetic(node.op, old, operand))
 
-    def _run_Assert(self, node: ast.Assert) -> None:
+    def _run_Assert(self, node: ast.Assert) -> bool:
         holds = scalars.truth(self.evaluate(node.test))
         if holds is not ir.TRUE:
             text = str(self.evaluate(node.msg)) if node.msg else f"assertion failed: {ast.unparse(node.test)}"
-            self.builder.check(holds, text.replace("{", "{{").replace("}", "}}"))
+            if isinstance(node.test, ast.Constant):
+                return self._stop(text)
+            self.builder.check(holds, _literal(text))
+        return True
+
+    def _run_Raise(self, node: ast.Raise) -> bool:
+        error = self.evaluate(node.exc) if node.exc else RuntimeError
+        return self._stop(error.__name__ if isinstance(error, type) else f"{type(error).__name__}: {error}")
+
+    def _stop(self, text: str) -> bool:
+        """A fault at run time if this function may avoid the line, and otherwise one now."""
+        if self.builder.block is self.block and not any(place.edges for place in self._exits()):
+            raise Fault(text)
+        self.builder.emit(ir.Check(ir.Condition(ir.FALSE, _literal(text))))
+        self.builder.emit(ir.Return())
+        return False
+
+    def _exits(self) -> list[Exit]:
+        return [self.returns, *(place for pair in self.loops for place in pair)]
 
     def bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -104,8 +133,9 @@ class Translator(Evaluator):
             if isinstance(owner, ir.Tile | ir.View):
                 indexing.write(self.builder, owner, index, value)
             else:
-                self.require_mutable(owner)
-                owner[index] = value
+                self.builder.require_mutable(owner)
+                require_known_key(owner, index)
+                owner[index] = self.builder.name("element", value) if isinstance(value, ir.Expr) else value
         else:
             raise Fault("a kernel can only assign to names and elements")
 
@@ -167,21 +197,30 @@ class Translator(Evaluator):
     def _scoped(self, end: Exit, translate: Callable[[], bool]) -> bool:
         """Translate code that may jump to its own end, and join its paths there."""
         block, location = self.builder.block, self.builder.location
-        start = len(block)
+        start, outer = len(block), self.builder.scopes
+        self.builder.scopes = (*outer, end)
         if translate():
             end.edges.append(self.edge())
+        self.builder.scopes = outer
         if len(block) > start and isinstance(block[-1], ir.Leave) and block[-1].label is end:
             block.pop()
         reached = self._join(end.edges)
         if any(edge.block is not block for edge in end.edges):
-            block[start:] = [ir.Scope(block[start:], end, location=location)]
+            scope = ir.Scope(block[start:], end, location=location)
+            block[start:] = [scope]
+            for place in self._exits():  # A jump to somewhere further has moved into the scope too.
+                place.edges[:] = [e._replace(block=scope.body) if e.block is block else e for e in place.edges]
         return reached
 
     def _run_For(self, node: ast.For) -> bool:
         self._refuse_else(node)
-        if isinstance(node.iter, ast.Call) and self.evaluate(node.iter.func) is range:
-            return self._run_range(node, self.sequence(node.iter.args))
-        values, finish = self.elements(self.evaluate(node.iter)), Exit()
+        over = node.iter
+        if isinstance(over, ast.Call):
+            callee = self.evaluate(over.func)
+            if callee is range:
+                return self._run_range(node, self.sequence(over.args))
+            over = ast.Call(ast.Constant(callee), over.args, over.keywords)  # Evaluating it again could emit code.
+        values, finish = self.elements(self.evaluate(over)), Exit()
 
         def unrolled_round(value: Any) -> bool:
             self.bind(node.target, value)
@@ -235,7 +274,7 @@ class Translator(Evaluator):
         }
         while True:
             breaks, repeats = Exit(ir.Break), Exit(ir.Continue)
-            enclosing = [self.returns, *(place for pair in self.loops for place in pair)]
+            enclosing = self._exits()
             jumps_before = [len(place.edges) for place in enclosing]
             self.names, loop.body = entry.names | carried, []
             self.loops.append((breaks, repeats))
@@ -304,6 +343,10 @@ class Translator(Evaluator):
         if isinstance(result, joins.Unusable):
             raise Fault(f"{self.name} returns different things on different run-time paths; only numbers may differ")
         return result
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _bind_parameters(
