@@ -62,7 +62,6 @@ def _element(method: str, q: Array, count: Array) -> Array | None:
 
 
 def _between(method: str, q: Array, count: Array) -> Array:
-    position: Array
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
         position = count * q + (alpha + q * (1 - alpha - beta)) - 1
@@ -72,4 +71,4 @@ def _between(method: str, q: Array, count: Array) -> Array:
         position = (count - 1) * q
     if method == "midpoint":
         position = 0.5 * (np.floor(position) + np.ceil(position))
-    return position
+    return np.asarray(position)

@@ -83,5 +83,5 @@ class RankOf(NamedTuple):
 
     def _ranks(self, numbers: Array) -> Array:
         if self.nans is Nans.MEDIAN_OF_REST:
-            return (numbers[None] - 1).clip(0) // 2
+            return np.array(np.maximum(numbers - 1, 0) // 2, ndmin=2)
         return np.where((numbers[None] < self.n) & (self.nans is Nans.PROPAGATE), numbers, self.rank)
