@@ -34,6 +34,7 @@ nav:
   - simulator.md
   - debugging.md
   - timing.md
+  - export.md
   - numerics.md
   - ascend-routes.md
   - cuda.md
