@@ -157,6 +157,8 @@ class Writer:
                 shape = shape[0] + boxed * (-shape[0] % 32), shape[1] + -shape[1] % 32
             elif not options and self.chance(0.08):
                 options["layout"] = ir.BLayout.ColMajor
+        if 0 in shape:
+            raise Fault("a tile cannot be empty")
         tile = new_tile(dtype, shape, self.target, **options)
         tile.name = f"x{len(self.lines)}"
         keywords = "".join(f", {name}={_spelling(value)}" for name, value in options.items())

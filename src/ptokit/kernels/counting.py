@@ -60,13 +60,6 @@ def count_sides(
             counts[outer, inner, segment, side] = count
 
 
-def _append(values: pto.Tensor, indices: pto.Tensor, at: int, source: pto.Tensor, found: pto.Tile, start: int) -> int:
-    v.store(values, at, v.gathered(source, found))
-    if indices.shape[0]:
-        v.store(indices, at, v.applied(pto.TADDS, v.converted(found, I64), start))
-    return at + found.valid_cols
-
-
 @pto.kernel
 def extract_best(
     values: pto.Tensor,
@@ -99,7 +92,9 @@ def extract_best(
                 if ties.valid_cols > quota:
                     v.assign(found, v.compressed(found, v.where(radix.not_after(keys, key, ties[0, quota - 1]))))
                 quota -= min(quota, ties.valid_cols)
-            at = _append(values[outer, inner], indices[outer, inner], at, source, found, begin)
+            v.store(values[outer, inner], at, v.gathered(source, found))
+            v.store(indices[outer, inner], at, v.applied(pto.TADDS, v.converted(found, I64), begin))
+            at += found.valid_cols
 
 
 @pto.kernel
@@ -120,9 +115,11 @@ def partition_sides(
         for begin in range(start, end, chunk):
             source = x[outer, inner, begin : min(begin + chunk, end)]
             for side, mode in enumerate((v.LT, v.EQ, v.GT)):
-                found = v.selected_positions(
-                    v.marks(keys_of(order, v.loaded(source, 0, source.shape[0], chunk)), mode, key)
-                )
-                cursors[0, side] = _append(
-                    values[outer, inner], indices[outer, inner], cursors[0, side], source, found, begin
-                )
+                elements = v.loaded(source, 0, source.shape[0], chunk)
+                kept = v.compressed(elements, v.where(keys_of(order, elements), mode, key))
+                v.store(values[outer, inner], cursors[0, side], kept)
+                if indices.shape[2] and kept.valid_cols:
+                    keys = keys_of(order, v.loaded(source, 0, source.shape[0], chunk))
+                    found = v.converted(v.selected_positions(v.marks(keys, mode, key)), I64)
+                    v.store(indices[outer, inner], cursors[0, side], v.applied(pto.TADDS, found, begin))
+                cursors[0, side] += kept.valid_cols
