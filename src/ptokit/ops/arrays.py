@@ -34,18 +34,20 @@ def is_dask(x: Any) -> bool:
     return is_instance(x, "dask.array", "Array")
 
 
+def of_plain_tensor(x: Any) -> Array | None:
+    """A torch tensor's array, if it is a plain one on the CPU. Asking it first would take as long as a small call."""
+    torch = _modules.get("torch")
+    if torch is None or type(x) is not torch.Tensor or x.requires_grad or not x.is_cpu:
+        return None
+    try:
+        return x.numpy()  # type: ignore[no-any-return]
+    except (TypeError, RuntimeError):
+        return None
+
+
 def imported(x: Any) -> tuple[Array, Export]:
     """An input as a NumPy array that kernels can address."""
-    torch = _modules.get("torch")
-    if torch is not None and type(x) is torch.Tensor and not x.requires_grad and x.dtype is not torch.bfloat16:
-        try:  # Asking a tensor whether it is plain would take as long as a small call.
-            array, export = x.numpy(), torch.from_numpy
-        except (TypeError, RuntimeError):
-            array, export = unwrapped(x)
-    else:
-        array, export = unwrapped(x)
-    if type(array) is np.ndarray and array.dtype in OPERATOR_TYPES and array.flags.aligned:
-        return array, export
+    array, export = unwrapped(x)
     return addressable(array), export
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ptokit.ops import arrays, rows, shortcuts
 from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
 from ptokit.ops.runners import checked_runner, run_on_cpu
 
+_modules = sys.modules
 _new = tuple.__new__  # Makes a named tuple in half the time that its own constructor takes.
 
 
@@ -56,6 +58,8 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     export: arrays.Export
     if type(x) is np.ndarray and x.dtype in arrays.OPERATOR_TYPES and x.flags.aligned:
         array, export = x, None
+    elif (shared := arrays.of_plain_tensor(x)) is not None:
+        array, export = arrays.addressable(shared), _modules["torch"].from_numpy
     elif is_on_gpu(x):  # It stays an array of its own library, and so do the results.
         from ptokit.ops.gpu import calls
 
@@ -141,6 +145,15 @@ def topk(
     come in an unspecified order. `lengths` gives each row's valid prefix; slots past it get index -1 and the
     dtype's worst value.
     """
+    if lengths is backend is None and type(k) is type(axis) is int and axis == -1:
+        # A small call that repeats an earlier one would spend half of its time on the checks below.
+        plain = x if type(x) is np.ndarray else arrays.of_plain_tensor(x)
+        if (
+            plain is not None
+            and plain.flags.aligned
+            and (found := shortcuts.again((k, bool(largest), bool(sorted)), plain, WHOLE_ROWS))
+        ):
+            return _new(Selection, found if plain is x else map(_modules["torch"].from_numpy, found))
     array, along, export = _prepared(x, axis)
     if type(k) is not int:
         k = _integer("k", k)

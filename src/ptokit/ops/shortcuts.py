@@ -21,22 +21,26 @@ _remembered: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 _empty = np.empty
 
 
-def along(goal: Any, x: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
-    """`rows.along` on the CPU. Only the contents of `given` may vary between calls with one goal."""
+def again(goal: Any, x: Array, given: Array) -> tuple[Array, Array] | None:
+    """The results along the last axis of an aligned array, if a call like this one has been checked and run."""
     dtype = x.dtype
-    key = (goal, x.shape, x.strides, dtype, axis)
-    shortcut = _remembered.get(key)
+    shortcut = _remembered.get((goal, x.shape, x.strides, dtype))
     if shortcut is None:
-        if x.size > MOST_ELEMENTS or x.ndim > 2 or axis + 1 < x.ndim:
-            return rows.along(run_on_cpu, goal, x, axis, count, given)
-        return _run_and_remember(key, goal, x, count, given)
+        return None
     launch, shape, lift, scalars = shortcut
     values, indices = _empty(shape, dtype), _empty(shape, I64)
     launch(1, values[lift], indices[lift], x[lift], given, *scalars)
     return values, indices
 
 
-def _run_and_remember(key: tuple[Any, ...], goal: Any, x: Array, count: int, given: Array) -> tuple[Array, Array]:
+def along(goal: Any, x: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
+    """`rows.along` on the CPU. Only the contents of `given` may vary between calls with one goal."""
+    if x.size > MOST_ELEMENTS or x.ndim > 2 or axis + 1 < x.ndim:
+        return rows.along(run_on_cpu, goal, x, axis, count, given)
+    return again(goal, x, given) or _run_and_remember(goal, x, count, given)
+
+
+def _run_and_remember(goal: Any, x: Array, count: int, given: Array) -> tuple[Array, Array]:
     shape, lift, calls = (*x.shape[:-1], count), _AS_ROWS[x.ndim], []
     values, indices = np.empty(shape, x.dtype), np.empty(shape, I64)
     job = Job(goal, values[lift], indices[lift], x[lift], given)
@@ -53,5 +57,10 @@ def _run_and_remember(key: tuple[Any, ...], goal: Any, x: Array, count: int, giv
         if cores == 1 and own_arrays:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
-            _remembered[key] = (cpu_launch(kernel, arguments, constants), shape, lift, scalars)
+            _remembered[goal, x.shape, x.strides, x.dtype] = (
+                cpu_launch(kernel, arguments, constants),
+                shape,
+                lift,
+                scalars,
+            )
     return values, indices
