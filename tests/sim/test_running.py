@@ -50,8 +50,40 @@ def count(out: pto.Tensor, a: pto.Tensor, stop: int, step: int):
 
 def test_an_endless_loop_stops_at_the_default_limit():
     with pytest.raises(KernelError, match="step_limit=") as caught:
-        simulate(count, 1, 0)
+        simulate(count, 1, -1)
     assert caught.value.location.text == "while n < stop:"
+
+
+@pto.kernel
+def stream(out: pto.Tensor, a: pto.Tensor, step: int):
+    x, row = pto.Tile(a.dtype, (1, 64)), 0
+    while row < 300:
+        pto.TLOAD(x, a[row % 16])
+        pto.TSTORE(out[row % 16], x)
+        row += step
+
+
+@pto.kernel
+def poll(out: pto.Tensor, a: pto.Tensor, adding: pto.Const):
+    out[0, 0] = 0
+    while out[0, 0] < 300:
+        if adding:
+            out[0, 0] += 1
+
+
+@pto.kernel
+def narrow(out: pto.Tensor, a: pto.Tensor, step: int):
+    x = pto.Tile(a.dtype, (1, 512))
+    while x.valid_cols > 1:
+        x.set_valid(1, x.valid_cols - step)
+
+
+@pytest.mark.parametrize("kernel", [stream, poll, narrow])
+def test_a_loop_that_repeats_itself_stops_at_once_and_one_that_advances_does_not(kernel):
+    simulate(kernel, 1, target="a5")
+    with pytest.raises(KernelError, match=r"never ends .* round 128 ") as caught:
+        simulate(kernel, 0, target="a5")
+    assert caught.value.location.text.startswith("while ")
 
 
 def test_the_limit_can_be_lowered_and_raised():

@@ -160,7 +160,7 @@ class Core:
     def out_of_steps(self, loop: ir.Statement) -> NoReturn:
         raise KernelError(
             f"the kernel passed its step limit of {self.settings.step_limit} in this loop on core {self.number}, so it "
-            "may never end; if it is only long, raise the limit with run(..., step_limit=). Cores take turns between "
+            "may never end; if it is only long, raise the limit by passing step_limit=. Cores take turns between "
             "SYNCALLs here, so one that polls for another's write must use pto.SYNCALL() instead",
             loop.location,
         )

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from ptokit import ir
 from ptokit.backends.sim import scalars
+from ptokit.backends.sim.repetition import Repetition
 from ptokit.backends.sim.sites import CallSite, Site
 from ptokit.errors import KernelError
 from ptokit.isa.exact import cast_scalar
@@ -179,7 +180,13 @@ class _Writer:
         return self._repeat(f"for {self.name(loop.variable)} in range({bounds}):", loop)
 
     def _write_Loop(self, loop: ir.Loop) -> set[object]:
-        return self._repeat("while True:", loop)
+        kinds = {type(statement) for statement in ir.walk(loop.body)}
+        if ir.ReadElement in kinds and not kinds.isdisjoint((ir.Call, ir.WriteElement, ir.Place, ir.SyncAll)):
+            return self._repeat("while True:", loop)
+        # No change in memory can steer this loop, so it is endless if its variables ever repeat.
+        name = self.name(loop)
+        self.emit(f"watch_{name} = {self.name(Repetition)}({name}, core.number)")
+        return self._repeat(f"while watch_{name}.next_round() or watch_{name}.compare(locals()):", loop)
 
     def _repeat(self, heading: str, loop: ir.Nest) -> set[object]:
         with self.under(heading):
