@@ -136,11 +136,17 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 def from_dlpack(value: Any, name: str) -> DeviceArray:
     library = library_of(value)
+    if library == "torch" and value.requires_grad:  # torch refuses to export such a tensor.
+        value = value.detach()
     with on_own_device(value):
         stream = _current_stream(library)
         # -1 asks for no ordering, which the library's own stream needs none of. Any other library makes the
         # default stream wait for the array.
-        capsule = value.__dlpack__(stream=-1 if stream else LEGACY_STREAM, max_version=(1, 0))
+        consumer = -1 if stream else LEGACY_STREAM
+        try:
+            capsule = value.__dlpack__(stream=consumer, max_version=(1, 0))
+        except TypeError:  # This is how DLPack has a library say that it predates version 1.
+            capsule = value.__dlpack__(stream=consumer)
     # The capsule is never marked as used, so that it frees the tensor when it goes.
     kind, writeable = _capsule_name(capsule), library != "jax"
     if kind == b"dltensor_versioned":

@@ -81,6 +81,14 @@ def test_an_unknown_library_orders_the_default_stream_and_is_waited_for(mock, sc
     assert out.asked_for == mock.launches[0]["stream"] == 1 and "cuStreamSynchronize" in mock.calls
 
 
+def test_a_kernel_reads_a_tensor_that_has_gradients(fake_torch, scale):
+    import torch
+
+    out, x = fake_torch.to_gpu(torch.zeros(4)), fake_torch.to_gpu(torch.ones(4)).requires_grad_()
+    scale.run(out, x, 2, backend="cuda")
+    assert out.tolist() == [2, 2, 2, 2]
+
+
 def test_unusable_device_arrays_are_refused(mock, fake_torch, scale):
     import torch
 

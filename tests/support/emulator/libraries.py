@@ -25,10 +25,12 @@ class Foreign:
     def __dlpack_device__(self):
         return CUDA, self.ordinal
 
-    def __dlpack__(self, *, stream, max_version):
+    def __dlpack__(self, *, stream, **newer):
+        if newer and not self.versioned:
+            raise TypeError("__dlpack__() got an unexpected keyword argument 'max_version'")
         self.asked_for = stream
         _lend(self.mock, self.array, self.array)
-        return self.array.__dlpack__(max_version=max_version if self.versioned else None)
+        return self.array.__dlpack__(**newer)
 
 
 def pretend_torch(torch, mock, monkeypatch):
