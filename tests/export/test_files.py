@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support.export_cases import CASES, sample
 
+from ptokit import KernelError
 from ptokit.backends.ascend.text import comment, identifier
 from ptokit.cli import main
 from ptokit.dtypes import F16, F32, I32, U16, U32
@@ -169,3 +170,15 @@ def test_the_command_refuses_in_one_line_and_writes_nothing(tmp_path, capsys, ca
     assert main(["export", *call.split(), "-o", str(tmp_path / "out")]) == 1
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_an_export_takes_the_options_that_shape_or_limit_a_run(tmp_path):
+    def text(**options):
+        return add.export(tmp_path, *EXAMPLES["add"], **options)[0].read_text()
+
+    assert "parity" in text() and "parity" not in text(double_buffer=False)
+    assert "dim3(64)" in text(target="cuda", threads=64)
+    with pytest.raises(KernelError, match="step limit of 10 "):
+        text(step_limit=10)
+    with pytest.raises(ValueError, match="threads must be one of"):
+        text(target="cuda", threads=48)

@@ -84,7 +84,7 @@ class Kernel:
         check_backend(backend)
         if as_exported and backend != "sim":
             raise ValueError(f'only the simulator runs a kernel as exported; pass backend="sim", not {backend!r}')
-        options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
+        options = self._options(kwargs)
         given = self._checked(args, kwargs, gpu=backend == "cuda")
         values = self._addressable(given)
         compiled = self._compile(values, target, as_exported)
@@ -104,7 +104,11 @@ class Kernel:
 
         It writes to no argument. Keywords that name no parameter are options of the simulator.
         """
-        options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
+        if target not in TARGETS:
+            raise ValueError(
+                f"target must be {' or '.join(map(repr, TARGETS))}, which have timing models, not {target!r}"
+            )
+        options = self._options(kwargs)
         program, values = self.bind(*args, target=target, as_exported=True, **kwargs)
         report: Profile = backend_module("sim").profile(program, _checked_cores(cores), values, **options)
         return report
@@ -112,11 +116,14 @@ class Kernel:
     def export(
         self, directory: str | os.PathLike[str], *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any
     ) -> Any:
-        """Write the kernel as source for an Ascend chip or for CUDA, with these arguments as its example."""
-        chip = target != "cuda"
+        """Write the kernel as source for an Ascend chip or for CUDA, with these arguments as its example.
+
+        Keywords that name no parameter are options: `double_buffer` and `step_limit` for a chip, `threads` for CUDA.
+        """
+        options, chip = self._options(kwargs), target != "cuda"
         program, values = self.bind(*args, target=target if chip else None, as_exported=chip, **kwargs)
         exporter = backend_module("ascend" if chip else "cuda")
-        return exporter.export(program, directory, _checked_cores(cores), values)
+        return exporter.export(program, directory, _checked_cores(cores), values, **options)
 
     def bind(
         self, *args: Any, target: str | None = None, as_exported: bool = False, **kwargs: Any
@@ -124,6 +131,9 @@ class Kernel:
         """The kernel's IR for these arguments, and the values of its run-time parameters."""
         values = self._addressable(self._checked(args, kwargs))
         return self._compile(values, target, as_exported).program, self._at_run_time(values)
+
+    def _options(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        return {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
 
     def _checked(self, args: Sequence[Any], kwargs: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
         if kwargs or len(args) != len(self.roles):

@@ -56,7 +56,7 @@ def require_known_key(container: Any, key: Any) -> None:
     if has_runtime_number(key):
         raise Fault(
             f"a {type(container).__name__} needs an index that is known when compiling; "
-            "loop over tuple(range(n)), which is unrolled"
+            "loop over tuple(range(n)), which is unrolled, or branch on the index and use a constant in each branch"
         )
 
 

@@ -30,7 +30,9 @@ def runner_for(backend: str | None) -> Runner:
     if backend is None or backend == "cpu":
         return run_on_cpu
     if backend == "sim":
-        return checked_runner("sim", step_limit=1 << 62)  # These kernels end, however many rows there are.
+        from ptokit.backends.sim import NO_LIMIT
+
+        return checked_runner("sim", step_limit=NO_LIMIT)
     if backend == "cuda":  # Other arrays have gone to the GPU before they come here.
         raise ValueError("a Dask array is selected from on the CPU; leave out backend, or pass x.compute()")
     raise ValueError(f"backend must be 'cpu', 'cuda', 'sim' or None, not {backend!r}")

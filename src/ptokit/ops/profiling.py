@@ -13,7 +13,7 @@ def profile_plan(plan: Plan, job: Job, target: str, name: str | None = None, **o
 
     def runner(kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
         program, values = kernel.bind(*arguments, target=target, as_exported=True, **constants)
-        parts.append(sim.timed_run(program, cores, values, **options))
+        parts.append(sim.timed_run(program, cores, values, step_limit=sim.NO_LIMIT, **options))
 
     plan.run(runner, job)
     return sim.Profile.of_sequence(name or type(plan).__name__, parts)

@@ -24,12 +24,14 @@ def export(
     cores: int,
     values: Sequence[Any],
     route: Route | None = None,
+    double_buffer: bool = True,
+    step_limit: int | None = None,
 ) -> list[Path]:
     """Write a kernel, its launcher, and a program that checks them against the simulator's results for `values`.
 
     The arrays among `values` are left as they are. An operator's export names its `route`.
     """
-    simulation = Simulation(rewrite_for_chip(program))
+    simulation = Simulation(rewrite_for_chip(program), double_buffer=double_buffer, step_limit=step_limit)
     check_exportable(simulation.program)
     sources = Sources(simulation.program, route)
     return write_files(directory, sources.files(simulated_example(simulation, cores, values)))

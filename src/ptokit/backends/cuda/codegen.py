@@ -52,6 +52,13 @@ class Generated(NamedTuple):
         )
 
 
+def checked_threads(threads: int | None) -> int | None:
+    counts = (32, 64, 128, 256, 512, 1024)
+    if threads is not None and threads not in counts:
+        raise ValueError(f"threads must be one of {', '.join(map(str, counts))}, not {threads!r}")
+    return None if threads is None else int(threads)
+
+
 def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
     fused = fuse(lower(program))
     drop_unread_variables(fused.body)

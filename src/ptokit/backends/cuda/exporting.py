@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cuda.codegen import Generated, generate
+from ptokit.backends.cuda.codegen import Generated, checked_threads, generate
 from ptokit.backends.cuda.launch import words_of
 from ptokit.backends.cuda.prelude import prelude
 from ptokit.backends.cuda.writer import Writer, comment, stored_as
@@ -47,24 +47,34 @@ class Step(NamedTuple):
     arguments: Sequence[Any]
 
 
-def export(program: ir.Program, directory: str | os.PathLike[str], cores: int, values: Sequence[Any]) -> list[Path]:
+def export(
+    program: ir.Program,
+    directory: str | os.PathLike[str],
+    cores: int,
+    values: Sequence[Any],
+    threads: int | None = None,
+) -> list[Path]:
     """Write a kernel with its launcher, and a function that launches it on arrays laid out as `values` are."""
     arguments = [
         DeviceArray(0, value.dtype, value.shape, value.strides, owner=p.name) if isinstance(p, ir.Tensor) else value
         for p, value in zip(program.parameters, values, strict=True)
     ]
     buffers = [argument for argument in arguments if isinstance(argument, DeviceArray)]
-    return export_steps(program.name, directory, buffers, [Step(program, cores, arguments)])
+    return export_steps(program.name, directory, buffers, [Step(program, cores, arguments)], checked_threads(threads))
 
 
 def export_steps(
-    name: str, directory: str | os.PathLike[str], buffers: Sequence[DeviceArray], steps: Sequence[Step]
+    name: str,
+    directory: str | os.PathLike[str],
+    buffers: Sequence[DeviceArray],
+    steps: Sequence[Step],
+    threads: int | None = None,
 ) -> list[Path]:
     stem, programs = ascii_name(name), dict.fromkeys(step.program for step in steps)
     kernels: dict[ir.Program, Generated] = {}
     for number, program in enumerate(programs):
         entry = f"ptokit_{stem}" if len(programs) == 1 else f"ptokit_{stem}_{number}_{ascii_name(program.name)}"
-        kernels[program] = generate(program, entry=entry)
+        kernels[program] = generate(program, threads, entry)
         kernels[program].require_room(_MOST_SHARED_BYTES, "any GPU", program.location)
     host = Writer()
     for kernel in kernels.values():

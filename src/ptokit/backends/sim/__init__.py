@@ -3,12 +3,12 @@
 from typing import Any
 
 from ptokit import ir
-from ptokit.backends.sim.machine import Simulation
+from ptokit.backends.sim.machine import NO_LIMIT, Simulation
 from ptokit.backends.sim.observer import Observer, Span
 from ptokit.backends.sim.timing import profile, timed_run
 from ptokit.backends.sim.timing.report import Profile
 
-__all__ = ["Observer", "Profile", "Simulation", "Span", "load", "profile", "timed_run"]
+__all__ = ["NO_LIMIT", "Observer", "Profile", "Simulation", "Span", "load", "profile", "timed_run"]
 
 
 def load(program: ir.Program, **options: Any) -> Simulation:

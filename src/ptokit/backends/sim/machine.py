@@ -21,6 +21,7 @@ from ptokit.passes.schedule import schedule
 # The default step limit grows with the input, so that small kernels stop soon and large inputs finish.
 BASE_STEPS = 10_000_000
 STEPS_PER_ELEMENT = 200
+NO_LIMIT = 1 << 62  # For the operators' kernels, which end however many rows there are.
 _PREALLOCATED = 1 << 26
 
 

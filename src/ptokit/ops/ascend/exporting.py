@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends import ascend
+from ptokit.backends import ascend, sim
 from ptokit.lang import Kernel
 from ptokit.ops.plans import Plan, Ranks
 from ptokit.ops.workloads import Workload
@@ -43,4 +43,4 @@ def export(workload: Workload, directory: str | os.PathLike[str]) -> list[Path]:
     written, pairs = ir.written_tensors(program), zip(program.parameters, values, strict=True)
     values = [np.zeros_like(value) if part in written else value for part, value in pairs]
     program = dataclasses.replace(program, name=workload.operator)
-    return ascend.export(program, directory, cores, values, _route(workload, plan))
+    return ascend.export(program, directory, cores, values, _route(workload, plan), step_limit=sim.NO_LIMIT)
