@@ -27,17 +27,23 @@ validation:
 
 nav:
   - Home: index.md
-  - operators.md
-  - numpy.md
-  - beyond-memory.md
-  - cli.md
-  - simulator.md
-  - debugging.md
-  - timing.md
-  - export.md
-  - numerics.md
-  - ascend-routes.md
-  - cuda.md
+  - Selection:
+      - operators.md
+      - numpy.md
+      - beyond-memory.md
+      - cli.md
+      - performance.md
+  - Kernels:
+      - tutorial.md
+      - language.md
+      - simulator.md
+      - debugging.md
+      - timing.md
+      - export.md
+      - ascend-routes.md
+      - cuda.md
+      - numerics.md
+      - architecture.md
   - Instruction set:
       - reference/index.md
       - reference/support.md

@@ -34,7 +34,9 @@ def _numpy(case: Case, x: Array) -> Call | None:
         return np.take_along_axis(x, order, -1), order
 
     calls = {"topk": top, "smallest": top, "kthvalue": kth, "sort": sort, "quantile": lambda: np.quantile(x, QUANTILES)}
-    return None if x.dtype.kind not in "iuf" else calls.get(case.call, lambda: getattr(np, case.call)(x, axis=case.axis))
+    return (
+        None if x.dtype.kind not in "iuf" else calls.get(case.call, lambda: getattr(np, case.call)(x, axis=case.axis))
+    )
 
 
 def _torch(case: Case, x: Array) -> Call | None:
@@ -81,7 +83,9 @@ def race(case: Case, x: Array, seed: int, budget: float) -> dict[tuple[str, int]
     for threads in sorted({1, ptokit.get_num_threads()}):
         torch.set_num_threads(threads)
         faiss.omp_set_num_threads(threads)
-        peers = {"torch": _torch, "faiss": _faiss} | ({"NumPy": _numpy, "bottleneck": _bottleneck} if threads == 1 else {})
+        peers = {"torch": _torch, "faiss": _faiss} | (
+            {"NumPy": _numpy, "bottleneck": _bottleneck} if threads == 1 else {}
+        )
         for name, peer in peers.items():
             if call := peer(case, x):
                 times[name, threads] = seconds(call, budget)

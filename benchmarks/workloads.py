@@ -50,7 +50,9 @@ _OTHER_TYPE = {"uint16": "int32", "float32": "float64", "bfloat16": "float16", "
 def variant(case: Case, kind: str) -> Case:
     """A case with a neighbouring shape, another dtype or skewed data."""
     if kind == "shapes":
-        shape = tuple(side * 9 // 7 + 1 if at == len(case.shape) - 1 else side * 3 // 4 + 1 for at, side in enumerate(case.shape))
+        shape = tuple(
+            side * 9 // 7 + 1 if at == len(case.shape) - 1 else side * 3 // 4 + 1 for at, side in enumerate(case.shape)
+        )
         return case._replace(shape=shape, k=case.k and case.k * 8 // 7 + 1)
     if kind == "dtypes":
         return case._replace(dtype=_OTHER_TYPE.get(case.dtype, "float32"))
@@ -72,7 +74,9 @@ def make_input(case: Case, seed: int) -> Array:
         x = np.exp(2 * x)
     if whole:
         info = np.iinfo(dtype)
-        x = (x * min(info.max / 32, 1e6) + (info.max // 2 if case.data != "lognormal" and not info.min else 0)).clip(info.min, min(info.max, 2**30))
+        x = (x * min(info.max / 32, 1e6) + (info.max // 2 if case.data != "lognormal" and not info.min else 0)).clip(
+            info.min, min(info.max, 2**30)
+        )
     return _arranged(rng, x.astype(dtype), case.data)
 
 
@@ -117,4 +121,6 @@ def check(case: Case, x: Array, result: Any) -> None:
     if case.call == "topk":
         keys = ~keys if keys.dtype.kind in "iu" else -keys
     order = np.argsort(keys, kind="stable")[..., : case.k or None]
-    assert np.array_equal(result.indices, order) and result.values.tobytes() == np.take_along_axis(x, order, -1).tobytes()
+    assert (
+        np.array_equal(result.indices, order) and result.values.tobytes() == np.take_along_axis(x, order, -1).tobytes()
+    )

@@ -1,6 +1,6 @@
 """Magnitude pruning of a language model's embedding matrix: the threshold, and each token's largest weights.
 
-pip install 'ptokit[examples]'
+pip install '.[examples]'
 python examples/prune_embeddings.py [--sparsity 0.9] [-k 8] [--weights FILE.safetensors]
 """
 

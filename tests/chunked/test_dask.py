@@ -8,7 +8,7 @@ from support.selection import DTYPES, PATTERNS, assert_same, expected_best, expe
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.plans import Best
 
 dask = pytest.importorskip("dask")

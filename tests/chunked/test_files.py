@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.selection import assert_same, expected_best, expected_ranks, make_rows
 
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.numpy.statistic import Statistic
 from ptokit.ops.chunked import files
 from ptokit.ops.chunked.npy import open_npy

@@ -14,9 +14,9 @@ from ptokit.ops.host.best import Threshold
 from ptokit.ops.host.ranks import Band
 from ptokit.ops.plans import Best, Ranks
 from ptokit.ops.runners import checked_runner
-from ptokit.passes.arena import lay_out
-from ptokit.passes.fuse import fuse
-from ptokit.passes.lower import lower
+from ptokit.passes.native.arena import lay_out
+from ptokit.passes.native.fuse import fuse
+from ptokit.passes.native.lower import lower
 
 X86 = "x86_64-unknown-linux-gnu"
 AVX2 = describe_machine(X86, *INSTRUCTION_SETS["avx2"])

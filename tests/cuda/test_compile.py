@@ -13,7 +13,7 @@ from support.random_kernels import random_kernel
 import ptokit.lang as pto
 from ptokit.backends.cuda import CudaError, codegen, nvrtc
 from ptokit.kernels import vectors as v
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops import workloads
 from ptokit.ops.gpu import exporting
 from ptokit.ops.gpu.planner import ROUTES

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.selection import DTYPES, PATTERNS, check_route, make_rows
 
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops import workloads
 from ptokit.ops.gpu.planner import ROUTES
 from ptokit.ops.gpu.selecting import BlockSelect, SplitSelect, WarpSelect

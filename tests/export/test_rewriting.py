@@ -12,7 +12,7 @@ from ptokit.backends.ascend.body import readable
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import F16, F32, I32, U32
 from ptokit.passes.ascend.aliases import seen_arguments
-from ptokit.passes.schedule import schedule
+from ptokit.passes.scheduling.schedule import schedule
 
 
 def calls_of(program):

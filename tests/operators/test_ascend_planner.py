@@ -8,12 +8,12 @@ from support.selection import DTYPES, assert_same, expected_best
 
 from ptokit import ir
 from ptokit.isa.targets import TARGETS
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.ascend.planner import ROUTES, candidates
 from ptokit.ops.planner import choose
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.ops.profiling import profile_plan
-from ptokit.passes.schedule import schedule
+from ptokit.passes.scheduling.schedule import schedule
 
 F32 = np.dtype(np.float32)
 

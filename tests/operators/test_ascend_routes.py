@@ -9,7 +9,7 @@ from support.selection import DTYPES, PATTERNS, check_route, make_rows, special_
 
 from ptokit.isa.targets import TARGETS
 from ptokit.kernels.ascend import radix
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.ascend import selecting, sorting
 from ptokit.ops.ascend.planner import ROUTES
 from ptokit.ops.plans import Best, Ranks

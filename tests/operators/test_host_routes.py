@@ -7,8 +7,8 @@ import pytest
 from support.selection import DTYPES, PATTERNS, assert_same, check_route, expected_best, expected_ranks, make_rows
 
 import ptokit
-from ptokit.kernels import split_band, threshold
-from ptokit.kernels.band import Nans
+from ptokit.kernels.host import split_band, threshold
+from ptokit.kernels.nans import Nans
 from ptokit.ops import planner
 from ptokit.ops.host import best, long_ranks, long_sort, many_ranks, panels, ranks, thresholds
 from ptokit.ops.host.planner import ROUTES

@@ -7,7 +7,7 @@ from support.mutation import mutate
 import ptokit.lang as pto
 from ptokit import KernelError, ir
 from ptokit.backends import sim
-from ptokit.passes.schedule import schedule
+from ptokit.passes.scheduling.schedule import schedule
 
 A = np.arange(100 * 64, dtype=np.float32).reshape(100, 64) % 17
 on_chips = pytest.mark.parametrize("target", ["a5", "a2a3"])

@@ -11,7 +11,7 @@ from support.random_kernels import random_kernel
 from support.selection import check_route, make_rows
 
 from ptokit.kernels import hash_table, indexer
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.lang import Kernel
 from ptokit.ops import nans
 from ptokit.ops.host.planner import ROUTES

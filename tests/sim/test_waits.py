@@ -6,7 +6,7 @@ from support.manual import MTE2, TILE, A, V, simulate, tile_at
 
 import ptokit.lang as pto
 from ptokit import KernelError, ir
-from ptokit.passes.schedule import schedule
+from ptokit.passes.scheduling.schedule import schedule
 
 manual = pto.kernel(manual=True)
 ROW = (1, 64)

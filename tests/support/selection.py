@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem
 
 INTEGER_TYPES = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]

@@ -8,7 +8,7 @@ import typer
 
 from ptokit.cli.inputs import Inputs
 from ptokit.cli.results import Report
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.plans import Best
 from ptokit.ops.runners import run_on_cpu
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.model import Engine

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ptokit.dtypes import Array, is_float
-from ptokit.kernels import counting
+from ptokit.kernels.host import counting
 from ptokit.ops.host.sharing import cores_for, segments_for
 from ptokit.ops.plans import Runner
 

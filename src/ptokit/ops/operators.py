@@ -10,7 +10,7 @@ import numpy as np
 
 from ptokit.device_arrays import is_on_gpu
 from ptokit.dtypes import I64, Array
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops import arrays, rows, shortcuts
 from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
 from ptokit.ops.runners import checked_runner, run_on_cpu

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from ptokit.dtypes import Array, DType
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 
 if TYPE_CHECKING:
     from ptokit.lang import Kernel

@@ -10,7 +10,7 @@ import numpy as np
 from ptokit.backends.threads import MAX_THREADS, get_num_threads
 from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType, is_float
 from ptokit.isa.targets import TARGETS
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops import planner, rows
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Choice, Job, Problem, Ranks
 

@@ -10,7 +10,7 @@ import numpy as np
 from ptokit import ir
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import BF16, F16, F32, U8, Array, DType, is_float
-from ptokit.passes.pipes import is_atomic
+from ptokit.passes.scheduling.pipes import is_atomic
 
 # An output starts as this byte, so that one which the device never writes cannot pass.
 _UNWRITTEN = 0xA5

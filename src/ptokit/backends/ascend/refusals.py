@@ -6,7 +6,7 @@ from ptokit.errors import KernelError
 from ptokit.passes.ascend.layouts import is_contiguous
 from ptokit.passes.ascend.windows import are_plain
 from ptokit.passes.liveness import Liveness
-from ptokit.passes.pipes import is_atomic, tiles_of
+from ptokit.passes.scheduling.pipes import is_atomic, tiles_of
 
 _SCALE_BITS_DROPPED = 13
 

@@ -13,8 +13,8 @@ from ptokit.backends.cpu.lanes import Lanes
 from ptokit.backends.cpu.loops import Loop
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.writer import Module, Value, constant, i64, size_of
-from ptokit.passes.fuse import fuse
-from ptokit.passes.lower import lower
+from ptokit.passes.native.fuse import fuse
+from ptokit.passes.native.lower import lower
 
 _MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
 

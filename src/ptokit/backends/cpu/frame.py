@@ -11,7 +11,7 @@ from ptokit.backends.cpu.arithmetic import element_of
 from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64, pointer
 from ptokit.dtypes import I64, lane_type
 from ptokit.errors import Location
-from ptokit.passes.arena import lay_out
+from ptokit.passes.native.arena import lay_out
 
 FIRST_COL = ir.variable("first column", I64)
 JOB = pointer("%job")

@@ -15,8 +15,8 @@ from ptokit.backends.cuda.values import Values
 from ptokit.backends.cuda.writer import comment, stored_as
 from ptokit.backends.export_files import ascii_name
 from ptokit.errors import KernelError, Location
-from ptokit.passes.fuse import fuse
-from ptokit.passes.lower import lower
+from ptokit.passes.native.fuse import fuse
+from ptokit.passes.native.lower import lower
 
 _MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
 _TILES_LISTED = 6

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-INSTALL = "install it with: pip install 'ptokit[cuda]'"
+INSTALL = "install the extra ptokit[cuda], with pip install '.[cuda]' in a clone of ptokit"
 
 
 class CudaError(RuntimeError):

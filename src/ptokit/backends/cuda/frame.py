@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.backends.cuda.writer import Writer, stored_as, type_name
 from ptokit.errors import Location
-from ptokit.passes.arena import lay_out
+from ptokit.passes.native.arena import lay_out
 
 WARP = 32
 PACK_BYTES = 16

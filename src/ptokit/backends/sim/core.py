@@ -17,7 +17,7 @@ from ptokit.errors import Fault, KernelError
 from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Access
 from ptokit.isa.targets import ALIGNMENT, TARGETS
-from ptokit.passes.placement import describe_buffer
+from ptokit.passes.scheduling.placement import describe_buffer
 
 # Without a target a buffer grows as needed, but an address past this is surely a slip.
 _LARGEST_BUFFER = 1 << 31

@@ -16,7 +16,7 @@ from ptokit.backends.sim.tensors import Memory, TensorData
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.errors import KernelError
 from ptokit.isa.targets import TARGETS
-from ptokit.passes.schedule import schedule
+from ptokit.passes.scheduling.schedule import schedule
 
 # The default step limit grows with the input, so that small kernels stop soon and large inputs finish.
 BASE_STEPS = 10_000_000

@@ -8,7 +8,7 @@ from ptokit import ir
 from ptokit.backends.sim.sites import PIPE_NUMBERS, captioned
 from ptokit.errors import KernelError
 from ptokit.isa.targets import FLAG_IDS
-from ptokit.passes.pipes import PIPES, unordered_pipes
+from ptokit.passes.scheduling.pipes import PIPES, unordered_pipes
 
 _SCALAR = PIPE_NUMBERS[ir.Pipe.S]
 _FOREVER = (1 << 63) - 1

@@ -6,7 +6,7 @@ from ptokit import ir
 from ptokit.dtypes import BOOL
 from ptokit.errors import KernelError, Location
 from ptokit.isa.model import Access, Kind
-from ptokit.passes.pipes import PIPES, is_atomic, pipe_of
+from ptokit.passes.scheduling.pipes import PIPES, is_atomic, pipe_of
 
 # An access is known by its stamp: the time at which it was issued, with its site's number in the low bits.
 TICK = 1 << 20

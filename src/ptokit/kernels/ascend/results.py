@@ -7,7 +7,7 @@ from ptokit.dtypes import I32, I64
 from ptokit.kernels import vectors as v
 from ptokit.kernels.ascend import words as w
 from ptokit.kernels.ascend.spec import Spec
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 
 _FILL = 256
 

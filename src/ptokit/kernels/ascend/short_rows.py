@@ -11,7 +11,7 @@ from ptokit.kernels.ascend import records
 from ptokit.kernels.ascend import tiles as t
 from ptokit.kernels.ascend import words as w
 from ptokit.kernels.ascend.spec import Spec
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 
 TILE = 4096
 _LAST = 1 << 20  # Past every column, and every key of fewer than 32 bits.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import ml_dtypes
 
 from ptokit.dtypes import DType, bit_width, is_float
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 
 
 @functools.cache

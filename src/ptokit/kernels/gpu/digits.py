@@ -6,8 +6,8 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, U16, U32
 from ptokit.kernels import radix
 from ptokit.kernels import vectors as v
-from ptokit.kernels.band import Nans
 from ptokit.kernels.keys import Order, keys_of, nan_marks
+from ptokit.kernels.nans import Nans
 from ptokit.kernels.radix import BINS
 from ptokit.kernels.tile_sort import pad_results, store_results
 

@@ -2,10 +2,10 @@
 
 import ptokit.lang as pto
 from ptokit.kernels import vectors as v
-from ptokit.kernels.band import Nans
 from ptokit.kernels.gpu import digits
 from ptokit.kernels.gpu.digits import Bucket
 from ptokit.kernels.keys import Order, order_of
+from ptokit.kernels.nans import Nans
 from ptokit.kernels.tile_sort import length_of
 
 

@@ -2,9 +2,9 @@
 
 import ptokit.lang as pto
 from ptokit.kernels import vectors as v
-from ptokit.kernels.band import Nans
 from ptokit.kernels.gpu import digits
 from ptokit.kernels.keys import keys_of, nan_marks, order_of
+from ptokit.kernels.nans import Nans
 from ptokit.kernels.tile_sort import RECORD_BITS, columns_of, digit_of, length_of, packed, pad_results, sorted_columns
 
 

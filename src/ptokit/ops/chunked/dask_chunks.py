@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ptokit.kernels.wide_radix import BINS
+from ptokit.kernels.host.wide_radix import BINS
 from ptokit.ops.chunked.model import MOST_ROWS
 from ptokit.ops.flatten import other_axes
 

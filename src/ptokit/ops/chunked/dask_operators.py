@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.chunked.dask_engine import answer, restored, stand_in
 from ptokit.ops.chunked.questions import BestOf, RankOf
 from ptokit.ops.plans import Best, Runner

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit.dtypes import I64, Array, DType, bit_width
-from ptokit.kernels import wide_radix
+from ptokit.kernels.host import wide_radix
+from ptokit.kernels.host.wide_radix import BINS, DIGIT_BITS
 from ptokit.kernels.keys import order_of
-from ptokit.kernels.wide_radix import BINS, DIGIT_BITS
 from ptokit.ops.chunked.model import Chunk, Engine, changed_between_reads
 from ptokit.ops.plans import Runner
 

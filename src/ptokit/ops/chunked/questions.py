@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit.dtypes import I64, Array, DType
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops import rows
 from ptokit.ops.chunked import digits, ties
 from ptokit.ops.chunked.model import Chunk, Engine

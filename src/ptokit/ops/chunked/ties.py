@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit.dtypes import I64, U8, U64, Array, DType, unsigned
-from ptokit.kernels import wide_radix
+from ptokit.kernels.host import wide_radix
 from ptokit.kernels.keys import order_of
 from ptokit.ops.chunked.digits import TILE, Search
 from ptokit.ops.chunked.model import Box, Chunk, Engine, changed_between_reads

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from ptokit.dtypes import I64, U32
-from ptokit.kernels.band import Nans
 from ptokit.kernels.gpu import select, sorts, split_select
 from ptokit.kernels.gpu.digits import digit_count
 from ptokit.kernels.keys import order_of
+from ptokit.kernels.nans import Nans
 from ptokit.kernels.radix import BINS
 from ptokit.ops.gpu.launching import WARP_ROW, cores_for, has_route, workspace
 from ptokit.ops.gpu.sorting import MergeSort, capacity_for

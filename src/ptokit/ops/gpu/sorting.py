@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Self
 
 from ptokit.dtypes import I64, DType
-from ptokit.kernels import long_sort, tile_sort
-from ptokit.kernels.gpu import sorts
+from ptokit.kernels import tile_sort
+from ptokit.kernels.gpu import long_sort, sorts
 from ptokit.kernels.keys import order_of
 from ptokit.ops.gpu.launching import WARP_ROW, cores_for, has_route, workspace
 from ptokit.ops.plans import NO_INDICES, Best, Job, Problem, Runner

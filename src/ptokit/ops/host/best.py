@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ptokit.kernels import threshold, tile_sort
+from ptokit.kernels import tile_sort
+from ptokit.kernels.host import threshold
 from ptokit.ops.host.sharing import GRAIN, cores_for, segments_for
 from ptokit.ops.plans import WHOLE_ROWS, Best, Job, Problem, Runner
 

@@ -7,9 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ptokit.dtypes import Array
-from ptokit.kernels import band, radix, split_band
-from ptokit.kernels.band import Interval, Nans
+from ptokit.kernels import radix
+from ptokit.kernels.host import band, split_band
+from ptokit.kernels.host.band import Interval
 from ptokit.kernels.keys import order_of
+from ptokit.kernels.nans import Nans
 from ptokit.ops.host.ranks import Band
 from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.nans import count_nans

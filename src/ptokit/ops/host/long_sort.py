@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ptokit.dtypes import Array
-from ptokit.kernels import distribution, long_sort, radix
+from ptokit.kernels import radix
+from ptokit.kernels.host import distribution
 from ptokit.ops.host.batches import BATCH, batches, each_prefix
 from ptokit.ops.host.best import SORT_COST, TILE, TileSort
 from ptokit.ops.host.sharing import GRAIN, cores_for, segments_for
@@ -41,7 +42,7 @@ class RadixSort(NamedTuple):
         segments = segments_for(rows, n, self.cores, GRAIN // 8)
         cores = cores_for(8 * x.size, rows * segments, self.cores)
         extremes = np.empty((cores, 2), np.int64)
-        runner(long_sort.key_range, cores, extremes, x, descending=descending, block=BLOCK)
+        runner(distribution.key_range, cores, extremes, x, descending=descending, chunk=BLOCK)
         low = int(extremes[:, 0].min())
         key_bits = radix.distance(low, int(extremes[:, 1].max())).bit_length()
         bits = (

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ptokit.kernels.band import Nans
+from ptokit.kernels.nans import Nans
 from ptokit.ops.host.batches import BATCH, batches
 from ptokit.ops.host.long_ranks import canonical
 from ptokit.ops.host.long_sort import sort_plan

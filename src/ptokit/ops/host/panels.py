@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ptokit.dtypes import Array, unsigned
-from ptokit.kernels.transpose import transpose
+from ptokit.kernels.host.transpose import transpose
 from ptokit.ops import planner
 from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.plans import Job, Problem, Runner

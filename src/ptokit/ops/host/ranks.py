@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Self
 
-from ptokit.kernels import band, networks
+from ptokit.kernels.host import band, networks
 from ptokit.ops.host.sharing import cores_for
 from ptokit.ops.plans import Job, Problem, Ranks, Runner
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import Array
-from ptokit.kernels import counting
+from ptokit.kernels.host import counting
 from ptokit.ops.host.batches import BATCH, batches, each_prefix
 from ptokit.ops.host.long_ranks import rank_plan
 from ptokit.ops.host.long_sort import places, sort_plan

@@ -14,7 +14,7 @@ from ptokit.passes.ascend.manual import fenced, with_addresses
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import Rule, Sequence
 from ptokit.passes.rewriting import rewritten
-from ptokit.passes.waits import lower_waits
+from ptokit.passes.scheduling.waits import lower_waits
 
 # In the order that they are tried on each instruction, those that a rule emits included.
 _RULES: tuple[Rule, ...] = (

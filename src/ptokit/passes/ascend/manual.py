@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from ptokit import ir
 from ptokit.dtypes import U8
 from ptokit.errors import KernelError
-from ptokit.passes.pipes import pipe_of
-from ptokit.passes.placement import aligned, place_scratch
 from ptokit.passes.rewriting import rewritten
+from ptokit.passes.scheduling.pipes import pipe_of
+from ptokit.passes.scheduling.placement import aligned, place_scratch
 
 
 def fenced(block: ir.Block, original: ir.Call) -> ir.Block:

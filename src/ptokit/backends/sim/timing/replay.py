@@ -26,7 +26,7 @@ from ptokit.backends.sim.timing.recording import (
 from ptokit.errors import Location
 from ptokit.isa.costs import COSTS
 from ptokit.isa.model import Access
-from ptokit.passes.pipes import PIPES, unordered_pipes
+from ptokit.passes.scheduling.pipes import PIPES, unordered_pipes
 
 # A time, and the slice that ended then.
 Moment: TypeAlias = tuple[float, int]

@@ -21,7 +21,7 @@ from ptokit.backends.sim.timing.trace import trace_text
 from ptokit.dtypes import Array
 from ptokit.errors import Location
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND, LAUNCH, Basis
-from ptokit.passes.pipes import PIPES
+from ptokit.passes.scheduling.pipes import PIPES
 
 _Key = TypeVar("_Key", bound=Hashable)
 _LINES_SHOWN = 8

@@ -11,7 +11,7 @@ from ptokit.backends.sim.timing.excerpt import Excerpt
 from ptokit.backends.sim.timing.recording import NOTHING, SCALAR_WORK, Step, callers, short_place
 from ptokit.dtypes import Array
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND
-from ptokit.passes.pipes import PIPES
+from ptokit.passes.scheduling.pipes import PIPES
 
 
 def trace_text(excerpt: Excerpt, title: str) -> str:

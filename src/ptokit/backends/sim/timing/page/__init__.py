@@ -13,7 +13,7 @@ from ptokit.dtypes import Array
 from ptokit.errors import Location
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND
 from ptokit.isa.targets import TARGETS
-from ptokit.passes.pipes import PIPES
+from ptokit.passes.scheduling.pipes import PIPES
 
 if TYPE_CHECKING:
     from ptokit.backends.sim.timing.report import Profile

@@ -24,6 +24,19 @@ def _segment(x: pto.Tensor, task: int, segments: int) -> tuple[int, int, int, in
 
 
 @pto.kernel
+def key_range(extremes: pto.Tensor, x: pto.Tensor, descending: pto.Const[bool], chunk: pto.Const[int]) -> None:
+    """Each core's least and greatest key."""
+    order, chunks = order_of(x.dtype, descending), (x.shape[1] + chunk - 1) // chunk
+    least, greatest = order.last, order.first
+    for task in range(*v.share(x.shape[0] * chunks)):
+        row, _, start, end = _segment(x, task, chunks)
+        keys = keys_of(order, v.loaded(x[row], start, end - start, chunk))
+        smallest, largest = v.reduced(pto.TROWMIN, keys), v.reduced(pto.TROWMAX, keys)
+        least, greatest = min(least, smallest[0, 0]), max(greatest, largest[0, 0])
+    extremes[pto.core_id(), 0], extremes[pto.core_id(), 1] = least, greatest
+
+
+@pto.kernel
 def count_digits(
     counts: pto.Tensor, x: pto.Tensor, low: int, shift: int, descending: pto.Const[bool], chunk: pto.Const[int]
 ) -> None:

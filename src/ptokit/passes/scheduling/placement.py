@@ -13,7 +13,7 @@ from ptokit import ir
 from ptokit.errors import KernelError
 from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.liveness import Liveness
-from ptokit.passes.pipes import pipe_of, tiles_of
+from ptokit.passes.scheduling.pipes import pipe_of, tiles_of
 
 _LISTED = 8
 

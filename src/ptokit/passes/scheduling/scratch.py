@@ -3,8 +3,8 @@
 import dataclasses
 
 from ptokit import ir
-from ptokit.passes.placement import aligned
 from ptokit.passes.rewriting import rewritten
+from ptokit.passes.scheduling.placement import aligned
 
 
 def supply_scratch(block: ir.Block) -> tuple[ir.Block, dict[ir.Tile, ir.Call]]:

@@ -2,8 +2,9 @@
 
 import ptokit.lang as pto
 from ptokit.dtypes import I64
-from ptokit.kernels import band, radix
+from ptokit.kernels import radix
 from ptokit.kernels import vectors as v
+from ptokit.kernels.host import band
 from ptokit.kernels.keys import Order, ceiling, comparable, keys_of, nan_marks, order_of, under
 
 

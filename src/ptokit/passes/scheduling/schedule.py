@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.dtypes import I64
-from ptokit.passes.buffering import streamed_tiles
-from ptokit.passes.events import plan_events
-from ptokit.passes.placement import Extent, Placer, aligned, place_scratch
 from ptokit.passes.rewriting import rewritten
-from ptokit.passes.scratch import supply_scratch
-from ptokit.passes.waits import lower_waits
+from ptokit.passes.scheduling.buffering import streamed_tiles
+from ptokit.passes.scheduling.events import plan_events
+from ptokit.passes.scheduling.placement import Extent, Placer, aligned, place_scratch
+from ptokit.passes.scheduling.scratch import supply_scratch
+from ptokit.passes.scheduling.waits import lower_waits
 
 
 def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:

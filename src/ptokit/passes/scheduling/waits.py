@@ -15,8 +15,8 @@ from ptokit import ir
 from ptokit.dtypes import I64
 from ptokit.errors import KernelError
 from ptokit.isa.targets import FLAG_IDS
-from ptokit.passes.pipes import pipe_of, unordered_pipes
 from ptokit.passes.rewriting import rewritten
+from ptokit.passes.scheduling.pipes import pipe_of, unordered_pipes
 
 _Pair: TypeAlias = tuple[ir.Pipe, ir.Pipe]
 _RING = 4

@@ -11,8 +11,8 @@ import numpy as np
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, Array
 from ptokit.kernels import vectors as v
-from ptokit.kernels.band import Nans
 from ptokit.kernels.keys import Order, keys_of, order_of, values_of
+from ptokit.kernels.nans import Nans
 
 WAYS = 8
 _SORT_EIGHT = (

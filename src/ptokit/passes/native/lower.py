@@ -15,7 +15,7 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, I64, is_float, lane_type
 from ptokit.ir.expr import node
 from ptokit.isa import lanes
-from ptokit.passes.aliasing import refuse_address_dependence
+from ptokit.passes.native.aliasing import refuse_address_dependence
 
 _START = "window start"  # Not a name that an author can give, so such a variable is assigned only once.
 _ORDERING_ONLY = (ir.Place, ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.passes.liveness import Liveness
-from ptokit.passes.pipes import TRANSFER_PIPES, pipe_of, tiles_of
+from ptokit.passes.scheduling.pipes import TRANSFER_PIPES, pipe_of, tiles_of
 
 
 def own_steps(block: ir.Block) -> Iterator[ir.Statement]:

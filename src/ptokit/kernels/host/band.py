@@ -4,7 +4,6 @@ A sorted sample proposes the band. If the counts show that it missed, or it hold
 interval that the answer is known to lie in. After a few proposals, radix rounds over the whole row take over.
 """
 
-import enum
 import math
 from typing import NamedTuple
 
@@ -15,16 +14,9 @@ from ptokit.dtypes import I32, I64, U32
 from ptokit.kernels import radix
 from ptokit.kernels import vectors as v
 from ptokit.kernels.keys import Order, ceiling, comparable, keys_of, nan_marks, order_of, under, values_of
+from ptokit.kernels.nans import Nans
 
 PROPOSALS = 3
-
-
-class Nans(enum.Enum):
-    """What NaNs in a row do to the rank that is asked for."""
-
-    ORDERED = enum.auto()  # Nothing: they are the greatest values.
-    PROPAGATE = enum.auto()  # The answer is the first of them.
-    MEDIAN_OF_REST = enum.auto()  # The rank is the lower middle of the other values.
 
 
 class Sizes(NamedTuple):

@@ -18,10 +18,10 @@ from typing import TypeAlias
 
 from ptokit import ir
 from ptokit.isa.targets import FLAG_IDS
-from ptokit.passes.conflicts import Access, Conflicts
-from ptokit.passes.flow import Graph, Node, Role
-from ptokit.passes.pipes import PIPES, pipe_of, tiles_of, unordered_pipes
-from ptokit.passes.placement import Extent
+from ptokit.passes.scheduling.conflicts import Access, Conflicts
+from ptokit.passes.scheduling.flow import Graph, Node, Role
+from ptokit.passes.scheduling.pipes import PIPES, pipe_of, tiles_of, unordered_pipes
+from ptokit.passes.scheduling.placement import Extent
 
 # For each pipe in use, the accesses that it does not know to be finished.
 _State: TypeAlias = tuple[int, ...]

@@ -5,8 +5,9 @@ The cores take the chunks in turn, so that a sorted row's band is spread over th
 
 import ptokit.lang as pto
 from ptokit.dtypes import I64
-from ptokit.kernels import band, radix
+from ptokit.kernels import radix
 from ptokit.kernels import vectors as v
+from ptokit.kernels.host import band
 from ptokit.kernels.keys import keys_of, nan_marks, order_of
 
 
@@ -33,9 +34,9 @@ def sift_bands(
     pieces[core, band] gets the keys in the band while they fit, and counts[core, band, turn] how many there are
     in each chunk. totals[core, band] is increased by the keys below the band, in it, and NaNs.
     """
-    order, core, turn = order_of(x.dtype), pto.core_id(), 0
+    order, core = order_of(x.dtype), pto.core_id()
     for start in range(core * chunk, x.shape[0], pto.core_count() * chunk):
-        source = x[start : min(start + chunk, x.shape[0])]
+        source, turn = x[start : min(start + chunk, x.shape[0])], start // (pto.core_count() * chunk)
         for index in range(bands.shape[0]):
             low, high, total = bands[index, 0], bands[index, 1], totals[core, index]
             test = band.sieve(order, low, high)
@@ -50,7 +51,6 @@ def sift_bands(
             total[1] += found.valid_cols
             if with_nans:
                 total[2] += nans[0, 0]
-        turn += 1
 
 
 @pto.kernel

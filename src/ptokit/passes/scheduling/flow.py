@@ -6,9 +6,9 @@ import enum
 from dataclasses import dataclass, field
 
 from ptokit import ir
-from ptokit.passes.buffering import trip_count
 from ptokit.passes.definitions import Definitions, Loops
-from ptokit.passes.pipes import ACCESSES
+from ptokit.passes.scheduling.buffering import trip_count
+from ptokit.passes.scheduling.pipes import ACCESSES
 
 
 class Role(enum.Enum):

@@ -14,10 +14,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.passes.disjoint import Prover
-from ptokit.passes.flow import Graph, Node
-from ptokit.passes.pipes import ACCESSES, is_atomic, pipe_of
-from ptokit.passes.placement import Extent
+from ptokit.passes.scheduling.disjoint import Prover
+from ptokit.passes.scheduling.flow import Graph, Node
+from ptokit.passes.scheduling.pipes import ACCESSES, is_atomic, pipe_of
+from ptokit.passes.scheduling.placement import Extent
 
 
 class _Use(NamedTuple):

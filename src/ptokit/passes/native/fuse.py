@@ -7,8 +7,8 @@ import dataclasses
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.passes import marks
 from ptokit.passes.liveness import Liveness
+from ptokit.passes.native import marks
 
 _STEPS = (ir.Map, ir.PackBits, ir.Require, ir.Reduce, ir.Compress)
 _HERE = (ir.ROW, ir.COL)

@@ -1,0 +1,1 @@
+"""From instructions to fused loops over one block of memory, for the CPU and CUDA back ends."""

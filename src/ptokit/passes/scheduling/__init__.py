@@ -1,0 +1,1 @@
+"""Addresses and events for a chip's buffers and pipes. `schedule` runs them all."""
