@@ -140,6 +140,16 @@ def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads)
         assert peak <= x.nbytes / 4
 
 
+def test_a_large_k_needs_at_most_one_more_copy_of_its_result():
+    x = np.random.default_rng(1).standard_normal(1 << 22, np.float32)
+    ptokit.topk(x, x.size // 10)
+    tracemalloc.start()
+    values, indices = ptokit.topk(x, x.size // 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= 2.1 * (values.nbytes + indices.nbytes)
+
+
 @pytest.mark.parametrize(
     ("goal", "rows", "n", "side_by_side", "route"),
     [

@@ -31,13 +31,14 @@ class RadixSort(NamedTuple):
             for at in batches(part, BATCH * self.cores):
                 x, values, indices = part.x[at], part.values[at], part.indices[at]
                 if values.shape == x.shape:
-                    self._sort(runner, values, indices, x, WHOLE_ROWS, job.goal.descending)
+                    self.sort(runner, values, indices, x, WHOLE_ROWS, job.goal.descending)
                 else:
                     whole = np.empty(x.shape, x.dtype), np.empty(x.shape, np.int64)
-                    self._sort(runner, *whole, x, WHOLE_ROWS, job.goal.descending)
+                    self.sort(runner, *whole, x, WHOLE_ROWS, job.goal.descending)
                     values[...], indices[...] = (array[:, : part.goal.k] for array in whole)
 
-    def _sort(self, runner: Runner, values: Array, indices: Array, x: Array, origins: Array, descending: bool) -> None:
+    def sort(self, runner: Runner, values: Array, indices: Array, x: Array, origins: Array, descending: bool) -> None:
+        """Sort the rows of a matrix. The indices are the elements' `origins` or, if that is empty, their positions."""
         rows, n = x.shape
         segments = segments_for(rows, n, self.cores, GRAIN // 8)
         cores = cores_for(8 * x.size, rows * segments, self.cores)
@@ -68,7 +69,7 @@ class RadixSort(NamedTuple):
             for row, digit in np.argwhere(sizes > TILE).tolist():
                 start = starts[row, 0, digit]
                 part = [array[row : row + 1, start : start + sizes[row, digit]] for array in (values, indices)]
-                self._sort(runner, part[0], part[1], part[0].copy(), part[1].copy(), descending)
+                self.sort(runner, part[0], part[1], part[0].copy(), part[1].copy(), descending)
 
 
 def places(counts: Array) -> Array:

@@ -11,7 +11,7 @@ from ptokit.dtypes import Array
 from ptokit.kernels.host import counting
 from ptokit.ops.host.batches import BATCH, batches, each_prefix
 from ptokit.ops.host.long_ranks import rank_plan
-from ptokit.ops.host.long_sort import places, sort_plan
+from ptokit.ops.host.long_sort import RadixSort, places
 from ptokit.ops.host.sharing import cores_for, segments_for
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks, Runner
 
@@ -56,8 +56,10 @@ class SelectThenSort(NamedTuple):
         arguments = (best, origins, x, thresholds, starts, quotas)
         runner(counting.extract_best, cores, *arguments, descending=goal.descending, chunk=CHUNK)
         if goal.ordered:
-            sort_plan(Problem(goal, shape[0], shape[1], goal.k, x.dtype, self.cores)).run(runner, job._replace(x=best))
-            job.indices[...] = np.take_along_axis(origins, job.indices, 2)
+            for at in batches(job._replace(x=best), BATCH * self.cores):
+                RadixSort(self.cores).sort(
+                    runner, job.values[at], job.indices[at], best[at], origins[at], goal.descending
+                )
 
 
 def partition(runner: Runner, rows: Array, rank: int, values: Array, indices: Array) -> None:
