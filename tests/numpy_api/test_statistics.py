@@ -213,3 +213,10 @@ def test_a_mask_is_never_dropped_in_silence(name):
     if "ile" in name:
         with pytest.raises(TypeError, match="mask"):
             getattr(pnp, name)(masked, 1, method="inverted_cdf", weights=np.ones(5))
+        with pytest.raises(TypeError, match="mask"):
+            getattr(pnp, name)(np.ones((2, 5)), 1, method="inverted_cdf", weights=[masked, masked])
+
+
+def test_keepdims_leaves_an_array_with_no_axes_an_array():
+    assert_as_numpy("median", np.float32(2), keepdims=True)
+    assert_as_numpy("nanquantile", np.array(2, "f4"), 0.3, keepdims=True)

@@ -90,6 +90,11 @@ def test_gradients_are_torchs(torch):
         torch.testing.assert_close(*(torch.autograd.grad((result**3).sum(), x) for result in results))
 
 
+def test_a_q_that_requires_gradients_is_refused(torch):
+    with pytest.raises(TypeError, match=r"q\.detach"):
+        pnp.quantile(torch.tensor(X), torch.tensor(0.3, requires_grad=True))
+
+
 def test_tensors_that_cannot_be_read_say_why(torch):
     for x, words in (
         (torch.zeros(3, device="meta"), "on meta"),

@@ -30,6 +30,6 @@ def fits_tiles(array: Any) -> bool:
 def by_numpy(name: str, array: Array, export: arrays.Export, *arguments: Any, **keywords: Any) -> Any:
     if keywords.get("weights") is not None:  # Otherwise NumPy heeds a mask, or warns that it does not.
         arrays.refuse_masked(array)
-        arrays.refuse_masked(keywords["weights"])
+        arrays.refuse_masked(unwrapped(keywords["weights"])[0])
     result = getattr(np, name)(array, *arguments, **keywords)
     return result if export is None or keywords.get("out") is not None else export(np.asarray(result))

@@ -35,7 +35,7 @@ def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: An
     if out is not None:
         return _written(out, result, name)
     if export is None:
-        return result if shape else result[()]
+        return result if shape or keepdims else result[()]
     return gradients.attached(export(result), a, array, axes, statistic) if gradients.wanted(a) else export(result)
 
 
@@ -46,6 +46,8 @@ def statistic_for(
     skips_nans = name.startswith("nan")
     if q is NO_VALUE:
         return Statistic(skips_nans), ()
+    if gradients.wanted(q):
+        raise TypeError(f"{name} has no gradient with respect to q; pass q.detach()")
     fractions, _ = handover.unwrapped(q)
     if weights is not None or not handover.fits_tiles(fractions):
         return None
