@@ -46,11 +46,9 @@ def main() -> None:
     for number in options.cases:
         case = variant(CASES[number - 1], options.variant)
         r = results[number] = measure(case, options.seed, options.budget) | {"use": case.use}
-        print(
-            f"| {number} | {case.describe()} | {r['name']} {r['peer']:.3g} | {r['all']:.3g} | **{r['peer'] / r['all']:.1f}** "
-            f"| {r['one']:.3g} | {r['peer_one'] / r['one']:.1f} | {r['read']:.2g} | {r['first']:.2f} |",
-            flush=True,
-        )
+        together = f"{r['name']} {r['peer']:.3g} | {r['all']:.3g} | **{r['peer'] / r['all']:.1f}**"
+        alone = f"{r['one']:.3g} | {r['peer_one'] / r['one']:.1f} | {r['read']:.2g} | {r['first']:.2f}"
+        print(f"| {number} | {case.describe()} | {together} | {alone} |", flush=True)
     for label, peer, own in (("All threads", "peer", "all"), ("One thread each", "peer_one", "one")):
         ratios = [r[peer] / r[own] for r in results.values()]
         print(f"\n{label}: geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}.", end="")

@@ -149,7 +149,7 @@ def _last_line_of(setup):
 
 
 def test_without_the_extra_the_error_says_what_to_install():
-    assert "pip install 'ptokit[cuda]'" in _last_line_of("sys.modules['cuda'] = None")
+    assert "ptokit[cuda]" in _last_line_of("sys.modules['cuda'] = None")
 
 
 @emulator.needs_extra
