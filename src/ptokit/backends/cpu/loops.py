@@ -16,6 +16,7 @@ from ptokit.dtypes import BOOL
 _FALSE = constant("i1", "false")
 _POLYNOMIAL = range(4, 20)  # FMAs in a body that waits on one chain of them, but is not slow to compile.
 _NOT_HOISTED = ("acc", "item", "bit", "div", "rem", "floordiv", "mod")
+_PREFETCH_BYTES = 16384  # Far enough to cover what a kernel does between two chunks, or two short rows.
 _SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
 
 
@@ -157,8 +158,19 @@ class Loop:
             unit_strides = {window.col_stride: i64(1) for window in windows if not window.col_stride.is_const}
             with code.count(0, done, step) as col:
                 self._vectors(known | unit_strides, col, self.unrolling, None)
+                if self.compresses:
+                    self._prefetch(Lanes(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
         with code.count(done, count, self.width) as col:
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
+
+    def _prefetch(self, lanes: Lanes, count: int) -> None:
+        """A filter streams, and has too many instructions to a line for the processor to run far enough ahead."""
+        for node in self.nodes:
+            if node.op == "load" and isinstance(node.payload, ir.Window) and node.args == (ir.ROW, ir.COL):
+                start = lanes.address(node.payload, node.args[0], FIRST_COL)
+                for line in range(0, count * node.dtype.itemsize, 64):
+                    hints = [constant("i32", hint) for hint in (0, 2, 1)]  # To read, into the second level, as data.
+                    self.code.call("llvm.prefetch.p0", [self.code.offset(start, "i8", _PREFETCH_BYTES + line), *hints])
 
     def _vectors(self, known: dict[ir.Expr, Value], col: Value, copies: int, count: Value | None) -> None:
         firsts = [self.code.op("add nuw nsw", col, copy * self.width) if copy else col for copy in range(copies)]

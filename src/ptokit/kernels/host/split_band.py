@@ -1,6 +1,6 @@
 """The passes of `band.py` for a row that all cores share. The caller narrows the band between them.
 
-The cores take the chunks in turn, so that a sorted row's band is spread over them as evenly as a random row's.
+The cores take runs of chunks in turn, so that a sorted row's band is spread over them as evenly as a random row's.
 """
 
 import ptokit.lang as pto
@@ -31,12 +31,14 @@ def sift_bands(
 ) -> None:
     """One read of the row for all bands, each a row (low, high) of `bands`.
 
-    pieces[core, band] gets the keys in the band while they fit, and counts[core, band, turn] how many there are
-    in each chunk. totals[core, band] is increased by the keys below the band, in it, and NaNs.
+    pieces[core, band] gets the keys in the band while they fit, and counts[core, band, round, step] how many
+    there are in each chunk of each run. totals[core, band] is increased by the keys below the band, in it, and NaNs.
     """
     order, core = order_of(x.dtype), pto.core_id()
-    for start in range(core * chunk, x.shape[0], pto.core_count() * chunk):
-        source, turn = x[start : min(start + chunk, x.shape[0])], start // (pto.core_count() * chunk)
+    run = counts.shape[3]
+    for turn in range(counts.shape[2] * run):
+        start = min(((turn // run * pto.core_count() + core) * run + turn % run) * chunk, x.shape[0])
+        source = x[start : min(start + chunk, x.shape[0])]
         for index in range(bands.shape[0]):
             low, high, total = bands[index, 0], bands[index, 1], totals[core, index]
             test = band.sieve(order, low, high)
@@ -46,7 +48,7 @@ def sift_bands(
             below, found = band.sift(order, values, test, 0)
             if low < high and total[1] + found.valid_cols <= pieces.shape[2]:
                 v.store(pieces[core, index], total[1], keys_of(order, v.gathered(source, found)))
-            counts[core, index, turn] = found.valid_cols
+            counts[core, index, turn // run, turn % run] = found.valid_cols
             total[0] += below[0, 0]
             total[1] += found.valid_cols
             if with_nans:
@@ -57,12 +59,13 @@ def sift_bands(
 def join_pieces(
     keys: pto.Tensor, pieces: pto.Tensor, counts: pto.Tensor, ends: pto.Tensor, chunk: pto.Const[int]
 ) -> None:
-    """Put one band's keys back in the row's order. ends[turn, core] is where that chunk's keys end."""
+    """Put one band's keys back in the row's order. ends[round, core, step] is where that chunk's keys end."""
     core, taken = pto.core_id(), 0
-    for turn in range(counts.shape[1]):
-        count = counts[core, turn]
-        v.store(keys, ends[turn, core] - count, v.loaded(pieces[core], taken, count, chunk))
-        taken += count
+    for round_ in range(counts.shape[1]):
+        for step in range(counts.shape[2]):
+            count = counts[core, round_, step]
+            v.store(keys, ends[round_, core, step] - count, v.loaded(pieces[core], taken, count, chunk))
+            taken += count
 
 
 @pto.kernel

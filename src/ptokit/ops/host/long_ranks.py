@@ -19,6 +19,7 @@ from ptokit.ops.plans import NO_INDICES, Job, Problem, Ranks, Runner
 
 CHUNK = 8192
 SHARED_FROM = 1 << 21  # Below this, one core is done before the passes of several have been arranged.
+_ROUNDS = 64  # Longer runs of chunks stream better, but each core needs room for one that is all in the band.
 _MOST_PASSES = 24
 
 
@@ -90,6 +91,7 @@ class _Search:
         self.runner, self.source, self.threads = runner, source, plan.cores
         self.order = order_of(source.dtype)
         self.cores = min(cores_for(source.size, source.size // CHUNK, plan.cores), 2 * plan.cores)
+        self.run = max(source.size // (_ROUNDS * self.cores * CHUNK), 1)
         self.sample = np.empty(plan.sample, self.order.key_type)
         cores = cores_for(64 * plan.sample, plan.sample, plan.cores)
         runner(split_band.sample_keys, cores, self.sample, source, chunk=1024)
@@ -142,46 +144,33 @@ class _Search:
         """A core's space for a band: its share of what the sample foretells, and a margin."""
         sampled = int(np.count_nonzero((self.sample >= low) & (self.sample <= high)))
         expected = (sampled + 4 * sampled**0.5 + 16) * self.source.size / self.sample.size
-        return 0 if low == high else int(min(expected, self.source.size / 12) / self.cores) + CHUNK
+        return 0 if low == high else int(min(expected, self.source.size / 12) / self.cores) + self.run * CHUNK
 
     def _sift(self, bands: set[tuple[int, int]], with_nans: bool) -> tuple[list[_Sifted], int]:
         listed, cores = list(bands), self.cores
-        room, turns = max(self._room(*ends) for ends in listed), -(-self.source.size // (cores * CHUNK))
+        room, rounds = max(self._room(*ends) for ends in listed), -(-self.source.size // (cores * self.run * CHUNK))
         pieces = np.empty((cores, len(listed), room), self.order.key_type)
-        counts = np.zeros((cores, len(listed), turns), np.int32)
+        counts = np.zeros((cores, len(listed), rounds, self.run), np.int32)
         totals = np.zeros((cores, len(listed), 16), np.int64)  # Wide enough that no two cores share a cache line.
         arguments = (pieces, counts, totals, self.source, np.array(listed, np.int64))
         self.runner(
             split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.infinity > 0, chunk=CHUNK
         )
         sums, fullest = totals.sum(0).tolist(), totals[:, :, 1].max(0).tolist()
-        return [
-            _Sifted(
-                low,
-                high,
-                sums[at][0],
-                sums[at][1],
-                pieces[:, at] if low < high and fullest[at] <= room else None,
-                counts[:, at],
-            )
-            for at, (low, high) in enumerate(listed)
-        ], sums[0][2]
+        sifted = []
+        for at, (low, high) in enumerate(listed):
+            stored = pieces[:, at] if low < high and fullest[at] <= room else None
+            sifted.append(_Sifted(low, high, sums[at][0], sums[at][1], stored, counts[:, at]))
+        return sifted, sums[0][2]
 
     def _finish(self, part: _Sifted, ranks: list[int]) -> list[int]:
         """Select within a band, and trace each result back to its place in the row."""
-        ends = np.cumsum(part.counts.T, dtype=np.int64)
+        ends = np.cumsum(part.counts.swapaxes(0, 1), dtype=np.int64)
         places = [rank - part.below for rank in ranks]
         if part.pieces is not None:
             keys = np.empty(part.inside, self.order.key_type)
-            self.runner(
-                split_band.join_pieces,
-                self.cores,
-                keys,
-                part.pieces,
-                part.counts,
-                ends.reshape(-1, self.cores),
-                chunk=CHUNK,
-            )
+            arguments = (keys, part.pieces, part.counts, ends.reshape(-1, self.cores, self.run))
+            self.runner(split_band.join_pieces, self.cores, *arguments, chunk=CHUNK)
             places = _select(self.runner, keys, places, self.threads, True)
         positions, within = [], np.empty(1, np.int64)
         for place in places:
