@@ -17,7 +17,7 @@ _JOB_FIELDS = (
     *("descriptor", "arguments", "cores", "next_core", "helpers", "finished", "arrived", "generation", "lock"),
     *("fault", "values"),
 )
-_WORKER_FIELDS = ("mailbox", "semaphore", "arena")
+_WORKER_FIELDS = ("mailbox", "semaphore", "arena", "thread")
 _WORKER_BYTES = 128
 _CONSTANTS = {
     "SPINNING": 0,
@@ -130,6 +130,41 @@ define internal i64 @swap_float_mode(i64 %mode) {
 declare i64 @llvm.aarch64.get.fpcr()
 declare void @llvm.aarch64.set.fpcr(i64)"""
 
+# Linux often wakes a thread on the waker's own processor, above all in a virtual machine, and the two then take
+# turns. So a worker is woken with the caller's processors less the one that the caller is on.
+_LINUX_STEERING = """
+define internal void @steer_away(ptr %worker) {
+entry:
+  FIELDS worker thread
+  %allowed = alloca [128 x i8], align 8
+  %status = call i32 @sched_getaffinity(i32 0, i64 128, ptr %allowed)
+  %here = call i32 @sched_getcpu()
+  %known = icmp eq i32 %status, 0
+  %listed = icmp ult i32 %here, 1024
+  %possible = and i1 %known, %listed
+  br i1 %possible, label %steer, label %done
+steer:
+  %index = lshr i32 %here, 5
+  %place = and i32 %here, 31
+  %cell = getelementptr i32, ptr %allowed, i32 %index
+  %word = load i32, ptr %cell
+  %bit = shl i32 1, %place
+  %others = xor i32 %bit, -1
+  %cleared = and i32 %word, %others
+  store i32 %cleared, ptr %cell
+  %thread = load i64, ptr %worker.thread
+  %id = trunc i64 %thread to i32
+  call i32 @sched_setaffinity(i32 %id, i64 128, ptr %allowed)
+  br label %done
+done:
+  ret void
+}
+declare i32 @sched_getcpu()
+declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @sched_setaffinity(i32, i64, ptr)"""
+
+_NO_STEERING = "define internal void @steer_away(ptr %worker) { ret void }"
+
 _POOL = """
 ; Entry 0 holds only an arena, which the calling threads share.
 @pool = global [$POOL_BYTES x i8] zeroinitializer, align 128
@@ -209,11 +244,14 @@ done:
 
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
+declare i64 @PyThread_get_thread_native_id()
 
 define void @work(ptr %worker) {
 entry:
-  FIELDS worker mailbox semaphore
+  FIELDS worker mailbox semaphore thread
   %semaphore = load ptr, ptr %worker.semaphore
+  %thread = call i64 @PyThread_get_thread_native_id()
+  store i64 %thread, ptr %worker.thread
   br label %look
 look:
   %spins = phi i64 [0, %entry], [%more, %yield], [0, %doze], [0, %sleep], [0, %accept], [0, %run]
@@ -278,6 +316,7 @@ posted:
   %asleep = icmp eq i64 %state, $ASLEEP
   br i1 %asleep, label %wake, label %next
 wake:
+  call void @steer_away(ptr %worker)
   %semaphore = load ptr, ptr %worker.semaphore
   call void @PyThread_release_lock(ptr %semaphore)
   br label %next
@@ -442,7 +481,8 @@ fail:
 
 
 def runtime(machine: Machine) -> str:
-    return _expanded(_POOL + _LAUNCH) + (_X86_FLOAT_MODE if machine.is_x86 else _ARM_FLOAT_MODE)
+    steering = _LINUX_STEERING if "linux" in machine.triple else _NO_STEERING
+    return _expanded(_POOL + _LAUNCH + steering) + (_X86_FLOAT_MODE if machine.is_x86 else _ARM_FLOAT_MODE)
 
 
 def worker_field(index: int, name: str) -> int:
