@@ -8,7 +8,7 @@ from support.selection import check_route, make_rows
 import ptokit.lang as pto
 from ptokit import ir
 from ptokit.backends import cpu
-from ptokit.backends.cpu import jit, routines, runtime_ir
+from ptokit.backends.cpu import jit, routines, runtime
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
 from ptokit.ops.host.best import Threshold
 from ptokit.ops.host.ranks import Band
@@ -78,7 +78,7 @@ def test_compress_is_a_vector_instruction(machine, instruction):
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
 def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
     assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
-    for text in (runtime_ir.runtime(machine), *(routines.generate(n, machine) for n in ("histogram", "merge.i64"))):
+    for text in (runtime.module_text(machine), *(routines.generate(n, machine) for n in ("histogram", "merge.i64"))):
         assert jit.object_code(text, machine)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends.cpu import jit, runtime_ir
+from ptokit.backends.cpu import jit, runtime
 from ptokit.backends.cpu.machine import Machine, host
 from ptokit.backends.cpu.pool import pool
 from ptokit.backends.threads import get_num_threads
@@ -78,7 +78,7 @@ class _NativeKernel:
     def _threads(self, cores: int) -> int:
         threads = cores if self._synchronises else min(cores, get_num_threads())
         if threads > self._pool.workers.value + 1:
-            if threads - 1 <= runtime_ir.MAX_WORKERS:
+            if threads - 1 <= runtime.MAX_WORKERS:
                 self._pool.grow(threads - 1)
             if self._synchronises and threads > self._pool.workers.value + 1:
                 raise ValueError(f"a kernel with SYNCALL needs a thread for each core, and {cores} are too many")
@@ -88,7 +88,7 @@ class _NativeKernel:
         from ptokit.backends.cpu import codegen
 
         number, *values = np.frombuffer(report, np.int64).tolist()
-        if number == runtime_ir.NO_MEMORY:
+        if number == runtime.NO_MEMORY:
             raise MemoryError("there is not enough memory for this kernel's tiles; make them smaller")
         # Source lines are not part of the cache's key, so they are found again from the program as it is now.
         site = codegen.generate(self._program(), self._machine).sites[number - 1]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import runtime_ir, sorting
+from ptokit.backends.cpu import runtime, sorting
 from ptokit.backends.cpu.frame import HEADING, JOB, FaultSite, Frame, stored_as
 from ptokit.backends.cpu.lanes import Lanes
 from ptokit.backends.cpu.loops import Loop
@@ -31,7 +31,7 @@ def generate(program: ir.Program, machine: Machine) -> Generated:
     _Statements(frame).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
     synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
-    module.define("descriptor", lambda: runtime_ir.descriptor(frame.arena.size, synchronises))
+    module.define("descriptor", lambda: runtime.descriptor(frame.arena.size, synchronises))
     return Generated(module.text(), list(module.routines), frame.sites)
 
 
@@ -84,7 +84,7 @@ class _Statements:
             case ir.Jump():
                 code.jump(self.targets[statement.label if isinstance(statement, ir.Leave) else type(statement)])
             case ir.SyncAll():
-                code.module.define("barrier", lambda: runtime_ir.BARRIER)
+                code.module.define("barrier", lambda: runtime.BARRIER)
                 released = code.call("barrier", [JOB], "i1")
                 self.frame.fail_unless(released, ir.Condition(ir.TRUE, _MISSED_BARRIER), list)
             case _:
@@ -116,8 +116,8 @@ class _Statements:
     def exclusive(self, needed: bool) -> Iterator[None]:
         """One lock for all of a launch's atomic updates lets each of them be ordinary vector code."""
         if needed:
-            self.code.module.define("acquire", lambda: runtime_ir.ACQUIRE)
-            self.code.module.define("release", lambda: runtime_ir.RELEASE)
+            self.code.module.define("acquire", lambda: runtime.ACQUIRE)
+            self.code.module.define("release", lambda: runtime.RELEASE)
             self.code.call("acquire", [JOB])
         yield
         if needed:

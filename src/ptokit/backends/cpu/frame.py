@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import runtime_ir
+from ptokit.backends.cpu import runtime
 from ptokit.backends.cpu.arithmetic import element_of
 from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64, pointer
 from ptokit.dtypes import I64, lane_type
@@ -96,6 +96,6 @@ class Frame:
 
     def site(self, message: str, unsigned: tuple[bool, ...] = ()) -> Value:
         """What the kernel returns to report a fault here. Success is 0."""
-        assert len(unsigned) <= runtime_ir.REPORT_VALUES
+        assert len(unsigned) <= runtime.REPORT_VALUES
         self.sites.append(FaultSite(message, self.location, unsigned))
         return i64(len(self.sites))._replace(element="i32")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.backends.cpu import jit, runtime_ir
+from ptokit.backends.cpu import jit, runtime
 from ptokit.backends.cpu.machine import host
 
 _METH_FASTCALL = 0x80
@@ -27,7 +27,7 @@ class _MethodDef(ctypes.Structure):
 class Pool:
     def __init__(self) -> None:
         machine = host("native")
-        code = jit.cached("runtime", machine, lambda: jit.object_code(runtime_ir.runtime(machine), machine))
+        code = jit.cached("runtime", machine, lambda: jit.object_code(runtime.module_text(machine), machine))
         self._symbol = jit.link([code])
         for name, value in (("array_type", np.ndarray), ("float_type", float), ("none", None)):
             _ADDRESS.from_address(self._symbol(name)).value = id(value)
@@ -48,8 +48,8 @@ class Pool:
         acquire = _python_api("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)
         start = _python_api("PyThread_start_new_thread", ctypes.c_long, _ADDRESS, _ADDRESS)
         with jit.lock:
-            for index in range(self.workers.value + 1, min(workers, runtime_ir.MAX_WORKERS) + 1):
-                mailbox, semaphore = (self._start + runtime_ir.worker_field(index, n) for n in ("mailbox", "semaphore"))
+            for index in range(self.workers.value + 1, min(workers, runtime.MAX_WORKERS) + 1):
+                mailbox, semaphore = (self._start + runtime.worker_field(index, n) for n in ("mailbox", "semaphore"))
                 lock = new_lock()
                 acquire(lock, 0)
                 _ADDRESS.from_address(semaphore).value = lock
