@@ -120,6 +120,7 @@ def test_calls_after_a_fork_and_after_interrupts():
             if not child:
                 os._exit(0 if is_right() and is_right() else 1)
             assert os.waitpid(child, 0)[1] == 0
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         for delay in (0.001, 0.004, 0.02):
             try:
                 threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
