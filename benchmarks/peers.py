@@ -74,7 +74,7 @@ def _numpy_without_avx512(case: Case, seed: int, budget: float) -> float:
     return float(subprocess.check_output(command, env=os.environ | {"NPY_DISABLE_CPU_FEATURES": _NO_AVX512}))
 
 
-def race(case: Case, x: Array, seed: int, budget: float) -> dict[tuple[str, int], float]:
+def race(case: Case, x: Array, seed: int, budget: float, without: str = "") -> dict[tuple[str, int], float]:
     """Seconds for each peer that can do the job, by its name and threads."""
     import faiss
     import torch
@@ -87,7 +87,7 @@ def race(case: Case, x: Array, seed: int, budget: float) -> dict[tuple[str, int]
             {"NumPy": _numpy, "bottleneck": _bottleneck} if threads == 1 else {}
         )
         for name, peer in peers.items():
-            if call := peer(case, x):
+            if name != without and (call := peer(case, x)):
                 times[name, threads] = seconds(call, budget)
     if ("NumPy", 1) in times and np._core._multiarray_umath.__cpu_features__.get("AVX512_SKX"):
         times["NumPy (AVX2)", 1] = _numpy_without_avx512(case, seed, budget)

@@ -84,7 +84,8 @@ def _collect(
     n, count, start = source.shape[0], 0, 0
     strict = False  # Once k candidates are in, later ties with the bound have lost.
     while start < n and not (strict and bound == order.first):
-        size = min(n - start, min(k + 64 + start, sizes.chunk) if tied and not strict else sizes.chunk)
+        # Where the bound is a common value, start small, so that few more than k of its ties are gathered.
+        size = min(n - start, min((k + 7 & -8) + 3 * start, sizes.chunk) if tied and not strict else sizes.chunk)
         test = ceiling(order, bound - strict)
         chunk = comparable(order, v.loaded(source, start, size, sizes.chunk))
         found = v.selected_positions(under(order, chunk, test), start)
