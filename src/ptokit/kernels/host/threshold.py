@@ -39,6 +39,7 @@ def sample_plan(n: int, k: int) -> tuple[int, int, int]:
         return sets, blocks // max(sets, 1), k - 1
     # About here a further block, which is a cache miss, costs what it saves in candidates.
     sampled = min(blocks // 4, int(math.sqrt(n / 160) + 0.35 * math.sqrt(math.sqrt(k * n))) + 1)
+    sampled = min(sampled, MAX_GROUPS // 2 * n // (BLOCK * k))  # Leave half of the groups without a winner.
     winners = k * sampled * BLOCK / n
     sets = min(1 << (int(3 * winners + 16) // BLOCK).bit_length(), MAX_GROUPS // BLOCK, sampled)
     if sets == 0:

@@ -8,14 +8,17 @@ import numpy as np
 
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import Array
-from ptokit.kernels.host import counting
+from ptokit.kernels.host import counting, threshold
 from ptokit.ops.host.batches import BATCH, batches, each_prefix
+from ptokit.ops.host.best import LONGEST_SEGMENT
 from ptokit.ops.host.long_ranks import rank_plan
 from ptokit.ops.host.long_sort import RadixSort, places
 from ptokit.ops.host.sharing import cores_for, segments_for
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks, Runner
 
 CHUNK = 8192
+ROOMY = threshold.Sizes(most=1 << 20, chunk=CHUNK)  # Only as much of these tiles as k needs is ever touched.
+_BYTES_PER_RESULT = 48  # Of candidates and workspace, when they are collected in one read.
 
 
 def _sides(runner: Runner, x: Array, rank: int, descending: bool, cores: int) -> tuple[Array, Array]:
@@ -31,7 +34,7 @@ def _sides(runner: Runner, x: Array, rank: int, descending: bool, cores: int) ->
 
 
 class SelectThenSort(NamedTuple):
-    """Find the k-th value, extract what beats it and its first ties, and sort only those."""
+    """Gather the best k in row order, and sort only those."""
 
     cores: int
 
@@ -47,19 +50,32 @@ class SelectThenSort(NamedTuple):
 
     def _select(self, runner: Runner, job: Job) -> None:
         goal, x, shape = job.goal, job.x, job.values.shape
-        thresholds, counts = _sides(runner, x, goal.k - 1, goal.descending, self.cores)
-        better, ties = counts[..., 0], counts[..., 1]
-        quotas = np.clip(goal.k - better.sum(2, keepdims=True) - (ties.cumsum(2) - ties), 0, ties)
-        starts = (better + quotas).cumsum(2) - (better + quotas)
         best, origins = (np.empty(shape, x.dtype), np.empty(shape, np.int64)) if goal.ordered else job[1:3]
-        cores = cores_for(2 * x.size, starts.size, self.cores)
-        arguments = (best, origins, x, thresholds, starts, quotas)
-        runner(counting.extract_best, cores, *arguments, descending=goal.descending, chunk=CHUNK)
+        n = x.shape[2]
+        in_one_read = (
+            goal.k <= ROOMY.most and n <= LONGEST_SEGMENT and _BYTES_PER_RESULT * goal.k <= n * x.itemsize // 4
+        )
+        (self._collect if in_one_read else self._extract)(runner, goal, best, origins, x)
         if goal.ordered:
             for at in batches(job._replace(x=best), BATCH * self.cores):
                 RadixSort(self.cores).sort(
                     runner, job.values[at], job.indices[at], best[at], origins[at], goal.descending
                 )
+
+    def _collect(self, runner: Runner, goal: Best, best: Array, origins: Array, x: Array) -> None:
+        arguments = (best, origins, x, WHOLE_ROWS, goal.k, *threshold.sample_plan(x.shape[2], goal.k), False)
+        cores = cores_for(x.size, x.shape[1], self.cores)
+        runner(threshold.top_k, cores, *arguments, descending=goal.descending, sizes=ROOMY)
+
+    def _extract(self, runner: Runner, goal: Best, best: Array, origins: Array, x: Array) -> None:
+        """Three reads, but no memory for candidates."""
+        thresholds, counts = _sides(runner, x, goal.k - 1, goal.descending, self.cores)
+        better, ties = counts[..., 0], counts[..., 1]
+        quotas = np.clip(goal.k - better.sum(2, keepdims=True) - (ties.cumsum(2) - ties), 0, ties)
+        starts = (better + quotas).cumsum(2) - (better + quotas)
+        cores = cores_for(2 * x.size, starts.size, self.cores)
+        arguments = (best, origins, x, thresholds, starts, quotas)
+        runner(counting.extract_best, cores, *arguments, descending=goal.descending, chunk=CHUNK)
 
 
 def partition(runner: Runner, rows: Array, rank: int, values: Array, indices: Array) -> None:
