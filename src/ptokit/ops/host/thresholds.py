@@ -50,26 +50,31 @@ class SelectThenSort(NamedTuple):
 
     def _select(self, runner: Runner, job: Job) -> None:
         goal, x, shape = job.goal, job.x, job.values.shape
+        few = goal.k <= ROOMY.most and _BYTES_PER_RESULT * goal.k <= x.shape[2] * x.itemsize // 4
+        in_one_read = few and x.shape[2] <= LONGEST_SEGMENT
+        # The search comes first, so that its workspace is gone before the results need theirs.
+        sides = None if in_one_read else _sides(runner, x, goal.k - 1, goal.descending, self.cores)
         best, origins = (np.empty(shape, x.dtype), np.empty(shape, np.int64)) if goal.ordered else job[1:3]
-        n = x.shape[2]
-        in_one_read = (
-            goal.k <= ROOMY.most and n <= LONGEST_SEGMENT and _BYTES_PER_RESULT * goal.k <= n * x.itemsize // 4
-        )
-        (self._collect if in_one_read else self._extract)(runner, goal, best, origins, x)
+        gathering = Job(goal, best, origins, x, WHOLE_ROWS)
+        if sides is None:
+            self._collect(runner, gathering)
+        else:
+            self._extract(runner, gathering, *sides)
         if goal.ordered:
             for at in batches(job._replace(x=best), BATCH * self.cores):
                 RadixSort(self.cores).sort(
                     runner, job.values[at], job.indices[at], best[at], origins[at], goal.descending
                 )
 
-    def _collect(self, runner: Runner, goal: Best, best: Array, origins: Array, x: Array) -> None:
+    def _collect(self, runner: Runner, job: Job) -> None:
+        goal, best, origins, x, _ = job
         arguments = (best, origins, x, WHOLE_ROWS, goal.k, *threshold.sample_plan(x.shape[2], goal.k), False)
         cores = cores_for(x.size, x.shape[1], self.cores)
         runner(threshold.top_k, cores, *arguments, descending=goal.descending, sizes=ROOMY)
 
-    def _extract(self, runner: Runner, goal: Best, best: Array, origins: Array, x: Array) -> None:
-        """Three reads, but no memory for candidates."""
-        thresholds, counts = _sides(runner, x, goal.k - 1, goal.descending, self.cores)
+    def _extract(self, runner: Runner, job: Job, thresholds: Array, counts: Array) -> None:
+        """With the search, three reads, but no memory for candidates."""
+        goal, best, origins, x, _ = job
         better, ties = counts[..., 0], counts[..., 1]
         quotas = np.clip(goal.k - better.sum(2, keepdims=True) - (ties.cumsum(2) - ties), 0, ties)
         starts = (better + quotas).cumsum(2) - (better + quotas)
