@@ -1,5 +1,6 @@
 """Every CPU route, forced on awkward rows with one to five cores, gives what a stable sort gives."""
 
+import functools
 import tracemalloc
 
 import numpy as np
@@ -29,7 +30,7 @@ def random_problem(rng, longest, dtype):
 
 def force(route, backend, dtype, trials, longest, orders, treatments):
     rng, accepted = np.random.default_rng(len(route.__name__) + dtype.num), 0
-    few_rows = backend == "sim" or route in (long_ranks.SplitBand, thresholds.SelectThenSort, long_sort.RadixSort)
+    few_rows = backend == "sim" or route in (long_ranks.SplitBand, thresholds.Extract, long_sort.RadixSort)
     while accepted < trials:
         x = random_problem(rng, 300 if route is ranks.Network else longest, dtype)[:, : 3 if few_rows else None]
         n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
@@ -76,7 +77,7 @@ def test_long_rows_through_the_operators(pattern):
     x = make_rows(np.random.default_rng(5), pattern, (long_ranks.SHARED_FROM + 77,), np.float32)
     values, indices = expected_best(x, Best(x.size))
     assert_same(ptokit.sort(x), (values, indices))
-    for k in (60, best.TILE + 1):
+    for k in (60, best.threshold_sizes(x.dtype).most + 1, x.size // 2):
         assert_same(ptokit.topk(x, k, largest=False), (values[:k], indices[:k]))
     for k in (1, x.size // 3, x.size):
         assert_same(ptokit.kthvalue(x, k), (values[k - 1], indices[k - 1]))
@@ -126,28 +127,47 @@ def test_ranks_when_the_sample_misses(route, backend):
     assert (split_band.radix_round in launched) == (route is long_ranks.SplitBand)
 
 
-@pytest.mark.parametrize("pattern", ["bits", "two", "ascending"])
+def nested_clusters(rng, n, dtype):
+    """Most keys lie in a cluster too tight for one split, and most of those in a tighter one still."""
+    spreads = 2.0 ** rng.choice(np.linspace(2, np.iinfo(dtype).bits - 2, 4), n, p=[0.5, 0.3, 0.15, 0.05])
+    return (rng.uniform(-1, 1, n) * spreads).astype(dtype)
+
+
+@pytest.mark.parametrize(("backend", "n", "capacity"), [("cpu", 300_000, 1024), ("sim", 1500, 128)])
+@pytest.mark.parametrize("share", [0.002, 0.5, 1])
+def test_sorts_whose_parts_outgrow_the_chip_and_the_workspace(share, backend, n, capacity, monkeypatch):
+    monkeypatch.setattr(long_sort, "sort_capacity", lambda dtype: capacity)
+    monkeypatch.setattr(long_sort, "LEAST_WORKSPACE", 0)
+    x = nested_clusters(np.random.default_rng(2), n, np.int64)[None, None]
+    assert check_route(long_sort.RadixSort, RUNNERS[backend], x, Best(int(share * n), True), cores=3)
+
+
+@pytest.mark.parametrize("value", [-1e6, 1000])
+@pytest.mark.parametrize("k", [5000, 200_000, 400_000])
+def test_sorts_when_the_sample_misses(k, value):
+    n = 400_000
+    sampled = long_ranks.sample_of(run_on_cpu, np.arange(n, dtype=np.int32), long_ranks.sample_size(n), 1)
+    x = misleading(np.random.default_rng(0), n, sampled, value)[None, None]
+    assert check_route(long_sort.RadixSort, run_on_cpu, x, Best(k), cores=2)
+
+
+def extra_bytes(call):
+    call()
+    tracemalloc.start()
+    results = call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak - sum(result.nbytes for result in results)
+
+
+@pytest.mark.parametrize("pattern", ["bits", "two", "ascending", "special"])
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
 def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads):
     threads(8)
-    x = np.repeat(make_rows(np.random.default_rng(1), pattern, (1 << 20,), dtype), 8)
-    for call in (lambda: ptokit.kthvalue(x, x.size // 2), lambda: ptokit.topk(x, 1000)):
-        call()
-        tracemalloc.start()
-        call()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak <= x.nbytes / 4
-
-
-def test_a_large_k_needs_at_most_one_more_copy_of_its_result():
-    x = np.random.default_rng(1).standard_normal(1 << 22, np.float32)
-    ptokit.topk(x, x.size // 10)
-    tracemalloc.start()
-    values, indices = ptokit.topk(x, x.size // 10)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak <= 2.1 * (values.nbytes + indices.nbytes)
+    x = np.repeat(make_rows(np.random.default_rng(1), pattern, (1 << 20,), dtype), 32 // np.dtype(dtype).itemsize)
+    assert extra_bytes(lambda: ptokit.kthvalue(x, x.size // 2)) <= x.nbytes / 4
+    for k in (1000, x.size // 100, x.size // 10, x.size // 2 + 1000):
+        assert extra_bytes(functools.partial(ptokit.topk, x, k)) <= x.nbytes / 4, k
 
 
 @pytest.mark.parametrize(
@@ -156,7 +176,8 @@ def test_a_large_k_needs_at_most_one_more_copy_of_its_result():
         (Best(1000), 100, 1024, False, best.TileSort),
         (Best(50), 8, 128_000, False, best.Threshold),
         (Best(50), 1, 2**33, False, best.SplitThreshold),
-        (Best(10**5), 1, 10**7, False, thresholds.SelectThenSort),
+        (Best(10**5), 1, 10**7, False, long_sort.RadixSort),
+        (Best(10**5, ordered=False), 1, 10**7, False, thresholds.Extract),
         (Best(10**7), 1, 10**7, False, long_sort.RadixSort),
         (Ranks(), 10**6, 11, True, ranks.Network),
         (Ranks(), 1000, 4096, False, ranks.Band),

@@ -1,7 +1,7 @@
 """Stable sorting on chip. A key and its column are packed into one integer, so that no two tie."""
 
 import ptokit.lang as pto
-from ptokit.dtypes import I32, I64, U32, U64
+from ptokit.dtypes import I16, I32, I64, U32, U64
 from ptokit.kernels import vectors as v
 from ptokit.kernels.keys import Order, keys_of, order_of, values_of
 from ptokit.kernels.radix import distance
@@ -28,19 +28,20 @@ def sorted_columns(order: Order, keys: pto.Tile, count: int) -> pto.Tile:
         columns = _sorted_wide(keys)
         columns.set_valid(1, count)
         return columns
+    column_bits = 16 if order.key_type == I16 else RECORD_BITS - 32
     if order.key_type == I32:
-        records = packed(v.converted(v.reinterpreted(v.applied(pto.TXORS, keys, order.sign), U32), I64), 0, 16)
+        records = packed(v.converted(v.reinterpreted(v.applied(pto.TXORS, keys, order.sign), U32), I64), 0, column_bits)
         pto.TROWSORT(records, records, bits=RECORD_BITS)
     else:
-        records = packed(v.converted(keys, I32), 0, 16)
+        records = packed(v.converted(keys, I32), 0, column_bits)
         pto.TROWSORT(records, records)
     records.set_valid(1, count)
-    return v.converted(columns_of(records, 16), I32)
+    return v.converted(columns_of(records, column_bits), I32)
 
 
 def _sorted_wide(keys: pto.Tile) -> pto.Tile:
     """Sort by the leading bits that fit in a record. If that leaves keys out of order, sort by two digits."""
-    column_bits = (keys.shape[1] - 1).bit_length()
+    column_bits = (keys.valid_cols - 1).bit_length()
     digit_bits = RECORD_BITS - column_bits
     least, greatest = v.reduced(pto.TROWMIN, keys), v.reduced(pto.TROWMAX, keys)
     low = least[0, 0]
@@ -52,20 +53,24 @@ def _sorted_wide(keys: pto.Tile) -> pto.Tile:
         records = packed(digit_of(arranged, low, shift, bits), 0, column_bits)
         pto.TROWSORT(records, records, bits=RECORD_BITS)
         moves = v.converted(columns_of(records, column_bits), I32)
+        if attempt == 0 and (top == 0 or not _any_neighbours(v.applied(pto.TSHRS, records, column_bits), v.EQ)):
+            pto.TMOV(columns, moves)
+            break
         moved_columns, moved_keys = v.gathered(columns, moves), v.gathered(arranged, moves)
         pto.TMOV(columns, moved_columns)
         pto.TMOV(arranged, moved_keys)
-        if attempt == 0 and (top == 0 or _is_ascending(arranged)):
+        if attempt == 0 and not _any_neighbours(arranged, v.LT):
             break
     return columns
 
 
-def _is_ascending(keys: pto.Tile) -> bool:
+def _any_neighbours(keys: pto.Tile, mode: pto.CmpMode) -> bool:
+    """Whether some key compares in this way with the one before it."""
     earlier = v.row(keys.dtype, keys.shape[1], keys.valid_cols - 1)
     later = v.like(earlier)
     pto.TEXTRACT(earlier, keys, 0, 0)
     pto.TEXTRACT(later, keys, 0, 1)
-    return bool(v.reduced(pto.TROWSUM, v.marks(later, v.LT, earlier))[0, 0] == 0)
+    return bool(v.reduced(pto.TROWSUM, v.marks(later, mode, earlier))[0, 0] != 0)
 
 
 def store_results(values: pto.Tensor, indices: pto.Tensor, source: pto.Tensor, positions: pto.Tile, base: int) -> None:

@@ -24,7 +24,7 @@ class Sizes(NamedTuple):
 
     @property
     def capacity(self) -> int:
-        return 2 * self.most + self.chunk
+        return 2 * (self.most + self.chunk)
 
 
 def sample_plan(n: int, k: int) -> tuple[int, int, int]:
@@ -96,7 +96,7 @@ def _collect(
             v.put(positions, count, found)
             count += found.valid_cols
         finished = start == n or (count >= k and bound == order.first)
-        if count > (k + spare if finished else min(4 * k + 1024, 2 * sizes.most)):
+        if count > (k + spare if finished else min(4 * k + 1024, 2 * k + sizes.chunk)):
             bound, count = radix.keep_smallest(keys, positions, k), k
         strict = count >= k
     return count

@@ -6,15 +6,23 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ptokit.dtypes import DType
 from ptokit.kernels import tile_sort
 from ptokit.kernels.host import threshold
 from ptokit.ops.host.sharing import GRAIN, cores_for, segments_for
 from ptokit.ops.plans import WHOLE_ROWS, Best, Job, Problem, Runner
 
-TILE = 32768
-SIZES = threshold.Sizes(most=TILE, chunk=8192)
 LONGEST_SEGMENT = 1 << 30  # Positions within one are 32-bit.
 SORT_COST = 32  # Of sorting an element, in reads of one.
+
+
+def sort_capacity(dtype: DType) -> int:
+    """The longest sort on chip. A 16-bit key shares 32 bits with its column."""
+    return 1 << 16 if dtype.itemsize <= 2 else 1 << 17
+
+
+def threshold_sizes(dtype: DType) -> threshold.Sizes:
+    return threshold.Sizes(most=sort_capacity(dtype) // 2, chunk=8192)
 
 
 class TileSort(NamedTuple):
@@ -24,13 +32,14 @@ class TileSort(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if not isinstance(problem.goal, Best) or not problem.goal.ordered or problem.n > TILE:
+        if not isinstance(problem.goal, Best) or not problem.goal.ordered or problem.n > sort_capacity(problem.dtype):
             return None
         return cls(cores_for(problem.rows * problem.n * SORT_COST, problem.rows, problem.cores))
 
     def run(self, runner: Runner, job: Job) -> None:
         goal, values, indices, x, lengths = job
-        runner(tile_sort.sort_rows, self.cores, values, indices, x, lengths, descending=goal.descending, capacity=TILE)
+        arguments, capacity = (values, indices, x, lengths), sort_capacity(x.dtype)
+        runner(tile_sort.sort_rows, self.cores, *arguments, descending=goal.descending, capacity=capacity)
 
 
 class Threshold(NamedTuple):
@@ -42,7 +51,11 @@ class Threshold(NamedTuple):
     @classmethod
     def fit(cls, problem: Problem, segments: int = 1) -> Self | None:
         goal, length = problem.goal, problem.n // segments
-        if not isinstance(goal, Best) or goal.k > min(SIZES.most, length) or length > LONGEST_SEGMENT:
+        if (
+            not isinstance(goal, Best)
+            or goal.k > min(threshold_sizes(problem.dtype).most, length)
+            or length > LONGEST_SEGMENT
+        ):
             return None
         tasks = problem.rows * segments
         work = tasks * (length + SORT_COST * (goal.k + 32))
@@ -51,7 +64,7 @@ class Threshold(NamedTuple):
     def run(self, runner: Runner, job: Job) -> None:
         goal, values, indices, x, lengths = job
         arguments = (values, indices, x, lengths, goal.k, *self.sample, goal.ordered)
-        runner(threshold.top_k, self.cores, *arguments, descending=goal.descending, sizes=SIZES)
+        runner(threshold.top_k, self.cores, *arguments, descending=goal.descending, sizes=threshold_sizes(x.dtype))
 
 
 class SplitThreshold(NamedTuple):

@@ -33,7 +33,7 @@ class SplitBand(NamedTuple):
     def fit(cls, problem: Problem) -> Self | None:
         if not isinstance(problem.goal, Ranks):
             return None
-        return cls(problem.cores, min(int(problem.n ** (2 / 3)) // 3 + 1, problem.n))
+        return cls(problem.cores, sample_size(problem.n))
 
     def run(self, runner: Runner, job: Job) -> None:
         ranks = np.broadcast_to(job.given, job.values.shape)
@@ -75,6 +75,21 @@ def _select(runner: Runner, keys: Array, ranks: list[int], cores: int, with_indi
     return (indices if with_indices else values).ravel().tolist()
 
 
+def keys_at(runner: Runner, keys: Array, ranks: list[int]) -> list[int]:
+    return _select(runner, keys, ranks, 1, False)
+
+
+def sample_size(n: int) -> int:
+    return min(int(n ** (2 / 3)) // 3 + 1, n)
+
+
+def sample_of(runner: Runner, source: Array, size: int, threads: int) -> Array:
+    """Ascending keys from all along a row."""
+    sample = np.empty(size, order_of(source.dtype).key_type)
+    runner(split_band.sample_keys, cores_for(64 * size, size, threads), sample, source, chunk=1024)
+    return sample
+
+
 class _Sifted(NamedTuple):
     """One band after a pass. The arrays have an entry for each core."""
 
@@ -92,9 +107,7 @@ class _Search:
         self.order = order_of(source.dtype)
         self.cores = min(cores_for(source.size, source.size // CHUNK, plan.cores), 2 * plan.cores)
         self.run = max(source.size // (_ROUNDS * self.cores * CHUNK), 1)
-        self.sample = np.empty(plan.sample, self.order.key_type)
-        cores = cores_for(64 * plan.sample, plan.sample, plan.cores)
-        runner(split_band.sample_keys, cores, self.sample, source, chunk=1024)
+        self.sample = sample_of(runner, source, plan.sample, plan.cores)
 
     def positions(self, ranks: list[int], propagate_nans: bool) -> list[int]:
         order = self.order
@@ -128,7 +141,7 @@ class _Search:
         centre, margin = band.sample_ranks(self.source.size, rank, self.sample.size)
         places = [centre + margins * margin for margins in range(-2, 3)]
         inside = [place for place in places if 0 <= place < self.sample.size]
-        keys = dict(zip(inside, _select(self.runner, self.sample, inside, 1, False), strict=True))
+        keys = dict(zip(inside, keys_at(self.runner, self.sample, inside), strict=True))
         low, high = keys.get(places[1], self.order.first), keys.get(places[3], self.order.last)
         far_low, far_high = keys.get(places[0], low ^ 1), keys.get(places[4], high ^ 1)
         return band.propose(known, far_low, low, keys.get(centre, high), high, far_high)

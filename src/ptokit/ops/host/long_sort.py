@@ -1,24 +1,31 @@
-"""Sorting of rows that do not fit on chip."""
+"""Sorting of rows, or of their first k, that do not fit on chip."""
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ptokit.dtypes import Array
+from ptokit.dtypes import I64, U16, Array
 from ptokit.kernels import radix
-from ptokit.kernels.host import distribution
-from ptokit.ops.host.batches import BATCH, batches, each_prefix
-from ptokit.ops.host.best import SORT_COST, TILE, TileSort
-from ptokit.ops.host.sharing import GRAIN, cores_for, segments_for
-from ptokit.ops.plans import WHOLE_ROWS, Best, Job, Problem, Runner
+from ptokit.kernels.host import band, distribution
+from ptokit.kernels.keys import order_of
+from ptokit.ops.host.batches import each_prefix
+from ptokit.ops.host.best import SORT_COST, TileSort, sort_capacity
+from ptokit.ops.host.long_ranks import keys_at, sample_of, sample_size
+from ptokit.ops.host.sharing import GRAIN, cores_for, places
+from ptokit.ops.plans import Best, Job, Problem, Runner
 
-BLOCK = 4096
+CHUNK = 4096
+SHARED_FROM = 1 << 16  # Below this, one core has sorted a row before several have split it.
+LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, a workspace is at most a tenth of the row, and two are held at once.
+_BIN_BITS = range(8, 19)
+_NO_ORIGINS: Array = np.empty(0, I64)
 
 
 class RadixSort(NamedTuple):
-    """Split each row by the leading digit of its keys until the parts fit on chip, and sort those there."""
+    """Split the keys that may be among a row's first k straight into the result, in parts that are sorted on chip."""
 
     cores: int
 
@@ -28,58 +35,174 @@ class RadixSort(NamedTuple):
 
     def run(self, runner: Runner, job: Job) -> None:
         for part in each_prefix(job) if job.given.size else (job,):
-            for at in batches(part, BATCH * self.cores):
-                x, values, indices = part.x[at], part.values[at], part.indices[at]
-                if values.shape == x.shape:
-                    self.sort(runner, values, indices, x, WHOLE_ROWS, job.goal.descending)
-                else:
-                    whole = np.empty(x.shape, x.dtype), np.empty(x.shape, np.int64)
-                    self.sort(runner, *whole, x, WHOLE_ROWS, job.goal.descending)
-                    values[...], indices[...] = (array[:, : part.goal.k] for array in whole)
-
-    def sort(self, runner: Runner, values: Array, indices: Array, x: Array, origins: Array, descending: bool) -> None:
-        """Sort the rows of a matrix. The indices are the elements' `origins` or, if that is empty, their positions."""
-        rows, n = x.shape
-        segments = segments_for(rows, n, self.cores, GRAIN // 8)
-        cores = cores_for(8 * x.size, rows * segments, self.cores)
-        extremes = np.empty((cores, 2), np.int64)
-        runner(distribution.key_range, cores, extremes, x, descending=descending, chunk=BLOCK)
-        low = int(extremes[:, 0].min())
-        key_bits = radix.distance(low, int(extremes[:, 1].max())).bit_length()
-        bits = (
-            key_bits if key_bits <= distribution.MOST_BITS else min(max(n.bit_length() - 10, 8), distribution.MOST_BITS)
-        )
-        shift, counts = key_bits - bits, np.empty((rows, segments, 1 << bits), np.int64)
-        runner(distribution.count_digits, cores, counts, x, low, shift, descending=descending, chunk=BLOCK)
-        starts, sizes = places(counts), counts.sum(1)
-        arguments = (values, indices, x, origins, starts, low, shift)
-        runner(distribution.distribute, cores, *arguments, descending=descending, chunk=BLOCK)
-        if shift:
-            cores = cores_for(SORT_COST * x.size, sizes.size, self.cores)
-            runner(
-                distribution.sort_parts,
-                cores,
-                values,
-                indices,
-                starts[:, 0],
-                sizes,
-                descending=descending,
-                capacity=TILE,
-            )
-            for row, digit in np.argwhere(sizes > TILE).tolist():
-                start = starts[row, 0, digit]
-                part = [array[row : row + 1, start : start + sizes[row, digit]] for array in (values, indices)]
-                self.sort(runner, part[0], part[1], part[0].copy(), part[1].copy(), descending)
-
-
-def places(counts: Array) -> Array:
-    """Where each segment's share of each class starts, given counts whose last axes are (segment, class)."""
-    by_class = counts.swapaxes(-1, -2)
-    ends = by_class.reshape(*counts.shape[:-2], -1).cumsum(-1).reshape(by_class.shape)
-    return (ends - by_class).swapaxes(-1, -2)
+            for at in np.ndindex(part.x.shape[:2]):
+                _RowSort(runner, self.cores, part.x[at], job.goal.descending).fill(part.values[at], part.indices[at])
 
 
 def sort_plan(problem: Problem) -> TileSort | RadixSort:
     """The better of the two sorting routes."""
-    whole_cores = problem.n <= 4 * BLOCK or problem.rows >= problem.cores
+    whole_cores = problem.n <= SHARED_FROM or problem.rows >= problem.cores
     return (TileSort.fit(problem) if whole_cores else None) or RadixSort(problem.cores)
+
+
+class _Span(NamedTuple):
+    """The keys from `first` to `last`. About `size` elements have them, and nearly all lie from `low` to `high`."""
+
+    first: int
+    last: int
+    low: int
+    high: int
+    size: int
+
+
+class _Histogram(NamedTuple):
+    """counts[segment, bin] for a span of some elements, and where each bin would end in their sorted order."""
+
+    elements: Array
+    origins: Array
+    span: _Span
+    shift: int
+    counts: Array
+    ends: Array
+
+    def span_of(self, bin_: int) -> _Span:
+        span, start = self.span, self.span.low + (bin_ << self.shift)
+        first = start if bin_ else span.first
+        last = start + (1 << self.shift) - 1 if bin_ + 1 < self.ends.size else span.last
+        return _Span(first, last, first, last, int(self.counts[:, bin_].sum()))
+
+    def before(self, bin_: int) -> _Histogram:
+        span = self.span._replace(last=self.span_of(bin_ - 1).last)
+        return self._replace(span=span, counts=self.counts[:, :bin_], ends=self.ends[:bin_])
+
+    def part_starts(self) -> Array:
+        """Which bins start a part. A part is a single bin, or else it is small enough."""
+        total, bins = int(self.ends[-1]), self.ends.size
+        if self.shift == 0 and bins <= distribution.MOST_PARTS:
+            return np.ones(bins, bool)
+        # Smaller parts sort faster, and fewer are quicker to write to in turn.
+        size = max(min(4 * math.isqrt(total), total // 4), 4 * total // distribution.MOST_PARTS) + 1
+        cuts, starts = self.ends.searchsorted(np.arange(0, total, size), "right"), np.zeros(bins + 1, bool)
+        starts[0] = starts[cuts] = starts[cuts + (self.counts[:, cuts].sum(0) > size // 2)] = True
+        return starts[:bins]
+
+
+class _RowSort:
+    def __init__(self, runner: Runner, threads: int, x: Array, descending: bool) -> None:
+        self.runner, self.threads, self.x, self.order = runner, threads, x, order_of(x.dtype, descending)
+        self.constants = {"descending": descending, "chunk": CHUNK}
+        self.room = max(x.nbytes // 10, LEAST_WORKSPACE) // (x.itemsize + 8)
+
+    def fill(self, values: Array, indices: Array) -> None:
+        spans, done = self._likely_spans(values.size), 0
+        while done < values.size:
+            if not spans:
+                raise RuntimeError("the input changed while it was being read")
+            span = spans.pop(0)
+            if span.first == span.last:
+                done += self._gather(values[None, done:], indices[None, done:], span)[0]
+            elif span.first < span.last:
+                count, rest = self._take(values[done:], indices[done:], span)
+                spans, done = rest + spans, done + count
+
+    def _likely_spans(self, k: int) -> list[_Span]:
+        """All keys, in order. By a sample, the first k are in the first span or, if a key is common, the first two."""
+        order, n = self.order, self.x.size
+        sample = sample_of(self.runner, self.x, sample_size(n), self.threads)
+        sample = ~sample if order.descending else sample
+        rank, low = sum(band.sample_ranks(n, k - 1, sample.size)), int(sample.min())
+        if rank >= sample.size:
+            return [_Span(order.first, order.last, low, int(sample.max()), n)]
+        (bound,) = keys_at(self.runner, sample, [rank])
+        return [
+            _Span(order.first, bound - 1, min(low, bound - 1), bound - 1, (rank + 1) * n // sample.size),
+            _Span(bound, bound, bound, bound, k),
+            _Span(bound + 1, order.last, bound + 1, order.last, n),
+        ]
+
+    def _gather(self, values: Array, indices: Array, span: _Span) -> list[int]:
+        """Fill a row of the outputs from each segment, and return how far."""
+        written = np.empty(len(values), I64)
+        self.runner(distribution.gather, len(values), values, indices, written, self.x, *span[:2], **self.constants)
+        return written.tolist()
+
+    def _source(self, span: _Span) -> tuple[Array, Array]:
+        """The row or, to save reading it twice, a copy of the span's elements with their positions."""
+        if 3 * span.size > 2 * self.room:
+            return self.x, _NO_ORIGINS
+        segments = self._segments(self.x, span)
+        shape = (segments, min(self.room // segments, 2 * span.size) + 1)
+        pieces = np.empty(shape, self.x.dtype), np.empty(shape, I64)
+        counts = self._gather(*pieces, span)
+        if shape[1] in counts:
+            return self.x, _NO_ORIGINS
+        elements, origins = ([piece[:count] for piece, count in zip(rows, counts, strict=True)] for rows in pieces)
+        return np.concatenate(elements), np.concatenate(origins)
+
+    def _segments(self, elements: Array, span: _Span) -> int:
+        return max(min(self.threads, (elements.size + 8 * span.size) // (2 * GRAIN)), 1)
+
+    def _take(self, values: Array, indices: Array, span: _Span) -> tuple[int, list[_Span]]:
+        """Write a span's elements in order while they fit. Return how many, and the span of a bin that was left."""
+        histogram, wanted = self._count(*self._source(span), span), values.size
+        last_bin = min(int(histogram.ends.searchsorted(wanted)), histogram.ends.size - 1)
+        needed = int(histogram.ends[last_bin])
+        if needed <= wanted:
+            self._sort(values[:needed], indices[:needed], histogram.before(last_bin + 1))
+            return needed, []
+        if needed <= self.room:
+            whole = np.empty(needed, values.dtype), np.empty(needed, I64)
+            self._sort(*whole, histogram.before(last_bin + 1))
+            values[:], indices[:] = (array[:wanted] for array in whole)
+            return wanted, []
+        rest = histogram.span_of(last_bin)
+        if count := needed - rest.size:
+            self._sort(values[:count], indices[:count], histogram.before(last_bin))
+        return count, [rest]
+
+    def _count(self, elements: Array, origins: Array, span: _Span) -> _Histogram:
+        segments = self._segments(elements, span)
+        bits = min(max((span.size // (32 * segments)).bit_length() - 1, _BIN_BITS[0]), _BIN_BITS[-1])
+        width = radix.distance(span.low, span.high)
+        shift = max(width.bit_length() - bits, 0)
+        bins = (width >> shift) + 1
+        counts = np.zeros((segments, bins + 16), I64)[:, :bins]  # No two cores share a cache line.
+        self.runner(distribution.count_bins, segments, counts, elements, *span[:4], shift, **self.constants)
+        ends = counts.sum(0)
+        return _Histogram(elements, origins, span, shift, counts, ends.cumsum(out=ends))
+
+    def _sort(self, values: Array, indices: Array, histogram: _Histogram) -> None:
+        """Write all that was counted, in order."""
+        pending = self._split(values, indices, histogram) if values.size else []
+        while pending:
+            part, origins = pending.pop()
+            low, high = self._range(part)
+            if low == high:
+                continue
+            if part.size <= self.room:
+                source = part.copy(), origins.copy(), _Span(self.order.first, self.order.last, low, high, part.size)
+            else:  # There are few such parts, so each can afford to read the row again.
+                source = self.x, _NO_ORIGINS, _Span(low, high, low, high, part.size)
+            pending += self._split(part, origins, self._count(*source))
+            del source
+
+    def _split(self, values: Array, indices: Array, histogram: _Histogram) -> list[tuple[Array, Array]]:
+        """Write the parts and sort them, except those that do not fit on chip, which are returned."""
+        elements, origins, span, shift, counts, ends = histogram
+        is_first, capacity = histogram.part_starts(), sort_capacity(values.dtype)
+        (firsts,), part_of_bin = is_first.nonzero(), is_first.cumsum(dtype=U16) - 1
+        starts = places(np.add.reduceat(counts, firsts, 1))
+        arguments = (values, indices, elements, origins, part_of_bin, starts, *span[:4], shift)
+        self.runner(distribution.distribute, counts.shape[0], *arguments, **self.constants)
+        bounds = np.concatenate([starts[0], ends[-1:]])
+        cores = cores_for(SORT_COST * values.size, firsts.size, self.threads)
+        self.runner(
+            distribution.sort_parts, cores, values, indices, bounds, descending=self.order.descending, capacity=capacity
+        )
+        large = [slice(bounds[at], bounds[at + 1]) for at in (bounds[1:] - bounds[:-1] > capacity).nonzero()[0]]
+        return [(values[part], indices[part]) for part in large]
+
+    def _range(self, elements: Array) -> tuple[int, int]:
+        extremes = np.empty((cores_for(elements.size, self.threads, self.threads), 2), I64)
+        self.runner(distribution.key_range, extremes.shape[0], extremes, elements, **self.constants)
+        return int(extremes[:, 0].min()), int(extremes[:, 1].max())

@@ -6,11 +6,11 @@ from ptokit.ops.host.long_sort import RadixSort, sort_plan
 from ptokit.ops.host.many_ranks import SortThenPick
 from ptokit.ops.host.panels import Panels
 from ptokit.ops.host.ranks import Band, Network
-from ptokit.ops.host.thresholds import SelectThenSort
+from ptokit.ops.host.thresholds import Extract
 from ptokit.ops.plans import Best, Choice, Plan, Problem, Ranks
 
 ROUTES: tuple[type[Plan], ...] = (
-    *(TileSort, Threshold, SplitThreshold, SelectThenSort, RadixSort),
+    *(TileSort, Threshold, SplitThreshold, RadixSort, Extract),
     *(Network, Band, SplitBand, SortThenPick, Panels),
 )
 
@@ -35,7 +35,7 @@ def _best(problem: Problem, goal: Best) -> Choice:
         return Choice(split, "k fits on chip, and the rows are too few or too long for one core each")
     if whole := Threshold.fit(problem):
         return Choice(whole, "k fits on chip, so one read of each row is enough")
-    return Choice(SelectThenSort(problem.cores), "k does not fit on chip")
+    return Choice((RadixSort if goal.ordered else Extract)(problem.cores), "k does not fit on chip")
 
 
 def _ranks(problem: Problem, goal: Ranks) -> Choice:

@@ -1,4 +1,4 @@
-"""Split rows at the value of a rank: top-k with a k that does not fit on chip, and partition."""
+"""Split rows at the value of a rank: an unsorted top-k that does not fit on chip, and partition."""
 
 from __future__ import annotations
 
@@ -9,16 +9,15 @@ import numpy as np
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import Array
 from ptokit.kernels.host import counting, threshold
-from ptokit.ops.host.batches import BATCH, batches, each_prefix
+from ptokit.ops.host.batches import each_prefix
 from ptokit.ops.host.best import LONGEST_SEGMENT
 from ptokit.ops.host.long_ranks import rank_plan
-from ptokit.ops.host.long_sort import RadixSort, places
-from ptokit.ops.host.sharing import cores_for, segments_for
+from ptokit.ops.host.sharing import cores_for, places, segments_for
 from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks, Runner
 
 CHUNK = 8192
 ROOMY = threshold.Sizes(most=1 << 20, chunk=CHUNK)  # Only as much of these tiles as k needs is ever touched.
-_BYTES_PER_RESULT = 48  # Of candidates and workspace, when they are collected in one read.
+_BYTES_PER_RESULT = 80  # Of candidates and workspace, when they are collected in one read.
 
 
 def _sides(runner: Runner, x: Array, rank: int, descending: bool, cores: int) -> tuple[Array, Array]:
@@ -33,48 +32,31 @@ def _sides(runner: Runner, x: Array, rank: int, descending: bool, cores: int) ->
     return thresholds[..., 0], counts
 
 
-class SelectThenSort(NamedTuple):
-    """Gather the best k in row order, and sort only those."""
+class Extract(NamedTuple):
+    """Gather the best k in the row's order: against a sampled bound if they are few, or else against the k-th value."""
 
     cores: int
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        return cls(problem.cores) if isinstance(problem.goal, Best) else None
+        return cls(problem.cores) if isinstance(problem.goal, Best) and not problem.goal.ordered else None
 
     def run(self, runner: Runner, job: Job) -> None:
         for part in each_prefix(job) if job.given.size else (job,):
-            for outer, inner in batches(part, 16 * BATCH * self.cores):
-                values, indices, x = (array[outer, None, inner] for array in part[1:4])
-                self._select(runner, Job(part.goal, values, indices, x, WHOLE_ROWS))
-
-    def _select(self, runner: Runner, job: Job) -> None:
-        goal, x, shape = job.goal, job.x, job.values.shape
-        few = goal.k <= ROOMY.most and _BYTES_PER_RESULT * goal.k <= x.shape[2] * x.itemsize // 4
-        in_one_read = few and x.shape[2] <= LONGEST_SEGMENT
-        # The search comes first, so that its workspace is gone before the results need theirs.
-        sides = None if in_one_read else _sides(runner, x, goal.k - 1, goal.descending, self.cores)
-        best, origins = (np.empty(shape, x.dtype), np.empty(shape, np.int64)) if goal.ordered else job[1:3]
-        gathering = Job(goal, best, origins, x, WHOLE_ROWS)
-        if sides is None:
-            self._collect(runner, gathering)
-        else:
-            self._extract(runner, gathering, *sides)
-        if goal.ordered:
-            for at in batches(job._replace(x=best), BATCH * self.cores):
-                RadixSort(self.cores).sort(
-                    runner, job.values[at], job.indices[at], best[at], origins[at], goal.descending
-                )
+            k, n = part.goal.k, part.x.shape[2]
+            few = k <= ROOMY.most and _BYTES_PER_RESULT * k <= n * part.x.itemsize // 4
+            (self._collect if few and n <= LONGEST_SEGMENT else self._extract)(runner, part)
 
     def _collect(self, runner: Runner, job: Job) -> None:
         goal, best, origins, x, _ = job
         arguments = (best, origins, x, WHOLE_ROWS, goal.k, *threshold.sample_plan(x.shape[2], goal.k), False)
-        cores = cores_for(x.size, x.shape[1], self.cores)
+        cores = cores_for(x.size, x.shape[0] * x.shape[1], self.cores)
         runner(threshold.top_k, cores, *arguments, descending=goal.descending, sizes=ROOMY)
 
-    def _extract(self, runner: Runner, job: Job, thresholds: Array, counts: Array) -> None:
-        """With the search, three reads, but no memory for candidates."""
+    def _extract(self, runner: Runner, job: Job) -> None:
+        """Three reads, but no memory for candidates."""
         goal, best, origins, x, _ = job
+        thresholds, counts = _sides(runner, x, goal.k - 1, goal.descending, self.cores)
         better, ties = counts[..., 0], counts[..., 1]
         quotas = np.clip(goal.k - better.sum(2, keepdims=True) - (ties.cumsum(2) - ties), 0, ties)
         starts = (better + quotas).cumsum(2) - (better + quotas)
