@@ -11,7 +11,7 @@ import ptokit
 from ptokit.kernels.host import split_band, threshold
 from ptokit.kernels.nans import Nans
 from ptokit.ops import planner
-from ptokit.ops.host import best, long_ranks, long_sort, many_ranks, panels, ranks, thresholds
+from ptokit.ops.host import best, long_ranks, long_sort, many_ranks, panels, ranks, short_rows, thresholds
 from ptokit.ops.host.planner import ROUTES
 from ptokit.ops.plans import Best, Problem, Ranks
 from ptokit.ops.runners import checked_runner, run_on_cpu
@@ -31,8 +31,13 @@ def random_problem(rng, longest, dtype):
 def force(route, backend, dtype, trials, longest, orders, treatments):
     rng, accepted = np.random.default_rng(len(route.__name__) + dtype.num), 0
     few_rows = backend == "sim" or route in (long_ranks.SplitBand, thresholds.Extract, long_sort.RadixSort)
+    if route is short_rows.Tournament and dtype.itemsize == 8:
+        assert route.fit(Problem(Best(1), 1, 100, 8, dtype, 1)) is None
+        return
     while accepted < trials:
-        x = random_problem(rng, 300 if route is ranks.Network else longest, dtype)[:, : 3 if few_rows else None]
+        x = random_problem(rng, {short_rows.Network: 300, short_rows.Tournament: 3000}.get(route, longest), dtype)[
+            :, : 3 if few_rows else None
+        ]
         n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
         goal = Best(int(np.exp(rng.uniform(0, np.log(n + 1)))), bool(rng.choice(orders)), rng.random() < 0.7)
         lengths = rng.integers(0, n + 1, x.shape[:2]) if rng.random() < 0.3 else None
@@ -179,7 +184,8 @@ def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads)
         (Best(10**5), 1, 10**7, False, long_sort.RadixSort),
         (Best(10**5, ordered=False), 1, 10**7, False, thresholds.Extract),
         (Best(10**7), 1, 10**7, False, long_sort.RadixSort),
-        (Ranks(), 10**6, 11, True, ranks.Network),
+        (Ranks(), 10**6, 11, True, short_rows.Network),
+        (Best(8), 4096, 256, False, short_rows.Tournament),
         (Ranks(), 1000, 4096, False, ranks.Band),
         (Ranks(), 1000, 4096, True, panels.Panels),
         (Ranks(10), 1, 2**33, False, long_ranks.SplitBand),

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import runtime, sorting
+from ptokit.backends.cpu import runtime, sorting, transposition
 from ptokit.backends.cpu.frame import HEADING, JOB, FaultSite, Frame, stored_as
 from ptokit.backends.cpu.lanes import Lanes
 from ptokit.backends.cpu.loops import Loop
@@ -26,7 +27,7 @@ class Generated(NamedTuple):
 
 
 def generate(program: ir.Program, machine: Machine) -> Generated:
-    fused, module = fuse(lower(program)), Module(machine)
+    fused, module = fuse(lower(program), functools.partial(transposition.takes, machine)), Module(machine)
     frame = Frame(module, fused)
     _Statements(frame).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
@@ -132,6 +133,9 @@ class _Statements:
             return
         rows, cols = self.scalar(step.rows), self.scalar(step.cols)
         match step:
+            case ir.Map(dst=ir.Tile() as dst):
+                tiles = [part for t in (dst, step.value.payload) for part in (frame.tile(t), i64(t.shape[1]))]
+                code.call_routine(f"transpose.i{8 * dst.dtype.itemsize}", [*tiles, rows, cols])
             case ir.Histogram():
                 with code.count(0, rows) as row:
                     code.call_routine("histogram", [frame.tile(step.dst, row), frame.tile(step.bins, row), cols])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptokit.backends.cpu import partial_moves, sorting
+from ptokit.backends.cpu import partial_moves, sorting, transposition
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.writer import Function, Module, Value, constant, i64, pointer, size_of
 
@@ -20,7 +20,8 @@ def generate(name: str, machine: Machine) -> str:
         parameters, result = partial_moves.load_routine(code, element)
     else:
         writers = {"histogram": _histogram, "matmul": _matmul, "store": partial_moves.store_routine}
-        parameters, result = (writers | {"sort": sorting.sort, "merge": sorting.merge})[kind](code, element), None
+        writers |= {"sort": sorting.sort, "merge": sorting.merge, "transpose": transposition.routine}
+        parameters, result = writers[kind](code, element), None
     heading = f"{result.type if result else 'void'} @ptokit.{name}({', '.join(map(str, parameters))})"
     module.define(name, lambda: code.text(heading, f"ret {result or 'void'}"))
     return module.text()

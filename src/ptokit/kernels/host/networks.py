@@ -11,15 +11,9 @@ import numpy as np
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, Array
 from ptokit.kernels import vectors as v
+from ptokit.kernels.host.eights import MERGE, SORT, WAYS, Comparisons, row_of, write_ordered
 from ptokit.kernels.keys import Order, keys_of, order_of, values_of
 from ptokit.kernels.nans import Nans
-
-WAYS = 8
-_SORT_EIGHT = (
-    *((0, 1), (2, 3), (4, 5), (6, 7), (0, 2), (1, 3), (4, 6), (5, 7), (1, 2), (5, 6)),
-    *((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6)),
-)
-_MERGE_EIGHT = tuple((low, low | bit) for bit in (4, 2, 1) for low in range(WAYS) if not low & bit)
 
 
 @functools.lru_cache(maxsize=64)
@@ -41,30 +35,17 @@ def merge_steps(n: int) -> Array:
     return np.array(steps, np.int32).reshape(-1, 2, WAYS)
 
 
-def _position(table: pto.Tile, position: int, count: int) -> pto.Tile:
-    lanes = v.row(table.dtype, table.shape[1], count)
-    pto.TEXTRACT(lanes, table, position, 0)
-    return lanes
-
-
-def _step(table: pto.Tile, reads: list[int], writes: list[int], comparisons: tuple[tuple[int, int], ...]) -> None:
-    lanes = [_position(table, position, table.shape[1]) for position in reads]
-    for low, high in comparisons:
-        lanes[low], lanes[high] = (
-            v.applied(pto.TMIN, lanes[low], lanes[high]),
-            v.applied(pto.TMAX, lanes[low], lanes[high]),
-        )
-    for way, position in enumerate(writes):
-        pto.TINSERT(table, lanes[way], position, 0)
+def _step(table: pto.Tile, reads: list[int], writes: list[int], comparisons: Comparisons) -> None:
+    write_ordered(table, writes, [row_of(table, position, table.shape[1]) for position in reads], comparisons)
 
 
 def _sort(table: pto.Tile, n: int, steps: pto.Tensor) -> None:
     for base in range(0, n, WAYS):
         positions = [min(base + way, n) for way in range(WAYS)]
-        _step(table, positions, positions, _SORT_EIGHT)
+        _step(table, positions, positions, SORT)
     for step in range(steps.shape[0]):
         reads, writes = ([steps[step, side, way] for way in range(WAYS)] for side in range(2))
-        _step(table, reads, writes, _MERGE_EIGHT)
+        _step(table, reads, writes, MERGE)
 
 
 def _find_ties(order: Order, source: pto.Tensor, keys: pto.Tile, ranks: pto.Tile) -> tuple[pto.Tile, pto.Tile]:

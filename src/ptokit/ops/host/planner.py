@@ -5,12 +5,13 @@ from ptokit.ops.host.long_ranks import SplitBand, rank_plan
 from ptokit.ops.host.long_sort import RadixSort, sort_plan
 from ptokit.ops.host.many_ranks import SortThenPick
 from ptokit.ops.host.panels import Panels
-from ptokit.ops.host.ranks import Band, Network
+from ptokit.ops.host.ranks import Band
+from ptokit.ops.host.short_rows import LEAST_LANES, Network, Tournament
 from ptokit.ops.host.thresholds import Extract
 from ptokit.ops.plans import Best, Choice, Plan, Problem, Ranks
 
 ROUTES: tuple[type[Plan], ...] = (
-    *(TileSort, Threshold, SplitThreshold, RadixSort, Extract),
+    *(Tournament, TileSort, Threshold, SplitThreshold, RadixSort, Extract),
     *(Network, Band, SplitBand, SortThenPick, Panels),
 )
 
@@ -19,13 +20,18 @@ def choose(problem: Problem) -> Choice:
     goal = problem.goal
     choice = _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
     far_apart = problem.side_by_side and problem.inner * problem.dtype.itemsize >= 32 and problem.n > 16
-    worth_copying = far_apart and problem.n * problem.inner >= 1 << 14 and not isinstance(choice.plan, Network)
+    in_lanes = isinstance(choice.plan, Network | Tournament)
+    worth_copying = far_apart and problem.n * problem.inner >= 1 << 14 and not in_lanes
     if worth_copying and (panels := Panels.fit(problem)):
         return Choice(panels, "a row's elements are far apart, but next to those of its neighbours")
     return choice
 
 
 def _best(problem: Problem, goal: Best) -> Choice:
+    many = max(problem.outer, problem.inner) >= LEAST_LANES and (goal.k <= 8 or problem.n > 32 or problem.side_by_side)
+    most_merges = 384 if problem.side_by_side or problem.dtype.itemsize <= 2 else 256
+    if many and (lanes := Tournament.fit(problem)) and lanes.merges(problem.n, goal.k) <= most_merges:
+        return Choice(lanes, "the rows are short and many, and k is small")
     if goal.ordered and (problem.n <= 32 or 2 * goal.k + 128 * goal.k // problem.n > problem.n):
         plan = sort_plan(problem)
         where = "fit on chip" if isinstance(plan, TileSort) else "are long"
@@ -40,7 +46,11 @@ def _best(problem: Problem, goal: Best) -> Choice:
 
 def _ranks(problem: Problem, goal: Ranks) -> Choice:
     lanes = max(problem.outer, problem.inner)
-    if lanes >= 16 and (problem.side_by_side or problem.n <= 64 * goal.count) and (network := Network.fit(problem)):
+    if (
+        lanes >= LEAST_LANES
+        and (problem.side_by_side or problem.n <= 64 * goal.count)
+        and (network := Network.fit(problem))
+    ):
         return Choice(network, "the rows are short and many")
     if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
         return Choice(SortThenPick(problem.cores), "so many ranks would cost more than a sort")

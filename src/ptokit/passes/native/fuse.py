@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ptokit import ir
@@ -17,9 +18,9 @@ _MAX_STEPS = 96
 _MAX_FORMULA = 96  # Nodes. The back ends recurse through an unnamed value, so it must not grow without end.
 
 
-def fuse(program: ir.Program) -> ir.Program:
-    """Afterwards every Map, PackBits, Require, Reduce and Compress is a step of a Fused loop."""
-    body = _fuse_block(program.body)
+def fuse(program: ir.Program, apart: Callable[[ir.Statement], bool] = lambda step: False) -> ir.Program:
+    """Afterwards every Map, PackBits, Require, Reduce and Compress, except those kept `apart`, is in a Fused loop."""
+    body = _fuse_block(program.body, apart)
     _drop_dead_stores(body, Liveness(body))
     return dataclasses.replace(program, body=body)
 
@@ -144,11 +145,11 @@ class _Group:
         return not (isinstance(statement, ir.Assign) and statement.variable in self.leaves)
 
 
-def _fuse_block(block: ir.Block) -> ir.Block:
+def _fuse_block(block: ir.Block, apart: Callable[[ir.Statement], bool]) -> ir.Block:
     fused: ir.Block = []
     group: _Group | None = None
     for statement in block:
-        if isinstance(statement, _STEPS):
+        if isinstance(statement, _STEPS) and not apart(statement):
             if group is None or not group.add(statement):
                 group = _Group(statement)
                 fused.append(group.loop)
@@ -156,7 +157,7 @@ def _fuse_block(block: ir.Block) -> ir.Block:
             fused.insert(-1, statement)
         else:
             for nested in statement.blocks():
-                nested[:] = _fuse_block(nested)
+                nested[:] = _fuse_block(nested, apart)
             fused.append(statement)
             group = None
     return fused
