@@ -12,6 +12,7 @@ from ptokit.backends.cpu import jit, routines, runtime
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
 from ptokit.ops.host.best import Threshold
 from ptokit.ops.host.ranks import Band
+from ptokit.ops.host.short_rows import Tournament
 from ptokit.ops.plans import Best, Ranks
 from ptokit.ops.runners import checked_runner
 from ptokit.passes.native.arena import lay_out
@@ -50,6 +51,16 @@ def sort_and_merge(out: pto.Tensor, x: pto.Tensor, cut: int, bits: pto.Const):
     pto.TSTORE(out, merged)
 
 
+@pto.kernel
+def transposed(out: pto.Tensor, x: pto.Tensor):
+    tile, turned = pto.Tile(x.dtype, (48, 80)), pto.Tile(x.dtype, (96, 48))
+    tile.set_valid(*x.shape)
+    turned.set_valid(*out.shape)
+    pto.TLOAD(tile, x)
+    pto.TTRANS(turned, tile)
+    pto.TSTORE(out, turned)
+
+
 def filter_program():
     return keep_large.bind(np.zeros(8, np.int32), np.zeros(8, np.int32), 0)[0]
 
@@ -78,7 +89,8 @@ def test_compress_is_a_vector_instruction(machine, instruction):
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
 def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
     assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
-    for text in (runtime.module_text(machine), *(routines.generate(n, machine) for n in ("histogram", "merge.i64"))):
+    names = ("histogram", "merge.i64", "transpose.i32")
+    for text in (runtime.module_text(machine), *(routines.generate(n, machine) for n in names)):
         assert jit.object_code(text, machine)
 
 
@@ -100,6 +112,17 @@ def test_compress_sort_and_merge_at_every_length(name):
             np.testing.assert_array_equal(out, np.sort(x))
 
 
+@pytest.mark.parametrize("name", ["native", "sse4", "avx2", "512 bits"])
+def test_transposition_by_blocks(name):
+    machine, rng = runnable(name), np.random.default_rng(0)
+    for dtype in (np.uint8, np.float16, np.float32, np.int64):
+        for shape in ((1, 1), (17, 33), (47, 2), (48, 80)):
+            x, out = make_rows(rng, "bits", shape, dtype), np.zeros(shape[::-1], dtype)
+            transposed.run(out, x, isa=machine)
+            assert out.tobytes() == x.T.tobytes()
+    assert "ptokit.transpose" in cpu.assembly(transposed.bind(out, x)[0], machine)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["sse4", "avx2", "512 bits"])
 def test_operators_and_random_kernels_on_other_instruction_sets(name):
@@ -109,6 +132,7 @@ def test_operators_and_random_kernels_on_other_instruction_sets(name):
             x, runner = make_rows(rng, pattern, (1, 3, 20_011), dtype), checked_runner("cpu", isa=machine)
             assert check_route(Threshold, runner, x, Best(700, True))
             assert check_route(Band, runner, x, Ranks(), np.array([[[9000]]]))
+            assert x.itemsize == 8 or check_route(Tournament, runner, x[0, 0, :20_000].reshape(1, 80, 250), Best(10))
     for case in map(random_kernel, range(300, 330)):
         assert not case.differences(case.run("sim"), case.run("cpu", isa=machine))
 

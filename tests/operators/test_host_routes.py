@@ -93,6 +93,15 @@ def test_keys_that_differ_only_below_the_bits_of_a_record():
     assert_same(ptokit.sort(x, descending=True), expected_best(x, Best(900, True)))
 
 
+@pytest.mark.parametrize("backend", ["cpu", "sim"])
+@pytest.mark.parametrize(("n", "k"), [(5, 5), (33, 20), (131, 9)])
+def test_short_rows_whose_values_tie_with_the_padding(n, k, backend):
+    rng = np.random.default_rng(n)
+    x, lengths = rng.choice(np.float32([-np.inf, -np.inf, -0.0, 0]), (1, 35, n)), rng.integers(0, n + 1, (1, 35))
+    assert check_route(short_rows.Tournament, RUNNERS[backend], x, Best(k, True), lengths, cores=2)
+    assert check_route(short_rows.Tournament, RUNNERS[backend], np.asfortranarray(x), Best(k, True, False))
+
+
 def misleading(rng, n, sampled, value):
     x = rng.standard_normal(n, np.float32)
     x[sampled] = value + np.arange(len(sampled))

@@ -9,7 +9,7 @@ def mean(low: Array, high: Array, dtype: DType) -> Array:
     with np.errstate(over="ignore"):
         result: Array = np.add(low, high, dtype=F32 if dtype in (F16, BF16) else dtype)
     result *= 0.5
-    if is_float(low.dtype) and (overflowed := np.isinf(result)).any():
+    if is_float(low.dtype) and np.count_nonzero(overflowed := np.isinf(result)):
         result[overflowed] = low[overflowed] / 2 + high[overflowed] / 2
     return result.astype(dtype, copy=False)
 
@@ -26,8 +26,9 @@ def interpolated(low: Array, high: Array, weights: Array, dtype: DType) -> Array
         if not is_float(low.dtype):
             gaps = gaps.view(unsigned(low.dtype))
         result: Array = np.multiply(gaps, steps, out=gaps if gaps.dtype == dtype else None, dtype=dtype)
-        result += high if from_high.all() else np.where(from_high, high, low) if from_high.any() else low
-    if is_float(low.dtype) and not (finite := np.isfinite(result)).all():
+        highs = np.count_nonzero(from_high)
+        result += high if highs == from_high.size else np.where(from_high, high, low) if highs else low
+    if is_float(low.dtype) and np.count_nonzero(finite := np.isfinite(result)) < result.size:
         suspect = ~finite & (low == low)
         result[suspect] = _weighted(low[suspect], high[suspect], np.broadcast_to(weights, low.shape)[suspect])
     return result

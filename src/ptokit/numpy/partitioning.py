@@ -15,6 +15,7 @@ from ptokit.ops.plans import WHOLE_ROWS, Best, Job
 from ptokit.ops.runners import run_on_cpu
 
 _SORTED_UP_TO = 128  # Elements in a row for each rank, up to which a sort is quicker.
+_SORTED_IN_ALL = 4096  # Elements that are sorted before the passes of a partition have been arranged.
 _MOST_RANKS = 16
 
 
@@ -61,7 +62,7 @@ def _ranks(kth: Any, n: int) -> list[int]:
 def _partition(x: Array, ranks: list[int], values: Array, indices: Array | None) -> None:
     """Split at the middle rank, then each side at its own ranks."""
     n = x.shape[2]
-    if not 0 < len(ranks) <= _MOST_RANKS or n <= _SORTED_UP_TO * len(ranks):
+    if not 0 < len(ranks) <= _MOST_RANKS or n <= _SORTED_UP_TO * len(ranks) or x.size <= _SORTED_IN_ALL:
         rows.run(
             run_on_cpu, Job(Best(n), values, np.empty(x.shape, I64) if indices is None else indices, x, WHOLE_ROWS)
         )

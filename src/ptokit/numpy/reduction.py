@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ptokit.dtypes import BF16, F32, Array
 from ptokit.numpy import gradients, handover, methods
@@ -55,7 +55,7 @@ def statistic_for(
     flat = fractions.astype(F32 if fractions.dtype == BF16 else fractions.dtype).reshape(-1)
     if percent := name.endswith("percentile"):
         flat = flat / 100
-    if flat.size and not 0 <= flat.min() <= flat.max() <= 1:
+    if not all(0 <= fraction <= 1 for fraction in flat.tolist()):
         raise ValueError(
             "Percentiles must be in the range [0, 100]" if percent else "Quantiles must be in the range [0, 1]"
         )
@@ -67,6 +67,8 @@ def statistic_for(
 
 
 def _axes(axis: Any, rank: int) -> tuple[int, ...]:
+    if type(axis) is int:
+        return (normalize_axis_index(axis, rank),)
     return tuple(range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank)))
 
 

@@ -21,6 +21,7 @@ from ptokit.ops.rows import order_statistics
 from ptokit.ops.runners import run_on_cpu
 
 _MOST_WARNINGS = 100
+_MOST_REMEMBERED = 128  # Quantiles in one call.
 _CALLER = 5  # Frames from the warning up to the caller of a public function.
 
 
@@ -72,10 +73,15 @@ class Statistic(NamedTuple):
     def search(self, rows: Array) -> tuple[Array, Places, Nans]:
         """What to select from rows with the axes (outer, inner, along the row), and how many values of each count."""
         n = rows.shape[2]
-        numbers = np.array(n, I64, ndmin=2)
-        if self.skips_nans and is_float(rows.dtype) and (nans := count_nans(run_on_cpu, rows, get_num_threads())).any():
-            numbers = np.subtract(n, nans, out=nans)
-        return numbers, self.places(numbers, n), Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
+        treatment = Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
+        if self.skips_nans and is_float(rows.dtype):
+            nans = count_nans(run_on_cpu, rows, get_num_threads())
+            if np.count_nonzero(nans):
+                numbers = np.subtract(n, nans, out=nans)
+                return numbers, self.places(numbers, n), treatment
+        q = None if self.q is None else (self.q.tobytes(), self.q.dtype)
+        whole_rows = _whole_rows if self.q is None or self.q.size <= _MOST_REMEMBERED else _whole_rows.__wrapped__
+        return *whole_rows(q, self.method, n), treatment
 
     def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
         rows = rows_along(block, axes, in_order=False)
@@ -100,7 +106,7 @@ class Statistic(NamedTuple):
 
     def _combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
         if self.skips_nans:
-            for _ in range(min(int(np.count_nonzero(numbers == 0)), _MOST_WARNINGS)):
+            for _ in range(min(numbers.size - int(np.count_nonzero(numbers)), _MOST_WARNINGS)):
                 warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)
         dtype = self._result_type(values.dtype)
         if weights is None:
@@ -108,6 +114,13 @@ class Statistic(NamedTuple):
         if self.q is None:
             return blending.mean(values[:1], values[1:], dtype)
         return blending.interpolated(values[::2], values[1::2], weights, dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _whole_rows(q: tuple[bytes, DType] | None, method: str, n: int) -> tuple[Array, Places]:
+    """How many values count in rows without NaNs, and their places. On a short row this is a third of the call."""
+    numbers = np.array(n, I64, ndmin=2)
+    return numbers, Statistic(False, None if q is None else np.frombuffer(*q), method).places(numbers, n)
 
 
 @functools.cache

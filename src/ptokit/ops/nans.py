@@ -19,4 +19,4 @@ def count_nans(runner: Runner, x: Array, threads: int) -> Array:
         return counts
     parts = np.empty((outer, inner, segments_for(outer * inner, n, threads)), np.int64)
     runner(counting.count_nans_along_rows, cores_for(x.size, parts.size, threads), parts, x, chunk=8192)
-    return parts.sum(2)  # type: ignore[no-any-return]
+    return parts[..., 0] if parts.shape[2] == 1 else parts.sum(2)
