@@ -10,6 +10,7 @@ from ptokit import ir
 from ptokit.backends import cpu
 from ptokit.backends.cpu import jit, routines, runtime
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
+from ptokit.kernels import vectors as v
 from ptokit.ops.host.best import Threshold
 from ptokit.ops.host.ranks import Band
 from ptokit.ops.host.short_rows import Tournament
@@ -22,6 +23,7 @@ from ptokit.passes.native.lower import lower
 X86 = "x86_64-unknown-linux-gnu"
 AVX2 = describe_machine(X86, *INSTRUCTION_SETS["avx2"])
 AVX512 = describe_machine(X86, *INSTRUCTION_SETS["avx512"])
+VBMI2 = describe_machine(X86, "icelake-server", AVX512.features | {"avx512vbmi2"})
 AARCH64 = describe_machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
 
 
@@ -61,6 +63,12 @@ def transposed(out: pto.Tensor, x: pto.Tensor):
     pto.TSTORE(out, turned)
 
 
+@pto.kernel
+def keep_odd(out: pto.Tensor, x: pto.Tensor, width: pto.Const[int]):
+    values = v.loaded(x, 0, width, width)
+    v.store(out, 0, v.compressed(values, v.where(v.applied(pto.TANDS, values, 1))))
+
+
 def filter_program():
     return keep_large.bind(np.zeros(8, np.int32), np.zeros(8, np.int32), 0)[0]
 
@@ -84,6 +92,16 @@ def test_a_filter_is_one_loop_that_stores_no_intermediate_tile():
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX2, "vperm"), (AVX512, "vpcompressd"), (AARCH64, "tbl")])
 def test_compress_is_a_vector_instruction(machine, instruction):
     assert instruction in cpu.assembly(filter_program(), machine)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("width", [1, 2, 4, 8])
+def test_compress_of_less_than_a_register(width, dtype):
+    x, out = np.arange(1, width + 1, dtype=dtype), np.zeros(width, dtype)
+    keep_odd.run(out, x, width)
+    assert out[out != 0].tolist() == x[::2].tolist()
+    for machine in (AVX512, VBMI2, AARCH64):
+        assert cpu.assembly(keep_odd.bind(out, x, width)[0], machine)
 
 
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
@@ -124,7 +142,7 @@ def test_transposition_by_blocks(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sse4", "avx2", "512 bits"])
+@pytest.mark.parametrize("name", ["sse4", "avx2", "avx512", "512 bits"])
 def test_operators_and_random_kernels_on_other_instruction_sets(name):
     machine, rng = runnable(name), np.random.default_rng(1)
     for dtype in (np.float32, np.uint16, np.int64):

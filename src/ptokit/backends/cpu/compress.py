@@ -60,18 +60,24 @@ def _write_all(
             base = code.op("add", base, group)
         else:
             part = code.shuffle(values[start // width], range(start % width, start % width + group))
-            if native:
-                lanes = code.cast("bitcast", code.cast("trunc", chosen, f"i{group}"), "i1", group)
-                packed = code.intrinsic("experimental.vector.compress", part, lanes, part)
-            else:
-                packed = _permuted(code, part, chosen, shuffle_bytes)
+            packed = _compressed(code, part, chosen) if native else _permuted(code, part, chosen, shuffle_bytes)
         code.store(code.offset(row, element, length), packed)
         length = code.op("add", length, code.intrinsic("ctpop", chosen))
 
 
+def _repeated(code: Function, part: Value, vector_bytes: int) -> Value:
+    lanes = max(vector_bytes // size_of(part.element), part.lanes)
+    return code.shuffle(part, [lane % part.lanes for lane in range(lanes)])
+
+
+def _compressed(code: Function, part: Value, chosen: Value) -> Value:
+    filled = _repeated(code, part, 16)  # LLVM aborts on a vector that is less than a register.
+    mask = code.cast("bitcast", code.cast("trunc", chosen, f"i{filled.lanes}"), "i1", filled.lanes)
+    return code.intrinsic("experimental.vector.compress", filled, mask, filled)
+
+
 def _permuted(code: Function, part: Value, chosen: Value, shuffle_bytes: int) -> Value:
-    size = size_of(part.element)
-    filled = code.shuffle(part, [lane % part.lanes for lane in range(shuffle_bytes // size)])
+    size, filled = size_of(part.element), _repeated(code, part, shuffle_bytes)
     if shuffle_bytes == 32:
         order = _permutation(code, chosen, part.lanes, size // 4, "i32", 8)
         return code.call("llvm.x86.avx2.permd", [code.cast("bitcast", filled, "i32", 8), order], "i32", 8)
