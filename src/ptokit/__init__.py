@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ptokit.backends.threads import get_num_threads, set_num_threads
 from ptokit.errors import KernelError
@@ -19,8 +20,11 @@ __all__ = [
     "topk",
 ]
 
+if TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any misspelt name.
+    from ptokit import numpy as numpy
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    if name != "numpy":
-        raise AttributeError(f"module 'ptokit' has no attribute {name!r}")
-    return importlib.import_module("ptokit.numpy")
+    def __getattr__(name: str) -> ModuleType:
+        if name != "numpy":
+            raise AttributeError(f"module 'ptokit' has no attribute {name!r}")
+        return importlib.import_module("ptokit.numpy")

@@ -4,6 +4,7 @@ import pickle
 import pty
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,11 @@ def parsed(result):
     status, output, errors = result
     assert (status, errors) == (0, "")
     return json.loads(output, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+def test_version(run):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert run("--version") == (0, f"ptokit {project['version']}\n", "")
 
 
 @pytest.mark.parametrize(

@@ -184,6 +184,11 @@ def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads)
         assert extra_bytes(functools.partial(ptokit.topk, x, k)) <= x.nbytes / 4, k
 
 
+def test_rows_side_by_side_need_at_most_a_quarter_of_their_size():
+    x = np.random.default_rng(1).integers(0, 100, (200_000, 160), np.int8)
+    assert extra_bytes(lambda: ptokit.topk(x, 50_000, axis=0)) <= x.nbytes / 4
+
+
 @pytest.mark.parametrize(
     ("goal", "rows", "n", "side_by_side", "route"),
     [

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ptokit.ops.chunked.model import Question
     from ptokit.ops.chunked.npy import NpyFile
 
-_WORKSPACE = 4  # The peak memory of a large topk or a sort, in sizes of its result.
+_WORKSPACE = 4  # What merging the chunks of a large topk or a sort holds at once, in sizes of the result.
 
 
 class Inputs(NamedTuple):

@@ -69,9 +69,13 @@ def cached(key: str, machine: Machine, build: Callable[[], bytes]) -> bytes:
 
 
 def link(objects: Iterable[bytes]) -> Callable[[str], int]:
-    """Load the objects together, for as long as the result lives. It gives the address of a symbol."""
+    """Load the objects together, for as long as the result lives. It gives the address of a symbol.
+
+    An object must come before those that it calls, for only then do its calls reach any distance.
+    """
     with lock:
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host("native")))
+        # LLVM's own memory manager may put an object's code and constants on either side of a 2 GiB array, and abort.
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host("native")), use_lmm=True)
         for code in objects:
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()

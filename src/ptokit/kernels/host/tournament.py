@@ -3,6 +3,7 @@
 A key and its position are packed into one *record*. In a round, eight records at a time are sorted and merged into
 a bank of each lane's best eight, and the eight that lose go on to the next bank. Where k is a small part of the
 row, a first round picks the k best groups of neighbours by their least keys, and only their members play on.
+A last round on the winners' positions alone puts them in the row's order, if that is wanted.
 """
 
 import ptokit.lang as pto
@@ -17,6 +18,10 @@ _POSITION_BITS = 16
 # A 64-bit record is compared as a double, since AVX2 has no minimum of such integers. This bit makes it a normal one.
 _EXPONENT = 1 << 61
 _GROUPS, _MEMBERS, _POSITIONS = range(3)
+
+
+def _rounded_up(count: int, power_of_two: int) -> int:
+    return (count + power_of_two - 1) & -power_of_two
 
 
 def _records(order: Order, keys: pto.Tile, positions: pto.Tile) -> pto.Tile:
@@ -55,7 +60,7 @@ def _load(order: Order, table: pto.Tile, source: pto.Tensor, side_by_side: int) 
         rows.set_valid(count, n)
         pto.TLOAD(rows, source)
         pto.TTRANS(table, rows)
-    table.set_valid(n + GROUP - 1 & -GROUP, count)
+    table.set_valid(_rounded_up(n, GROUP), count)
     for position in range(n, table.valid_rows):
         pto.TINSERT(table, _worst(order, width, count), position, 0)
 
@@ -107,7 +112,7 @@ def _play(players: pto.Tile, entered: int, best: pto.Tile) -> None:
     """Leave the least records in `best`, in order."""
     nobody = 2.0 if best.dtype == F64 else 2**31 - 1
     pto.TEXPANDS(best, nobody)
-    for slot in range(entered, entered + WAYS - 1 & -WAYS):
+    for slot in range(entered, _rounded_up(entered, WAYS)):
         pto.TINSERT(players, v.filled(v.row(best.dtype, best.shape[1], best.valid_cols), nobody), slot, 0)
     for first in range(0, entered, WAYS):
         write_ordered(players, _eight(first), _rows(players, first), SORT)
@@ -146,7 +151,7 @@ def top_k_across(
             _cut_short(order, table, limits)
         players, best = pto.Tile(record_type, shape), pto.Tile(record_type, (MOST_K, width))
         players.set_valid(shape[0], count)
-        best.set_valid(k + WAYS - 1 & -WAYS, count)
+        best.set_valid(_rounded_up(k, WAYS), count)
         for round_ in range(_GROUPS if grouped else _MEMBERS, _POSITIONS if ordered else _POSITIONS + 1):
             _play(players, _enter(order, players, table, best, k, round_, grouped), best)
         for slot in range(k):

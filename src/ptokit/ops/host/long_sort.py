@@ -19,7 +19,7 @@ from ptokit.ops.plans import Best, Job, Problem, Runner
 
 CHUNK = 4096
 SHARED_FROM = 1 << 16  # Below this, one core has sorted a row before several have split it.
-LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, a workspace is at most a tenth of the row, and two are held at once.
+LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, each workspace is at most a tenth of the row.
 _BIN_BITS = range(8, 19)
 _NO_ORIGINS: Array = np.empty(0, I64)
 
@@ -56,7 +56,10 @@ class _Span(NamedTuple):
 
 
 class _Histogram(NamedTuple):
-    """counts[segment, bin] for a span of some elements, and where each bin would end in their sorted order."""
+    """counts[segment, bin] for a span of some elements, and where each bin would end in their sorted order.
+
+    The bins divide the keys from `low` to `high`, and the two end bins also take those out to `first` and `last`.
+    """
 
     elements: Array
     origins: Array
@@ -72,18 +75,20 @@ class _Histogram(NamedTuple):
         return _Span(first, last, first, last, int(self.counts[:, bin_].sum()))
 
     def before(self, bin_: int) -> _Histogram:
+        """Without this bin and the later ones."""
         span = self.span._replace(last=self.span_of(bin_ - 1).last)
         return self._replace(span=span, counts=self.counts[:, :bin_], ends=self.ends[:bin_])
 
     def part_starts(self) -> Array:
-        """Which bins start a part. A part is a single bin, or else it is small enough."""
+        """Which bins start a part. A part is a single bin, or else has less than twice `size` elements."""
         total, bins = int(self.ends[-1]), self.ends.size
         if self.shift == 0 and bins <= distribution.MOST_PARTS:
             return np.ones(bins, bool)
-        # Smaller parts sort faster, and fewer are quicker to write to in turn.
+        # Smaller parts sort faster, and fewer are quicker to write to in turn. Each cut starts at most two.
         size = max(min(4 * math.isqrt(total), total // 4), 4 * total // distribution.MOST_PARTS) + 1
         cuts, starts = self.ends.searchsorted(np.arange(0, total, size), "right"), np.zeros(bins + 1, bool)
-        starts[0] = starts[cuts] = starts[cuts + (self.counts[:, cuts].sum(0) > size // 2)] = True
+        large = cuts[self.counts[:, cuts].sum(0) > size // 2]
+        starts[0] = starts[cuts] = starts[large + 1] = True
         return starts[:bins]
 
 
@@ -128,7 +133,7 @@ class _RowSort:
 
     def _source(self, span: _Span) -> tuple[Array, Array]:
         """The row or, to save reading it twice, a copy of the span's elements with their positions."""
-        if 3 * span.size > 2 * self.room:
+        if 3 * span.size > 2 * self.room:  # The copy, its sorted form and a part of that may all be held at once.
             return self.x, _NO_ORIGINS
         segments = self._segments(self.x, span)
         shape = (segments, min(self.room // segments, 2 * span.size) + 1)
@@ -181,7 +186,7 @@ class _RowSort:
                 continue
             if part.size <= self.room:
                 source = part.copy(), origins.copy(), _Span(self.order.first, self.order.last, low, high, part.size)
-            else:  # There are few such parts, so each can afford to read the row again.
+            else:  # Such a part is at least a ninetieth of the row, which it reads again in place of a copy.
                 source = self.x, _NO_ORIGINS, _Span(low, high, low, high, part.size)
             pending += self._split(part, origins, self._count(*source))
             del source

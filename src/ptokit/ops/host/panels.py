@@ -10,7 +10,7 @@ from ptokit.dtypes import Array, unsigned
 from ptokit.kernels.host.transpose import transpose
 from ptokit.ops import planner
 from ptokit.ops.host.sharing import cores_for
-from ptokit.ops.plans import Job, Problem, Runner
+from ptokit.ops.plans import Best, Job, Problem, Runner
 
 _CACHED_BYTES = 1 << 21
 _LINE_BYTES = 64
@@ -24,16 +24,17 @@ class Panels(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        row_bytes = problem.n * problem.dtype.itemsize
-        wanted = max(_CACHED_BYTES // row_bytes, 4 * _LINE_BYTES // problem.dtype.itemsize)
-        affordable = max(2 * _CACHED_BYTES // row_bytes, problem.rows // 6)
+        goal, n, itemsize = problem.goal, problem.n, problem.dtype.itemsize
+        results = goal.k if isinstance(goal, Best) else goal.count
+        staged_bytes = n * itemsize + results * (itemsize + 8) * _worth_turning(results, n)
+        wanted = max(_CACHED_BYTES // (n * itemsize), 4 * _LINE_BYTES // itemsize)
+        affordable = max(2 * _CACHED_BYTES, problem.rows * n * itemsize // 6) // staged_bytes
         rows = min(wanted, affordable, problem.inner)
         return cls(rows, problem.cores) if rows > 1 else None
 
     def run(self, runner: Runner, job: Job) -> None:
         outer, inner, n = job.x.shape
-        # Results as long as the rows are worth turning back the same way.
-        turned = [at for at in (1, 2) if job[at].size and 16 * job[at].shape[2] > n]
+        turned = [at for at in (1, 2) if job[at].size and _worth_turning(job[at].shape[2], n)]
         spaces = {at: np.empty((1, self.rows, job[at].shape[2]), job[at].dtype) for at in (*turned, 3)}
         for plane in range(outer):
             for start in range(0, inner, self.rows):
@@ -48,6 +49,11 @@ class Panels(NamedTuple):
     def _transpose(self, runner: Runner, dst: Array, src: Array) -> None:
         bits = unsigned(src.dtype)
         runner(transpose, cores_for(4 * src.size, src.size >> 12, self.cores), dst.view(bits), src.view(bits), side=64)
+
+
+def _worth_turning(results: int, n: int) -> bool:
+    """Results nearly as long as the rows are staged too, and turned back the same way."""
+    return 16 * results > n
 
 
 def _rows_of(array: Array, plane: int, start: int, count: int) -> Array:

@@ -13,7 +13,7 @@ from ptokit.ops.plans import Best, Job, Problem, Ranks, Runner
 LEAST_LANES = 16
 NETWORK_ROWS = 256
 NETWORK_BYTES = 512  # Of one position, across the lanes.
-TOURNAMENT_ROWS = 1040  # An odd number of cache lines, so that neighbouring rows fall in different sets.
+TOURNAMENT_ROWS = 1040  # Not a power of two, which would put neighbouring rows in the same cache set.
 TOURNAMENT_BYTES = 128
 
 

@@ -12,7 +12,6 @@ from ptokit.passes.liveness import Liveness
 from ptokit.passes.native import marks
 
 _STEPS = (ir.Map, ir.PackBits, ir.Require, ir.Reduce, ir.Compress)
-_HERE = (ir.ROW, ir.COL)
 # Past this a loop's values no longer fit in registers, and compile time grows faster than the code.
 _MAX_STEPS = 96
 _MAX_FORMULA = 96  # Nodes. The back ends recurse through an unnamed value, so it must not grow without end.
