@@ -196,3 +196,20 @@ def test_the_last_vectors_of_a_wide_loop_spare_the_next_tile():
     out, kept = np.zeros(136), np.arange(128.0)
     polynomial.run(out, kept, np.ones(136, np.float32), isa=runnable("512 bits"))
     assert (out == 5).all() and (kept == np.arange(128)).all()
+
+
+def test_a_predicate_made_beside_a_column_reduction_has_no_stray_bits():
+    @pto.kernel
+    def compare(flags: pto.Tensor, greatest: pto.Tensor, x: pto.Tensor):
+        values, maxima, mask = pto.Tile(x.dtype, (2, 9)), pto.Tile(x.dtype, (1, 9)), pto.Tile(np.uint32, (2, 1))
+        pto.TEXPANDS(mask, 0xFFFFFFFF)
+        pto.TSTORE(flags[0], mask)
+        pto.TLOAD(values, x)
+        pto.TCOLMAX(maxima, values)
+        pto.TCMPS(mask, values, 0, pto.CmpMode.GT)
+        pto.TSTORE(greatest, maxima)
+        pto.TSTORE(flags[1], mask)
+
+    flags, greatest, x = np.zeros((2, 2, 1), np.uint32), np.zeros(9, np.int64), np.arange(-3, 15).reshape(2, 9)
+    compare.run(flags, greatest, x)
+    assert flags[1].ravel().tolist() == [0b111110000, 0b111111111] and greatest.tolist() == x[1].tolist()

@@ -104,6 +104,9 @@ class Loop:
         outer = self._hoisted({}, self.probe.varying | {ir.ROW})
         self.known, self.col_count = outer.known, outer.value(self.cols)
         if self.by_columns:
+            if any(isinstance(step, ir.PackBits) for step in self.steps):
+                with self._rows(self.known) as known:
+                    self._clear_spare_bits(known)
             self._columns(self.known)
             return
         with self._rows(self.known) as known:
@@ -197,6 +200,10 @@ class Loop:
     def _start_row(self, known: dict[ir.Expr, Value]) -> None:
         self._start_folds(0)
         self.lengths = {step: self.code.slot_with(i64(0)) for step in self.compresses}
+        self._clear_spare_bits(known)
+
+    def _clear_spare_bits(self, known: dict[ir.Expr, Value]) -> None:
+        """The last vector may not reach the end of a predicate's last element."""
         for step in self.steps:
             if isinstance(step, ir.PackBits) and 8 * step.dst.dtype.itemsize > self.width:
                 last = ir.maximum(self.cols - 1, 0) // (8 * step.dst.dtype.itemsize)
