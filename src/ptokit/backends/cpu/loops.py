@@ -161,13 +161,13 @@ class Loop:
             unit_strides = {window.col_stride: i64(1) for window in windows if not window.col_stride.is_const}
             with code.count(0, done, step) as col:
                 self._vectors(known | unit_strides, col, self.unrolling, None)
-                if self.compresses:
+                if (self.compresses or self.folds) and not self.by_columns:
                     self._prefetch(Lanes(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
         with code.count(done, count, self.width) as col:
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
 
     def _prefetch(self, lanes: Lanes, count: int) -> None:
-        """A filter streams, and has too many instructions to a line for the processor to run far enough ahead."""
+        """Filters and reductions stream, and the processor does not run far enough ahead of them by itself."""
         for node in self.nodes:
             if node.op == "load" and isinstance(node.payload, ir.Window) and node.args == (ir.ROW, ir.COL):
                 start = lanes.address(node.payload, node.args[0], FIRST_COL)
