@@ -31,7 +31,7 @@ def main() -> None:
         x = data[: max(n, LEAST_ELEMENTS)].reshape(-1, n)
         calls = {name: functools.partial(ptokit.topk, x, k(n)) for name, k in K_OF_N.items()}
         calls["kthvalue n/2"] = functools.partial(ptokit.kthvalue, x, n // 2)
-        results[n] = {name: 1e9 * seconds(call, 0.03) / x.size for name, call in calls.items()}
+        results[n] = {name: 1e9 * seconds(call, 0.3) / x.size for name, call in calls.items()}
         print(f"| {n} | {' | '.join(f'{time:.2f}' for time in results[n].values())} |", flush=True)
     if options.json:
         options.json.write_text(json.dumps(results))

@@ -17,12 +17,12 @@ SORT_COST = 32  # Of sorting an element, in reads of one.
 
 
 def sort_capacity(dtype: DType) -> int:
-    """The longest sort on chip. A 16-bit key shares 32 bits with its column."""
-    return 1 << 16 if dtype.itemsize <= 2 else 1 << 17
+    """The longest sort on chip. A 16-bit key shares 32 bits with its column, and 64-bit ones need most room."""
+    return {4: 1 << 18, 8: 1 << 17}.get(dtype.itemsize, 1 << 16)
 
 
 def threshold_sizes(dtype: DType) -> threshold.Sizes:
-    return threshold.Sizes(most=sort_capacity(dtype) // 2, chunk=8192)
+    return threshold.Sizes(most=min(sort_capacity(dtype) // 2, 1 << 16), chunk=8192)
 
 
 class TileSort(NamedTuple):

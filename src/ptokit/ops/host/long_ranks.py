@@ -18,7 +18,7 @@ from ptokit.ops.nans import count_nans
 from ptokit.ops.plans import NO_INDICES, Job, Problem, Ranks, Runner
 
 CHUNK = 8192
-SHARED_FROM = 1 << 21  # Below this, one core is done before the passes of several have been arranged.
+SHARED_FROM = 5 << 19  # Below this a band fits on chip, and one core is done before several have been arranged.
 _ROUNDS = 64  # Longer runs of chunks stream better, but each core needs room for one that is all in the band.
 _MOST_PASSES = 24
 

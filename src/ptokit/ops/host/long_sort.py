@@ -167,7 +167,8 @@ class _RowSort:
 
     def _count(self, elements: Array, origins: Array, span: _Span) -> _Histogram:
         segments = self._segments(elements, span)
-        bits = min(max((span.size // (32 * segments)).bit_length() - 1, _BIN_BITS[0]), _BIN_BITS[-1])
+        per_bin = 16 if elements.itemsize == 8 else 32  # A double's wider exponent leaves most bins empty.
+        bits = min(max((span.size // (per_bin * segments)).bit_length() - 1, _BIN_BITS[0]), _BIN_BITS[-1])
         width = radix.distance(span.low, span.high)
         shift = max(width.bit_length() - bits, 0)
         bins = (width >> shift) + 1

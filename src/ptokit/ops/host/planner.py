@@ -36,6 +36,8 @@ def _best(problem: Problem, goal: Best) -> Choice:
         plan = sort_plan(problem)
         where = "fit on chip" if isinstance(plan, TileSort) else "are long"
         return Choice(plan, f"selecting first would save little sorting, and the rows {where}")
+    if goal.ordered and goal.k > 1 << 15 and problem.n >= 1 << 20 and 2 * problem.rows <= problem.cores:
+        return Choice(RadixSort(problem.cores), "the rows are few, and k is large enough for all cores to sort")
     segments = useful_segments(problem)
     if segments > 1 and (split := SplitThreshold.fit(problem, segments)):
         return Choice(split, "k fits on chip, and the rows are too few or too long for one core each")
