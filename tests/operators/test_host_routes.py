@@ -178,9 +178,12 @@ def extra_bytes(call):
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
 def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads):
     threads(8)
-    x = np.repeat(make_rows(np.random.default_rng(1), pattern, (1 << 20,), dtype), 32 // np.dtype(dtype).itemsize)
-    assert extra_bytes(lambda: ptokit.kthvalue(x, x.size // 2)) <= x.nbytes / 4
-    for k in (1000, x.size // 100, x.size // 10, x.size // 2 + 1000):
+    row = make_rows(np.random.default_rng(1), pattern, (1 << 20,), dtype)
+    x = np.repeat(row, 8)
+    for call in (lambda: ptokit.kthvalue(x, x.size // 2), lambda: ptokit.topk(x, 1000)):
+        assert extra_bytes(call) <= x.nbytes / 4
+    x = np.repeat(row, 32 // row.itemsize)  # A large k has a least workspace, which only so long a row outgrows.
+    for k in (x.size // 100, x.size // 10, x.size // 2 + 1000):
         assert extra_bytes(functools.partial(ptokit.topk, x, k)) <= x.nbytes / 4, k
 
 

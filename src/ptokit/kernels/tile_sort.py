@@ -9,6 +9,13 @@ from ptokit.kernels.radix import distance
 RECORD_BITS = 62  # Up to here 64-bit integers sort at the speed of doubles.
 
 
+def widened(order: Order, keys: pto.Tile) -> pto.Tile:
+    """16- or 32-bit keys in a type twice as wide, which has room for a column. 64-bit ones are never negative."""
+    if order.key_type == I16:
+        return v.converted(keys, I32)
+    return v.converted(v.reinterpreted(v.applied(pto.TXORS, keys, order.sign), U32), I64)
+
+
 def packed(digits: pto.Tile, start: int, column_bits: int) -> pto.Tile:
     return v.applied(pto.TOR, v.applied(pto.TSHLS, digits, column_bits), v.counting(digits, start, digits.dtype))
 
@@ -29,12 +36,8 @@ def sorted_columns(order: Order, keys: pto.Tile, count: int) -> pto.Tile:
         columns.set_valid(1, count)
         return columns
     column_bits = 16 if order.key_type == I16 else RECORD_BITS - 32
-    if order.key_type == I32:
-        records = packed(v.converted(v.reinterpreted(v.applied(pto.TXORS, keys, order.sign), U32), I64), 0, column_bits)
-        pto.TROWSORT(records, records, bits=RECORD_BITS)
-    else:
-        records = packed(v.converted(keys, I32), 0, column_bits)
-        pto.TROWSORT(records, records)
+    records = packed(widened(order, keys), 0, column_bits)
+    pto.TROWSORT(records, records, bits=None if order.key_type == I16 else RECORD_BITS)
     records.set_valid(1, count)
     return v.converted(columns_of(records, column_bits), I32)
 
@@ -78,12 +81,15 @@ def store_results(values: pto.Tensor, indices: pto.Tensor, source: pto.Tensor, p
     v.store(values, 0, v.gathered(source, positions))
 
 
+def worst_values(order: Order, capacity: int, count: int) -> pto.Tile:
+    return values_of(order, v.filled(v.row(order.key_type, capacity, count), order.last))
+
+
 def pad_results(order: Order, values: pto.Tensor, indices: pto.Tensor, start: int, capacity: int) -> None:
     """Fill the slots that a short row leaves with the worst value and index -1."""
     if start < values.shape[0]:
-        worst = v.row(order.key_type, capacity, values.shape[0] - start)
-        pto.TEXPANDS(worst, order.last)
-        v.store(values, start, values_of(order, worst))
+        worst = worst_values(order, capacity, values.shape[0] - start)
+        v.store(values, start, worst)
         v.store(indices, start, v.filled(worst, -1, I64))
 
 

@@ -55,7 +55,7 @@ def statistic_for(
     flat = fractions.astype(F32 if fractions.dtype == BF16 else fractions.dtype).reshape(-1)
     if percent := name.endswith("percentile"):
         flat = flat / 100
-    if not all(0 <= fraction <= 1 for fraction in flat.tolist()):
+    if np.count_nonzero((flat >= 0) & (flat <= 1)) < flat.size:
         raise ValueError(
             "Percentiles must be in the range [0, 100]" if percent else "Quantiles must be in the range [0, 1]"
         )

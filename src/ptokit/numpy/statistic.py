@@ -79,9 +79,15 @@ class Statistic(NamedTuple):
             if np.count_nonzero(nans):
                 numbers = np.subtract(n, nans, out=nans)
                 return numbers, self.places(numbers, n), treatment
+        if self.q is not None and self.q.size > _MOST_REMEMBERED:
+            return *self.whole_rows(n), treatment
         q = None if self.q is None else (self.q.tobytes(), self.q.dtype)
-        whole_rows = _whole_rows if self.q is None or self.q.size <= _MOST_REMEMBERED else _whole_rows.__wrapped__
-        return *whole_rows(q, self.method, n), treatment
+        return *_remembered_whole_rows(q, self.method, n), treatment
+
+    def whole_rows(self, n: int) -> tuple[Array, Places]:
+        """How many values count in rows without NaNs, and their places."""
+        numbers = np.array(n, I64, ndmin=2)
+        return numbers, self.places(numbers, n)
 
     def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
         rows = rows_along(block, axes, in_order=False)
@@ -117,10 +123,9 @@ class Statistic(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _whole_rows(q: tuple[bytes, DType] | None, method: str, n: int) -> tuple[Array, Places]:
-    """How many values count in rows without NaNs, and their places. On a short row this is a third of the call."""
-    numbers = np.array(n, I64, ndmin=2)
-    return numbers, Statistic(False, None if q is None else np.frombuffer(*q), method).places(numbers, n)
+def _remembered_whole_rows(q: tuple[bytes, DType] | None, method: str, n: int) -> tuple[Array, Places]:
+    """On a short row, finding the places is a third of the call."""
+    return Statistic(False, None if q is None else np.frombuffer(*q), method).whole_rows(n)
 
 
 @functools.cache

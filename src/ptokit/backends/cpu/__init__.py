@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import threading
 from collections.abc import Callable
@@ -59,7 +58,6 @@ class _NativeKernel:
         self._symbol = jit.link([code, *(_routine(name, machine) for name in names.decode().split())])
         self._descriptor = self._symbol("descriptor")
         self._synchronises = bool(ctypes.c_int64.from_address(self._descriptor + 16).value)
-        self._alone = functools.partial(self._pool.launch, self._descriptor, 1, 1)
 
     def _build(self) -> bytes:
         from ptokit.backends.cpu import codegen  # A process that finds its code in the cache never imports it.
@@ -68,14 +66,12 @@ class _NativeKernel:
         return " ".join(generated.routines).encode() + b"\n" + jit.object_code(generated.text, self._machine)
 
     def __call__(self, cores: int, /, *arguments: Any) -> None:
-        if cores == 1:
-            report = self._alone(*arguments)
-        elif self._synchronises:
-            threads = self._threads(cores)
+        threads = 1 if cores == 1 else self._threads(cores)
+        if threads > 1 and self._synchronises:
             with _barrier_lock[0]:
                 report = self._pool.launch(self._descriptor, cores, threads, *arguments)
         else:
-            report = self._pool.launch(self._descriptor, cores, self._threads(cores), *arguments)
+            report = self._pool.launch(self._descriptor, cores, threads, *arguments)
         if report is not None:
             self._raise(report)
 

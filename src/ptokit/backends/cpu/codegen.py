@@ -134,7 +134,7 @@ class _Statements:
         rows, cols = self.scalar(step.rows), self.scalar(step.cols)
         match step:
             case ir.Map(dst=ir.Tile() as dst):
-                tiles = [part for t in (dst, step.value.payload) for part in (frame.tile(t), i64(t.shape[1]))]
+                tiles = self.with_pitches(dst, step.value.payload)
                 code.call_routine(f"transpose.i{8 * dst.dtype.itemsize}", [*tiles, rows, cols])
             case ir.Histogram():
                 with code.count(0, rows) as row:
@@ -147,10 +147,13 @@ class _Statements:
                 lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
                 code.call_routine(f"merge.{self.key_type(step)}", [frame.tile(step.dst), *lists])
             case ir.Matmul():
-                tiles = [part for t in (step.dst, step.left, step.right) for part in (frame.tile(t), i64(t.shape[1]))]
+                tiles = self.with_pitches(step.dst, step.left, step.right)
                 code.call_routine(f"matmul.{stored_as(step.dst)}", [*tiles, rows, cols, self.scalar(step.depth)])
             case _:
                 raise NotImplementedError(step)
+
+    def with_pitches(self, *tiles: ir.Tile) -> list[Value]:
+        return [part for tile in tiles for part in (self.frame.tile(tile), i64(tile.shape[1]))]
 
     def key_type(self, step: ir.Sort | ir.Merge) -> str:
         """Before AVX-512, x86 has no 64-bit integer min and max, but small keys order as doubles do."""

@@ -19,6 +19,11 @@ def row_of(table: pto.Tile, row: int, count: int) -> pto.Tile:
     return lanes
 
 
+def picked(table: pto.Tile, rows: pto.Tile) -> pto.Tile:
+    """Each lane's element from a row of its own."""
+    return v.gathered(table, v.applied(pto.TADD, v.applied(pto.TMULS, rows, table.shape[1]), v.counting(rows)))
+
+
 def exchanged(a: pto.Tile, b: pto.Tile) -> tuple[pto.Tile, pto.Tile]:
     """The lesser and the greater. Floats are never NaN here, and TMIN would spend instructions on that."""
     if a.dtype == F64:

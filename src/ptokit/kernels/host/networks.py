@@ -11,7 +11,7 @@ import numpy as np
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, Array
 from ptokit.kernels import vectors as v
-from ptokit.kernels.host.eights import MERGE, SORT, WAYS, Comparisons, row_of, write_ordered
+from ptokit.kernels.host.eights import MERGE, SORT, WAYS, Comparisons, picked, row_of, write_ordered
 from ptokit.kernels.keys import Order, keys_of, order_of, values_of
 from ptokit.kernels.nans import Nans
 
@@ -98,7 +98,7 @@ def select_across(
         _sort(table, n, steps)
         for place in range(ranks.shape[2]):
             wanted = _ranks_wanted(ranks[min(outer, ranks.shape[0] - 1), :, place], start, numbers, n, nans)
-            keys = v.gathered(table, v.applied(pto.TADD, v.applied(pto.TMULS, wanted, width), v.counting(wanted)))
+            keys = picked(table, wanted)
             if indices.shape[0]:
                 found, positions = _find_ties(order, source, keys, wanted)
                 v.store(values[outer, :, place], start, found)

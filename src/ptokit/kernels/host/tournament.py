@@ -7,10 +7,11 @@ A last round on the winners' positions alone puts them in the row's order, if th
 """
 
 import ptokit.lang as pto
-from ptokit.dtypes import F64, I16, I32, I64, U32
+from ptokit.dtypes import F64, I16, I32, I64, signed
 from ptokit.kernels import vectors as v
-from ptokit.kernels.host.eights import MERGE, SORT, WAYS, exchanged, row_of, write_ordered
-from ptokit.kernels.keys import Order, keys_of, order_of, values_of
+from ptokit.kernels.host.eights import MERGE, SORT, WAYS, exchanged, picked, row_of, write_ordered
+from ptokit.kernels.keys import Order, keys_of, order_of
+from ptokit.kernels.tile_sort import columns_of, widened, worst_values
 
 MOST_K = 32
 GROUP = 4
@@ -25,27 +26,15 @@ def _rounded_up(count: int, power_of_two: int) -> int:
 
 
 def _records(order: Order, keys: pto.Tile, positions: pto.Tile) -> pto.Tile:
+    digits = v.applied(pto.TSHLS, widened(order, keys), _POSITION_BITS)
     if order.key_type == I16:
-        return v.applied(pto.TOR, v.applied(pto.TSHLS, v.converted(keys, I32), _POSITION_BITS), positions)
-    digits = v.converted(v.reinterpreted(v.applied(pto.TXORS, keys, order.sign), U32), I64)
+        return v.applied(pto.TOR, digits, positions)
     tags = v.applied(pto.TORS, v.converted(positions, I64), _EXPONENT)
-    return v.reinterpreted(v.applied(pto.TOR, v.applied(pto.TSHLS, digits, _POSITION_BITS), tags), F64)
+    return v.reinterpreted(v.applied(pto.TOR, digits, tags), F64)
 
 
 def _positions(records: pto.Tile) -> pto.Tile:
-    bits = v.reinterpreted(records, I64) if records.dtype == F64 else records
-    return v.converted(v.applied(pto.TANDS, bits, (1 << _POSITION_BITS) - 1), I32)
-
-
-def _picked(table: pto.Tile, positions: pto.Tile) -> pto.Tile:
-    """Each lane's element at its own position."""
-    return v.gathered(
-        table, v.applied(pto.TADD, v.applied(pto.TMULS, positions, table.shape[1]), v.counting(positions))
-    )
-
-
-def _worst(order: Order, width: int, count: int) -> pto.Tile:
-    return values_of(order, v.filled(v.row(order.key_type, width, count), order.last))
+    return v.converted(columns_of(v.reinterpreted(records, signed(records.dtype)), _POSITION_BITS), I32)
 
 
 def _load(order: Order, table: pto.Tile, source: pto.Tensor, side_by_side: int) -> None:
@@ -62,14 +51,14 @@ def _load(order: Order, table: pto.Tile, source: pto.Tensor, side_by_side: int) 
         pto.TTRANS(table, rows)
     table.set_valid(_rounded_up(n, GROUP), count)
     for position in range(n, table.valid_rows):
-        pto.TINSERT(table, _worst(order, width, count), position, 0)
+        pto.TINSERT(table, worst_values(order, width, count), position, 0)
 
 
 def _cut_short(order: Order, table: pto.Tile, limits: pto.Tile) -> None:
     """What lies past a row's length becomes the worst value, and so loses even its ties."""
     count = table.valid_cols
     for position in range(table.valid_rows):
-        worst = _worst(order, table.shape[1], count)
+        worst = worst_values(order, table.shape[1], count)
         pto.TINSERT(
             table, v.chosen(v.where(limits, v.GT, position), row_of(table, position, count), worst), position, 0
         )
@@ -92,7 +81,7 @@ def _enter(order: Order, players: pto.Tile, table: pto.Tile, best: pto.Tile, k: 
     if grouped:
         for slot in range(k * GROUP):
             positions = v.applied(pto.TADDS, _positions(row_of(best, slot // GROUP, count)), slot % GROUP)
-            pto.TINSERT(players, _records(order, keys_of(order, _picked(table, positions)), positions), slot, 0)
+            pto.TINSERT(players, _records(order, keys_of(order, picked(table, positions)), positions), slot, 0)
         return k * GROUP
     for position in range(table.valid_rows):
         own = keys_of(order, row_of(table, position, count))
@@ -156,6 +145,6 @@ def top_k_across(
             _play(players, _enter(order, players, table, best, k, round_, grouped), best)
         for slot in range(k):
             positions = _positions(row_of(best, slot, count))
-            v.store(values[outer, :, slot], start, _picked(table, positions))
+            v.store(values[outer, :, slot], start, picked(table, positions))
             found = v.chosen(v.where(positions, v.LT, limits), positions, -1)
             v.store(indices[outer, :, slot], start, v.converted(found, I64))

@@ -14,7 +14,7 @@ from ptokit.kernels.keys import order_of
 from ptokit.ops.host.batches import each_prefix
 from ptokit.ops.host.best import SORT_COST, TileSort, sort_capacity
 from ptokit.ops.host.long_ranks import keys_at, sample_of, sample_size
-from ptokit.ops.host.sharing import GRAIN, cores_for, places
+from ptokit.ops.host.sharing import cores_for, places
 from ptokit.ops.plans import Best, Job, Problem, Runner
 
 CHUNK = 4096
@@ -145,7 +145,7 @@ class _RowSort:
         return np.concatenate(elements), np.concatenate(origins)
 
     def _segments(self, elements: Array, span: _Span) -> int:
-        return max(min(self.threads, (elements.size + 8 * span.size) // (2 * GRAIN)), 1)
+        return cores_for(elements.size // 2 + 4 * span.size, self.threads, self.threads)
 
     def _take(self, values: Array, indices: Array, span: _Span) -> tuple[int, list[_Span]]:
         """Write a span's elements in order while they fit. Return how many, and the span of a bin that was left."""
