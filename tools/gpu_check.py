@@ -22,7 +22,11 @@ from ptokit.backends.cuda import CudaError, driver, nvrtc
 ROOT = Path(__file__).resolve().parents[1]
 _WORKERS = min(os.cpu_count() or 1, 12)  # Compiling is most of the work. Each worker holds a context on the GPU.
 _PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu")
-_SANITIZED = ("tests/cuda", "-k", "test_every_primitive or test_generated_code_with_full_sized_tiles or test_faults")
+_SANITIZED = (
+    "tests/backends/cuda",
+    "-k",
+    "test_every_primitive or test_generated_code_with_full_sized_tiles or test_faults",
+)
 
 
 class Stage(NamedTuple):
@@ -56,7 +60,7 @@ def stages(vectors: Path | None, folder: Path) -> list[Stage]:
     )
     return [
         _conformance(vectors, folder),
-        Stage("tests", 240, [(*_PYTEST, "tests/cuda", "-n", str(_WORKERS))]),
+        Stage("tests", 240, [(*_PYTEST, "tests/backends/cuda", "-n", str(_WORKERS))]),
         Stage("compute-sanitizer", 120, sanitizers, missing),
         Stage("benchmark", 120, [(sys.executable, "benchmarks/gpu.py")]),
     ]

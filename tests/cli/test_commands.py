@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 from ptokit.cli import main
 from ptokit.ops.runners import run_on_cpu
@@ -31,7 +32,7 @@ def parsed(result):
 
 
 def test_version(run):
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert run("--version") == (0, f"ptokit {project['version']}\n", "")
 
 

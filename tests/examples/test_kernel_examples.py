@@ -1,14 +1,14 @@
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 everywhere = pytest.mark.parametrize(("backend", "target"), [("sim", "a5"), ("sim", "a2a3"), ("cpu", None)])
 
 
 def example(name, **options):
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"), **options)
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), **options)
 
 
 @everywhere

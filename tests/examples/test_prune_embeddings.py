@@ -1,15 +1,15 @@
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 
 @pytest.fixture
 def main():
     pytest.importorskip("torch")
     pytest.importorskip("safetensors")
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "prune_embeddings.py"))["main"]
+    return runpy.run_path(str(ROOT / "examples" / "prune_embeddings.py"))["main"]
 
 
 def test_a_made_up_matrix(main, tmp_path, capsys):

@@ -1,10 +1,10 @@
 import json
-from pathlib import Path
 
 import conformance
 import pytest
+from support import ROOT
 
-VECTORS = Path(__file__).parents[3] / "shared" / "isa" / "vectors"
+VECTORS = ROOT.parent / "shared" / "isa" / "vectors"
 needs_vectors = pytest.mark.skipif(not VECTORS.is_dir(), reason="the specification's vectors are not in ../shared")
 
 

@@ -1,10 +1,8 @@
 import re
 import runpy
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
+from support import ROOT
 
 
 @pytest.mark.parametrize("page", ["docs/tutorial.md", "README.md"])

@@ -2,10 +2,10 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.deferred import DEFERRED
@@ -15,7 +15,7 @@ from ptokit.reference.given import GIVEN
 from ptokit.reference.recording import record
 from ptokit.reference.samples import setup_of
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 EXAMPLE = re.compile(r"```python\n(import [^`]*)```\n\nIt prints(?: nothing\.|:\n\n```text\n([^`]*)```)")
 ON_CPU = ("TMULA", "TEXP", "TCMP", "TROWARGMAX", "MSCATTER", "TMATMUL_BIAS", "TINSERT", "TGATHER", "TSORT32", "SYNCALL")
 

@@ -3,9 +3,9 @@ import pydoc
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
 import ptokit.lang as pto
 from ptokit.ir import Tensor
@@ -16,7 +16,6 @@ from ptokit.lang.intrinsics import INTRINSICS
 from ptokit.lang.signatures import CONTROLS, signatures_of
 from ptokit.reference.samples import setup_of
 
-ROOT = Path(__file__).parents[2]
 TYPED_KERNEL = """\
 import numpy as np
 import ptokit.lang as pto

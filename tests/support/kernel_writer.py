@@ -11,7 +11,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from support import values
 
 from ptokit import ir
 from ptokit.dtypes import BOOL, F64, I64, U64, is_float
@@ -20,6 +19,7 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.model import Access, Kind
 from ptokit.isa.tiles import new_tile
+from support import values
 
 WIDTHS = (1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 63, 64, 65, 100, 128, 200)
 

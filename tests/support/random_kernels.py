@@ -18,13 +18,13 @@ import traceback
 from typing import NamedTuple
 
 import numpy as np
-from support.kernel_recipes import INTERLUDES, recipe_for
-from support.kernel_writer import Argument, Writer
 
 import ptokit.lang as pto
 from ptokit import ir
 from ptokit.dtypes import ELEMENT_TYPES, is_float, signed, unsigned
 from ptokit.isa import INSTRUCTIONS
+from support.kernel_recipes import INTERLUDES, recipe_for
+from support.kernel_writer import Argument, Writer
 
 FORMS = [form for forms in INSTRUCTIONS.values() for form in forms]
 TYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES}

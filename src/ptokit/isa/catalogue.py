@@ -1,6 +1,6 @@
 """Every form of every instruction, by name."""
 
-from ptokit.isa import (
+from ptokit.isa.families import (
     arithmetic,
     bitwise,
     broadcast,

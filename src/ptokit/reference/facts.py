@@ -10,7 +10,7 @@ from ptokit.dtypes import ELEMENT_TYPES, FLOAT8S, INTEGERS, DType
 from ptokit.errors import Fault
 from ptokit.ir import Pipe, Tensor
 from ptokit.isa.binding import bind
-from ptokit.isa.convert import CHIP_CONVERSIONS
+from ptokit.isa.families.convert import CHIP_CONVERSIONS
 from ptokit.isa.model import Access, Form, Kind, Operand, Option
 from ptokit.isa.targets import TARGETS
 from ptokit.lang.signatures import literal, tmp_is_keyword_only

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.emulator.driver import Driver
 
 from ptokit.backends.cuda import CudaError, driver, nvrtc
+from support.emulator.driver import Driver
 
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("cuda"), reason="the cuda extra is not installed")
 

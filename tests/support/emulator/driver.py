@@ -9,6 +9,7 @@ import inspect
 from ctypes import c_int, c_size_t, c_uint64
 
 import numpy as np
+
 from support.emulator import host
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 100, 101, 201

@@ -7,8 +7,8 @@ import numpy as np
 from ptokit import ir
 from ptokit.dtypes import BOOL, F16, F32, I8, I16, I32, I64, U8, U16, U32, DType, bit_width, is_float, signed, unsigned
 from ptokit.errors import Fault
-from ptokit.isa.convert import CHIP_CONVERSIONS, converted
 from ptokit.isa.enums import CmpMode, RoundMode, SaturationMode
+from ptokit.isa.families.convert import CHIP_CONVERSIONS, converted
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.sequence import Sequence, replaces

@@ -10,8 +10,8 @@ from ptokit import ir
 from ptokit.dtypes import F32, I32, U16, U32
 from ptokit.errors import Fault
 from ptokit.isa.enums import CmpMode, MaskPattern
+from ptokit.isa.families.records import RUN
 from ptokit.isa.model import Form
-from ptokit.isa.records import RUN
 from ptokit.passes.ascend.aliases import viewed
 from ptokit.passes.ascend.sequence import Number, Sequence, replaces
 

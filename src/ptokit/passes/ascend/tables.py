@@ -6,8 +6,8 @@ from ptokit import ir
 from ptokit.dtypes import I32, is_float
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherOOB, ScatterConflict, ScatterOOB
+from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
-from ptokit.isa.padding import pad_value
 from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
 from ptokit.passes.ascend.sequence import Sequence, replaces
 

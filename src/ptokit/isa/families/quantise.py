@@ -10,9 +10,9 @@ from ptokit.dtypes import F32, F64, I8, I16, I32, I64, U8, Array, DType
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, Map, Statement, Tile, apply, load, maximum, minimum, select
 from ptokit.isa import exact, lanes
-from ptokit.isa.convert import converted
-from ptokit.isa.elementwise import DST, SOURCES_COVER, Operation, Source, Spread, covers, elementwise
 from ptokit.isa.enums import RoundMode, SaturationMode
+from ptokit.isa.families.convert import converted
+from ptokit.isa.families.elementwise import DST, SOURCES_COVER, Operation, Source, Spread, covers, elementwise
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
 from ptokit.isa.targets import by_target
 

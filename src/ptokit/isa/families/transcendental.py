@@ -8,7 +8,7 @@ from ptokit.dtypes import BF16, F16, F32, F64, FLOATS, U64, Array, is_float
 from ptokit.ir import apply
 from ptokit.isa import exact, polynomials
 from ptokit.isa import operations as ops
-from ptokit.isa.elementwise import SCALAR, SRC, SRC0, SRC1, Operation, elementwise, same_shape
+from ptokit.isa.families.elementwise import SCALAR, SRC, SRC0, SRC1, Operation, elementwise, same_shape
 from ptokit.isa.targets import CHIP_FLOATS, CHIP_INTEGERS, NUMBERS, by_target
 
 _TYPES = by_target(FLOATS, CHIP_FLOATS, CHIP_FLOATS)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 WHEEL = Path(np.__file__).parent / "lib" / "tests"
 CLASSES = [
@@ -20,7 +21,7 @@ CLASSES = [
 def test_numpys_tests_pass_with_our_functions(classes, least, tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]\n")
     command = [sys.executable, "-m", "pytest", "-q", "-c", "pytest.ini", "-p", "support.numpys_own"]
-    paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    paths = os.pathsep.join([str(ROOT / "tests"), *sys.path])
     done = subprocess.run(
         [*command, *(f"{WHEEL}/{name}" for name in classes)],
         cwd=tmp_path,

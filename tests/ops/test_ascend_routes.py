@@ -142,7 +142,7 @@ def test_strided_rows_are_read_where_they_lie():
 @pytest.mark.parametrize("route", [sorting.Rows32, sorting.MergeSort, sorting.BlockMerge])
 def test_the_sort_instructions_see_no_nan_zero_or_subnormal(route, monkeypatch):
     """ptokit defines what TSORT32 does with those, but the chips' manuals do not."""
-    from ptokit.isa import records
+    from ptokit.isa.families import records
 
     seen, order = [], records._descending
     monkeypatch.setattr(records, "_descending", lambda scores, ties: seen.append(scores) or order(scores, ties))

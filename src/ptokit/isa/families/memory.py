@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from ptokit.ir import Condition, Map, Pipe, Statement, Tile, TileType, View, load
-from ptokit.isa.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane
-from ptokit.isa.drain import CONVERTS, RELU, check_drain, drained, drained_lane, scales_cover, with_scaled_forms
 from ptokit.isa.enums import AtomicType, ScatterAtomicOp
+from ptokit.isa.families.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane
+from ptokit.isa.families.drain import (
+    CONVERTS,
+    RELU,
+    check_drain,
+    drained,
+    drained_lane,
+    scales_cover,
+    with_scaled_forms,
+)
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import TRANSFER_TYPES
 

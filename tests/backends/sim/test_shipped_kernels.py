@@ -2,10 +2,10 @@
 
 import itertools
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 from support.mutation import mutate
 from support.random_kernels import random_kernel
 from support.selection import check_route, make_rows
@@ -52,7 +52,7 @@ def unmissed_events(launches):
 
 
 def example(name):
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))[name]
 
 
 @pytest.mark.parametrize("target", ["a5", "a2a3"])

@@ -9,8 +9,8 @@ from ptokit.dtypes import INTEGERS, Array
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, If, Map, Statement, Tile, load, minimum, select
 from ptokit.isa import operations as ops
-from ptokit.isa.arithmetic import ADD, MAX, MIN, MUL
-from ptokit.isa.elementwise import DST, SRC0, SRC1, Operation, covers
+from ptokit.isa.families.arithmetic import ADD, MAX, MIN, MUL
+from ptokit.isa.families.elementwise import DST, SRC0, SRC1, Operation, covers
 from ptokit.isa.lanes import order_key
 from ptokit.isa.model import Data, Form, Operand
 from ptokit.isa.targets import CHIP_FLOATS, NUMBERS, by_target, without_long_integers

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ptokit.isa.arithmetic import ADD, COPY, DIV, MAX, MIN, MUL, SUB
-from ptokit.isa.elementwise import SRC0, Source, Spread, elementwise
+from ptokit.isa.families.arithmetic import ADD, COPY, DIV, MAX, MIN, MUL, SUB
+from ptokit.isa.families.elementwise import SRC0, Source, Spread, elementwise
+from ptokit.isa.families.transcendental import EXPDIF
 from ptokit.isa.model import Form
 from ptokit.isa.targets import without_long_integers
-from ptokit.isa.transcendental import EXPDIF
 
 _SUFFIXES = {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": MIN, "EXPDIF": EXPDIF}
 

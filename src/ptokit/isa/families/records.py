@@ -33,10 +33,10 @@ from ptokit.ir import (
     select,
     variable,
 )
+from ptokit.isa.families.sorting import float_rank, need_order, require_ascending
 from ptokit.isa.lanes import bits_of
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import at_least, exactly, need_type, on_targets
-from ptokit.isa.sorting import float_rank, need_order, require_ascending
 
 RUN = 32
 _PLACE_BITS = 5

@@ -28,8 +28,8 @@ from ptokit.dtypes import (
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Map, Statement, Tile, load, maximum, minimum, select
 from ptokit.isa import exact, lanes
-from ptokit.isa.elementwise import DST, SOURCES_COVER, covers
 from ptokit.isa.enums import RoundMode, SaturationMode
+from ptokit.isa.families.elementwise import DST, SOURCES_COVER, covers
 from ptokit.isa.model import Data, Form, Operand, Option
 from ptokit.isa.targets import by_target
 

@@ -9,7 +9,7 @@ from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, FLOATS, I8, I16, I32, I
 from ptokit.ir import Pipe, Tile, TileType, select
 from ptokit.isa import exact, lanes
 from ptokit.isa import operations as ops
-from ptokit.isa.elementwise import (
+from ptokit.isa.families.elementwise import (
     DST,
     OLD_DST,
     SCALAR,

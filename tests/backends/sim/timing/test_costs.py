@@ -1,16 +1,15 @@
 """Every instruction has a cost, and the costs agree with the published figures."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
+from support import ROOT
 from support.export_cases import CASES
 from support.timed_kernels import slices_named
 
 import ptokit.lang as pto
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.costs import COSTS
-from ptokit.isa.movement import PATHS
+from ptokit.isa.families.movement import PATHS
 from ptokit.isa.targets import TARGETS
 
 BY_PATH = ("TLOAD", "TPREFETCH", "TSTORE", "TMOV", "TEXTRACT", "TINSERT")
@@ -82,7 +81,7 @@ def test_short_pieces_and_many_cores_slow_a_transfer():
 
 @pytest.fixture
 def comparison(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import timing_model
 
     return timing_model

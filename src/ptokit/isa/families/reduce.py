@@ -28,8 +28,8 @@ from ptokit.ir import (
     select,
 )
 from ptokit.isa import exact, lanes
-from ptokit.isa.arithmetic import EXTREMES, IEEE
-from ptokit.isa.elementwise import DST, covers, same_shape
+from ptokit.isa.families.arithmetic import EXTREMES, IEEE
+from ptokit.isa.families.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Types
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
 

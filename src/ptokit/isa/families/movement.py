@@ -8,7 +8,15 @@ import numpy as np
 from ptokit.dtypes import ELEMENT_TYPES, I64, lane_type, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import COL, ROW, ZERO, BLayout, Condition, Expr, Map, Pipe, Statement, Tile, TileType, const, load
-from ptokit.isa.drain import CONVERTS, RELU, check_drain, drained, drained_lane, scales_cover, with_scaled_forms
+from ptokit.isa.families.drain import (
+    CONVERTS,
+    RELU,
+    check_drain,
+    drained,
+    drained_lane,
+    scales_cover,
+    with_scaled_forms,
+)
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.regions import (
     TRANSFER_TYPES,

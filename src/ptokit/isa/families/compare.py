@@ -9,8 +9,8 @@ import numpy as np
 from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, I16, I32, U16, U32, DType
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, Map, PackBits, Statement, Tile, bit, select
-from ptokit.isa.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source, Spread
 from ptokit.isa.enums import CmpMode
+from ptokit.isa.families.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source, Spread
 from ptokit.isa.lanes import widen
 from ptokit.isa.model import Data, Form, Operand, Option
 from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate, write_predicate

@@ -2,9 +2,10 @@
 
 import re
 import runpy
-from pathlib import Path
 
-GUIDE = Path(__file__).parents[2] / "docs" / "debugging.md"
+from support import ROOT
+
+GUIDE = ROOT / "docs" / "debugging.md"
 
 
 def words(text):

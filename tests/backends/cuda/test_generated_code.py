@@ -1,12 +1,11 @@
 """The generated source against the simulator. Emulated, every run is also under a sanitizer."""
 
 import json
-from pathlib import Path
 
 import conformance
 import numpy as np
 import pytest
-from support import gpu_kernels
+from support import ROOT, gpu_kernels
 from support.emulator import host
 from support.random_kernels import FORMS, FORMS_IN_TURN, random_kernel
 from support.selection import bits
@@ -15,7 +14,7 @@ import ptokit.lang as pto
 from ptokit.backends.cuda import codegen
 from ptokit.kernels import vectors as v
 
-VECTORS = Path(__file__).parents[3] / "shared" / "isa" / "vectors" / "cases.json"
+VECTORS = ROOT.parent / "shared" / "isa" / "vectors" / "cases.json"
 slow = pytest.mark.slow
 
 

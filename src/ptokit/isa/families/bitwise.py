@@ -7,7 +7,7 @@ import numpy as np
 
 from ptokit.dtypes import I16, I32, INTEGERS, U16, U32, Array, DType, bit_width, unsigned
 from ptokit.ir import Expr, select
-from ptokit.isa.elementwise import (
+from ptokit.isa.families.elementwise import (
     SCALAR,
     SRC,
     SRC0,

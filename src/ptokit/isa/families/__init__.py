@@ -1,0 +1,1 @@
+"""The instructions, a family to a file, and the parts that a few families share."""
