@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from support import ROOT
 
+from ptokit.backends.device import CPU
 from ptokit.cli import main
-from ptokit.ops.runners import run_on_cpu
 from ptokit.ops.workloads import OPERATORS, describe
 
 X = np.float32([[3, 9, -1, 9, 5], [0.5, np.nan, np.inf, -np.inf, 2]])
@@ -194,7 +194,7 @@ def test_plan(run):
 def test_a_described_call_runs_on_its_example(operator):
     workload = describe(operator, "2x9x3", k=2 if operator in ("topk", "kthvalue") else None, axis=1)
     job = workload.job()
-    workload.choice().plan.run(run_on_cpu, job)
+    workload.choice().plan.run(CPU, job)
     ranks = {"topk": [8, 7], "sort": range(9), "kthvalue": [1], "quantile": [4, 5]}.get(operator, [4])
     np.testing.assert_array_equal(job.values, np.sort(job.x)[..., ranks])
 

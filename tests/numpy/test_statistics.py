@@ -76,7 +76,7 @@ def test_axes_and_layouts(axis, keepdims):
 
 
 def test_a_transposed_array_is_flattened_without_a_copy():
-    from ptokit.ops.flatten import rows_along
+    from ptokit.selection.rows import rows_along
 
     x = data((4, 5, 6)).transpose(2, 0, 1)[::-1]
     assert np.shares_memory(rows_along(x, (0, 1, 2), in_order=False), x)

@@ -3,8 +3,8 @@ import pytest
 from support.selection import assert_same, expected_best, expected_ranks, make_rows
 
 import ptokit
-from ptokit.kernels.nans import Nans
-from ptokit.ops.plans import Best
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best
 
 X = make_rows(np.random.default_rng(0), "ties", (3, 4, 2, 5), np.float32)
 ONE_RANK = [

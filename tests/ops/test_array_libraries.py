@@ -5,7 +5,7 @@ from support.selection import assert_same, expected_best
 import ptokit
 import ptokit.numpy as pnp
 from ptokit.ops import arrays
-from ptokit.ops.plans import Best
+from ptokit.selection.plans import Best
 
 X = np.random.default_rng(0).normal(size=(3, 40)).astype(np.float32)
 

@@ -7,13 +7,14 @@ import pytest
 from support.selection import DTYPES, assert_same, expected_best
 
 from ptokit import ir
+from ptokit.backends.device import CPU
 from ptokit.isa.targets import TARGETS
-from ptokit.kernels.nans import Nans
-from ptokit.ops.ascend.planner import ROUTES, candidates
-from ptokit.ops.planner import choose
-from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.ops.profiling import profile_plan
 from ptokit.passes.scheduling.schedule import schedule
+from ptokit.selection.contract import Nans
+from ptokit.selection.planner import choose
+from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+from ptokit.selection.targets.ascend.planner import ROUTES, candidates
 
 F32 = np.dtype(np.float32)
 
@@ -43,13 +44,9 @@ def job_for(problem):
 def exported_launches(plan, problem):
     """Shapes compile nothing, so a one-element job gives the same program as the problem's own."""
     goal = problem.goal._replace(k=1) if isinstance(problem.goal, Best) else problem.goal
-    launches = []
-
-    def runner(kernel, cores, /, *arguments, **constants):
-        launches.append((kernel.bind(*arguments, target=problem.target, as_exported=True, **constants)[0], cores))
-
-    plan.run(runner, job_for(problem._replace(goal=goal, inner=1, n=1)))
-    return launches
+    recording = CPU.record(launching=False)
+    plan.run(recording, job_for(problem._replace(goal=goal, inner=1, n=1)))
+    return [(launch.for_chip(problem.target)[0], launch.cores) for launch in recording.launches]
 
 
 def check_compiles(target, problems):

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from support.selection import DTYPES, PATTERNS, check_route, make_rows, special_values
 
+from ptokit.backends.device import Checked
 from ptokit.isa.targets import TARGETS
-from ptokit.kernels.ascend import radix
-from ptokit.kernels.nans import Nans
-from ptokit.ops.ascend import selecting, sorting
-from ptokit.ops.ascend.planner import ROUTES
-from ptokit.ops.plans import Best, Ranks
-from ptokit.ops.runners import checked_runner
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.targets.ascend import radix, selecting, sorting
+from ptokit.selection.targets.ascend.planner import ROUTES
 
 F32 = np.dtype(np.float32)
 NARROW = [dtype for dtype in DTYPES if dtype.itemsize < 8]
@@ -41,7 +40,7 @@ def shape_for(rng, route, dtype, longest):
 def hold_to_a_stable_sort(rng, route, target, dtype, ranks, backend, patterns, **options):
     """One compiled kernel, on a new shape, k and number of cores for each pattern."""
     first, second, ragged = (rng.random(3) < (0.5, 0.7, 0.4)).tolist()
-    nans, runner = rng.choice(list(Nans)), checked_runner(backend, target=target, **options)
+    nans, device = rng.choice(list(Nans)), Checked(backend, target=target, **options)
     for turn, pattern in enumerate(patterns):
         shape = shape_for(rng, route, dtype, longest=turn == 0)
         x, n = make_rows(rng, pattern, shape, dtype), shape[2]
@@ -52,7 +51,7 @@ def hold_to_a_stable_sort(rng, route, target, dtype, ranks, backend, patterns, *
             most = n if issubclass(route, (*SORTS_ANY_TYPE, sorting.Rows32)) else min(n, 1024)
             goal = Best(int(rng.choice([1, most, *rng.integers(1, most + 1, 3)])), first, second)
             given = rng.choice([0, n, *rng.integers(0, n + 1, 4)], shape[:2]) if ragged else None
-        assert check_route(route, runner, x, goal, given, int(rng.integers(1, 6)), target)
+        assert check_route(route, device, x, goal, given, int(rng.integers(1, 6)), target)
 
 
 def goals_of(route):
@@ -103,40 +102,40 @@ def test_each_route_as_it_is_exported(route, target):
 
 @pytest.mark.parametrize(("dtype", "target"), [("f8", "a2a3"), ("i8", "a5"), ("u4", "a2a3")])
 def test_wide_keys_merge_across_cores_in_several_passes(dtype, target):
-    rng, runner = seeded(dtype), checked_runner("sim", target=target)
+    rng, device = seeded(dtype), Checked("sim", target=target)
     # The rows need different numbers of passes, and one team has no row in the second round.
     x = np.stack([make_rows(rng, pattern, (1, 4200), dtype) for pattern in ("special", "clustered", "bits")], 1)
-    assert check_route(sorting.BlockMerge, runner, x, Best(2500, True, dtype != "i8"), None, 2, target)
+    assert check_route(sorting.BlockMerge, device, x, Best(2500, True, dtype != "i8"), None, 2, target)
 
 
 @pytest.mark.parametrize("pattern", ["normal", "two", "ascending"])
 def test_several_cores_share_one_merge(pattern):
     x = make_rows(seeded(pattern), pattern, (1, 1, 21000), np.int16)
-    assert check_route(sorting.BlockMerge, checked_runner("sim", target="a5"), x, Best(20000), None, 5, "a5")
+    assert check_route(sorting.BlockMerge, Checked("sim", target="a5"), x, Best(20000), None, 5, "a5")
 
 
 @both_targets
 def test_resident_keys_fill_the_buffer_and_no_more(target):
-    n, runner = radix.RESIDENT[target], checked_runner("sim", target=target)
+    n, device = radix.RESIDENT[target], Checked("sim", target=target)
     x = make_rows(seeded(target), "normal", (1, 1, n + 1), F32)
-    assert check_route(selecting.ResidentRadix, runner, x[..., :n], Best(4096, True), None, 1, target)
-    assert not check_route(selecting.ResidentRadix, runner, x, Best(4096, True), None, 1, target)
+    assert check_route(selecting.ResidentRadix, device, x[..., :n], Best(4096, True), None, 1, target)
+    assert not check_route(selecting.ResidentRadix, device, x, Best(4096, True), None, 1, target)
 
 
 def test_a_team_may_be_the_whole_chip():
-    x, runner = make_rows(seeded(), "ties", (1, 1, 5000), np.uint16), checked_runner("sim", target="a5")
-    assert check_route(selecting.SplitResidentRadix, runner, x, Best(2048, True), None, 1000, "a5")
+    x, device = make_rows(seeded(), "ties", (1, 1, 5000), np.uint16), Checked("sim", target="a5")
+    assert check_route(selecting.SplitResidentRadix, device, x, Best(2048, True), None, 1000, "a5")
 
 
 def test_a_row_that_keeps_improving_cuts_the_pool_again_and_again():
-    x, runner = np.arange(-9000, 0, dtype=np.int32)[None, None], checked_runner("sim", target="a2a3")
-    assert check_route(selecting.RunningThreshold, runner, x, Best(7, True), None, 1, "a2a3")
+    x, device = np.arange(-9000, 0, dtype=np.int32)[None, None], Checked("sim", target="a2a3")
+    assert check_route(selecting.RunningThreshold, device, x, Best(7, True), None, 1, "a2a3")
 
 
 def test_strided_rows_are_read_where_they_lie():
-    x, runner = make_rows(seeded(), "bits", (2, 30, 300), F32), checked_runner("sim", target="a5")
-    assert check_route(sorting.Axis32, runner, x.transpose(0, 2, 1), Best(3), None, 3, "a5")
-    assert check_route(sorting.MergeSort, runner, x[:, ::-15, ::-2], Best(3), None, 3, "a5")
+    x, device = make_rows(seeded(), "bits", (2, 30, 300), F32), Checked("sim", target="a5")
+    assert check_route(sorting.Axis32, device, x.transpose(0, 2, 1), Best(3), None, 3, "a5")
+    assert check_route(sorting.MergeSort, device, x[:, ::-15, ::-2], Best(3), None, 3, "a5")
 
 
 @pytest.mark.parametrize("route", [sorting.Rows32, sorting.MergeSort, sorting.BlockMerge])
@@ -147,5 +146,5 @@ def test_the_sort_instructions_see_no_nan_zero_or_subnormal(route, monkeypatch):
     seen, order = [], records._descending
     monkeypatch.setattr(records, "_descending", lambda scores, ties: seen.append(scores) or order(scores, ties))
     x = np.resize(special_values(F32), (1, 1, 28))
-    assert check_route(route, checked_runner("sim", target="a5"), x, Best(28), None, 1, "a5")
+    assert check_route(route, Checked("sim", target="a5"), x, Best(28), None, 1, "a5")
     assert seen and all((abs(scores) >= np.finfo(F32).tiny).all() for scores in seen)

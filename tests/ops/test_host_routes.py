@@ -8,15 +8,24 @@ import pytest
 from support.selection import DTYPES, PATTERNS, assert_same, check_route, expected_best, expected_ranks, make_rows
 
 import ptokit
-from ptokit.kernels.host import split_band, threshold
-from ptokit.kernels.nans import Nans
-from ptokit.ops import planner
-from ptokit.ops.host import best, long_ranks, long_sort, many_ranks, panels, ranks, short_rows, thresholds
-from ptokit.ops.host.planner import ROUTES
-from ptokit.ops.plans import Best, Problem, Ranks
-from ptokit.ops.runners import checked_runner, run_on_cpu
+from ptokit.backends.device import CPU, Checked
+from ptokit.selection import planner, threshold
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best, Problem, Ranks
+from ptokit.selection.targets.cpu import (
+    best,
+    long_ranks,
+    long_sort,
+    many_ranks,
+    panels,
+    ranks,
+    short_rows,
+    split_band,
+    thresholds,
+)
+from ptokit.selection.targets.cpu.planner import ROUTES
 
-RUNNERS = {"cpu": run_on_cpu, "sim": checked_runner("sim", step_limit=1 << 62)}
+DEVICES = {"cpu": CPU, "sim": Checked("sim", step_limit=1 << 62)}
 # Each dtype, order and treatment of NaNs is another compilation, so the quick run takes a few of them.
 QUICK = [np.dtype(np.float32), np.dtype(np.int64)]
 
@@ -41,13 +50,13 @@ def force(route, backend, dtype, trials, longest, orders, treatments):
         n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
         goal = Best(int(np.exp(rng.uniform(0, np.log(n + 1)))), bool(rng.choice(orders)), rng.random() < 0.7)
         lengths = rng.integers(0, n + 1, x.shape[:2]) if rng.random() < 0.3 else None
-        accepted += check_route(route, RUNNERS[backend], x, goal, lengths, cores)
+        accepted += check_route(route, DEVICES[backend], x, goal, lengths, cores)
         wanted = rng.integers(0, n, (*(x.shape[:2] if rng.random() < 0.5 else (1, 1)), count))
         if rng.random() < 0.3:
             wanted[..., 0] = rng.choice([0, n - 1, n // 2])
             wanted[..., -1] = np.minimum(wanted[..., 0] + 1, n - 1)
         goal = Ranks(count, rng.choice(treatments), rng.random() < 0.6)
-        accepted += check_route(route, RUNNERS[backend], x, goal, wanted, cores)
+        accepted += check_route(route, DEVICES[backend], x, goal, wanted, cores)
 
 
 @pytest.mark.parametrize("dtype", QUICK, ids=str)
@@ -98,8 +107,8 @@ def test_keys_that_differ_only_below_the_bits_of_a_record():
 def test_short_rows_whose_values_tie_with_the_padding(n, k, backend):
     rng = np.random.default_rng(n)
     x, lengths = rng.choice(np.float32([-np.inf, -np.inf, -0.0, 0]), (1, 35, n)), rng.integers(0, n + 1, (1, 35))
-    assert check_route(short_rows.Tournament, RUNNERS[backend], x, Best(k, True), lengths, cores=2)
-    assert check_route(short_rows.Tournament, RUNNERS[backend], np.asfortranarray(x), Best(k, True, False))
+    assert check_route(short_rows.Tournament, DEVICES[backend], x, Best(k, True), lengths, cores=2)
+    assert check_route(short_rows.Tournament, DEVICES[backend], np.asfortranarray(x), Best(k, True, False))
 
 
 def misleading(rng, n, sampled, value):
@@ -118,27 +127,24 @@ def test_top_k_when_the_sample_misses_or_is_useless(rank, backend):
     class Misled:
         fit = staticmethod(lambda problem: best.Threshold(1, (*threshold.sample_plan(n, k)[:2], rank)))
 
-    assert check_route(Misled, RUNNERS[backend], x[..., ::-1], Best(k, True))
-    assert check_route(Misled, RUNNERS[backend], x, Best(k, True))
+    assert check_route(Misled, DEVICES[backend], x[..., ::-1], Best(k, True))
+    assert check_route(Misled, DEVICES[backend], x, Best(k, True))
 
 
 @pytest.mark.parametrize("backend", ["cpu", "sim"])
 @pytest.mark.parametrize("route", [ranks.Band, long_ranks.SplitBand])
 def test_ranks_when_the_sample_misses(route, backend):
     """Every sampled element is made huge, so that only the radix rounds can find the rank."""
-    n, launched = 400_000, []
+    n = 400_000
     size = route.fit(Problem(Ranks(), 1, 1, n, np.dtype(np.float32), 2)).sample
     sampled = np.empty(size, np.int32)
-    run_on_cpu(split_band.sample_keys, 1, sampled, np.arange(n, dtype=np.int32), chunk=1024)
+    CPU.launch(split_band.sample_keys, 1, sampled, np.arange(n, dtype=np.int32), chunk=1024)
     x = misleading(np.random.default_rng(0), n, sampled, 1000)[None, None]
 
-    def runner(kernel, cores, *arguments, **constants):
-        launched.append(kernel)
-        RUNNERS[backend](kernel, cores, *arguments, **constants)
-
+    device = DEVICES[backend].record()
     assert n - size > ranks.SIZES.capacity
-    assert check_route(route, runner, x, Ranks(), np.array([[[n // 2]]]), cores=2)
-    assert (split_band.radix_round in launched) == (route is long_ranks.SplitBand)
+    assert check_route(route, device, x, Ranks(), np.array([[[n // 2]]]), cores=2)
+    assert (split_band.radix_round in [launch.kernel for launch in device.launches]) == (route is long_ranks.SplitBand)
 
 
 def nested_clusters(rng, n, dtype):
@@ -153,16 +159,16 @@ def test_sorts_whose_parts_outgrow_the_chip_and_the_workspace(share, backend, n,
     monkeypatch.setattr(long_sort, "sort_capacity", lambda dtype: capacity)
     monkeypatch.setattr(long_sort, "LEAST_WORKSPACE", 0)
     x = nested_clusters(np.random.default_rng(2), n, np.int64)[None, None]
-    assert check_route(long_sort.RadixSort, RUNNERS[backend], x, Best(int(share * n), True), cores=3)
+    assert check_route(long_sort.RadixSort, DEVICES[backend], x, Best(int(share * n), True), cores=3)
 
 
 @pytest.mark.parametrize("value", [-1e6, 1000])
 @pytest.mark.parametrize("k", [5000, 200_000, 400_000])
 def test_sorts_when_the_sample_misses(k, value):
     n = 400_000
-    sampled = long_ranks.sample_of(run_on_cpu, np.arange(n, dtype=np.int32), long_ranks.sample_size(n), 1)
+    sampled = long_ranks.sample_of(CPU, np.arange(n, dtype=np.int32), long_ranks.sample_size(n), 1)
     x = misleading(np.random.default_rng(0), n, sampled, value)[None, None]
-    assert check_route(long_sort.RadixSort, run_on_cpu, x, Best(k), cores=2)
+    assert check_route(long_sort.RadixSort, CPU, x, Best(k), cores=2)
 
 
 def extra_bytes(call):

@@ -6,9 +6,9 @@ from support.selection import assert_same, expected_best
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.ops import planner, rows
-from ptokit.ops.plans import Best, Problem, Ranks
-from ptokit.ops.runners import run_on_cpu
+from ptokit.backends.device import CPU
+from ptokit.selection import calls, planner
+from ptokit.selection.plans import Best, Problem, Ranks
 
 
 def random(seed=0):
@@ -18,7 +18,7 @@ def random(seed=0):
 def launches(monkeypatch, call):
     """A call's result, and how many times it planned a selection."""
     jobs = []
-    monkeypatch.setattr(rows, "run", lambda runner, job, run=rows.run: (jobs.append(job), run(run_on_cpu, job)))
+    monkeypatch.setattr(calls, "run", lambda device, job, run=calls.run: (jobs.append(job), run(CPU, job)))
     return call(), len(jobs)
 
 

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 
-from ptokit.kernels.nans import Nans
-from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem
 
 INTEGER_TYPES = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOAT_TYPES = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
@@ -105,7 +105,7 @@ def assert_same(result, expected, note=""):
     np.testing.assert_array_equal(bits(values), bits(wanted_values), str(note))
 
 
-def check_route(route, runner, x, goal, given=None, cores=1, target=None):
+def check_route(route, device, x, goal, given=None, cores=1, target=None):
     """Force a route on rows with three axes, and hold it to a stable sort. False if it declines them."""
     plan = route.fit(Problem(goal, *x.shape, x.dtype, cores, target))
     if plan is None:
@@ -115,7 +115,7 @@ def check_route(route, runner, x, goal, given=None, cores=1, target=None):
     values, indices = np.zeros_like(expected[0], order="C"), np.full(expected[0].shape, -7)
     with_indices = best or goal.with_indices
     plan.run(
-        runner, Job(goal, values, indices if with_indices else NO_INDICES, x, WHOLE_ROWS if given is None else given)
+        device, Job(goal, values, indices if with_indices else NO_INDICES, x, WHOLE_ROWS if given is None else given)
     )
     if not with_indices:
         indices, wanted = expected[1], expected[0].copy()

@@ -1,6 +1,5 @@
 """`ptokit export`: an operator's kernel as source for an Ascend chip or an NVIDIA GPU."""
 
-import importlib
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from ptokit.cli import options
 from ptokit.cli.text import printable
 
-_EXPORTERS = {"a5": "ascend", "a2a3": "ascend", "cuda": "gpu"}
+_TARGETS = ("a5", "a2a3", "cuda")
 
 
 def export(
@@ -23,10 +22,11 @@ def export(
     cores: options.Cores = None,
 ) -> None:
     """Write a call's kernel as PTO C++ or CUDA C++, and list the files."""
+    from ptokit.ops import exporting
     from ptokit.ops.workloads import describe
 
-    if target not in _EXPORTERS:
-        raise ValueError(f"the target must be one of {', '.join(_EXPORTERS)}, not {target!r}")
+    if target not in _TARGETS:
+        raise ValueError(f"the target must be one of {', '.join(_TARGETS)}, not {target!r}")
     workload = describe(operator, shape, dtype, k, axis, target, cores)
-    for path in importlib.import_module(f"ptokit.ops.{_EXPORTERS[target]}.exporting").export(workload, output):
+    for path in exporting.export(workload, output):
         print(printable(str(path)))

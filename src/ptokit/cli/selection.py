@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from ptokit.backends.device import CPU
 from ptokit.cli.inputs import Inputs
 from ptokit.cli.results import Report
-from ptokit.kernels.nans import Nans
-from ptokit.ops.plans import Best
-from ptokit.ops.runners import run_on_cpu
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best
 
 Files = Annotated[list[Path], typer.Argument(help="A .npy file, or several to be taken as one flat array.")]
 Axis = Annotated[
@@ -99,12 +99,12 @@ def _best(report: Report, goal: Best) -> None:
     from ptokit.ops.chunked.questions import BestOf
 
     along = report.inputs.axis or 0
-    values, indices = (np.moveaxis(array, 0, along) for array in report.inputs.answer(BestOf(run_on_cpu, goal)))
+    values, indices = (np.moveaxis(array, 0, along) for array in report.inputs.answer(BestOf(CPU, goal)))
     report.give({"values": values, "indices": indices}, along)
 
 
 def _one_rank(report: Report, rank: int, nans: Nans) -> None:
     from ptokit.ops.chunked.questions import RankOf
 
-    values, indices = report.inputs.answer(RankOf(run_on_cpu, report.inputs.n, rank, nans))
+    values, indices = report.inputs.answer(RankOf(CPU, report.inputs.n, rank, nans))
     report.give({"values": values[0, ...], "indices": indices[0, ...]}, None)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ptokit.backends.device import CPU
 from ptokit.dtypes import Array
 from ptokit.numpy.statistic import Statistic
-from ptokit.ops import rows
-from ptokit.ops.flatten import other_axes, rows_along
-from ptokit.ops.plans import Ranks
-from ptokit.ops.runners import run_on_cpu
+from ptokit.selection import calls
+from ptokit.selection.plans import Ranks
+from ptokit.selection.rows import other_axes, rows_along
 
 
 def wanted(a: Any) -> bool:
@@ -24,7 +24,7 @@ def attached(result: Any, a: Any, array: Array, axes: tuple[int, ...], statistic
 
     x = rows_along(array, axes, in_order=True)
     _, (ranks, weights), nans = statistic.search(x)
-    _, indices = rows.along(run_on_cpu, Ranks(len(ranks), nans), x, 2, len(ranks), ranks.transpose(1, 2, 0))
+    _, indices = calls.along(CPU, Ranks(len(ranks), nans), x, 2, len(ranks), ranks.transpose(1, 2, 0))
     picked = a.permute((*other_axes(a.ndim, axes), *axes)).reshape(x.shape).gather(2, torch.from_numpy(indices))
     zeros = (picked - picked.detach()).nan_to_num().permute(2, 0, 1).to(result.dtype)
     if weights is not None:

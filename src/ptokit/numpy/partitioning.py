@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ptokit.backends.device import CPU
 from ptokit.dtypes import I64, Array
 from ptokit.numpy import gradients, handover
-from ptokit.ops import arrays, rows
-from ptokit.ops.host.thresholds import partition
-from ptokit.ops.plans import WHOLE_ROWS, Best, Job
-from ptokit.ops.runners import run_on_cpu
+from ptokit.ops import arrays
+from ptokit.selection import calls, rows
+from ptokit.selection.plans import WHOLE_ROWS, Best, Job
+from ptokit.selection.targets.cpu.thresholds import partition
 
 _SORTED_UP_TO = 128  # Elements in a row for each rank, up to which a sort is quicker.
 _SORTED_IN_ALL = 4096  # Elements that are sorted before the passes of a partition have been arranged.
@@ -63,13 +64,11 @@ def _partition(x: Array, ranks: list[int], values: Array, indices: Array | None)
     """Split at the middle rank, then each side at its own ranks."""
     n = x.shape[2]
     if not 0 < len(ranks) <= _MOST_RANKS or n <= _SORTED_UP_TO * len(ranks) or x.size <= _SORTED_IN_ALL:
-        rows.run(
-            run_on_cpu, Job(Best(n), values, np.empty(x.shape, I64) if indices is None else indices, x, WHOLE_ROWS)
-        )
+        calls.run(CPU, Job(Best(n), values, np.empty(x.shape, I64) if indices is None else indices, x, WHOLE_ROWS))
         return
     half = len(ranks) // 2
     middle = ranks[half]
-    partition(run_on_cpu, x, middle, values, np.empty((*x.shape[:2], 0), I64) if indices is None else indices)
+    partition(CPU, x, middle, values, np.empty((*x.shape[:2], 0), I64) if indices is None else indices)
     for start, stop, others in ((0, middle, ranks[:half]), (middle + 1, n, ranks[half + 1 :])):
         if others:
             side = values[..., start:stop]

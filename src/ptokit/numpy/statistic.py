@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.backends.device import CPU
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
-from ptokit.kernels.nans import Nans
 from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.model import Engine
-from ptokit.ops.flatten import rows_along
-from ptokit.ops.nans import count_nans
-from ptokit.ops.plans import Ranks
-from ptokit.ops.rows import order_statistics
-from ptokit.ops.runners import run_on_cpu
+from ptokit.selection.calls import order_statistics
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Ranks
+from ptokit.selection.rows import rows_along
+from ptokit.selection.targets.cpu.nans import count_nans
 
 _MOST_WARNINGS = 100
 _MOST_REMEMBERED = 128  # Quantiles in one call.
@@ -75,7 +75,7 @@ class Statistic(NamedTuple):
         n = rows.shape[2]
         treatment = Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
         if self.skips_nans and is_float(rows.dtype):
-            nans = count_nans(run_on_cpu, rows, get_num_threads())
+            nans = count_nans(CPU, rows, get_num_threads())
             if np.count_nonzero(nans):
                 numbers = np.subtract(n, nans, out=nans)
                 return numbers, self.places(numbers, n), treatment
@@ -92,11 +92,11 @@ class Statistic(NamedTuple):
     def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
         rows = rows_along(block, axes, in_order=False)
         numbers, (ranks, weights), nans = self.search(rows)
-        values = order_statistics(run_on_cpu, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False))
+        values = order_statistics(CPU, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False))
         return (self._combined(values, weights, numbers),)
 
     def of_strip(self, engine: Engine) -> Any:
-        search = digits.find_keys(engine, run_on_cpu, functools.partial(self._ranks, engine.n))
+        search = digits.find_keys(engine, CPU, functools.partial(self._ranks, engine.n))
         return engine.call(functools.partial(self._finished, engine.dtype, engine.n), search)
 
     def _places_in_strip(self, n: int, numbers: Array) -> Places:
@@ -108,7 +108,7 @@ class Statistic(NamedTuple):
 
     def _finished(self, dtype: DType, n: int, search: digits.Search) -> tuple[Array, ...]:
         weights = self._places_in_strip(n, search.numbers).weights
-        return (self._combined(digits.values_at(run_on_cpu, dtype, search), weights, search.numbers),)
+        return (self._combined(digits.values_at(CPU, dtype, search), weights, search.numbers),)
 
     def _combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
         if self.skips_nans:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.backends.device import CPU, Checked, Device
 from ptokit.device_arrays import is_on_gpu
 from ptokit.dtypes import I64, Array
-from ptokit.kernels.nans import Nans
-from ptokit.ops import arrays, rows, shortcuts
-from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
-from ptokit.ops.runners import checked_runner, run_on_cpu
+from ptokit.ops import arrays, shortcuts
+from ptokit.selection import calls, rows
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks
 
 _modules = sys.modules
 _new = tuple.__new__  # Makes a named tuple in half the time that its own constructor takes.
@@ -26,13 +27,13 @@ class Selection(NamedTuple):
     indices: Any
 
 
-def runner_for(backend: str | None) -> Runner:
+def device_for(backend: str | None) -> Device:
     if backend is None or backend == "cpu":
-        return run_on_cpu
+        return CPU
     if backend == "sim":
         from ptokit.backends.sim import NO_LIMIT
 
-        return checked_runner("sim", step_limit=NO_LIMIT)
+        return Checked("sim", step_limit=NO_LIMIT)
     if backend == "cuda":  # Other arrays have gone to the GPU before they come here.
         raise ValueError("a Dask array is selected from on the CPU; leave out backend, or pass x.compute()")
     raise ValueError(f"backend must be 'cpu', 'cuda', 'sim' or None, not {backend!r}")
@@ -40,12 +41,12 @@ def runner_for(backend: str | None) -> Runner:
 
 def _along(backend: str | None, goal: Any, array: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
     if type(array) is not np.ndarray or backend == "cuda":
-        from ptokit.ops.gpu import calls
+        from ptokit.ops import gpu
 
-        return calls.along(backend, goal, array, axis, count, given)
+        return gpu.along(backend, goal, array, axis, count, given)
     if backend is None or backend == "cpu":
         return shortcuts.along(goal, array, axis, count, given)
-    return rows.along(runner_for(backend), goal, array, axis, count, given)
+    return calls.along(device_for(backend), goal, array, axis, count, given)
 
 
 def _integer(name: str, value: Any) -> int:
@@ -63,9 +64,9 @@ def _prepared(x: Any, axis: Any) -> tuple[Array, int, Any]:
     elif (shared := arrays.of_plain_tensor(x)) is not None:
         array, export = arrays.addressable(shared), _modules["torch"].from_numpy
     elif is_on_gpu(x):  # It stays an array of its own library, and so do the results.
-        from ptokit.ops.gpu import calls
+        from ptokit.ops import gpu
 
-        array, export = calls.plain(x), _as_it_is
+        array, export = gpu.plain(x), _as_it_is
     elif hasattr(x, "dask") and arrays.is_dask(x):
         array, export = _on_dask().stand_in(x), _still_lazy
     else:
@@ -97,9 +98,9 @@ def _still_lazy(array: Any) -> Any:
 
 def _lengths(lengths: Any, array: Array, axis: int) -> Any:
     if type(array) is not np.ndarray and is_on_gpu(lengths):
-        from ptokit.ops.gpu import calls
+        from ptokit.ops import gpu
 
-        return calls.lengths_on_gpu(lengths, array.shape, axis)
+        return gpu.lengths_on_gpu(lengths, array.shape, axis)
     given, n = arrays.imported(lengths)[0], array.shape[axis]
     if given.dtype.kind not in "iu" and given.size:
         raise TypeError(f"lengths must be integers, not {given.dtype}")
@@ -163,11 +164,11 @@ def topk(
         raise ValueError(f"k must be from 0 to {array.shape[along]}, the length of the axis, not {k}")
     goal = _new(Best, (k, bool(largest), bool(sorted)))
     if export is _still_lazy:
-        values, indices = _on_dask().best(runner_for(backend), goal, x, axis, lengths)
+        values, indices = _on_dask().best(device_for(backend), goal, x, axis, lengths)
     elif lengths is None:
         values, indices = _along(backend, goal, array, along, k, WHOLE_ROWS)
     elif type(array) is np.ndarray and backend != "cuda":
-        values, indices = rows.along(runner_for(backend), goal, array, along, k, _lengths(lengths, array, along))
+        values, indices = calls.along(device_for(backend), goal, array, along, k, _lengths(lengths, array, along))
     else:
         values, indices = _along(backend, goal, array, along, k, _lengths(lengths, array, along))
     return _result(x, axis, export, values, indices)
@@ -192,7 +193,7 @@ def _one_rank(name: str, x: Any, k: int | None, nans: Nans, axis: Any, keepdims:
         raise ValueError(f"k counts from 1 and must be at most {n}, the length of the axis, not {k}")
     rank = (n - 1) // 2 if k is None else k - 1
     if export is _still_lazy:
-        return Selection(*_on_dask().one_rank(runner_for(backend), n, rank, nans, x, axis, keepdims))
+        return Selection(*_on_dask().one_rank(device_for(backend), n, rank, nans, x, axis, keepdims))
     values, indices = _along(backend, Ranks(1, nans), array, along, 1, np.array(rank, I64, ndmin=3))
     if not keepdims:
         return _result(x, axis, export, values, indices, array.shape[:along] + array.shape[along + 1 :])

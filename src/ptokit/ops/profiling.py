@@ -3,17 +3,15 @@
 from typing import Any
 
 from ptokit.backends import sim
-from ptokit.lang import Kernel
-from ptokit.ops.plans import Job, Plan
+from ptokit.backends.device import CPU
+from ptokit.selection.plans import Job, Plan
 
 
 def profile_plan(plan: Plan, job: Job, target: str, name: str | None = None, **options: Any) -> sim.Profile:
     """Do a job in the simulator, as it would be exported, and time all of its launches. Options are the simulator's."""
-    parts: list[sim.Profile] = []
-
-    def runner(kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
-        program, values = kernel.bind(*arguments, target=target, as_exported=True, **constants)
-        parts.append(sim.timed_run(program, cores, values, step_limit=sim.NO_LIMIT, **options))
-
-    plan.run(runner, job)
+    recording, parts = CPU.record(launching=False), []
+    plan.run(recording, job)
+    for launch in recording.launches:
+        program, values = launch.for_chip(target)
+        parts.append(sim.timed_run(program, launch.cores, values, step_limit=sim.NO_LIMIT, **options))
     return sim.Profile.of_sequence(name or type(plan).__name__, parts)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ptokit.backends.device import CPU, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
-from ptokit.ops import rows
-from ptokit.ops.plans import Job
-from ptokit.ops.runners import cpu_launch, run_on_cpu
+from ptokit.selection import calls
+from ptokit.selection.plans import Job
 
 MOST_ELEMENTS = 1 << 13
 _MOST_REMEMBERED = 1024
@@ -34,31 +34,27 @@ def again(goal: Any, x: Array, given: Array) -> tuple[Array, Array] | None:
 
 
 def along(goal: Any, x: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
-    """`rows.along` on the CPU. Only the contents of `given` may vary between calls with one goal."""
+    """`calls.along` on the CPU. Only the contents of `given` may vary between calls with one goal."""
     if x.size > MOST_ELEMENTS or x.ndim > 2 or axis + 1 < x.ndim:
-        return rows.along(run_on_cpu, goal, x, axis, count, given)
+        return calls.along(CPU, goal, x, axis, count, given)
     return again(goal, x, given) or _run_and_remember(goal, x, count, given)
 
 
 def _run_and_remember(goal: Any, x: Array, count: int, given: Array) -> tuple[Array, Array]:
-    shape, lift, calls = (*x.shape[:-1], count), _AS_ROWS[x.ndim], []
+    shape, lift, recording = (*x.shape[:-1], count), _AS_ROWS[x.ndim], CPU.record()
     values, indices = np.empty(shape, x.dtype), np.empty(shape, I64)
     job = Job(goal, values[lift], indices[lift], x[lift], given)
 
-    def runner(kernel: Any, cores: int, /, *arguments: Any, **constants: Any) -> None:
-        calls.append((kernel, cores, arguments, constants))
-        run_on_cpu(kernel, cores, *arguments, **constants)
-
-    rows.run(runner, job)
-    if len(calls) == 1:
-        kernel, cores, arguments, constants = calls[0]
+    calls.run(recording, job)
+    if len(recording.launches) == 1:
+        kernel, cores, arguments, constants = recording.launches[0]
         arrays, scalars = arguments[:4], arguments[4:]
         own_arrays = list(map(id, arrays)) == list(map(id, job[1:])) and np.ndarray not in map(type, scalars)
         if cores == 1 and own_arrays:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
             _remembered[goal, x.shape, x.strides, x.dtype] = (
-                cpu_launch(kernel, arguments, constants),
+                loaded(load_on_cpu, kernel, arguments, constants),
                 shape,
                 lift,
                 scalars,

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptokit.backends.device import Device
 from ptokit.backends.threads import MAX_THREADS, get_num_threads
 from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType, is_float
 from ptokit.isa.targets import TARGETS
-from ptokit.kernels.nans import Nans
-from ptokit.ops import planner, rows
-from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Choice, Job, Problem, Ranks
+from ptokit.selection import planner, rows
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Choice, Job, Problem, Ranks
 
 OPERATORS = ("topk", "sort", "kthvalue", "median", "nanmedian", "quantile")
 DTYPES = {dtype.name: dtype for dtype in (*INTEGERS, *FLOATS, BOOL)}
@@ -67,6 +68,14 @@ class Workload(NamedTuple):
         if isinstance(goal, Best):
             return Job(goal, values, np.zeros(shape, I64), x, WHOLE_ROWS)
         return Job(goal, values, np.zeros(shape, I64) if goal.with_indices else NO_INDICES, x, self.ranks())
+
+    def job_on(self, gpu: Device) -> Job:
+        """The call on dense arrays that a GPU allocates."""
+        goal, shape, axis = self.goal, self.shape, self.axis
+        results = (*shape[:axis], goal.k if isinstance(goal, Best) else goal.count, *shape[axis + 1 :])
+        arrays = ((results, self.dtype, "values"), (results, I64, "indices"), (shape, self.dtype, "x"))
+        views = [rows.device_rows(gpu.allocate(*array), axis) for array in arrays]
+        return Job._make((goal, *views, WHOLE_ROWS if isinstance(goal, Best) else self.ranks()))
 
     def ranks(self) -> Array:
         last = self.shape[self.axis] - 1

@@ -10,15 +10,15 @@ from ptokit import ir
 from ptokit.backends import cpu
 from ptokit.backends.cpu import jit, routines, runtime
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
+from ptokit.backends.device import Checked
 from ptokit.kernels import vectors as v
-from ptokit.ops.host.best import Threshold
-from ptokit.ops.host.ranks import Band
-from ptokit.ops.host.short_rows import Tournament
-from ptokit.ops.plans import Best, Ranks
-from ptokit.ops.runners import checked_runner
 from ptokit.passes.native.arena import lay_out
 from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.lower import lower
+from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.targets.cpu.best import Threshold
+from ptokit.selection.targets.cpu.ranks import Band
+from ptokit.selection.targets.cpu.short_rows import Tournament
 
 X86 = "x86_64-unknown-linux-gnu"
 AVX2 = describe_machine(X86, *INSTRUCTION_SETS["avx2"])
@@ -147,10 +147,10 @@ def test_operators_and_random_kernels_on_other_instruction_sets(name):
     machine, rng = runnable(name), np.random.default_rng(1)
     for dtype in (np.float32, np.uint16, np.int64):
         for pattern in ("bits", "ties"):
-            x, runner = make_rows(rng, pattern, (1, 3, 20_011), dtype), checked_runner("cpu", isa=machine)
-            assert check_route(Threshold, runner, x, Best(700, True))
-            assert check_route(Band, runner, x, Ranks(), np.array([[[9000]]]))
-            assert x.itemsize == 8 or check_route(Tournament, runner, x[0, 0, :20_000].reshape(1, 80, 250), Best(10))
+            x, device = make_rows(rng, pattern, (1, 3, 20_011), dtype), Checked("cpu", isa=machine)
+            assert check_route(Threshold, device, x, Best(700, True))
+            assert check_route(Band, device, x, Ranks(), np.array([[[9000]]]))
+            assert x.itemsize == 8 or check_route(Tournament, device, x[0, 0, :20_000].reshape(1, 80, 250), Best(10))
     for case in map(random_kernel, range(300, 330)):
         assert not case.differences(case.run("sim"), case.run("cpu", isa=machine))
 

@@ -7,7 +7,7 @@ SCRIPT = """
 import ctypes, mmap
 import numpy as np
 import ptokit
-from ptokit.ops import runners
+from ptokit.backends import device
 
 def address(mapping):
     return ctypes.addressof(ctypes.c_char.from_buffer(mapping))
@@ -20,8 +20,8 @@ for pages in (1, 2, 4, 8, 12, 16, 24):
     while top > address(hole) - (3 << 30):  # Fill every other gap on this side of the wall.
         held.append(mmap.mmap(-1, mmap.PAGESIZE))
         top = address(held[-1])
-    held += [wall, *runners._loaded.values()]
-    runners._loaded.clear()
+    held += [wall, *device._loaded.values()]
+    device._loaded.clear()
     hole.close()
     print(*ptokit.topk(x, 2).indices)
 """

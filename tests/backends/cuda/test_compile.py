@@ -12,12 +12,12 @@ from support.random_kernels import random_kernel
 
 import ptokit.lang as pto
 from ptokit.backends.cuda import CudaError, codegen, nvrtc
+from ptokit.backends.device import CPU
 from ptokit.kernels import vectors as v
-from ptokit.kernels.nans import Nans
-from ptokit.ops import workloads
-from ptokit.ops.gpu import exporting
-from ptokit.ops.gpu.planner import ROUTES
-from ptokit.ops.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+from ptokit.ops import exporting, workloads
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+from ptokit.selection.targets.cuda.planner import ROUTES
 
 slow = pytest.mark.slow
 LEAST_SHARED_BYTES = 99 * 1024  # Of any GPU from sm_80 on.
@@ -69,19 +69,18 @@ def test_what_nvrtc_refuses_is_explained():
 
 def operator_programs(dtype, goals):
     """Each kernel that any route launches for these goals, at every tile size, once."""
-    programs = {}
-
-    def runner(kernel, cores, *arguments, **constants):
-        programs[kernel.bind(*arguments, **constants)[0]] = f"{kernel.__name__} {constants}"
-
+    recording = CPU.record(launching=False)
     for route in ROUTES:
         for n in (200, 1000, 4000, 5000):
             for goal in (Best(n, kind) if isinstance(kind, bool) else Ranks(nans=kind) for kind in goals):
                 x, best = np.zeros((1, 1, n), dtype), isinstance(goal, Best)
                 given = WHOLE_ROWS if best else np.zeros((1, 1, 1), np.int64)
                 if plan := route.fit(Problem(goal, 1, 1, n, x.dtype, 132, "cuda")):
-                    plan.run(runner, Job(goal, x.copy(), x.astype(NO_INDICES.dtype), x, given))
-    return programs
+                    plan.run(recording, Job(goal, x.copy(), x.astype(NO_INDICES.dtype), x, given))
+    return {
+        kernel.bind(*arguments, **constants)[0]: f"{kernel.__name__} {constants}"
+        for kernel, _, arguments, constants in recording.launches
+    }
 
 
 def assert_no_spills(programs, architecture):

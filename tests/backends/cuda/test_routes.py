@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from support.selection import DTYPES, PATTERNS, check_route, make_rows
 
-from ptokit.kernels.nans import Nans
+from ptokit.backends.device import CPU, Checked
 from ptokit.ops import workloads
-from ptokit.ops.gpu.planner import ROUTES
-from ptokit.ops.gpu.selecting import BlockSelect, SplitSelect, WarpSelect
-from ptokit.ops.gpu.sorting import BlockSort, MergeSort, WarpSort
-from ptokit.ops.plans import Best, Ranks
-from ptokit.ops.runners import checked_runner, run_on_cpu
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.targets.cuda.planner import ROUTES
+from ptokit.selection.targets.cuda.selecting import BlockSelect, SplitSelect, WarpSelect
+from ptokit.selection.targets.cuda.sorting import BlockSort, MergeSort, WarpSort
 
 slow = pytest.mark.slow
 each_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.__name__)
@@ -40,42 +40,42 @@ def goals(rng, x, every=True):
         yield from [(Best(k), lengths), (Ranks(), np.array(k - 1, ndmin=3)), (Ranks(nans=Nans.PROPAGATE), middle)]
 
 
-def sweep(route, runner, dtype, lengths, patterns, rows=(2, 2), every=True, most=None):
+def sweep(route, device, dtype, lengths, patterns, rows=(2, 2), every=True, most=None):
     rng, accepted = np.random.default_rng(0), 0
     for n in lengths:
         for pattern in patterns:
             x = make_rows(rng, pattern, (*rows, n), dtype)
             for goal, given in list(goals(rng, x, every))[:most]:
-                accepted += check_route(route, runner, x, goal, given, cores=4, target="cuda")
+                accepted += check_route(route, device, x, goal, given, cores=4, target="cuda")
     assert accepted
 
 
 @each_route
 def test_float32_on_the_cpu(route):
-    sweep(route, run_on_cpu, np.float32, (1, 2, 255, 256, 257, 4096, 4097, 17000), PATTERNS, every=False)
+    sweep(route, CPU, np.float32, (1, 2, 255, 256, 257, 4096, 4097, 17000), PATTERNS, every=False)
 
 
 def test_padding_stays_last_through_every_pass_over_wide_keys():
-    sweep(MergeSort, run_on_cpu, np.float64, (1500,), ("bits", "special"), most=1)
+    sweep(MergeSort, CPU, np.float64, (1500,), ("bits", "special"), most=1)
 
 
 @slow
 @each_route
 @pytest.mark.parametrize("dtype", [np.int8, np.bool_, np.uint16, "bfloat16", np.uint64, np.float64], ids=str)
 def test_other_types_on_the_cpu(route, dtype):
-    sweep(route, run_on_cpu, dtype, (1, 256, 1025, 17000), PATTERNS, every=dtype is np.float64)
+    sweep(route, CPU, dtype, (1, 256, 1025, 17000), PATTERNS, every=dtype is np.float64)
 
 
 @slow
 @each_route
 def test_in_the_simulator_which_finds_races_between_cores(route):
-    sweep(Shrunk(route), checked_runner("sim"), np.float32, (200, 1100), ("special",))
+    sweep(Shrunk(route), Checked("sim"), np.float32, (200, 1100), ("special",))
 
 
 @each_route
 def test_generated_code(gpu, route):
     n = 100 if route is WarpSort else 700 if route is SplitSelect else 300
-    sweep(Shrunk(route), checked_runner("cuda"), np.float32, (n,), ("special",), rows=(1, 4), most=2)
+    sweep(Shrunk(route), Checked("cuda"), np.float32, (n,), ("special",), rows=(1, 4), most=2)
 
 
 @slow
@@ -92,8 +92,8 @@ def test_generated_code(gpu, route):
 )
 def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
     x = make_rows(np.random.default_rng(0), "ties", (1, 1, n), dtype)
-    assert check_route(route, checked_runner("cuda"), x, Best(n // 100, True), None, cores=4, target="cuda")
-    check_route(route, checked_runner("cuda"), x, Ranks(), np.array(n // 3, ndmin=3), cores=4, target="cuda")
+    assert check_route(route, Checked("cuda"), x, Best(n // 100, True), None, cores=4, target="cuda")
+    check_route(route, Checked("cuda"), x, Ranks(), np.array(n // 3, ndmin=3), cores=4, target="cuda")
 
 
 @pytest.mark.gpu
@@ -101,7 +101,7 @@ def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_route_type_and_pattern_on_a_real_gpu(gpu, dtype):
     for route in ROUTES:
-        sweep(route, checked_runner("cuda"), dtype, (256, 1000, 70001), PATTERNS[:4], every=False)
+        sweep(route, Checked("cuda"), dtype, (256, 1000, 70001), PATTERNS[:4], every=False)
 
 
 @pytest.mark.parametrize(

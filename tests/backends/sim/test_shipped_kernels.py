@@ -10,14 +10,14 @@ from support.mutation import mutate
 from support.random_kernels import random_kernel
 from support.selection import check_route, make_rows
 
+from ptokit.backends.device import Checked
 from ptokit.kernels import hash_table, indexer
-from ptokit.kernels.nans import Nans
 from ptokit.lang import Kernel
-from ptokit.ops import nans
-from ptokit.ops.host.planner import ROUTES
-from ptokit.ops.host.thresholds import partition
-from ptokit.ops.plans import Best, Ranks
-from ptokit.ops.runners import checked_runner
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.targets.cpu import nans
+from ptokit.selection.targets.cpu.planner import ROUTES
+from ptokit.selection.targets.cpu.thresholds import partition
 
 
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
@@ -81,15 +81,15 @@ def test_the_hash_table_and_the_indexer_need_each_event(launches):
 
 def test_the_operators_need_nearly_all_of_their_events(launches):
     """The rest guard paths that these rows do not take, or stores at offsets that come from the data."""
-    random, runner = np.random.default_rng(0), checked_runner("sim")
+    random, device = np.random.default_rng(0), Checked("sim")
     for pattern, shape in (("bits", (2, 2, 20)), ("ties", (1, 2, 300)), ("bits", (1, 1, 8300))):
         x = make_rows(random, pattern, shape, np.float32)
         jobs = [(Best(5), None), (Ranks(2, Nans.ORDERED), np.array([[[3, shape[2] // 2]]]))]
         jobs += [(Best(5), np.array([[0, 0], [7, 7]]))] * (shape[0] == 2)
         for route, (goal, given) in itertools.product(ROUTES, jobs):
-            check_route(route, runner, x, goal, given, cores=2)
+            check_route(route, device, x, goal, given, cores=2)
         for view in (x, x.transpose(0, 2, 1)[:, :600]):
-            nans.count_nans(runner, view, 2)
-        partition(runner, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
+            nans.count_nans(device, view, 2)
+        partition(device, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
     deleted, lines = unmissed_events(launches)
     assert deleted > 150 and len(lines) < deleted // 8, "\n".join(lines)

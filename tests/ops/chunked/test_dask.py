@@ -8,8 +8,8 @@ from support.selection import DTYPES, PATTERNS, assert_same, expected_best, expe
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.kernels.nans import Nans
-from ptokit.ops.plans import Best
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -152,7 +152,7 @@ def test_only_small_results_leave_the_chunks():
 
 def test_tasks_use_one_thread(monkeypatch):
     counts = []
-    monkeypatch.setattr("ptokit.ops.rows.run", lambda *_: counts.append(ptokit.get_num_threads()))
+    monkeypatch.setattr("ptokit.selection.calls.run", lambda *_: counts.append(ptokit.get_num_threads()))
     monkeypatch.setattr("ptokit.backends.threads._count", 4)
     ptokit.topk(da.zeros((4, 9), dtype="f4", chunks=(2, 9)), 1).values.compute(scheduler="threads")
     assert counts == [1, 1] and ptokit.get_num_threads() == 4

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from support.selection import assert_same, expected_best, expected_ranks, make_rows
 
-from ptokit.kernels.nans import Nans
+from ptokit.backends.device import CPU, Checked
 from ptokit.numpy.statistic import Statistic
 from ptokit.ops.chunked import files
 from ptokit.ops.chunked.npy import open_npy
 from ptokit.ops.chunked.questions import BestOf, RankOf
-from ptokit.ops.plans import Best
-from ptokit.ops.runners import checked_runner, run_on_cpu
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best
 
 
 def saved(directory, *arrays):
@@ -19,7 +19,7 @@ def saved(directory, *arrays):
     return [open_npy(directory / f"{number}.npy") for number in range(len(arrays))]
 
 
-def assert_exact(opened, axis, rows, runner=run_on_cpu):
+def assert_exact(opened, axis, rows, device=CPU):
     def answer(question):
         steps = []
         found = files.answer(question, opened, axis, lambda *step: steps.append(step))
@@ -27,8 +27,8 @@ def assert_exact(opened, axis, rows, runner=run_on_cpu):
         return [np.moveaxis(array, 0, -1) for array in found]
 
     n = rows.shape[-1]
-    assert_same(answer(BestOf(runner, Best(3, True))), expected_best(rows, Best(3, True)))
-    assert_same(answer(RankOf(runner, n, n // 2, Nans.ORDERED)), expected_ranks(rows, [n // 2]))
+    assert_same(answer(BestOf(device, Best(3, True))), expected_best(rows, Best(3, True)))
+    assert_same(answer(RankOf(device, n, n // 2, Nans.ORDERED)), expected_ranks(rows, [n // 2]))
     (quantiles,) = answer(Statistic(False, np.array([0.2, 0.5])))
     np.testing.assert_array_equal(np.moveaxis(quantiles, -1, 0), np.quantile(rows, [0.2, 0.5], -1))
 
@@ -47,10 +47,10 @@ def test_any_axis_in_chunks_of_any_size(tmp_path, monkeypatch, layout, chunk_byt
     assert_exact(saved(tmp_path, layout(x)), axis, x.reshape(-1) if axis is None else np.moveaxis(x, axis, -1))
 
 
-@pytest.mark.parametrize("runner", [run_on_cpu, pytest.param(checked_runner("sim"), marks=pytest.mark.slow)])
-def test_several_files_are_one_row(tmp_path, runner):
+@pytest.mark.parametrize("device", [CPU, pytest.param(Checked("sim"), marks=pytest.mark.slow)])
+def test_several_files_are_one_row(tmp_path, device):
     parts = [data(0, 3), data(50), np.asfortranarray(data(7, 9)), data(1)]
-    assert_exact(saved(tmp_path, *parts), None, np.concatenate([part.reshape(-1) for part in parts]), runner)
+    assert_exact(saved(tmp_path, *parts), None, np.concatenate([part.reshape(-1) for part in parts]), device)
 
 
 @pytest.mark.parametrize("pattern", ["normal", "constant"])
@@ -59,7 +59,7 @@ def test_memory_does_not_grow_with_the_files(tmp_path, monkeypatch, pattern):
     opened, peaks = saved(tmp_path, make_rows(np.random.default_rng(0), pattern, (1 << 19,), "f4")), []
     for copies in (1, 8, 24):
         tracemalloc.start()
-        files.answer(RankOf(run_on_cpu, copies << 19, 9, Nans.ORDERED), opened * copies, None, lambda *_: None)
+        files.answer(RankOf(CPU, copies << 19, 9, Nans.ORDERED), opened * copies, None, lambda *_: None)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1] < 1 << 22

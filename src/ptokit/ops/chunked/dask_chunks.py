@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ptokit.kernels.host.wide_radix import BINS
 from ptokit.ops.chunked.model import MOST_ROWS
-from ptokit.ops.flatten import other_axes
+from ptokit.ops.chunked.wide_radix import BINS
+from ptokit.selection.rows import other_axes
 
 SHORT_ROW = BINS  # A row of no more elements than a histogram has bins travels itself.
 _SHORT_PIECE = BINS // 4

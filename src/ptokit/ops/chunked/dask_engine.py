@@ -21,7 +21,7 @@ from ptokit.ops import arrays
 from ptokit.ops.chunked.dask_chunks import regrouped
 from ptokit.ops.chunked.dask_reads import Reads
 from ptokit.ops.chunked.model import Box, Chunk, Question
-from ptokit.ops.flatten import other_axes
+from ptokit.selection.rows import other_axes
 
 _FAN_IN = 8
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, DType, bit_width
-from ptokit.kernels.host import wide_radix
-from ptokit.kernels.host.wide_radix import BINS, DIGIT_BITS
-from ptokit.kernels.keys import order_of
+from ptokit.ops.chunked import wide_radix
 from ptokit.ops.chunked.model import Chunk, Engine, changed_between_reads
-from ptokit.ops.plans import Runner
+from ptokit.ops.chunked.wide_radix import BINS, DIGIT_BITS
+from ptokit.selection.contract import order_of
 
 TILE = 4096
 _BANDS_AT_ONCE = 16  # Each has a dense histogram while the kernel runs.
@@ -47,25 +47,25 @@ def reads(dtype: DType) -> int:
     return bit_width(order_of(dtype).key_type) // DIGIT_BITS
 
 
-def find_keys(engine: Engine, runner: Runner, choose: RankChooser) -> Any:
+def find_keys(engine: Engine, device: Device, choose: RankChooser) -> Any:
     """A finished `Search`: `low` is each rank's key, and `rank` its place among the ties."""
-    top = engine.fold(_added, engine.read(functools.partial(_top_histograms, runner)))
+    top = engine.fold(_added, engine.read(functools.partial(_top_histograms, device)))
     start = functools.partial(_first_search, engine.dtype, engine.n, choose)
     search = engine.call(start, top)
     for digit in range(1, reads(engine.dtype)):
         # The second read waits only for the first, which no rank affects, so that questions can share both.
         if digit == 1:
-            parts = engine.read(functools.partial(_second_histograms, runner, start), top)
+            parts = engine.read(functools.partial(_second_histograms, device, start), top)
         else:
-            parts = engine.read(functools.partial(_band_histograms, runner), search)
+            parts = engine.read(functools.partial(_band_histograms, device), search)
         search = engine.call(_narrowed, search, engine.fold(_added, parts))
     return search
 
 
-def values_at(runner: Runner, dtype: DType, search: Search) -> Array:
+def values_at(device: Device, dtype: DType, search: Search) -> Array:
     """The values of a finished search, with zeros positive and NaNs quiet."""
     values = np.empty(search.low.shape, dtype)
-    runner(wide_radix.restore_values, 1, values.reshape(-1), search.low.ravel(), chunk=256)
+    device.launch(wide_radix.restore_values, 1, values.reshape(-1), search.low.ravel(), chunk=256)
     return values
 
 
@@ -81,28 +81,30 @@ def _occupied(counts: Array) -> Histogram:
     return Histogram(digits.astype(np.uint16), found.astype(np.min_scalar_type(found.max(initial=0))))
 
 
-def _top_histograms(runner: Runner, chunk: Chunk) -> list[Histogram]:
+def _top_histograms(device: Device, chunk: Chunk) -> list[Histogram]:
     dtype, histograms = chunk.block.dtype, []
     for row in chunk.rows(in_order=False):
         counts = np.zeros(BINS, I64)
-        runner(wide_radix.count_top_digits, 1, counts, row, _origin(dtype), (reads(dtype) - 1) * DIGIT_BITS, chunk=TILE)
+        device.launch(
+            wide_radix.count_top_digits, 1, counts, row, _origin(dtype), (reads(dtype) - 1) * DIGIT_BITS, chunk=TILE
+        )
         histograms.append(_occupied(counts))
     return histograms
 
 
 def _second_histograms(
-    runner: Runner, start: Callable[[list[Histogram]], Search], chunk: Chunk, top: list[Histogram]
+    device: Device, start: Callable[[list[Histogram]], Search], chunk: Chunk, top: list[Histogram]
 ) -> list[Histogram]:
-    return _band_histograms(runner, chunk, start(top))
+    return _band_histograms(device, chunk, start(top))
 
 
-def _band_histograms(runner: Runner, chunk: Chunk, search: Search) -> list[Histogram]:
+def _band_histograms(device: Device, chunk: Chunk, search: Search) -> list[Histogram]:
     histograms: list[Histogram] = []
     for row, bands in zip(chunk.rows(in_order=False), search.bands(), strict=True):
         for first in range(0, len(bands), _BANDS_AT_ONCE):
             lows = np.array(bands[first : first + _BANDS_AT_ONCE], I64)
             counts = np.zeros((lows.size, BINS), I64)
-            runner(wide_radix.count_band_digits, 1, counts, row, lows, search.bits - DIGIT_BITS, chunk=TILE)
+            device.launch(wide_radix.count_band_digits, 1, counts, row, lows, search.bits - DIGIT_BITS, chunk=TILE)
             histograms += map(_occupied, counts)
     return histograms
 

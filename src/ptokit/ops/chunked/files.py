@@ -15,7 +15,7 @@ import numpy as np
 from ptokit.dtypes import Array
 from ptokit.ops.chunked.model import MOST_ROWS, Box, Chunk, Question
 from ptokit.ops.chunked.npy import NpyFile
-from ptokit.ops.flatten import other_axes
+from ptokit.selection.rows import other_axes
 
 CHUNK_BYTES = 1 << 25
 # Told the bytes read so far, and how many will be in all.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ptokit.dtypes import Array, DType
-from ptokit.ops.flatten import rows_along
+from ptokit.selection.rows import rows_along
 
 MOST_ROWS = 128  # In a strip of several chunks, since each row has histograms of its own.
 

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, DType
-from ptokit.kernels.nans import Nans
-from ptokit.ops import rows
 from ptokit.ops.chunked import digits, ties
 from ptokit.ops.chunked.model import Chunk, Engine
-from ptokit.ops.flatten import rows_along
-from ptokit.ops.plans import WHOLE_ROWS, Best, Ranks, Runner
+from ptokit.selection import calls
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks
+from ptokit.selection.rows import rows_along
 
 
 class BestOf(NamedTuple):
     """topk in one read: the best k of every chunk, then the best k of those."""
 
-    runner: Runner
+    device: Device
     goal: Best
 
     def layout(self, dtype: DType) -> tuple[int, tuple[DType, ...]]:
@@ -29,7 +30,7 @@ class BestOf(NamedTuple):
 
     def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
         x = rows_along(block, axes, in_order=True)
-        found = rows.along(self.runner, self.goal, x, 2, self.goal.k, WHOLE_ROWS)
+        found = calls.along(self.device, self.goal, x, 2, self.goal.k, WHOLE_ROWS)
         return tuple(array.transpose(2, 0, 1) for array in found)
 
     def of_strip(self, engine: Engine) -> Any:
@@ -37,7 +38,7 @@ class BestOf(NamedTuple):
 
     def _best(self, x: Array, ordered: bool) -> tuple[Array, Array]:
         k = min(self.goal.k, x.shape[1])
-        return rows.along(self.runner, Best(k, self.goal.descending, ordered), x, 1, k, WHOLE_ROWS)
+        return calls.along(self.device, Best(k, self.goal.descending, ordered), x, 1, k, WHOLE_ROWS)
 
     def _candidates(self, chunk: Chunk) -> tuple[Array, Array]:
         """Candidates are always kept in the order of their positions, which is what settles ties."""
@@ -48,7 +49,7 @@ class BestOf(NamedTuple):
         values, positions = (np.concatenate(arrays, 1) for arrays in zip(*parts, strict=True))
         if (positions[:, 1:] < positions[:, :-1]).any():
             count = positions.shape[1]
-            positions, order = rows.along(self.runner, Best(count), positions, 1, count, WHOLE_ROWS)
+            positions, order = calls.along(self.device, Best(count), positions, 1, count, WHOLE_ROWS)
             values = np.take_along_axis(values, order, 1)
         if values.shape[1] <= self.goal.k:
             return values, positions
@@ -63,7 +64,7 @@ class BestOf(NamedTuple):
 class RankOf(NamedTuple):
     """kthvalue and the medians, on rows of n elements: radix select, then one more read for the position."""
 
-    runner: Runner
+    device: Device
     n: int
     rank: int
     nans: Nans
@@ -76,10 +77,10 @@ class RankOf(NamedTuple):
 
     def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
         x, rank = rows_along(block, axes, in_order=True), np.array(self.rank, I64, ndmin=3)
-        return rows.along(self.runner, Ranks(1, self.nans), x, 2, 1, rank)
+        return calls.along(self.device, Ranks(1, self.nans), x, 2, 1, rank)
 
     def of_strip(self, engine: Engine) -> Any:
-        return ties.locate(engine, self.runner, digits.find_keys(engine, self.runner, self._ranks))
+        return ties.locate(engine, self.device, digits.find_keys(engine, self.device, self._ranks))
 
     def _ranks(self, numbers: Array) -> Array:
         if self.nans is Nans.MEDIAN_OF_REST:

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.backends.device import Device
 from ptokit.dtypes import I64, U8, U64, Array, DType, unsigned
-from ptokit.kernels.host import wide_radix
-from ptokit.kernels.keys import order_of
+from ptokit.ops.chunked import wide_radix
 from ptokit.ops.chunked.digits import TILE, Search
 from ptokit.ops.chunked.model import Box, Chunk, Engine, changed_between_reads
-from ptokit.ops.plans import Runner
+from ptokit.selection.contract import order_of
 
 
 class Ties(NamedTuple):
@@ -49,9 +49,9 @@ class Ties(NamedTuple):
         return self.first ^ sum((int(plane[number // 8]) >> number % 8 & 1) << at for at, plane in self.planes.items())
 
 
-def locate(engine: Engine, runner: Runner, search: Any) -> Any:
+def locate(engine: Engine, device: Device, search: Any) -> Any:
     """The values and positions of a finished search for one rank."""
-    ties = engine.keep(engine.read(functools.partial(_mark, runner), search))
+    ties = engine.keep(engine.read(functools.partial(_mark, device), search))
     fan = math.isqrt(engine.n) + 1
     starts = engine.call(_row_starts, search)
     for stride in (fan, 1):
@@ -61,14 +61,14 @@ def locate(engine: Engine, runner: Runner, search: Any) -> Any:
     return engine.call(functools.partial(_answer, engine.dtype), bits, starts)
 
 
-def _mark(runner: Runner, chunk: Chunk, search: Search) -> list[Ties | None]:
+def _mark(device: Device, chunk: Chunk, search: Search) -> list[Ties | None]:
     rows = zip(chunk.rows(in_order=True), search.low[0].tolist(), strict=True)
-    return [_ties_in(runner, row, key, chunk.box) for row, key in rows]
+    return [_ties_in(device, row, key, chunk.box) for row, key in rows]
 
 
-def _ties_in(runner: Runner, row: Array, key: int, box: Box) -> Ties | None:
+def _ties_in(device: Device, row: Array, key: int, box: Box) -> Ties | None:
     words, order = np.zeros(-(-row.size // 64), "<u8"), order_of(row.dtype)
-    runner(wide_radix.mark_ties, 1, words.view(U8), row, key, chunk=TILE)
+    device.launch(wide_radix.mark_ties, 1, words.view(U8), row, key, chunk=TILE)
     places = np.flatnonzero(words)
     if not places.size:
         return None

@@ -1,0 +1,42 @@
+"""A stream of a GPU, as a device for the library's kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ptokit.backends.cuda import driver
+from ptokit.backends.cuda.launch import Function
+from ptokit.backends.device import Device, loaded
+from ptokit.device_arrays import DeviceArray, dense_strides
+from ptokit.dtypes import DType
+from ptokit.lang import Kernel
+
+Allocator = Callable[[tuple[int, ...], DType, str], DeviceArray]
+
+
+class Gpu(Device):
+    """Launches are not waited for. Memory comes from the caller's `allocator`, or else from the driver."""
+
+    def __init__(self, queue: driver.Queue, allocator: Allocator | None = None) -> None:
+        self.queue, self._allocator = queue, allocator
+        self._held: list[DeviceArray] = []  # So that the allocator reuses none of them within one call.
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType, name: str = "workspace") -> DeviceArray:
+        if self._allocator is None:
+            address = self.queue.allocate(math.prod(shape) * dtype.itemsize)
+            return DeviceArray(address, dtype, shape, dense_strides(shape, dtype))
+        self._held.append(self._allocator(shape, dtype, name))
+        return self._held[-1]
+
+    def launch(self, kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
+        loaded(Function, kernel, arguments, constants).enqueue(self.queue, cores, device_arguments(arguments))
+
+
+def device_arguments(arguments: tuple[Any, ...]) -> list[Any]:
+    """Routes pass an empty host array for a tensor that they do without."""
+    assert not any(isinstance(a, np.ndarray) and a.size for a in arguments)
+    return [DeviceArray(0, a.dtype, a.shape, a.strides) if isinstance(a, np.ndarray) else a for a in arguments]

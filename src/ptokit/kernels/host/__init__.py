@@ -1,1 +1,0 @@
-"""The operators' kernels for a CPU, whose tiles are as large as its caches."""

@@ -1,1 +1,0 @@
-"""The operators' routes for the Ascend chips."""

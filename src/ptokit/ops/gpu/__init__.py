@@ -1,1 +1,0 @@
-"""The routes for an NVIDIA GPU, and the way from a caller's arrays to them."""

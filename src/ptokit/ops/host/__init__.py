@@ -1,1 +1,0 @@
-"""The routes for a CPU. The simulator runs the same ones when it is given no target."""

@@ -1,0 +1,91 @@
+"""Merge sorted runs of records that lie in global memory, four at a time, with a team of cores."""
+
+import ptokit.lang as pto
+from ptokit.dtypes import F32, U32
+from ptokit.kernels import vectors as v
+from ptokit.selection.targets.ascend import records, teams
+from ptokit.selection.targets.ascend import tiles as t
+
+WINDOW = 1024  # The records of each list that are on chip at once.
+SHORTEST_PART = 4096  # Of a merge that several cores share. Finding a part's ends takes six binary searches.
+_LISTS = (0, 1, 2, 3)
+
+
+def _score(source: pto.Tensor, at: int) -> float:
+    """Through a tile, since the scalar pipe's cache does not see what other cores write."""
+    return float(v.loaded(source, 2 * at, 1, t.CELL)[0, 0])
+
+
+def _first_at_most(source: pto.Tensor, low: int, high: int, pivot: float) -> int:
+    """A binary search, whose last steps are on chip."""
+    while high - low > WINDOW:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if _score(source, middle) > pivot else (low, middle)
+    if low < high:
+        first, rest = low, v.loaded(source, 2 * low, 2 * (high - low), 2 * WINDOW)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if rest[0, 2 * (middle - first)] > pivot else (low, middle)
+    return low
+
+
+def _ends(source: pto.Tensor, start: int, run: int, stop: int, keep: int, part: int, parts: int) -> pto.Tile:
+    """Where each list's share of a part starts.
+
+    The first list is cut evenly, and the others where their scores stop exceeding the one at that cut.
+    """
+    ends, first = v.row(U32, t.CELL, 4), min(keep, run, stop - start)
+    cut = start + first * part // parts
+    ends[0, 0] = cut
+    pivot = _score(source, cut) if 0 < part < parts else 0.0
+    for number in range(1, 4):
+        low = min(start + number * run, stop)
+        high = min(low + min(keep, run), stop) if part else low
+        ends[0, number] = _first_at_most(source, low, high, pivot) if part < parts else high
+    return ends
+
+
+def _window(source: pto.Tensor, start: int, stop: int) -> pto.Tile:
+    """A list's next records. One that is used up gets a filler, which a merge never reaches."""
+    tile = v.row(F32, 2 * WINDOW, 2 * max(min(WINDOW, stop - start), 1))
+    if start < stop:
+        pto.TLOAD(tile, source[2 * start : 2 * start + tile.valid_cols])
+    else:
+        pto.TEXPANDS(tile, records.FILLER)
+    return tile
+
+
+def _stream(target: pto.Tensor, at: int, stop: int, source: pto.Tensor, heads: pto.Tile, tails: pto.Tile) -> None:
+    """Each step merges until one list's window is used up, since that list's next record may come before the rest."""
+    while at < stop:
+        a, b = _window(source, heads[0, 0], tails[0, 0]), _window(source, heads[0, 1], tails[0, 1])
+        c, d = _window(source, heads[0, 2], tails[0, 2]), _window(source, heads[0, 3], tails[0, 3])
+        merged = v.row(F32, 8 * WINDOW, a.valid_cols + b.valid_cols + c.valid_cols + d.valid_cols)
+        executed, count = v.row(U32, t.CELL, 4), 0
+        pto.TMRGSORT(merged, executed, a, b, c, d, exhausted=True)
+        for number in _LISTS:
+            heads[0, number] = heads[0, number] + executed[0, number]
+            count += executed[0, number]
+        merged.set_valid(1, 2 * min(count, stop - at))
+        v.store(target, 2 * at, merged)
+        at += count
+
+
+def parts_for(members: int, groups: int, size: int) -> int:
+    """How many cores share each of `groups` merges of `size` records."""
+    return max(min(members // max(groups, 1), size // SHORTEST_PART), 1)
+
+
+def merge_level(team: teams.Team, target: pto.Tensor, source: pto.Tensor, run: int, count: int, keep: int) -> None:
+    """Merge each four runs of `run` among `count` records. Only the first `keep` of any run are read or written."""
+    groups = (count + 4 * run - 1) // (4 * run)
+    parts = parts_for(team.size, groups, min(4 * run, count, keep))
+    for task in range(team.member, groups * parts, team.size):
+        start, part = task // parts * 4 * run, task % parts
+        heads = _ends(source, start, run, count, keep, part, parts)
+        tails = _ends(source, start, run, count, keep, part + 1, parts)
+        at = stop = start
+        for number in _LISTS:
+            first = min(start + number * run, count)
+            at, stop = at + heads[0, number] - first, stop + tails[0, number] - first
+        _stream(target, at, min(stop, start + keep), source, heads, tails)

@@ -1,0 +1,62 @@
+"""Choose a CPU route. The limits are where the measured costs of two routes meet."""
+
+from ptokit.selection.plans import Best, Choice, Plan, Problem, Ranks
+from ptokit.selection.targets.cpu.best import SplitThreshold, Threshold, TileSort, useful_segments
+from ptokit.selection.targets.cpu.long_ranks import SplitBand, rank_plan
+from ptokit.selection.targets.cpu.long_sort import RadixSort, sort_plan
+from ptokit.selection.targets.cpu.many_ranks import SortThenPick
+from ptokit.selection.targets.cpu.panels import Panels
+from ptokit.selection.targets.cpu.ranks import Band
+from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
+from ptokit.selection.targets.cpu.thresholds import Extract
+
+ROUTES: tuple[type[Plan], ...] = (
+    *(Tournament, TileSort, Threshold, SplitThreshold, RadixSort, Extract),
+    *(Network, Band, SplitBand, SortThenPick, Panels),
+)
+
+
+def choose(problem: Problem) -> Choice:
+    goal = problem.goal
+    choice = _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
+    far_apart = problem.side_by_side and problem.inner * problem.dtype.itemsize >= 32 and problem.n > 16
+    in_lanes = isinstance(choice.plan, Network | Tournament)
+    worth_copying = far_apart and problem.n * problem.inner >= 1 << 14 and not in_lanes
+    if worth_copying and (panels := Panels.fit(problem)):
+        return Choice(panels, "a row's elements are far apart, but next to those of its neighbours")
+    return choice
+
+
+def _best(problem: Problem, goal: Best) -> Choice:
+    many = max(problem.outer, problem.inner) >= LEAST_LANES and (goal.k <= 8 or problem.n > 32 or problem.side_by_side)
+    most_merges = 384 if problem.side_by_side or problem.dtype.itemsize <= 2 else 256
+    if many and (lanes := Tournament.fit(problem)) and lanes.merges(problem.n, goal.k) <= most_merges:
+        return Choice(lanes, "the rows are short and many, and k is small")
+    if goal.ordered and (problem.n <= 32 or 2 * goal.k + 128 * goal.k // problem.n > problem.n):
+        plan = sort_plan(problem)
+        where = "fit on chip" if isinstance(plan, TileSort) else "are long"
+        return Choice(plan, f"selecting first would save little sorting, and the rows {where}")
+    if goal.ordered and goal.k > 1 << 15 and problem.n >= 1 << 20 and 2 * problem.rows <= problem.cores:
+        return Choice(RadixSort(problem.cores), "the rows are few, and k is large enough for all cores to sort")
+    segments = useful_segments(problem)
+    if segments > 1 and (split := SplitThreshold.fit(problem, segments)):
+        return Choice(split, "k fits on chip, and the rows are too few or too long for one core each")
+    if whole := Threshold.fit(problem):
+        return Choice(whole, "k fits on chip, so one read of each row is enough")
+    return Choice((RadixSort if goal.ordered else Extract)(problem.cores), "k does not fit on chip")
+
+
+def _ranks(problem: Problem, goal: Ranks) -> Choice:
+    lanes = max(problem.outer, problem.inner)
+    if (
+        lanes >= LEAST_LANES
+        and (problem.side_by_side or problem.n <= 64 * goal.count)
+        and (network := Network.fit(problem))
+    ):
+        return Choice(network, "the rows are short and many")
+    if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
+        return Choice(SortThenPick(problem.cores), "so many ranks would cost more than a sort")
+    plan = rank_plan(problem)
+    if isinstance(plan, Band):
+        return Choice(plan, "the band around a rank fits on chip")
+    return Choice(plan, "the rows are long enough for all cores to share each one")
