@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from ptokit.backends.cuda import CudaError, driver, nvrtc
+from ptokit.backends.cuda import CudaError, nvrtc
+from ptokit.backends.cuda import driver as real_driver
 from support.emulator.driver import Driver
 
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("cuda"), reason="the cuda extra is not installed")
@@ -27,7 +28,7 @@ def has_real_driver():
 
 def why_no_gpu():
     try:
-        driver.start() if has_real_driver() else None
+        real_driver.start() if has_real_driver() else None
     except CudaError as error:
         return str(error)
     return None if has_real_driver() else "there is no NVIDIA GPU"
@@ -59,7 +60,7 @@ def emulated():
             yield mock
         finally:
             mock.unplug()
-            driver.start.cache_clear()
+            real_driver.start.cache_clear()
             if mock.problems:
                 raise mock.problems[0]
     assert not mock.allocations, "device memory leaked"
