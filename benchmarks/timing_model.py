@@ -11,7 +11,8 @@ import numpy as np
 import published_kernels
 
 from ptokit.backends.sim import Profile
-from ptokit.isa.costs import COSTS, CYCLES_PER_MICROSECOND
+from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.costs import CYCLES_PER_MICROSECOND
 from ptokit.lang import Pipe
 
 
@@ -53,7 +54,7 @@ def profile_top_k(rows: int, dtype: type, k: int) -> Profile:
 
 def print_fit() -> None:
     """The cost of a record and of a launch that reproduce the first two top-k cases. The table of costs holds these."""
-    (long, short), per_record = TOP_K[:2], COSTS["a2a3"]["TSORT32"].per_unit
+    (long, short), per_record = TOP_K[:2], INSTRUCTIONS["TSORT32"][0].costs.a2a3.per_unit
     missing = [case.microseconds * CYCLES_PER_MICROSECOND - profile_top_k(*case.sizes).cycles for case in (long, short)]
     # Three of a row's four passes have no measured cost.
     records = [case.sizes[0] // 48 * 3 * published_kernels.WIDTH for case in (long, short)]

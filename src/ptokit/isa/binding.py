@@ -132,7 +132,7 @@ def _check_types(form: Form, arguments: Mapping[str, Any], target: str | None) -
         chips = [chip for chip in form.types if chip]
         others = f"target {' or '.join(chips)}" if chips else "no target"
         raise Fault(f"{target} has no {form!r}; use other instructions, or run with {others}")
-    typed = next(operand for operand in form.operands if operand.name == form.typed)
+    typed = form.operand(form.typed)
     dtype = typed.dtype if typed.kind is Kind.SCALAR else arguments[form.typed].dtype
     if dtype not in form.types[target]:
         allowed, where = ", ".join(map(str, form.types[target])), f" on {target}" if target else ""

@@ -1,5 +1,8 @@
 """What work costs on the chips, in cycles, and where each figure comes from.
 
+An instruction's own costs are in its declaration. Here are the paths between buffers, the scalar unit's work, and
+the figures that several instructions share.
+
 "The vendor's model" is include/pto/costmodel of hw-native-sys/pto-isa at 3186c381, and its tests are tests/costmodel.
 """
 
@@ -8,7 +11,10 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-REPEAT_BYTES = 256
+from ptokit.ir import Buffer, Tile
+
+REPEAT_BYTES = 256  # What the vector unit takes in one step, which the vendor calls a repeat.
+RECORD_BYTES = 8
 CYCLES_PER_MICROSECOND = 1850  # The vendor's figure for A2/A3, assumed for A5.
 
 
@@ -38,169 +44,106 @@ class Unit(enum.Enum):
     EACH = "each"
 
 
+class Rows(enum.Enum):
+    """When a row starts a repeat of its own, though it lies right behind the row before."""
+
+    NEVER = enum.auto()
+    IF_SHORT = enum.auto()  # When it is shorter than a repeat.
+    ALWAYS = enum.auto()
+
+
 class Cost(NamedTuple):
     startup: float
     per_unit: float
     source: Source
     unit: Unit = Unit.REPEAT
     per_row: float = 0
+    apart: Rows = Rows.NEVER
+    partial_repeat: float = 0  # More startup, when the last repeat is not full.
 
     def cycles(self, units: float = 1, rows: int = 1) -> float:
         """On an idle pipe."""
         return self.startup + self.per_unit * units + self.per_row * rows
 
 
-def _assumed(reason: str) -> Source:
+class Costs(NamedTuple):
+    """The cost of one thing on each chip that has it."""
+
+    a2a3: Cost | None = None
+    a5: Cost | None = None
+
+    def on(self, target: str) -> Cost:
+        cost: Cost | None = getattr(self, target)
+        assert cost is not None, f"nothing is declared for {target}"
+        return cost
+
+    def row_by_row(self) -> Costs:
+        return Costs(*(cost and cost._replace(apart=Rows.ALWAYS) for cost in self))
+
+
+def assumed(reason: str) -> Source:
     return Source(Basis.ASSUMED, reason)
 
 
-def _each(cycles: float, source: Source) -> Cost:
-    return Cost(0, cycles, source, Unit.EACH)
+def from_a2a3(cost: Cost) -> Costs:
+    """A figure for A2/A3, assumed for A5 too."""
+    return Costs(cost, cost if cost.source.basis is Basis.ASSUMED else cost._replace(source=assumed("as on A2/A3")))
 
 
-def _transfer(gib_per_second: float, source: Source, half_speed_bytes: int = 0) -> Cost:
+def _each(cycles: float, source: Source) -> Costs:
+    return from_a2a3(Cost(0, cycles, source, Unit.EACH))
+
+
+def _transfer(gib_per_second: float, source: Source, half_speed_bytes: int = 0) -> Costs:
     per_byte = CYCLES_PER_MICROSECOND * 1e6 / (gib_per_second * 2**30)
-    return Cost(half_speed_bytes * per_byte, per_byte, source, Unit.BYTE)
+    return from_a2a3(Cost(half_speed_bytes * per_byte, per_byte, source, Unit.BYTE))
 
 
-def _table(rows: dict[str, Cost]) -> dict[str, Cost]:
-    return {name: cost for names, cost in rows.items() for name in names.split()}
-
-
-_DEVICE = Source(Basis.MEASURED, "the vendor's regression on a 910B3")
+DEVICE = Source(Basis.MEASURED, "the vendor's regression on a 910B3")
 _DEVICE_TRANSFER = Source(Basis.MEASURED, "the vendor's bandwidth fit on a 910B3, with up to four cores")
-_MODEL = Source(Basis.QUOTED, "the vendor's model")
-_TESTS = Source(Basis.FITTED, "to the vendor's test values, whose origin is not stated")
-_TOP_K = Source(Basis.FITTED, "to the published A3 times of float32 top-k on 4800 and 2304 rows")
-_ALIKE = _assumed("as a like instruction")
-_STEPS = _assumed("from the steps that it is made of")
-_SCALAR_LOOP = _assumed("a scalar loop")
-_GUESS = _assumed("nothing is published")
-_AS_A3 = _assumed("as on A2/A3")
+MODEL = Source(Basis.QUOTED, "the vendor's model")
+TESTS = Source(Basis.FITTED, "to the vendor's test values, whose origin is not stated")
+TOP_K = Source(Basis.FITTED, "to the published A3 times of float32 top-k on 4800 and 2304 rows")
+ALIKE = assumed("as a like instruction")
+STEPS = assumed("from the steps that it is made of")
+SCALAR_LOOP = assumed("a scalar loop")
+GUESS = assumed("nothing is published")
 
-LAUNCH = _each(18574, _TOP_K)
+# For instructions with no figure of their own, rounded from those of the instruction that each is named for.
+A2A3_LIKE_ADD, A2A3_LIKE_MULS = Cost(24, 2, ALIKE), Cost(26, 1, ALIKE)
+A5_LIKE_ADD, A5_LIKE_NEG = Cost(49, 1.7, ALIKE, per_row=3.7), Cost(49, 1.1, ALIKE, per_row=4.8)
+A5_LIKE_DIV, A5_FEW_STEPS = Cost(62, 2, ALIKE, per_row=2.9), Cost(62, 4, STEPS, per_row=4)
+A5_ANY_ORDER = Cost(55, 8, assumed("one 32-byte block a cycle"), per_row=4)
+LIKE_ADD, LIKE_MULS = Costs(A2A3_LIKE_ADD, A5_LIKE_ADD), Costs(A2A3_LIKE_MULS, A5_LIKE_NEG)
+ISSUE_ONLY = _each(1, assumed("only issued"))
+MAT_FILL = _transfer(32, MODEL)
 
-# A name is an instruction, one of its forms, a path between buffers, or work of the scalar unit.
-_BOTH = _table(
-    {
-        "TMATMUL TMATMUL_ACC TMATMUL_BIAS TGEMV TGEMV_ACC TGEMV_BIAS": Cost(6, 1, _MODEL, Unit.FRACTAL),
-        "TSORT32 TMRGSORT": Cost(20, 1.528, _TOP_K, Unit.RECORD),
-        "TMRGSORT.runs_of_32": Cost(20, 78 / 128, _DEVICE, Unit.RECORD),
-        "TCI.scalar": Cost(10, 2, _SCALAR_LOOP, Unit.ELEMENT),
-        "TRESHAPE SET_QUANT_SCALAR SET_QUANT_VECTOR TPRINT TPREFETCH_ASYNC": _each(1, _assumed("only issued")),
-        "GM>Vec": _transfer(247.16, _DEVICE_TRANSFER, 30643),
-        "Vec>GM": _transfer(28.19, _DEVICE_TRANSFER, 1755),
-        "GM>Mat": _transfer(135, _MODEL),
-        "Mat>Left": _transfer(441, _MODEL),
-        "Mat>Right": _transfer(220.5, _MODEL),
-        "Acc>GM": _transfer(70, _MODEL),
-        "Acc>Mat": _transfer(128, _MODEL),
-        "Mat>GM Mat>Bias Mat>Scaling Mat.fill": _transfer(32, _MODEL),
-        "Acc>Vec Vec>Mat": _transfer(128, _assumed("as from Acc to Mat")),
-        "GM.shared": _transfer(1500, _assumed("the bandwidth that all vector cores share")),
-        "GM.burst": _each(4, _assumed("the least for each contiguous piece of a transfer")),
-        "GM.scalar": _each(100, _GUESS),
-        "Vec.scalar": _each(10, _GUESS),
-        "operation": _each(1, _GUESS),
-        "issue": _each(2, _GUESS),
-        "flag": _each(1, _MODEL),
-        "SYNCALL": _each(2000, _GUESS),
-    }
-)
+LAUNCH = Cost(0, 18574, TOP_K, Unit.EACH)
 
-_A2A3 = _table(
-    {
-        "TADD TSUB": Cost(24, 2.11, _DEVICE),
-        "TMUL": Cost(25, 2.3, _DEVICE),
-        "TDIV": Cost(31, 4.03, _DEVICE),
-        "TMAX": Cost(23, 2.01, _DEVICE),
-        "TAND TOR": Cost(20, 2.03, _DEVICE),
-        "TEXP": Cost(31, 2, _DEVICE),
-        "TLOG": Cost(33, 2, _DEVICE),
-        "TRSQRT": Cost(24, 1.07, _DEVICE),
-        "TRELU TMAXS": Cost(23, 1, _DEVICE),
-        "TLRELU": Cost(26, 1.03, _DEVICE),
-        "TMULS": Cost(26, 1, _DEVICE),
-        "partial_repeat": _each(16, _DEVICE),
-        "TABS": Cost(29, 1, _MODEL),
-        "TADDS TSUBS": Cost(31, 1, _MODEL),
-        "TMINS": Cost(30, 1, _MODEL),
-        "TNOT": Cost(20, 2, _MODEL),
-        "TSQRT": Cost(39, 2, _MODEL),
-        "TCVT": Cost(32, 2, _MODEL),
-        "TEXPANDS Vec>Vec": Cost(24, 1, _MODEL),
-        "TROWSUM": Cost(46, 1, _TESTS, per_row=6),
-        "TROWMAX TROWMIN": Cost(32, 1, _TESTS, per_row=6),
-        "TCOLSUM": Cost(0, 2, _TESTS, per_row=18),
-        "TCOLMAX TCOLMIN": Cost(0, 2, _TESTS, per_row=38),
-        "TROWEXPAND": Cost(24, 1, _TESTS, per_row=13),
-        "TTRANS": Cost(24, 1.9, _TESTS),
-        "TMIN TPARTADD TPARTMUL TPARTMAX TPARTMIN TMADD TMULA TAXPY TSHL TSHR TCMP": Cost(24, 2, _ALIKE),
-        "TNEG TSHLS TSHRS TCMPS TCOLEXPAND TFILLPAD TFILLPAD_INPLACE TFILLPAD_EXPAND": Cost(26, 1, _ALIKE),
-        "TCOLEXPANDADD TCOLEXPANDSUB TCOLEXPANDMUL TCOLEXPANDMAX TCOLEXPANDMIN TGATHERB": Cost(24, 2, _ALIKE),
-        "TCOLEXPANDDIV": Cost(31, 4, _ALIKE),
-        "TCOLPROD": Cost(0, 2, _ALIKE, per_row=38),
-        "TROWEXPANDADD TROWEXPANDSUB TROWEXPANDMUL TROWEXPANDMAX TROWEXPANDMIN": Cost(42, 2, _STEPS),
-        "TANDS TORS TSEL TSELS": Cost(48, 3, _STEPS),
-        "TDIVS TRECIP TROWEXPANDDIV": Cost(55, 5, _STEPS),
-        "TROWEXPANDEXPDIF TCOLEXPANDEXPDIF": Cost(64, 4, _STEPS),
-        "TPRELU TQUANT TDEQUANT TPARTARGMAX TPARTARGMIN": Cost(80, 6, _STEPS),
-        "TXOR TXORS": Cost(80, 8, _STEPS),
-        "TFMOD TFMODS": Cost(0, 10, _STEPS, per_row=110),
-        "TREM TREMS": Cost(0, 20, _STEPS, per_row=250),
-        "TPOW TPOWS": Cost(120, 8, _SCALAR_LOOP, Unit.ELEMENT),
-        "TROWARGMAX TROWARGMIN": Cost(80, 7, _STEPS, per_row=7),
-        "TROWPROD": Cost(24, 2, _STEPS, per_row=150),
-        "TCOLARGMAX TCOLARGMIN": Cost(48, 7, _STEPS, per_row=80),
-        "TCI": Cost(200, 2, _STEPS),
-        "TTRI TCONCAT": Cost(24, 1, _STEPS, per_row=24),
-        "TGATHER": Cost(0, 9, _assumed("one 32-byte block a cycle; only the cost of a row was measured"), per_row=38),
-        "TGATHER.pattern TSCATTER.pattern": Cost(34, 2, _ALIKE, per_row=14),
-        "TGATHER.compare": Cost(100, 2, _SCALAR_LOOP, Unit.ELEMENT, per_row=100),
-        "TSCATTER": Cost(50, 10, _SCALAR_LOOP, Unit.ELEMENT),
-        "MGATHER MSCATTER": Cost(214, 100, _SCALAR_LOOP, Unit.ELEMENT),
-        "MGATHER.rows MSCATTER.rows": Cost(214, 16, _STEPS, per_row=30),
-    }
-)
-
-_A5 = _table(
-    {
-        "TADD TSUB": Cost(48.3, 1.66, _TESTS, per_row=3.65),
-        "TMUL": Cost(49.1, 1.64, _TESTS, per_row=3.7),
-        "TMINS": Cost(48.3, 1.09, _TESTS, per_row=4.78),
-        "TNEG": Cost(50.2, 1.09, _TESTS, per_row=4.79),
-        "TDIVS TRECIP": Cost(61.9, 1.84, _TESTS, per_row=2.85),
-        "TEXP": Cost(60.3, 1.81, _TESTS, per_row=2.89),
-        "TSQRT": Cost(61.3, 1.81, _TESTS, per_row=2.89),
-        "TRSQRT": Cost(75.8, 4, _TESTS),
-        "TCVT": Cost(53.4, 1.22, _TESTS, per_row=0.49),
-        "TMIN TMAX TAND TOR TXOR TSHL TSHR TCMP TPRELU TMADD TMULA TAXPY TSEL TSELS TPARTADD TPARTMUL "
-        "TCOLEXPANDADD TCOLEXPANDSUB TCOLEXPANDMUL TCOLEXPANDMAX TCOLEXPANDMIN TROWEXPANDADD TROWEXPANDSUB "
-        "TROWEXPANDMUL TROWEXPANDMAX TROWEXPANDMIN TCOLSUM TCOLPROD TCOLMAX TCOLMIN TINTERLEAVE TDEINTERLEAVE "
-        "TPARTMAX TPARTMIN TGATHERB TGATHER.pattern TSCATTER.pattern": Cost(49, 1.7, _ALIKE, per_row=3.7),
-        "TABS TRELU TNOT TADDS TSUBS TMULS TMAXS TLRELU TANDS TORS TXORS TSHLS TSHRS TCMPS TEXPANDS TCI TTRI TCONCAT "
-        "TROWEXPAND TCOLEXPAND TFILLPAD TFILLPAD_INPLACE TFILLPAD_EXPAND Vec>Vec": Cost(49, 1.1, _ALIKE, per_row=4.8),
-        "TDIV TLOG TROWEXPANDDIV TCOLEXPANDDIV": Cost(62, 2, _ALIKE, per_row=2.9),
-        "TROWEXPANDEXPDIF TCOLEXPANDEXPDIF TQUANT TDEQUANT TPARTARGMAX TPARTARGMIN TCOLARGMAX TCOLARGMIN": Cost(
-            62, 4, _STEPS, per_row=4
-        ),
-        "TFMOD TFMODS TREM TREMS": Cost(80, 8, _STEPS, per_row=4),
-        "TPOW TPOWS": Cost(100, 24, _STEPS, per_row=4),
-        "TROWSUM TROWMAX TROWMIN": Cost(55, 2, _STEPS, per_row=12),
-        "TROWPROD TROWARGMAX TROWARGMIN": Cost(55, 4, _STEPS, per_row=30),
-        "TGATHER TSCATTER TTRANS": Cost(55, 8, _assumed("one 32-byte block a cycle"), per_row=4),
-        "TGATHER.compare": Cost(60, 4, _STEPS, per_row=20),
-        "THISTOGRAM": Cost(55, 1 / 16, _STEPS, Unit.ELEMENT, per_row=12),
-        "MGATHER MSCATTER": Cost(500, 4, _GUESS, Unit.ELEMENT),
-        "MGATHER.rows MSCATTER.rows": Cost(500, 16, _GUESS, per_row=4),
-    }
-)
-
-COSTS: dict[str, dict[str, Cost]] = {
-    "a2a3": _BOTH | _A2A3,
-    "a5": {
-        name: cost if cost.source.basis is Basis.ASSUMED else cost._replace(source=_AS_A3)
-        for name, cost in _BOTH.items()
-    }
-    | _A5,
+_CORE = {
+    "Vec>Vec": Costs(Cost(24, 1, MODEL), A5_LIKE_NEG),
+    "GM>Vec": _transfer(247.16, _DEVICE_TRANSFER, 30643),
+    "Vec>GM": _transfer(28.19, _DEVICE_TRANSFER, 1755),
+    "GM>Mat": _transfer(135, MODEL),
+    "Mat>Left": _transfer(441, MODEL),
+    "Mat>Right": _transfer(220.5, MODEL),
+    "Acc>GM": _transfer(70, MODEL),
+    "Acc>Mat": _transfer(128, MODEL),
+    **dict.fromkeys(("Mat>GM", "Mat>Bias", "Mat>Scaling"), _transfer(32, MODEL)),
+    **dict.fromkeys(("Acc>Vec", "Vec>Mat"), _transfer(128, assumed("as from Acc to Mat"))),
+    "GM.shared": _transfer(1500, assumed("the bandwidth that all vector cores share")),
+    "GM.burst": _each(4, assumed("the least for each contiguous piece of a transfer")),
+    "GM.scalar": _each(100, GUESS),
+    "Vec.scalar": _each(10, GUESS),
+    "operation": _each(1, GUESS),
+    "issue": _each(2, GUESS),
+    "flag": _each(1, MODEL),
+    "SYNCALL": _each(2000, GUESS),
 }
+# By chip: each path from one buffer to another, where GM is global memory, and each kind of the scalar unit's work.
+COSTS = {target: {name: costs.on(target) for name, costs in _CORE.items()} for target in Costs._fields}
+
+
+def path_costs(dst: Buffer, src: Buffer, **others: object) -> Costs:
+    """The `costs` of an instruction that copies from src to dst."""
+    return _CORE[">".join(buffer.loc.name if isinstance(buffer, Tile) else "GM" for buffer in (src, dst))]

@@ -4,19 +4,15 @@ import enum
 from collections.abc import Mapping
 from typing import Any
 
-from ptokit.isa.enums import GatherAxis, ScatterAtomicOp
+from ptokit.isa.enums import ScatterAtomicOp
 from ptokit.isa.model import Form, Option
-
-# What the export writes in their place: the library's pinned version lacks the one, and the others change no result.
-_NEVER_PRINTED = ("TPARTSEL", "TPREFETCH_ASYNC", "SET_QUANT_SCALAR", "SET_QUANT_VECTOR")
+from ptokit.isa.traits import Trait
 
 
-def _value_text(form: Form, value: Any) -> str:
-    if isinstance(value, GatherAxis):
-        verb = form.name[1:]
-        return f"{verb.capitalize()}Axis::{verb}_{value.name}"
+def _value_text(option: Option, value: Any) -> str:
     if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}::{'None' if value is ScatterAtomicOp.NONE else value.name}"
+        prefix = option.cpp_prefix or f"{type(value).__name__}::"
+        return prefix + ("None" if value is ScatterAtomicOp.NONE else value.name)
     return str(value).lower()
 
 
@@ -34,7 +30,7 @@ def _spelt(form: Form, texts: Mapping[str, str]) -> tuple[list[str], list[str]]:
                 template.append(f"decltype({texts[name]}){colons}{member}")
             elif name in texts or colons:
                 template.append(texts.get(name, entry))
-    arguments = ["&" * ((form.name, name) == ("TQUANT", "offset")) + texts[name] for name in operands]
+    arguments = ["&" * (name in form.chip.pointers) + texts[name] for name in operands]
     return template, arguments + [texts[name] for name in options if name in texts and name not in form.template]
 
 
@@ -48,13 +44,13 @@ def written_options(form: Form, arguments: Mapping[str, Any]) -> list[Option]:
 
 def call_parts(form: Form, operands: Mapping[str, str], arguments: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     """The template arguments and the arguments, given the text of each operand and of any `tmp`."""
-    options = {option.name: _value_text(form, arguments[option.name]) for option in written_options(form, arguments)}
+    options = {option.name: _value_text(option, arguments[option.name]) for option in written_options(form, arguments)}
     return _spelt(form, {**operands, **options})
 
 
 def signature(form: Form) -> tuple[str, list[str]] | None:
     """The call up to its opening bracket, and its arguments, all by name. None if Ascend has no such call."""
-    if form.extension or form.name in _NEVER_PRINTED or not any(form.types.keys() - {None}):
+    if form.extension or form.chip.missing or Trait.HINT in form.traits or not any(form.types.keys() - {None}):
         return None
     names = [operand.name for operand in form.operands] + ["tmp"] * (form.scratch is not None)
     names += [option.name for option in form.options if not option.implied or option.name in form.template]

@@ -9,7 +9,11 @@ from types import UnionType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ptokit.dtypes import I64, Array, DType
-from ptokit.ir import Condition, Pipe, Statement, Tile, TileType
+from ptokit.ir import Condition, Expr, Pipe, Statement, Tile, TileType
+from ptokit.isa.costs import (
+    Costs,
+)
+from ptokit.isa.traits import ChipLimits, Column, Role, Spread, Trait
 
 Types: TypeAlias = Mapping[str | None, Sequence[DType]]
 
@@ -38,6 +42,7 @@ class Operand(NamedTuple):
     """A positional operand.
 
     `like` names the operand whose element type this one has. A scalar without it has type `dtype`.
+    `spread` is None where no one element goes with each position that the form ranges over.
     """
 
     name: str
@@ -46,6 +51,9 @@ class Operand(NamedTuple):
     like: str | None = None
     locations: tuple[TileType, ...] = (TileType.Vec,)
     dtype: DType = I64
+    spread: Spread | None = None
+    role: Role = Role.DATA
+    column: Column = Column.NEVER
 
 
 class Option(NamedTuple):
@@ -55,6 +63,7 @@ class Option(NamedTuple):
     type: type | UnionType
     default: Any = ...
     implied: bool = False  # Ascend's C++ has the same default, so the export leaves that out.
+    cpp_prefix: str = ""  # What comes before a member's name in C++, if not the name of `type` and two colons.
 
 
 class Data(Protocol):
@@ -137,6 +146,19 @@ class Form:
     extension: bool = False
     # For a result that is not correctly rounded: the most that it is off, in units in the last place, by type.
     ulps: Mapping[DType, float] = field(default_factory=dict)
+    traits: Trait = Trait.NONE
+    # The operand whose valid region it ranges over, to which each operand's `spread` refers.
+    over: str = "dst"
+    # What it computes for one element of 64-bit integers, in a way that a chip's scalar unit can run.
+    on_scalars: Callable[..., Expr] | None = None
+    # For an operation with a broadcast source: the instruction that spreads that source, and the plain operation.
+    in_two_steps: tuple[str, str] | None = None
+    chip: ChipLimits = field(default_factory=ChipLimits)
+    # Its cycles on each chip, or a function that picks them from the arguments, with scalars as they are at run time.
+    # A form that the export always rewrites has none.
+    costs: Costs | Callable[..., Costs] = field(default_factory=Costs)
+    # The operands whose size says how much work there is, if not the largest.
+    sized_by: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     rulings: tuple[str, ...] = ()
 
@@ -148,6 +170,16 @@ class Form:
     @property
     def takes_tmp(self) -> bool:
         return self.scratch is not None or self.scratch_at is not None
+
+    def operand(self, name: str) -> Operand:
+        """The operand of that name, which may be `tmp`."""
+        return Operand(name) if name == "tmp" else next(operand for operand in self.operands if operand.name == name)
+
+    def operand_for(self, role: Role) -> Operand | None:
+        return next((operand for operand in self.operands if operand.role is role), None)
+
+    def costs_for(self, arguments: Mapping[str, Any]) -> Costs:
+        return self.costs if isinstance(self.costs, Costs) else self.costs(**arguments)
 
     def distinct_for(self, target: str | None) -> tuple[tuple[str, str], ...]:
         return self.distinct + self.distinct_on_chip if target else self.distinct

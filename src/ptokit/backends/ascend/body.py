@@ -19,6 +19,7 @@ from ptokit.backends.ascend.text import INDENT, Names, string, wrapped
 from ptokit.dtypes import is_float
 from ptokit.isa.cpp import call_parts, written_options
 from ptokit.isa.model import Kind
+from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import seen_arguments
 from ptokit.passes.ascend.layouts import is_column_major
 
@@ -193,7 +194,7 @@ class Body:
         return texts
 
     def _write_Call(self, call: ir.Call) -> None:
-        given, debugging = seen_arguments(call), call.form.name == "TPRINT"
+        given, debugging = seen_arguments(call), Trait.DEBUGGING in call.form.traits
         self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
         texts = self._operand_texts(call, given)
         template, arguments = call_parts(call.form, texts, given)
@@ -202,7 +203,7 @@ class Body:
         self._call(callee.removeprefix(self._indent), *arguments)
         self.lines += ["#endif"] * debugging
         if given.get("exhausted") and call.arguments["executed"] is not None:
-            lists = sum(name.startswith("src") for name in given)
+            lists = sum(operand.access.reads for operand in call.form.operands)
             self._call(f"store_counts<{lists}>", self._names[call.arguments["executed"]], texts["executed"])
 
     def _flag(self, callee: str, step: ir.SetFlag | ir.WaitFlag) -> None:

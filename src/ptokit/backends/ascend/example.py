@@ -10,13 +10,12 @@ import numpy as np
 from ptokit import ir
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import BF16, F16, F32, U8, Array, DType, is_float
+from ptokit.isa.traits import Trait
 from ptokit.passes.scheduling.pipes import is_atomic
 
 # An output starts as this byte, so that one which the device never writes cannot pass.
 _UNWRITTEN = 0xA5
 _TOLERANCES = {F32: 2.0**-15, F16: 2.0**-7, BF16: 2.0**-4}
-# On floats, the chips may round these otherwise than the simulator, or add in another order.
-_INEXACT = ("SUM", "PROD", "DIV", "SQRT", "RECIP", "REM", "FMOD", "MULA", "AXPY", "MATMUL", "GEMV", "DEQUANT")
 
 
 class Allocation(NamedTuple):
@@ -43,7 +42,7 @@ def _inexact_types(program: ir.Program) -> set[DType]:
     return {
         dtype
         for call in calls
-        if call.form.ulps or is_atomic(call) or any(part in call.form.name for part in _INEXACT)
+        if call.form.ulps or is_atomic(call) or Trait.INEXACT_ON_CHIP in call.form.traits
         if is_float(dtype := call.arguments[call.form.operands[0].name].dtype)
     }
 

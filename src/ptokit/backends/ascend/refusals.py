@@ -1,12 +1,12 @@
 """What the simulator can run under a target, and a chip cannot."""
 
 from ptokit import ir
-from ptokit.dtypes import F64, FLOAT8S, U32
+from ptokit.dtypes import F64, FLOAT8S
 from ptokit.errors import KernelError
 from ptokit.passes.ascend.layouts import is_contiguous
 from ptokit.passes.ascend.windows import are_plain
 from ptokit.passes.liveness import Liveness
-from ptokit.passes.scheduling.pipes import is_atomic, tiles_of
+from ptokit.passes.scheduling.pipes import tiles_of
 
 _SCALE_BITS_DROPPED = 13
 
@@ -50,18 +50,11 @@ def _has_no_gaps(table: ir.View) -> bool:
 
 def _call_reason(call: ir.Call, liveness: Liveness) -> str | None:
     arguments, name = call.arguments, call.form.name
-    scale, dst = arguments.get("pre_quant"), arguments.get("dst")
+    scale = arguments.get("pre_quant")
     if "fp" in arguments or (scale is not None and (not scale.is_const or scale.payload % (1 << _SCALE_BITS_DROPPED))):
         return "a chip cuts a scale to 10 bits of mantissa; pass one constant that has no more, or store it unscaled"
-    if name == "TSTORE" and is_atomic(call) and arguments["dst"].dtype == U32:
-        return "a chip's TSTORE adds no uint32; pass the tensor and the tile as int32, which gives the same bits"
     if "table" in arguments and not _has_no_gaps(arguments["table"]):
         return f"a chip ignores a table's strides; give {name} whole rows of {arguments['table'].name}, or part of one"
     if arguments.get("executed") in liveness.after[call] and not arguments["exhausted"]:
         return "a chip counts the records that it took only with exhausted=True; pass that, or do not read the counts"
-    if isinstance(dst, ir.Tile) and dst.loc is ir.TileType.Mat:
-        if name == "MGATHER":
-            return "a chip gathers into Mat only by indices in global memory; gather in a kernel of its own"
-        if name == "TFILLPAD" and (dst is not arguments["src"] or dst.pad is not ir.PadValue.Zero):
-            return "a chip pads a Mat tile only in place and with zeros; pad it in global memory"
-    return None
+    return call.form.chip.refusal(**call.form.declared(arguments))

@@ -1,12 +1,24 @@
 """Bitwise operations and shifts."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ptokit.dtypes import I16, I32, INTEGERS, U16, U32, Array, DType, bit_width, unsigned
 from ptokit.ir import Expr, select
+from ptokit.isa.costs import (
+    A5_LIKE_ADD,
+    A5_LIKE_NEG,
+    DEVICE,
+    LIKE_ADD,
+    LIKE_MULS,
+    MODEL,
+    STEPS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.families.elementwise import (
     SCALAR,
     SRC,
@@ -14,12 +26,15 @@ from ptokit.isa.families.elementwise import (
     SRC1,
     Operation,
     Source,
-    Spread,
+    binary,
     elementwise,
     passing_dtype,
     same_shape,
+    unary,
+    with_scalar,
 )
 from ptokit.isa.targets import CHIP_INTEGERS, by_target
+from ptokit.isa.traits import NOT_IN_PLACE_ON_A2A3, ChipLimits, Role, Spread, Trait
 
 _LOGICAL_TYPES = by_target(INTEGERS, CHIP_INTEGERS, CHIP_INTEGERS)
 _SHIFT_TYPES = by_target(INTEGERS, INTEGERS, CHIP_INTEGERS)
@@ -44,12 +59,22 @@ def _shift_whole_lanes(dtype: DType, lane: Expr, shamt: Expr, shift: Any) -> Exp
     return shifted if dtype.itemsize >= 4 else select((shamt & 31) < bit_width(dtype), shifted, 0)
 
 
-_AND = Operation("{0} & {1}", np.bitwise_and, passing_dtype(operator.and_), _LOGICAL_TYPES)
-_OR = Operation("{0} | {1}", np.bitwise_or, passing_dtype(operator.or_), _LOGICAL_TYPES)
-_XOR = Operation("{0} ^ {1}", np.bitwise_xor, passing_dtype(operator.xor), _LOGICAL_TYPES)
-_NOT = Operation("~{0}", np.invert, passing_dtype(operator.invert), _LOGICAL_TYPES)
+def _logical(formula: str, ufunc: np.ufunc, function: Callable[..., Expr]) -> Operation:
+    return Operation(formula, ufunc, passing_dtype(function), _LOGICAL_TYPES, on_scalars=function)
+
+
+_AND = _logical("{0} & {1}", np.bitwise_and, operator.and_)
+_OR = _logical("{0} | {1}", np.bitwise_or, operator.or_)
+_XOR = _logical("{0} ^ {1}", np.bitwise_xor, operator.xor)
+_NOT = _logical("~{0}", np.invert, operator.invert)
 _SHL = Operation(
-    "{0} << {1}", lambda a, b: a << _count(b), passing_dtype(operator.lshift), _SHIFT_TYPES, (_MODULO_WIDTH,)
+    "{0} << {1}",
+    lambda a, b: a << _count(b),
+    passing_dtype(operator.lshift),
+    _SHIFT_TYPES,
+    (_MODULO_WIDTH,),
+    traits=Trait.SIGN_BLIND,
+    on_scalars=operator.lshift,
 )
 _SHR = Operation(
     "{0} >> {1}, copying the sign bit of a signed type",
@@ -57,6 +82,7 @@ _SHR = Operation(
     passing_dtype(operator.rshift),
     _SHIFT_TYPES,
     (_MODULO_WIDTH,),
+    on_scalars=operator.rshift,
 )
 _SLL = Operation(
     "{0} << {1}",
@@ -73,19 +99,30 @@ _SRL = Operation(
     (_MODULO_32,),
 )
 _SHAMT = Source("shamt", Spread.SCALAR, like=None)
+_COUNTS, _COUNT = SRC1._replace(role=Role.SHIFT_COUNT), SCALAR._replace(role=Role.SHIFT_COUNT)
+_COSTS = Costs(Cost(20, 2.03, DEVICE), A5_LIKE_ADD)
+_SCALAR_COSTS = Costs(Cost(48, 3, STEPS), A5_LIKE_NEG)
+_A2A3_XOR = Cost(80, 8, STEPS)
+_XOR_LIMITS = ChipLimits(regions=lambda dst, **others: {"tmp": (dst.rows, dst.cols)})
 
 FORMS = (
-    elementwise("TAND", "tile-tile", _AND, SRC0, SRC1),
-    elementwise("TOR", "tile-tile", _OR, SRC0, SRC1),
-    elementwise("TXOR", "tile-tile", _XOR, SRC0, SRC1, scratch=same_shape("dst")),
-    elementwise("TSHL", "tile-tile", _SHL, SRC0, SRC1),
-    elementwise("TSHR", "tile-tile", _SHR, SRC0, SRC1),
-    elementwise("TNOT", "unary", _NOT, SRC),
-    elementwise("TANDS", "tile-scalar", _AND, SRC, SCALAR),
-    elementwise("TORS", "tile-scalar", _OR, SRC, SCALAR),
-    elementwise("TXORS", "tile-scalar", _XOR, SRC, SCALAR, scratch=same_shape("dst")),
-    elementwise("TSHLS", "tile-scalar", _SHL, SRC, SCALAR, types=_SCALAR_SHIFT_TYPES),
-    elementwise("TSHRS", "tile-scalar", _SHR, SRC, SCALAR, types=_SCALAR_SHIFT_TYPES),
+    binary("TAND", _AND, costs=_COSTS),
+    binary("TOR", _OR, costs=_COSTS),
+    binary("TXOR", _XOR, scratch=same_shape("dst"), chip=_XOR_LIMITS, costs=Costs(_A2A3_XOR, A5_LIKE_ADD)),
+    elementwise("TSHL", "tile-tile", _SHL, SRC0, _COUNTS, costs=LIKE_ADD),
+    elementwise("TSHR", "tile-tile", _SHR, SRC0, _COUNTS, costs=LIKE_ADD),
+    unary("TNOT", _NOT, costs=Costs(Cost(20, 2, MODEL), A5_LIKE_NEG)),
+    with_scalar("TANDS", _AND, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_COSTS),
+    with_scalar("TORS", _OR, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_COSTS),
+    with_scalar(
+        "TXORS",
+        _XOR,
+        scratch=same_shape("dst"),
+        chip=_XOR_LIMITS._replace(not_in_place=("a2a3",)),
+        costs=Costs(_A2A3_XOR, A5_LIKE_NEG),
+    ),
+    elementwise("TSHLS", "tile-scalar", _SHL, SRC, _COUNT, types=_SCALAR_SHIFT_TYPES, costs=LIKE_MULS),
+    elementwise("TSHRS", "tile-scalar", _SHR, SRC, _COUNT, types=_SCALAR_SHIFT_TYPES, costs=LIKE_MULS),
     elementwise("TSLL", "tile-scalar", _SLL, SRC, _SHAMT, extension=True),
     elementwise("TSRL", "tile-scalar", _SRL, SRC, _SHAMT, extension=True),
 )

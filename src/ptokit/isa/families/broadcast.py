@@ -2,20 +2,55 @@
 
 from collections.abc import Iterator
 
+from ptokit.isa.costs import (
+    A5_FEW_STEPS,
+    A5_LIKE_ADD,
+    A5_LIKE_DIV,
+    A5_LIKE_NEG,
+    ALIKE,
+    LIKE_ADD,
+    LIKE_MULS,
+    STEPS,
+    TESTS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.families.arithmetic import ADD, COPY, DIV, MAX, MIN, MUL, SUB
-from ptokit.isa.families.elementwise import SRC0, Source, Spread, elementwise
+from ptokit.isa.families.elementwise import SRC0, Operation, Source, elementwise
 from ptokit.isa.families.transcendental import EXPDIF
 from ptokit.isa.model import Form
 from ptokit.isa.targets import without_long_integers
+from ptokit.isa.traits import NOT_IN_PLACE, Column, Spread
 
-_SUFFIXES = {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": MIN, "EXPDIF": EXPDIF}
+_PER_ROW, _PER_COL = Source("src1", Spread.PER_ROW, column=Column.NEEDED), Source("src1", Spread.PER_COL)
+_EXPDIF_COSTS = Costs(Cost(64, 4, STEPS), A5_FEW_STEPS)
 
 
-def _forms(name: str, spread: Spread) -> Iterator[Form]:
-    yield elementwise(name, "broadcast", COPY, Source("src", spread))
-    for suffix, operation in _SUFFIXES.items():
+def _operations(stem: str, line: Source, simple: Costs, division: Costs) -> Iterator[Form]:
+    def form(suffix: str, operation: Operation, costs: Costs) -> Form:
         types = without_long_integers(operation.types)
-        yield elementwise(name + suffix, "broadcast", operation, SRC0, Source("src1", spread), types=types)
+        steps = None if operation is EXPDIF else (stem, f"T{suffix}")
+        return elementwise(
+            stem + suffix, "broadcast", operation, SRC0, line, types=types, in_two_steps=steps, costs=costs
+        )
+
+    for suffix, operation in {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": MIN}.items():
+        yield form(suffix, operation, division if operation is DIV else simple)
+    yield form("EXPDIF", EXPDIF, _EXPDIF_COSTS)
 
 
-FORMS = (*_forms("TROWEXPAND", Spread.PER_ROW), *_forms("TCOLEXPAND", Spread.PER_COL))
+FORMS = (
+    elementwise(
+        "TROWEXPAND",
+        "broadcast",
+        COPY,
+        Source("src", Spread.PER_ROW, column=Column.ALLOWED),
+        chip=NOT_IN_PLACE,
+        costs=Costs(Cost(24, 1, TESTS, per_row=13), A5_LIKE_NEG),
+    ),
+    *_operations(
+        "TROWEXPAND", _PER_ROW, Costs(Cost(42, 2, STEPS), A5_LIKE_ADD), Costs(Cost(55, 5, STEPS), A5_LIKE_DIV)
+    ),
+    elementwise("TCOLEXPAND", "broadcast", COPY, Source("src", Spread.PER_COL), costs=LIKE_MULS),
+    *_operations("TCOLEXPAND", _PER_COL, LIKE_ADD, Costs(Cost(31, 4, ALIKE), A5_LIKE_DIV)),
+)

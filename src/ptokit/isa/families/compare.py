@@ -6,15 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, I16, I32, U16, U32, DType
+from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, I16, I32, U8, U16, U32, DType
 from ptokit.errors import Fault
-from ptokit.ir import Condition, Expr, Map, PackBits, Statement, Tile, bit, select
+from ptokit.ir import Condition, Expr, Map, PackBits, Statement, Tile, bit, const, select
+from ptokit.isa.costs import (
+    A5_LIKE_ADD,
+    LIKE_ADD,
+    LIKE_MULS,
+    STEPS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.enums import CmpMode
-from ptokit.isa.families.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source, Spread
+from ptokit.isa.families.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source
 from ptokit.isa.lanes import widen
 from ptokit.isa.model import Data, Form, Operand, Option
 from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate, write_predicate
 from ptokit.isa.targets import A5_NUMBERS, NUMBERS, aligned, by_target
+from ptokit.isa.traits import ChipLimits, Role, Spread, Trait
 
 _NUMPY = {
     CmpMode.EQ: np.equal,
@@ -36,7 +45,27 @@ _PREDICATE = "A predicate is a uint8 or uint32 tile whose valid region has at le
 _PACKING = "Column c is bit c % 8 of byte c // 8, each row starts on a new element, and spare bits are written as 0."
 
 
-def _comparison(name: str, left: Source, right: Source) -> Form:
+def _tile_predicate_type(dst: Tile, src0: Tile, **others: object) -> dict[str, DType]:
+    """The vendor's CPU simulator takes only uint32 for most types of source."""
+    return {} if src0.dtype in (I32, F16, F32) else {"dst": U32}
+
+
+def _scalar_comparison_limits(left: Source) -> ChipLimits:
+    """The vendor's CPU simulator needs a byte for each eight of the source's physical columns."""
+    return ChipLimits(
+        predicate_types=lambda **arguments: {"dst": U8},
+        regions=lambda **arguments: {"dst": (arguments[left.name].rows, const(arguments[left.name].shape[1] // 8))},
+    )
+
+
+# a5 steps between the rows of a mask in bytes.
+_SELECTION_LIMITS = ChipLimits(predicate_types=lambda **arguments: {"mask": U8})
+_TILE_SELECTION_LIMITS = _SELECTION_LIMITS._replace(
+    same_type={"src0": "dst", "src1": "dst"}, regions=lambda dst, **others: {"mask": (dst.rows, (dst.cols + 7) >> 3)}
+)
+
+
+def _comparison(name: str, left: Source, right: Source, chip: ChipLimits, costs: Costs) -> Form:
     left, right = left._replace(like=None), right._replace(like=left.name)
 
     def check(target: str | None, dst: Tile, mode: CmpMode, **sources: Any) -> None:
@@ -63,11 +92,15 @@ def _comparison(name: str, left: Source, right: Source) -> Form:
         name,
         "compare",
         f"Bit c of row r of dst = whether {left.text} stands to {right.text} as mode says.",
-        (DST, left.operand, right.operand),
+        (DST._replace(role=Role.PREDICATE), left.operand, right.operand),
         reference,
         expand,
         by_target(NUMBERS, A5_NUMBERS, (I32, F16, F32)),
         typed=left.name,
+        over=left.name,
+        traits=Trait.COMPARES | Trait.ORDERS | Trait.WIDENS,
+        chip=chip,
+        costs=costs,
         options=(Option("mode", CmpMode),),
         check=check,
         requires=requires,
@@ -81,7 +114,7 @@ def _comparison(name: str, left: Source, right: Source) -> Form:
     )
 
 
-def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
+def _selection(name: str, chosen: Source, other: Source, chip: ChipLimits, *rulings: str) -> Form:
     def requires(dst: Tile, mask: Tile, **sources: Any) -> Iterator[Condition]:
         yield predicate_covers("mask", mask, dst.rows, dst.cols)
         for source in (chosen, other):
@@ -103,7 +136,7 @@ def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
         name,
         "compare",
         f"dst[r, c] = {chosen.text} if bit c of row r of mask is set, else {other.text}.",
-        (DST, Operand("mask"), chosen.operand, other.operand),
+        (DST, Operand("mask", role=Role.PREDICATE), chosen.operand, other.operand),
         reference,
         expand,
         by_target(
@@ -116,16 +149,25 @@ def _selection(name: str, chosen: Source, other: Source, *rulings: str) -> Form:
         distinct=(("dst", "mask"),),
         scratch=scratch,
         scratch_at=3 if other is SCALAR else None,
+        traits=Trait.COPIES_BITS | Trait.WIDENS,
+        chip=chip,
+        costs=Costs() if chip.missing else Costs(Cost(48, 3, STEPS), A5_LIKE_ADD),
         constraints=(SOURCES_COVER, _PREDICATE),
         rulings=("The chosen bits are copied unchanged.", *rulings),
     )
 
 
 FORMS = (
-    _comparison("TCMP", SRC0, SRC1),
-    _comparison("TCMPS", SRC, SCALAR),
-    _comparison("TCMPS", SRC0, Source("src1", Spread.FIRST)),
-    _selection("TSEL", SRC0, SRC1),
-    _selection("TSELS", SRC, SCALAR),
-    _selection("TPARTSEL", SRC0, SRC1, "TSEL here already takes tiles of differing shapes, so the two are the same."),
+    _comparison("TCMP", SRC0, SRC1, ChipLimits(predicate_types=_tile_predicate_type), LIKE_ADD),
+    _comparison("TCMPS", SRC, SCALAR, _scalar_comparison_limits(SRC), LIKE_MULS),
+    _comparison("TCMPS", SRC0, Source("src1", Spread.FIRST), _scalar_comparison_limits(SRC0), LIKE_MULS),
+    _selection("TSEL", SRC0, SRC1, _TILE_SELECTION_LIMITS),
+    _selection("TSELS", SRC, SCALAR, _SELECTION_LIMITS),
+    _selection(
+        "TPARTSEL",
+        SRC0,
+        SRC1,
+        ChipLimits(missing=True),
+        "TSEL here already takes tiles of differing shapes, so the two are the same.",
+    ),
 )

@@ -28,10 +28,17 @@ from ptokit.dtypes import (
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Map, Statement, Tile, load, maximum, minimum, select
 from ptokit.isa import exact, lanes
+from ptokit.isa.costs import (
+    MODEL,
+    TESTS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.enums import RoundMode, SaturationMode
 from ptokit.isa.families.elementwise import DST, SOURCES_COVER, covers
 from ptokit.isa.model import Data, Form, Operand, Option
 from ptokit.isa.targets import by_target
+from ptokit.isa.traits import Spread, Trait
 
 # For each chip, what each source type converts to.
 CHIP_CONVERSIONS: dict[str, dict[DType, tuple[DType, ...]]] = {
@@ -140,7 +147,7 @@ FORMS = (
         "TCVT",
         "convert",
         "dst[r, c] = src[r, c] in dst's type, rounded once as mode says, and clamped if saturation is ON.",
-        (DST, Operand("src")),
+        (DST, Operand("src", spread=Spread.EACH)),
         _reference,
         _expand,
         by_target(ELEMENT_TYPES, tuple(CHIP_CONVERSIONS["a5"]), tuple(CHIP_CONVERSIONS["a2a3"])),
@@ -151,6 +158,8 @@ FORMS = (
         ),
         check=_check,
         scratch_at=2,
+        traits=Trait.TRANSPOSABLE,
+        costs=Costs(Cost(32, 2, MODEL), Cost(53.4, 1.22, TESTS, per_row=0.49)),
         requires=lambda dst, src, **modes: [covers("src", src, dst.rows, dst.cols)],
         constraints=(
             SOURCES_COVER,

@@ -1,6 +1,5 @@
 """The shape shared by every instruction that computes each element of dst from one element of each source."""
 
-import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +8,10 @@ import numpy as np
 from ptokit.dtypes import I64, Array, DType, is_float
 from ptokit.errors import Fault
 from ptokit.ir import COL, ONE, ROW, TRUE, ZERO, Condition, Expr, Map, Require, Statement, Tile, load
+from ptokit.isa.costs import Costs, Rows
 from ptokit.isa.lanes import scalar_as
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Types
+from ptokit.isa.traits import Column, Role, Spread, Trait
 
 
 class Operation(NamedTuple):
@@ -26,63 +27,53 @@ class Operation(NamedTuple):
     rulings: tuple[str, ...] = ()
     ulps: Mapping[DType, float] = {}
     divides: bool = False  # A zero as the second source is a fault on integers.
-
-
-class Spread(enum.Enum):
-    """Which element of a source goes with dst[r, c]. The value is how formulas spell it."""
-
-    EACH = "[r, c]"
-    PER_ROW = "[r, 0]"
-    PER_COL = "[0, c]"
-    FIRST = "[0, 0]"
-    SCALAR = ""
+    traits: Trait = Trait.NONE
+    on_scalars: Callable[..., Expr] | None = None  # As a form's.
 
 
 class Source(NamedTuple):
     name: str
     spread: Spread = Spread.EACH
     like: str | None = "dst"
+    role: Role = Role.DATA
+    column: Column = Column.NEVER
 
     @property
     def operand(self) -> Operand:
-        return Operand(self.name, Kind.SCALAR if self.spread is Spread.SCALAR else Kind.TILE, like=self.like)
+        kind = Kind.SCALAR if self.spread is Spread.SCALAR else Kind.TILE
+        return Operand(self.name, kind, like=self.like, spread=self.spread, role=self.role, column=self.column)
 
     @property
     def text(self) -> str:
         return self.name + self.spread.value
 
-    def _along(self, row: Any, col: Any, fixed: Any) -> tuple[Any, Any]:
-        return (
-            row if self.spread in (Spread.EACH, Spread.PER_ROW) else fixed,
-            col if self.spread in (Spread.EACH, Spread.PER_COL) else fixed,
-        )
-
     def requires(self, arguments: Mapping[str, Any], rows: Expr, cols: Expr) -> Iterator[Condition]:
         if self.spread is not Spread.SCALAR:
-            yield covers(self.name, arguments[self.name], *self._along(rows, cols, ONE))
+            yield covers(self.name, arguments[self.name], *self.spread.along(rows, cols, ONE))
 
     def read(self, arguments: Mapping[str, Any], rows: int, cols: int) -> Array:
         value = arguments[self.name]
-        values = np.asarray(value) if self.spread is Spread.SCALAR else value.read(*self._along(rows, cols, 1))
+        values = np.asarray(value) if self.spread is Spread.SCALAR else value.read(*self.spread.along(rows, cols, 1))
         return values if values.shape == (rows, cols) else np.broadcast_to(values, (rows, cols))
 
     def lane(self, arguments: Mapping[str, Any]) -> Expr:
         value = arguments[self.name]
         if self.spread is Spread.SCALAR:
             return scalar_as(value, arguments[self.like].dtype if self.like else I64)
-        return load(value, *self._along(ROW, COL, ZERO))
+        return load(value, *self.spread.along(ROW, COL, ZERO))
 
     def detach(self, arguments: dict[str, Any], dst: Tile) -> Iterator[Statement]:
         """Swap a vector that is also the destination for a copy, since its elements are each read many times."""
         if arguments[self.name] is dst and self.spread is not Spread.EACH:
             copy = arguments[self.name] = Tile(dst.dtype, dst.shape, self.name)
-            rows, cols = self._along(dst.rows, dst.cols, ONE)
+            rows, cols = self.spread.along(dst.rows, dst.cols, ONE)
             yield Map(rows, cols, copy, load(dst))
 
 
 SRC, SRC0, SRC1, SRC2, OLD_DST = map(Source, ("src", "src0", "src1", "src2", "dst"))
 SCALAR = Source("scalar", Spread.SCALAR)
 DST = Operand("dst", access=Access.WRITE)
+_A2A3_PARTIAL_REPEAT = 16  # Cycles, from the vendor's regression on a 910B3.
 SOURCES_COVER = "The valid region of each source must hold every element that is read for dst's valid region."
 
 
@@ -97,6 +88,22 @@ def covers(name: str, tile: Tile, rows: Expr, cols: Expr) -> Condition:
 def same_shape(tile_name: str) -> Callable[..., tuple[DType, tuple[int, int]]]:
     """A `scratch` with the type and shape of an operand."""
     return lambda **arguments: (arguments[tile_name].dtype, arguments[tile_name].shape)
+
+
+def _family_traits(family: str, updates: bool) -> Trait:
+    traits = Trait.NONE if family in ("broadcast", "convert") else Trait.TRANSPOSABLE
+    # A form that updates dst would round otherwise in a wider type.
+    return traits if updates or family == "convert" else traits | Trait.WIDENS
+
+
+def family_costs(family: str, costs: Costs) -> Costs:
+    """The costs, with how the family's instructions divide their rows into repeats."""
+    if family == "broadcast":
+        return costs.row_by_row()
+    if costs.a2a3 is None or family not in ("tile-tile", "tile-scalar"):
+        return costs
+    partial_repeat = _A2A3_PARTIAL_REPEAT if family == "tile-tile" else 0
+    return costs._replace(a2a3=costs.a2a3._replace(apart=Rows.IF_SHORT, partial_repeat=partial_repeat))
 
 
 def elementwise(
@@ -147,10 +154,26 @@ def elementwise(
         ),
         "types": operation.types,
         "ulps": operation.ulps,
+        "traits": operation.traits | _family_traits(family, updates),
+        "on_scalars": None if family == "broadcast" else operation.on_scalars,
     }
+    if isinstance(details.get("costs"), Costs):
+        details["costs"] = family_costs(family, details["costs"])
     details["constraints"] = (*constraints, *details.get("constraints", ()))
     details["rulings"] = (*operation.rulings, *details.get("rulings", ()))
     return Form(name, family, reference=reference, expand=expand, requires=conditions, **defaults | details)
+
+
+def binary(name: str, operation: Operation, **details: Any) -> Form:
+    return elementwise(name, "tile-tile", operation, SRC0, SRC1, **details)
+
+
+def unary(name: str, operation: Operation, **details: Any) -> Form:
+    return elementwise(name, "unary", operation, SRC, **details)
+
+
+def with_scalar(name: str, operation: Operation, **details: Any) -> Form:
+    return elementwise(name, "tile-scalar", operation, SRC, SCALAR, **details)
 
 
 def _zero_divisor(name: str) -> str:

@@ -7,8 +7,18 @@ import numpy as np
 
 from ptokit.dtypes import F16, F32, FLOATS, I16, I32, INTEGERS, U16, U32, lane_type
 from ptokit.ir import COL, ROW, Expr, Map, Pipe, Statement, Tile, const, select
+from ptokit.isa.costs import (
+    A5_LIKE_NEG,
+    SCALAR_LOOP,
+    STEPS,
+    Cost,
+    Costs,
+    Unit,
+    from_a2a3,
+)
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import INDEX_TYPES, exactly, on_targets
+from ptokit.isa.traits import ChipLimits
 
 
 def _count(dst: Data, start: Any, descending: bool) -> None:
@@ -32,6 +42,9 @@ def _expand_triangle(dst: Tile, diagonal: Expr, upper: bool) -> Iterator[Stateme
     yield Map(dst.rows, dst.cols, dst, select(inside, const(1, dst.dtype).bitcast(lane_type(dst.dtype)), 0))
 
 
+_VECTOR_COUNT_COSTS = Costs(Cost(200, 2, STEPS), A5_LIKE_NEG)
+SCALAR_COUNT_COSTS = from_a2a3(Cost(10, 2, SCALAR_LOOP, Unit.ELEMENT))
+
 FORMS = (
     Form(
         "TCI",
@@ -47,6 +60,8 @@ FORMS = (
         pipe=Pipe.S,
         scratch_at=2,
         scratch_pipe=Pipe.V,
+        chip=ChipLimits(one_row=True),
+        costs=lambda **arguments: _VECTOR_COUNT_COSTS if "tmp" in arguments else SCALAR_COUNT_COSTS,
         constraints=("dst has one valid row.", "The values wrap.", "With a tmp it runs on pipe V, not S."),
         rulings=("Without a target, 64-bit integers are allowed too.",),
     ),
@@ -60,5 +75,6 @@ FORMS = (
         reference=_triangle,
         expand=_expand_triangle,
         types=on_targets(INTEGERS + FLOATS, a2a3=(I16, U16, I32, U32, F16, F32)),
+        costs=Costs(Cost(24, 1, STEPS, per_row=24), A5_LIKE_NEG),
     ),
 )

@@ -7,6 +7,15 @@ import numpy as np
 from ptokit.dtypes import ELEMENT_TYPES, I16, I32, I64, U16, U32, Array, lane_type
 from ptokit.errors import Fault
 from ptokit.ir import COL, ROW, BLayout, Condition, Expr, Map, Require, Scatter, Statement, Tile, const, load
+from ptokit.isa.costs import (
+    A5_ANY_ORDER,
+    LIKE_ADD,
+    SCALAR_LOOP,
+    Cost,
+    Costs,
+    Unit,
+    assumed,
+)
 from ptokit.isa.model import Access, Data, Form, Operand, Option
 from ptokit.isa.regions import (
     INDEX_TYPES,
@@ -23,6 +32,7 @@ from ptokit.isa.regions import (
     storage_order,
     unravel,
 )
+from ptokit.isa.traits import NOT_IN_PLACE, Role, Trait
 
 BLOCK = 32
 _OUTSIDE = "index {} is outside %s; keep it from 0 to {}"
@@ -152,6 +162,15 @@ def _expand_blocks(dst: Tile, src: Tile, offsets: Tile) -> Iterator[Statement]:
     yield Map(dst.rows, dst.cols, dst, load(src, *position_at(src, first + (COL & per_block - 1))))
 
 
+def _gather_index_bytes(target: str, element_bytes: int) -> int:
+    return 2 if target == "a5" and element_bytes == 1 else 4
+
+
+def _scatter_index_bytes(target: str, element_bytes: int) -> int:
+    return 4 if element_bytes >= 4 else 2
+
+
+_A2A3_GATHER = Cost(0, 9, assumed("one 32-byte block a cycle; only the cost of a row was measured"), per_row=38)
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src", like="dst")
 _BY_ROW = Option("by_row", bool, False, implied=True)
 _FLAT = (
@@ -165,7 +184,7 @@ FORMS = (
         "TGATHER",
         "irregular",
         "Read the elements of src that indices name.",
-        (_DST, _SRC, Operand("indices")),
+        (_DST, _SRC._replace(role=Role.ADDRESSED), Operand("indices")),
         options=(_BY_ROW,),
         reference=_gather,
         expand=_expand_gather,
@@ -173,6 +192,10 @@ FORMS = (
         requires=lambda dst, src, indices, by_row: _indexed_requires(dst, src, indices, by_row),
         types=on_targets(ELEMENT_TYPES, a2a3=[dtype for dtype in ELEMENT_TYPES if dtype.itemsize in (2, 4)]),
         scratch=lambda indices, **others: (indices.dtype, indices.shape),
+        traits=Trait.COPIES_BITS,
+        chip=NOT_IN_PLACE._replace(index_bytes=_gather_index_bytes),
+        costs=Costs(_A2A3_GATHER, A5_ANY_ORDER),
+        sized_by=("dst",),
         constraints=("indices has dst's valid region and a 16- to 64-bit integer type: 32-bit on a2a3.",),
         rulings=(_FLAT, _OUT_OF_RANGE),
     ),
@@ -180,13 +203,17 @@ FORMS = (
         "TSCATTER",
         "irregular",
         "Zero all of dst, then write each element of src where its index says.",
-        (_DST, _SRC, Operand("indices")),
+        (_DST._replace(role=Role.ADDRESSED), _SRC, Operand("indices")),
         options=(_BY_ROW,),
         reference=_scatter,
         expand=_expand_scatter,
         check=_check_scatter,
         requires=lambda dst, src, indices, by_row: _indexed_requires(src, dst, indices, by_row),
         types=on_targets(ELEMENT_TYPES),
+        traits=Trait.COPIES_BITS,
+        chip=NOT_IN_PLACE._replace(index_bytes=_scatter_index_bytes),
+        costs=Costs(Cost(50, 10, SCALAR_LOOP, Unit.ELEMENT), A5_ANY_ORDER),
+        sized_by=("src",),
         constraints=("indices has src's valid region. On the chips it is 32-bit for 32-bit data, else 16-bit.",),
         rulings=(
             _FLAT,
@@ -199,13 +226,15 @@ FORMS = (
         "TGATHERB",
         "irregular",
         "Fill each row of dst with the 32-byte blocks of src that start at that row's byte offsets.",
-        (_DST, _SRC, Operand("offsets")),
+        (_DST, _SRC._replace(role=Role.ADDRESSED), Operand("offsets")),
         reference=_gather_blocks,
         expand=_expand_blocks,
         check=_check_blocks,
         requires=lambda dst, src, offsets: [at_least(offsets, dst.rows, _block_count(dst))],
         types=on_targets(ELEMENT_TYPES),
         distinct=(("dst", "src"), ("dst", "offsets")),
+        costs=LIKE_ADD,
+        sized_by=("dst",),
         constraints=("offsets is uint32, with one element for each block of dst's valid region.",),
         rulings=("An offset that is not a multiple of 32, or whose block leaves src, is a fault.",),
     ),

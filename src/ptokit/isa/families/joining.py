@@ -25,8 +25,16 @@ from ptokit.ir import (
     select,
     variable,
 )
+from ptokit.isa.costs import (
+    A5_LIKE_ADD,
+    A5_LIKE_NEG,
+    STEPS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.model import Access, Data, Form, Operand
 from ptokit.isa.regions import apart_from, at_least, exactly, need_type, on_targets
+from ptokit.isa.traits import ChipLimits
 
 _BAD_LENGTH = "a length of {} in row {} is not {} times a count from 0 to {}; multiply the count by the index's size"
 
@@ -109,6 +117,7 @@ def _expand_deinterleave(dst1: Tile, dst0: Tile, src1: Tile, src0: Tile) -> Iter
 
 
 _DST = Operand("dst", access=Access.WRITE)
+_CONCAT_COSTS = Costs(Cost(24, 1, STEPS, per_row=24), A5_LIKE_NEG)
 _SOURCES = (Operand("src0", like="dst"), Operand("src1", like="dst"))
 
 
@@ -123,6 +132,7 @@ def _ragged_form(summary: str, *total: Operand) -> Form:
         check=_check_ragged,
         requires=_ragged_requires,
         types=on_targets(ELEMENT_TYPES),
+        costs=_CONCAT_COSTS,
         distinct=(
             *(("dst", name) for name in ("src1", "idx0", "idx1")),
             *((operand.name, name) for operand in total for name in ("dst", "src0", "src1")),
@@ -145,6 +155,8 @@ def _zip_form(name: str, summary: str, **meanings: Any) -> Form:
         requires=lambda src0, **others: [exactly(tile, src0.rows, src0.cols) for tile in others.values()],
         types=on_targets(ELEMENT_TYPES, a2a3=()),
         typed="src0",
+        chip=ChipLimits(same_type={"src1": "src0", "dst1": "dst0"}),
+        costs=Costs(a5=A5_LIKE_ADD),
         distinct=(("dst0", "dst1"), *((dst, src) for dst in ("dst0", "dst1") for src in ("src0", "src1"))),
         constraints=("The four tiles have the same valid region. dst1 comes before dst0, and src1 before src0.",),
         **meanings,
@@ -164,6 +176,7 @@ FORMS = (
             exactly(dst, src0.rows, src0.cols + src1.cols),
         ],
         types=on_targets(ELEMENT_TYPES),
+        costs=_CONCAT_COSTS,
         constraints=("The three tiles have the same valid rows, and dst is as wide as both sources.",),
     ),
     _ragged_form("Join the front of each row of src0 to the front of that row of src1, by per-row lengths."),

@@ -9,8 +9,15 @@ from ptokit.dtypes import BF16, F16, F32, F64, FLOAT8S, I8, I16, I32, I64, U8, U
 from ptokit.errors import Fault
 from ptokit.ir import COL, Condition, Map, Matmul, Pipe, Statement, Tile, TileType, const, load
 from ptokit.isa import exact, lanes
+from ptokit.isa.costs import (
+    MODEL,
+    Cost,
+    Unit,
+    from_a2a3,
+)
 from ptokit.isa.model import Access, Data, Form, Operand
 from ptokit.isa.regions import exactly, on_targets
+from ptokit.isa.traits import Trait
 
 # The types that may be multiplied together, and the type of their sum.
 _PRODUCTS: dict[tuple[DType, ...], DType] = {
@@ -111,6 +118,8 @@ def _form(stem: str, suffix: str) -> Form:
         types=_TYPES,
         typed="a",
         pipe=Pipe.M,
+        traits=Trait.INEXACT_ON_CHIP,
+        costs=from_a2a3(Cost(6, 1, MODEL, Unit.FRACTAL)),
         constraints=(
             f"The valid regions are {height} × K for a, K × N for b and {height} × N for dst.",
             "Integers of one signedness sum in int32 or uint32, and wrap. Floats of one type, or any two float8 types, "

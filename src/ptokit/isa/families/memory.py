@@ -4,7 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from ptokit.dtypes import U32
 from ptokit.ir import Condition, Map, Pipe, Statement, Tile, TileType, View, load
+from ptokit.isa.costs import (
+    ISSUE_ONLY,
+    path_costs,
+)
 from ptokit.isa.enums import AtomicType, ScatterAtomicOp
 from ptokit.isa.families.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane
 from ptokit.isa.families.drain import (
@@ -18,6 +23,7 @@ from ptokit.isa.families.drain import (
 )
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import TRANSFER_TYPES
+from ptokit.isa.traits import ChipLimits, Trait
 
 _OPS = {AtomicType.AtomicNone: ScatterAtomicOp.NONE, AtomicType.AtomicAdd: ScatterAtomicOp.Add}
 
@@ -45,6 +51,12 @@ def _expand_store(dst: View, src: Tile, atomic: AtomicType, **drain: Any) -> Ite
     yield Map(src.rows, src.cols, dst, value, atomic=atomic is not AtomicType.AtomicNone)
 
 
+def _store_refusal(dst: View, atomic: AtomicType, **others: Any) -> str | None:
+    if atomic is AtomicType.AtomicAdd and dst.dtype == U32:
+        return "a chip's TSTORE adds no uint32; pass the tensor and the tile as int32, which gives the same bits"
+    return None
+
+
 _SHAPES = "The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column."
 
 _LOAD = Form(
@@ -60,6 +72,8 @@ _LOAD = Form(
     requires=lambda dst, src: _same_shape(dst, src),
     types=TRANSFER_TYPES,
     pipe=Pipe.MTE2,
+    traits=Trait.TRANSFER | Trait.ANY_LAYOUT,
+    costs=path_costs,
     constraints=(_SHAPES,),
     rulings=("The rest of the tile is undefined whatever its pad value; TFILLPAD defines it.",),
 )
@@ -78,6 +92,9 @@ _STORE = Form(
     types=TRANSFER_TYPES,
     typed="src",
     pipe=lambda src, **others: Pipe.FIX if src.loc is TileType.Acc else Pipe.MTE3,
+    traits=Trait.TRANSFER | Trait.ANY_LAYOUT,
+    chip=ChipLimits(refusal=_store_refusal),
+    costs=path_costs,
     constraints=(_SHAPES, CONVERTS, ATOMIC_TYPES),
     rulings=("Cores add in no fixed order, so a float sum from several cores can differ between runs.",),
 )
@@ -101,6 +118,8 @@ FORMS = (
         types=TRANSFER_TYPES,
         typed="src",
         pipe=Pipe.MTE2,
+        traits=Trait.HINT,
+        costs=ISSUE_ONLY,
         rulings=("It changes no result, and the native back ends leave prefetching to the processor.",),
     ),
 )

@@ -8,6 +8,14 @@ import numpy as np
 from ptokit.dtypes import ELEMENT_TYPES, I64, lane_type, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import COL, ROW, ZERO, BLayout, Condition, Expr, Map, Pipe, Statement, Tile, TileType, const, load
+from ptokit.isa.costs import (
+    A5_ANY_ORDER,
+    ISSUE_ONLY,
+    TESTS,
+    Cost,
+    Costs,
+    path_costs,
+)
 from ptokit.isa.families.drain import (
     CONVERTS,
     RELU,
@@ -29,6 +37,7 @@ from ptokit.isa.regions import (
     storage_order,
     unravel,
 )
+from ptokit.isa.traits import NOT_IN_PLACE, ChipLimits, Trait
 
 VEC, MAT, ACC = TileType.Vec, TileType.Mat, TileType.Acc
 # The pipe that carries a tile from one buffer to another. No other pair of buffers is connected.
@@ -170,7 +179,9 @@ _TYPES = on_targets(ELEMENT_TYPES)
 _PATHS = f"The paths are {PATH_LIST}; a2a3 lacks Vec to Mat and Acc to Vec."
 
 
-def _moves(name: str, summary: str, operands: tuple[Operand, ...], limit: str, **fields: Any) -> tuple[Form, ...]:
+def _moves(
+    name: str, summary: str, operands: tuple[Operand, ...], limit: str, traits: Trait, **fields: Any
+) -> tuple[Form, ...]:
     shared: dict[str, Any] = {"reference": _extract, "expand": _expand_extract, "types": _TYPES}
     return with_scaled_forms(
         Form(
@@ -183,6 +194,8 @@ def _moves(name: str, summary: str, operands: tuple[Operand, ...], limit: str, *
             check=_check_move,
             typed="src",
             pipe=_path_pipe,
+            traits=traits | Trait.TRANSPOSABLE,
+            costs=path_costs,
             constraints=(limit, _PATHS, CONVERTS),
             **shared | fields,
         )
@@ -195,6 +208,8 @@ FORMS = (
         "Copy a tile, to another buffer or layout if dst has one.",
         (_DST, _SRC),
         "dst and src have the same valid region.",
+        Trait.WHOLE_COPY,
+        chip=ChipLimits(within=lambda target, **others: {"dst": "src", "src": "dst"} if target == "a2a3" else {}),
         requires=lambda dst, src, **others: [*same_region(dst, src), *scales_cover(dst.cols, **others)],
         types=TRANSFER_TYPES,
     ),
@@ -203,6 +218,9 @@ FORMS = (
         "Copy the window of src that starts at (row, col) and has dst's valid shape.",
         (_DST, _SRC, *WINDOW),
         "The window lies inside src's valid region.",
+        Trait.WINDOW,
+        chip=ChipLimits(within=lambda **arguments: {"dst": "src"}),
+        sized_by=("dst",),
         requires=lambda dst, src, row, col, **others: [
             *_window_inside(src, dst, row, col),
             *scales_cover(dst.cols, **others),
@@ -236,6 +254,9 @@ FORMS = (
         "Copy src's valid region into dst at (row, col), and keep the rest of dst.",
         (_DST._replace(access=Access.UPDATE), _SRC, *WINDOW),
         "The window lies inside dst's valid region.",
+        Trait.WINDOW,
+        chip=ChipLimits(within=lambda **arguments: {"src": "dst"}),
+        sized_by=("src",),
         reference=_insert,
         expand=_expand_insert,
         requires=lambda dst, src, row, col, **others: [
@@ -255,6 +276,9 @@ FORMS = (
         types=_TYPES,
         distinct_on_chip=(("dst", "src"),),
         scratch=lambda dst, src: (src.dtype, src.shape),
+        traits=Trait.TRANSPOSABLE,
+        chip=NOT_IN_PLACE,
+        costs=Costs(Cost(24, 1.9, TESTS), A5_ANY_ORDER),
         constraints=("dst's valid region is src's, transposed.",),
         rulings=("dst may be src only without a target, since the chips corrupt a tile transposed in place.",),
     ),
@@ -268,6 +292,8 @@ FORMS = (
         check=_check_reshape,
         types=TRANSFER_TYPES,
         pipe=Pipe.S,
+        traits=Trait.ANY_LAYOUT,
+        costs=ISSUE_ONLY,
         constraints=(
             "The tiles are unboxed, in one buffer, and have the same size in bytes.",
             "It fills dst's valid region, from the bytes at the same offsets of src's physical storage.",

@@ -11,8 +11,13 @@ from ptokit.dtypes import BOOL, ELEMENT_TYPES, F8_E4M3, DType, bit_width, is_flo
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Map, PadValue, Pipe, Statement, Tile, TileType, const, const_bits, load
 from ptokit.isa import lanes
+from ptokit.isa.costs import (
+    LIKE_MULS,
+    MAT_FILL,
+)
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.regions import extents, has_room, on_targets
+from ptokit.isa.traits import ChipLimits, Trait
 
 
 def pad_value(pad: PadValue, dtype: DType, finite: bool = False) -> Any:
@@ -34,12 +39,12 @@ def pad_lane(pad: PadValue, dtype: DType, finite: bool = False) -> Expr:
     return const_bits(magnitude if pad is PadValue.Max else magnitude | sign, lane)
 
 
-def _check(name: str, dst: Tile, src: Tile, target: str | None, scalar: Expr | None = None) -> None:
+def _check(name: str, one_shape: bool, dst: Tile, src: Tile, target: str | None, scalar: Expr | None = None) -> None:
     if dst.loc is not src.loc:
         raise Fault(f"{name} stays within a buffer; use TMOV to go from {src.loc.name} to {dst.loc.name}")
     if scalar is None and dst.pad is PadValue.Null:
         raise Fault(f"{name} fills with the pad value of {dst.name}; declare it with pad=PadValue.Zero, Max or Min")
-    if scalar is None and name != "TFILLPAD_EXPAND" and dst.shape != src.shape:
+    if one_shape and dst.shape != src.shape:
         raise Fault(f"{name} needs tiles of one shape, not {dst.shape} and {src.shape}; use TFILLPAD_EXPAND")
 
 
@@ -59,7 +64,13 @@ def _expand_fill(dst: Tile, src: Tile, scalar: Expr | None = None) -> Iterator[S
     yield Map(height - src.rows, width, dst, pad, row=src.rows, keep=True)
 
 
-def _form(name: str, summary: str, *more: Operand, **fields: Any) -> Form:
+def _refusal(dst: Tile, src: Tile, **others: object) -> str | None:
+    if dst.loc is TileType.Mat and (dst is not src or dst.pad is not PadValue.Zero):
+        return "a chip pads a Mat tile only in place and with zeros; pad it in global memory"
+    return None
+
+
+def _form(name: str, summary: str, *more: Operand, one_shape: bool = False, **fields: Any) -> Form:
     locations = (TileType.Vec, TileType.Mat)
     fields.setdefault("types", on_targets(ELEMENT_TYPES))
     return Form(
@@ -73,9 +84,12 @@ def _form(name: str, summary: str, *more: Operand, **fields: Any) -> Form:
         ),
         reference=_fill,
         expand=_expand_fill,
-        check=functools.partial(_check, name),
+        check=functools.partial(_check, name, one_shape),
         requires=lambda dst, src, **others: [has_room(dst, src.rows, src.cols)],
         pipe=lambda dst, **others: Pipe.MTE2 if dst.loc is TileType.Mat else Pipe.V,
+        traits=Trait.PADS | Trait.TRANSPOSABLE,
+        chip=ChipLimits(refusal=_refusal),
+        costs=lambda dst, **others: MAT_FILL if dst.loc is TileType.Mat else LIKE_MULS,
         **fields,
     )
 
@@ -87,6 +101,7 @@ FORMS = (
     _form(
         "TFILLPAD",
         "Copy src's valid region, and fill the rest of dst's physical shape with dst's pad value.",
+        one_shape=True,
         constraints=(_PADS, _ONE_SHAPE),
     ),
     _form(
@@ -101,6 +116,7 @@ FORMS = (
     _form(
         "TFILLPAD_INPLACE",
         "Fill a tile outside its valid region with its pad value.",
+        one_shape=True,
         constraints=(_PADS, _ONE_SHAPE),
         rulings=("dst is meant to be src; another tile receives a copy, as from TFILLPAD.",),
     ),

@@ -9,11 +9,19 @@ from ptokit.dtypes import INTEGERS, Array
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, If, Map, Statement, Tile, load, minimum, select
 from ptokit.isa import operations as ops
+from ptokit.isa.costs import (
+    A5_FEW_STEPS,
+    LIKE_ADD,
+    STEPS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.families.arithmetic import ADD, MAX, MIN, MUL
 from ptokit.isa.families.elementwise import DST, SRC0, SRC1, Operation, covers
 from ptokit.isa.lanes import order_key
 from ptokit.isa.model import Data, Form, Operand
 from ptokit.isa.targets import CHIP_FLOATS, NUMBERS, by_target, without_long_integers
+from ptokit.isa.traits import ChipLimits, Region, Trait
 
 _ONE_COVERS = "The valid region of one source must cover dst's."
 
@@ -60,6 +68,18 @@ def _expand(dst: Tile, src0: Tile, src1: Tile, *results: tuple[Tile, Tile, Tile,
         yield Map(rows, cols, result, load(overlap), keep=True)
 
 
+def _reaches(dst: Tile, src0: Tile, src1: Tile, **indices: Tile) -> dict[str, Region]:
+    """What each source, and its indices, has of dst's valid region."""
+    return {
+        name + suffix: (minimum(source.rows, dst.rows), minimum(source.cols, dst.cols))
+        for name, source in (("src0", src0), ("src1", src1))
+        for suffix in ("", "_index")
+    }
+
+
+_TRAITS = Trait.PARTIAL | Trait.WIDENS | Trait.TRANSPOSABLE
+
+
 def _partial(name: str, operation: Operation) -> Form:
     @np.errstate(all="ignore")
     def reference(dst: Data, src0: Data, src1: Data) -> None:
@@ -78,6 +98,9 @@ def _partial(name: str, operation: Operation) -> Form:
         expand,
         without_long_integers(operation.types) if operation is MUL else operation.types,
         requires=_one_covers,
+        traits=_TRAITS | operation.traits,
+        chip=ChipLimits(regions=_reaches),
+        costs=LIKE_ADD,
         constraints=(_ONE_COVERS,),
         rulings=operation.rulings,
     )
@@ -122,6 +145,9 @@ def _partial_position(name: str, largest: bool) -> Form:
         check=check,
         requires=requires,
         distinct=(("dst", "dst_index"), ("dst", "src0_index"), ("dst", "src1_index")),
+        traits=_TRAITS,
+        chip=ChipLimits(regions=_reaches),
+        costs=Costs(Cost(80, 6, STEPS), A5_FEW_STEPS),
         constraints=(_ONE_COVERS, "Each index tile holds integers, and its valid region covers its values'."),
         rulings=("A tie goes to src1, a number beats a NaN, and -0 is below +0.",),
     )

@@ -23,16 +23,27 @@ from ptokit.ir import (
     Scatter,
     Statement,
     Tile,
+    const,
     load,
     select,
 )
 from ptokit.isa import lanes
+from ptokit.isa.costs import (
+    A5_LIKE_ADD,
+    ALIKE,
+    SCALAR_LOOP,
+    STEPS,
+    Cost,
+    Costs,
+    Unit,
+)
 from ptokit.isa.enums import CmpMode, GatherAxis, MaskPattern
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import apart_from, at_least, extents, has_room, need_type, need_unboxed, on_targets, unravel
+from ptokit.isa.traits import NOT_IN_PLACE, Column, Region, Role, Trait
 
 # Each pattern's period, and the position that it keeps.
-_PATTERNS = {
+PATTERNS = {
     MaskPattern.P0101: (2, 0),
     MaskPattern.P1010: (2, 1),
     MaskPattern.P0001: (4, 0),
@@ -52,7 +63,7 @@ def _check_pattern(name: str, dst: Tile, src: Tile, **others: object) -> None:
 
 
 def _pattern_requires(spread: Tile, packed: Tile, pattern: MaskPattern, axis: GatherAxis) -> Iterator[Condition]:
-    period = _PATTERNS[pattern][0]
+    period = PATTERNS[pattern][0]
     side, sides = (spread.cols, "columns") if axis is GatherAxis.ROW else (spread.rows, "rows")
     message = f"{spread.name} has {{}} valid {sides}, but {pattern.name} needs a multiple of {period}; call set_valid"
     yield Condition((side % period).eq(0), message, (side,))
@@ -82,7 +93,7 @@ def _gather(dst: Data, src: Data, pattern: MaskPattern, axis: GatherAxis) -> Non
 
 
 def _expand_gather(dst: Tile, src: Tile, pattern: MaskPattern, axis: GatherAxis) -> Iterator[Statement]:
-    period, phase = _PATTERNS[pattern]
+    period, phase = PATTERNS[pattern]
     source, lane = (yield from apart_from(dst, src)), lane_type(dst.dtype)
     if axis is GatherAxis.COL:
         yield Map(src.rows // period, src.cols, dst, load(source, ROW * period + phase, COL).bitcast(lane))
@@ -103,7 +114,7 @@ def _scatter(dst: Data, src: Data, pattern: MaskPattern, axis: GatherAxis) -> No
 
 
 def _expand_scatter(dst: Tile, src: Tile, pattern: MaskPattern, axis: GatherAxis) -> Iterator[Statement]:
-    period, phase = _PATTERNS[pattern]
+    period, phase = PATTERNS[pattern]
     source, shift = (yield from apart_from(dst, src)), period.bit_length() - 1
     if axis is GatherAxis.ROW:
         along, value = COL, load(source, 0, ROW * (dst.cols >> shift) + (COL >> shift))
@@ -147,8 +158,19 @@ def _expand_matches(dst: Tile, src: Tile, k: Tile, counts: Tile, offset: Expr, m
         yield Map(src.rows, width, dst, load(found))
 
 
+def _packed_region(dst: Tile, pattern: MaskPattern, axis: GatherAxis, **others: object) -> dict[str, Region]:
+    period = PATTERNS[pattern][0]
+    return {"src": (dst.rows, dst.cols // period) if axis is GatherAxis.ROW else (dst.rows // period, dst.cols)}
+
+
+def _pattern_options(axis_prefix: str) -> tuple[Option, Option]:
+    return Option("pattern", MaskPattern), Option(
+        "axis", GatherAxis, GatherAxis.ROW, implied=True, cpp_prefix=axis_prefix
+    )
+
+
+_PATTERN_COSTS = Costs(Cost(34, 2, ALIKE, per_row=14), A5_LIKE_ADD)
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src")
-_PATTERN = (Option("pattern", MaskPattern), Option("axis", GatherAxis, GatherAxis.ROW, implied=True))
 _BY_PATTERN = (
     "P0101 and P1010 keep position 0 or 1 of each two, P0001 to P1000 one position of each four, and P1111 all.",
     "Along ROW the kept elements of all rows lie back to back in the packed tile's storage.",
@@ -160,35 +182,47 @@ FORMS = (
         "TGATHER",
         "irregular",
         "Pack the columns, or the rows, of src's valid region that a pattern keeps.",
-        (_DST, _SRC),
-        options=_PATTERN,
+        (_DST._replace(role=Role.ADDRESSED), _SRC),
+        options=_pattern_options("GatherAxis::GATHER_"),
         template=("dst", "src", "pattern", "axis"),
         reference=_gather,
         expand=_expand_gather,
         check=functools.partial(_check_pattern, "TGATHER"),
         requires=lambda dst, src, **options: _pattern_requires(src, dst, **options),
         types=on_targets(ELEMENT_TYPES, a2a3=[dtype for dtype in ELEMENT_TYPES if dtype.itemsize in (2, 4)]),
+        traits=Trait.COPIES_BITS,
+        chip=NOT_IN_PLACE._replace(regions=lambda dst, **others: {"dst": (None, const(dst.shape[1]))}),
+        costs=_PATTERN_COSTS,
         constraints=_BY_PATTERN,
     ),
     Form(
         "TSCATTER",
         "irregular",
         "Undo a pattern TGATHER: spread src over dst's valid region, with zeros in the gaps.",
-        (_DST, _SRC),
-        options=_PATTERN,
+        (_DST, _SRC._replace(role=Role.ADDRESSED)),
+        options=_pattern_options("ScatterAxis::SCATTER_"),
         template=("pattern", "axis"),
         reference=_scatter,
         expand=_expand_scatter,
         check=functools.partial(_check_pattern, "TSCATTER"),
         requires=lambda dst, src, **options: _pattern_requires(dst, src, **options),
         types=on_targets(ELEMENT_TYPES),
+        traits=Trait.COPIES_BITS,
+        chip=NOT_IN_PLACE._replace(regions=_packed_region),
+        costs=_PATTERN_COSTS,
         constraints=_BY_PATTERN,
     ),
     Form(
         "TGATHER",
         "irregular",
         "List, for each row r, the positions of the elements that exceed k[r, 0] (mode GT) or equal it (EQ).",
-        (_DST, _SRC, Operand("k"), Operand("counts", access=Access.WRITE), Operand("offset", Kind.SCALAR, like="dst")),
+        (
+            _DST,
+            _SRC,
+            Operand("k", column=Column.ALLOWED),
+            Operand("counts", access=Access.WRITE, column=Column.ALLOWED),
+            Operand("offset", Kind.SCALAR, like="dst"),
+        ),
         options=(Option("mode", CmpMode),),
         template=("dst", "src", "k", "counts", "tmp", "mode"),
         reference=_matches,
@@ -204,6 +238,8 @@ FORMS = (
         distinct=(("dst", "counts"), *((written, read) for written in ("dst", "counts") for read in ("src", "k"))),
         scratch=lambda src, **others: (U32, src.shape),
         scratch_at=4,
+        costs=Costs(Cost(100, 2, SCALAR_LOOP, Unit.ELEMENT, per_row=100), Cost(60, 4, STEPS, per_row=20)),
+        sized_by=("src",),
         constraints=("mode is GT or EQ. k holds 16- or 32-bit integers, and dst and counts hold 32-bit ones.",),
         rulings=(
             "An element and k are compared by exact value, whatever their types.",

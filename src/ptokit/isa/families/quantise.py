@@ -10,16 +10,24 @@ from ptokit.dtypes import F32, F64, I8, I16, I32, I64, U8, Array, DType
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, Map, Statement, Tile, apply, load, maximum, minimum, select
 from ptokit.isa import exact, lanes
+from ptokit.isa.costs import (
+    A5_FEW_STEPS,
+    STEPS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.enums import RoundMode, SaturationMode
 from ptokit.isa.families.convert import converted
-from ptokit.isa.families.elementwise import DST, SOURCES_COVER, Operation, Source, Spread, covers, elementwise
+from ptokit.isa.families.elementwise import DST, SOURCES_COVER, Operation, Source, covers, elementwise
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
 from ptokit.isa.targets import by_target
+from ptokit.isa.traits import ChipLimits, Column, Spread, Trait
 
 _ZERO_POINT_LIMIT = 65535
 _ZERO_POINT = f"zero_point lies within ±{_ZERO_POINT_LIMIT}."
 _MODE = Option("mode", RoundMode, RoundMode.CAST_RINT)
 _SRC = Source("src", like=None)
+_COSTS = Costs(Cost(80, 6, STEPS), A5_FEW_STEPS)
 _STEPWISE = "Each step is rounded to float32, to nearest even."
 
 
@@ -99,10 +107,20 @@ def _by_rows(formula: str, dtype: DType, *names: str) -> Form:
         by_target((dtype,), (dtype,), (dtype,)),
         ("The scale multiplies and belongs to a row, as in Ascend's code and not its manual.", _STEPWISE),
     )
-    vectors = (Source(name, Spread.PER_ROW, like="src") for name in names)
+    vectors = (Source(name, Spread.PER_ROW, like="src", column=Column.NEEDED) for name in names)
     template = ("QuantType::INT8_ASYM" if "offset" in names else "QuantType::INT8_SYM",)
     check = _needs_float32("TQUANT", "src")
-    return elementwise("TQUANT", "convert", operation, _SRC, *vectors, check=check, template=template)
+    return elementwise(
+        "TQUANT",
+        "convert",
+        operation,
+        _SRC,
+        *vectors,
+        check=check,
+        template=template,
+        chip=ChipLimits(pointers=("offset",)),
+        costs=_COSTS,
+    )
 
 
 _DEQUANTISE_ROWS = Operation(
@@ -111,6 +129,7 @@ _DEQUANTISE_ROWS = Operation(
     lambda dtype, src, scale, offset: lanes.canonical((src.convert(F32) - offset) * scale),
     by_target((I8, I16, U8), (I8, I16), (I8, I16)),
     (_STEPWISE,),
+    traits=Trait.INEXACT_ON_CHIP,
 )
 _DEQUANTISE = Operation(
     "({0} - {2}) * {1}",
@@ -127,7 +146,7 @@ FORMS = (
         "TQUANT",
         "convert",
         "dst[r, c] = src[r, c] * scale + zero_point, rounded as mode says, and clamped if saturation is ON.",
-        (DST, Operand("src"), Operand("scale", Kind.SCALAR, like="src"), Operand("zero_point", Kind.SCALAR)),
+        (DST, _SRC.operand, Operand("scale", Kind.SCALAR, like="src"), Operand("zero_point", Kind.SCALAR)),
         _quantise,
         _expand_quantise,
         {None: (I8, U8)},
@@ -145,10 +164,11 @@ FORMS = (
         "convert",
         _DEQUANTISE_ROWS,
         _SRC,
-        Source("scale", Spread.PER_ROW),
-        Source("offset", Spread.PER_ROW),
+        Source("scale", Spread.PER_ROW, column=Column.NEEDED),
+        Source("offset", Spread.PER_ROW, column=Column.NEEDED),
         typed="src",
         check=_needs_float32("TDEQUANT", "dst"),
+        costs=_COSTS,
         constraints=("dst is float32.",),
     ),
     elementwise(

@@ -33,10 +33,20 @@ from ptokit.ir import (
     select,
     variable,
 )
+from ptokit.isa.costs import (
+    DEVICE,
+    RECORD_BYTES,
+    TOP_K,
+    Cost,
+    Costs,
+    Unit,
+    from_a2a3,
+)
 from ptokit.isa.families.sorting import float_rank, need_order, require_ascending
 from ptokit.isa.lanes import bits_of
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.regions import at_least, exactly, need_type, on_targets
+from ptokit.isa.traits import ChipLimits, Region
 
 RUN = 32
 _PLACE_BITS = 5
@@ -246,9 +256,19 @@ def _lists_requires(dst: Tile, executed: Tile, exhausted: bool, **sources: Tile)
 
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src", like="dst")
 _TYPES = on_targets((F16, F32))
+_MERGE_COSTS = from_a2a3(Cost(20, 1.528, TOP_K, Unit.RECORD))
+FIRST_MERGE_COSTS = from_a2a3(Cost(20, 78 / 128, DEVICE, Unit.RECORD))  # Of the runs that TSORT32 leaves.
 _RECORD = "A record is 8 bytes: a float32, or a float16 and two zero bytes, and then a uint32 index."
 _ORDER = "Every NaN is the greatest value and the two zeros tie, as in ptokit's operators; bits are preserved."
 _MERGES = (_ORDER, "Ties favour the earlier list, and a list that is out of order is a fault on every back end.")
+
+
+def _sort32_regions(src: Tile, idx: Tile, **others: object) -> dict[str, Region]:
+    return {"dst": (src.rows, None), "idx": (select(idx.rows.eq(1), 1, src.rows), src.cols)}
+
+
+def _block_costs(src: Tile, block_len: int, **others: object) -> Costs:
+    return FIRST_MERGE_COSTS if int(block_len) * src.dtype.itemsize == RUN * RECORD_BYTES else _MERGE_COSTS
 
 
 def _lists_form(count: int) -> Form:
@@ -268,6 +288,9 @@ def _lists_form(count: int) -> Form:
         distinct=tuple(("dst", name) for name in names),
         scratch=lambda dst, **others: (dst.dtype, (1, sum(others[name].shape[1] for name in names))),
         scratch_at=2,
+        chip=ChipLimits(one_row=True),
+        costs=_MERGE_COSTS,
+        sized_by=tuple(names),
         constraints=(_RECORD, "With exhausted=True it stops as soon as any list is used up."),
         rulings=(
             *_MERGES,
@@ -290,6 +313,12 @@ FORMS = (
         types=_TYPES,
         distinct=(("dst", "src"), ("dst", "idx")),
         scratch=lambda src, **others: (src.dtype, (1, -(-src.shape[1] // RUN) * RUN)),
+        chip=ChipLimits(
+            regions=_sort32_regions,
+            within=lambda src, **others: {"src": "idx", "idx": "src"} if src.shape[0] == 1 else {},
+        ),
+        costs=from_a2a3(Cost(20, 1.528, TOP_K, Unit.ELEMENT)),
+        sized_by=("src",),
         constraints=(
             _RECORD,
             "It ranges over src's valid region, so dst is 2 (float32) or 4 (float16) times as wide. The last run may "
@@ -308,6 +337,9 @@ FORMS = (
         requires=_blocks_requires,
         types=_TYPES,
         distinct=(("dst", "src"),),
+        chip=ChipLimits(one_row=True, regions=lambda src, **others: {"dst": (None, src.cols)}),
+        costs=_block_costs,
+        sized_by=("src",),
         constraints=(
             _RECORD,
             "block_len counts elements, not records, and is a multiple of 64. src's valid width is whole groups of "

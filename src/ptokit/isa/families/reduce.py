@@ -28,17 +28,32 @@ from ptokit.ir import (
     select,
 )
 from ptokit.isa import exact, lanes
+from ptokit.isa.costs import (
+    A5_FEW_STEPS,
+    A5_LIKE_ADD,
+    ALIKE,
+    STEPS,
+    TESTS,
+    Cost,
+    Costs,
+)
 from ptokit.isa.families.arithmetic import EXTREMES, IEEE
 from ptokit.isa.families.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Types
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
+from ptokit.isa.traits import Column, Spread, Trait
 
 
 class _Direction(NamedTuple):
     prefix: str
     axis: int
     line: str
-    slot: str
+    spread: Spread
+    column: Column
+
+    @property
+    def slot(self) -> str:
+        return self.spread.value
 
     def keep(self, row: Any, col: Any, reduced: Any) -> tuple[Any, Any]:
         """A pair of rows and columns, with the reduced axis replaced."""
@@ -51,15 +66,24 @@ class _Direction(NamedTuple):
         return Tile(dtype, self.keep(*src.shape, 1), "reduced")
 
 
-_ROWS, _COLS = _Direction("TROW", 1, "row r", "[r, 0]"), _Direction("TCOL", 0, "column c", "[0, c]")
+_ROWS = _Direction("TROW", 1, "row r", Spread.PER_ROW, Column.IF_SINGLE)
+_COLS = _Direction("TCOL", 0, "column c", Spread.PER_COL, Column.NEVER)
 _RANGE = "The reduction ranges over src's valid region, and a result's valid region need only be large enough."
 
 
-def _declare(name: str, direction: _Direction, results: tuple[Operand, ...], **details: Any) -> Form:
+def _declare(
+    name: str,
+    direction: _Direction,
+    results: tuple[Operand, ...],
+    traits: Trait,
+    costs: Costs,
+    finds_position: bool = False,
+    **details: Any,
+) -> Form:
     def requires(src: Tile, **outputs: Tile) -> Iterator[Condition]:
         for output, tile in outputs.items():
             yield covers(output, tile, *direction.extents(src))
-        if "ARG" in name:
+        if finds_position:
             length = src.cols if direction.axis else src.rows
             yield Condition(length > 0, f"{name} finds no position in an empty line; skip it with an `if`")
 
@@ -68,16 +92,22 @@ def _declare(name: str, direction: _Direction, results: tuple[Operand, ...], **d
     return Form(
         name,
         "reduce",
-        operands=(*results, Operand("src")),
+        operands=(
+            *(result._replace(spread=direction.spread, column=direction.column) for result in results),
+            Operand("src", spread=Spread.EACH),
+        ),
         typed="src",
+        over="src",
+        traits=traits | Trait.REDUCES | Trait.WIDENS,
+        costs=costs.row_by_row(),
         requires=requires,
         distinct=tuple((a, b) for at, a in enumerate(names) for b in names[at + 1 :]),
-        scratch=same_shape("src") if direction.axis or "ARG" in name else None,
+        scratch=same_shape("src") if direction.axis or finds_position else None,
         **details,
     )
 
 
-def _accumulation(direction: _Direction, suffix: str, types: Types) -> Form:
+def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs) -> Form:
     word, ufunc, combine, start = _ACCUMULATIONS[suffix]
     axis = direction.axis
 
@@ -102,6 +132,8 @@ def _accumulation(direction: _Direction, suffix: str, types: Types) -> Form:
         direction.prefix + suffix,
         direction,
         (DST._replace(like="src"),),
+        Trait.SIGN_BLIND | Trait.ROUNDS_EACH_STEP | Trait.INEXACT_ON_CHIP,
+        costs,
         summary=f"dst{direction.slot} = the {word} of {direction.line} of src.",
         reference=reference,
         expand=expand,
@@ -145,7 +177,7 @@ def _reduce_keys(dst: Tile, src: Tile, axis: int, largest: bool) -> Reduce:
     return Reduce(src.rows, src.cols, dst, key, step, lanes.losing_key(src.dtype, largest), axis)
 
 
-def _extreme(direction: _Direction, largest: bool, types: Types) -> Form:
+def _extreme(direction: _Direction, largest: bool, types: Types, costs: Costs) -> Form:
     def expand(dst: Tile, src: Tile) -> Iterator[Statement]:
         keys = direction.temporary(src, lanes.losing_key(src.dtype, largest).dtype) if is_float(src.dtype) else dst
         yield _reduce_keys(keys, src, direction.axis, largest)
@@ -156,6 +188,8 @@ def _extreme(direction: _Direction, largest: bool, types: Types) -> Form:
         direction.prefix + ("MAX" if largest else "MIN"),
         direction,
         (DST._replace(like="src"),),
+        Trait.ORDERS,
+        costs,
         summary=f"dst{direction.slot} = the {'greatest' if largest else 'least'} of {direction.line} of src.",
         reference=lambda dst, src: dst.write(_best_value(src.read(), direction.axis, largest)),
         expand=expand,
@@ -164,7 +198,7 @@ def _extreme(direction: _Direction, largest: bool, types: Types) -> Form:
     )
 
 
-def _position(direction: _Direction, largest: bool, with_value: bool, types: Types) -> Form:
+def _position(direction: _Direction, largest: bool, with_value: bool, types: Types, costs: Costs) -> Form:
     name, axis = direction.prefix + ("ARGMAX" if largest else "ARGMIN"), direction.axis
     index_name = "dst_index" if with_value else "dst"
     if with_value and direction is _COLS:  # The chips give narrower values only with 16-bit positions.
@@ -197,6 +231,9 @@ def _position(direction: _Direction, largest: bool, with_value: bool, types: Typ
         name,
         direction,
         (DST._replace(like="src"), DST._replace(name="dst_index")) if with_value else (DST,),
+        Trait.ORDERS,
+        costs,
+        finds_position=True,
         summary=f"dst{direction.slot} = "
         + (f"{found}, and dst_index{direction.slot} its position." if with_value else f"the position of {found}."),
         reference=reference,
@@ -214,21 +251,42 @@ def _position(direction: _Direction, largest: bool, with_value: bool, types: Typ
     )
 
 
-def _forms(direction: _Direction, types: Types, product_types: Types, position_types: Types) -> Iterator[Form]:
-    yield _accumulation(direction, "SUM", types)
-    yield _accumulation(direction, "PROD", product_types)
+def _searches(
+    direction: _Direction, types: Types, costs: Costs, position_types: Types, position_costs: Costs
+) -> Iterator[Form]:
     for largest in (True, False):
-        yield _extreme(direction, largest, types)
-        yield from (_position(direction, largest, with_value, position_types) for with_value in (False, True))
+        yield _extreme(direction, largest, types, costs)
+        for with_value in (False, True):
+            yield _position(direction, largest, with_value, position_types, position_costs)
 
 
 _NARROW = by_target(NUMBERS, A2A3_NUMBERS, A2A3_NUMBERS)
+_ROW_TYPES = by_target(NUMBERS, (*A2A3_NUMBERS, I64, U64), A2A3_NUMBERS)
+_COLUMN_TYPES = by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS)
+_A5_ROW, _A5_LONGER_ROW = Cost(55, 2, STEPS, per_row=12), Cost(55, 4, STEPS, per_row=30)
+
 FORMS = (
-    *_forms(_ROWS, by_target(NUMBERS, (*A2A3_NUMBERS, I64, U64), A2A3_NUMBERS), _NARROW, _NARROW),
-    *_forms(
+    _accumulation(_ROWS, "SUM", _ROW_TYPES, Costs(Cost(46, 1, TESTS, per_row=6), _A5_ROW)),
+    _accumulation(_ROWS, "PROD", _NARROW, Costs(Cost(24, 2, STEPS, per_row=150), _A5_LONGER_ROW)),
+    *_searches(
+        _ROWS,
+        _ROW_TYPES,
+        Costs(Cost(32, 1, TESTS, per_row=6), _A5_ROW),
+        position_types=_NARROW,
+        position_costs=Costs(Cost(80, 7, STEPS, per_row=7), _A5_LONGER_ROW),
+    ),
+    _accumulation(_COLS, "SUM", _COLUMN_TYPES, Costs(Cost(0, 2, TESTS, per_row=18), A5_LIKE_ADD)),
+    _accumulation(
         _COLS,
-        by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS),
+        "PROD",
         by_target(NUMBERS, (I16, I32, U16, U32, F16, BF16, F32), A2A3_NUMBERS),
-        by_target(NUMBERS, (*CHIP_INTEGERS, F16, F32), (U16, U32, F16, F32)),
+        Costs(Cost(0, 2, ALIKE, per_row=38), A5_LIKE_ADD),
+    ),
+    *_searches(
+        _COLS,
+        _COLUMN_TYPES,
+        Costs(Cost(0, 2, TESTS, per_row=38), A5_LIKE_ADD),
+        position_types=by_target(NUMBERS, (*CHIP_INTEGERS, F16, F32), (U16, U32, F16, F32)),
+        position_costs=Costs(Cost(48, 7, STEPS, per_row=80), A5_FEW_STEPS),
     ),
 )

@@ -24,10 +24,17 @@ from ptokit.ir import (
     minimum,
 )
 from ptokit.isa import exact, lanes
+from ptokit.isa.costs import (
+    STEPS,
+    Cost,
+    Costs,
+    Unit,
+)
 from ptokit.isa.enums import HistByte
 from ptokit.isa.model import Access, Data, Form, Operand, Option
 from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate
 from ptokit.isa.regions import at_least, has_room, need_type, on_targets, same_region
+from ptokit.isa.traits import ChipLimits, Column, Role
 
 BINS = 256
 
@@ -146,7 +153,12 @@ FORMS = (
         "TCOMPRESS",
         "irregular",
         "Pack the elements of each row that a predicate selects into the front of dst's row, and count them.",
-        (_DST, Operand("count", access=Access.WRITE), Operand("src", like="dst"), Operand("mask")),
+        (
+            _DST,
+            Operand("count", access=Access.WRITE, column=Column.ALLOWED),
+            Operand("src", like="dst"),
+            Operand("mask", role=Role.PREDICATE),
+        ),
         reference=_compress,
         expand=_expand_compress,
         check=_check_compress,
@@ -165,7 +177,7 @@ FORMS = (
         "THISTOGRAM",
         "irregular",
         "dst[r, b] counts the elements of row r whose higher bytes match idx and whose chosen byte is at most b.",
-        (_DST, Operand("src"), Operand("idx")),
+        (_DST, Operand("src"), Operand("idx", column=Column.ALLOWED)),
         options=(Option("byte", HistByte),),
         template=("byte",),
         reference=_histogram,
@@ -175,6 +187,9 @@ FORMS = (
         types=on_targets((U16, U32), a2a3=()),
         typed="src",
         distinct=(("dst", "src"), ("dst", "idx")),
+        chip=ChipLimits(regions=lambda src, **others: {"dst": (src.rows, None)}),
+        costs=Costs(a5=Cost(55, 1 / 16, STEPS, Unit.ELEMENT, per_row=12)),
+        sized_by=("src",),
         constraints=(
             "dst is uint32 with 256 columns, and idx is uint8. The top byte has no filter and does not read idx.",
             "A uint16's high byte must equal idx[r, 0]; on a5 idx is ColMajor.",

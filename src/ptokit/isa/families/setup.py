@@ -2,8 +2,10 @@
 
 from ptokit.dtypes import F32, U64
 from ptokit.ir import Pipe, TileType
+from ptokit.isa.costs import ISSUE_ONLY
 from ptokit.isa.model import Data, Form, Kind, Operand
 from ptokit.isa.regions import TRANSFER_TYPES, on_targets
+from ptokit.isa.traits import Trait
 
 
 def _print(src: Data) -> None:
@@ -23,6 +25,8 @@ FORMS = (
         types=on_targets((F32,)),
         typed="pre_quant",
         pipe=Pipe.S,
+        traits=Trait.HINT,
+        costs=ISSUE_ONLY,
         rulings=(_UNREAD,),
     ),
     Form(
@@ -35,6 +39,8 @@ FORMS = (
         types=on_targets((U64, F32), (U64,), (U64,)),
         typed="fp",
         pipe=Pipe.S,
+        traits=Trait.HINT,
+        costs=ISSUE_ONLY,
         rulings=(_UNREAD,),
     ),
     *(
@@ -48,6 +54,8 @@ FORMS = (
             types=TRANSFER_TYPES,
             typed="src",
             pipe=Pipe.S,
+            traits=Trait.DEBUGGING | Trait.ANY_LAYOUT,
+            costs=ISSUE_ONLY,
             rulings=("Only the simulator prints; native code skips the instruction.",),
         )
         for kind, what in ((Kind.TILE, "a tile's valid region"), (Kind.VIEW, "a view of a tensor"))

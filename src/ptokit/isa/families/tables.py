@@ -25,6 +25,14 @@ from ptokit.ir import (
     load,
     select,
 )
+from ptokit.isa.costs import (
+    GUESS,
+    SCALAR_LOOP,
+    STEPS,
+    Cost,
+    Costs,
+    Unit,
+)
 from ptokit.isa.enums import Coalesce, GatherOOB, ScatterAtomicOp, ScatterConflict, ScatterOOB
 from ptokit.isa.families.addressing import Mode, conditions, locate, positions
 from ptokit.isa.families.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane, turns
@@ -33,6 +41,7 @@ from ptokit.isa.lanes import bits_of
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate
 from ptokit.isa.regions import INDEX_TYPES, apart_from, exactly, last_of_each, need_type, on_targets
+from ptokit.isa.traits import ChipLimits, Role, Trait
 
 _PLAIN = ScatterAtomicOp.NONE
 
@@ -128,6 +137,20 @@ def _expand_swap(
     yield Map(dst.rows, dst.cols, dst, load(old))
 
 
+ELEMENT_COSTS = Costs(Cost(214, 100, SCALAR_LOOP, Unit.ELEMENT), Cost(500, 4, GUESS, Unit.ELEMENT))
+_ROW_COSTS = Costs(Cost(214, 16, STEPS, per_row=30), Cost(500, 16, GUESS, per_row=4))
+
+
+def _costs(coalesce: Coalesce, **others: object) -> Costs:
+    return _ROW_COSTS if coalesce is Coalesce.Row else ELEMENT_COSTS
+
+
+def _gather_refusal(dst: Tile, **others: object) -> str | None:
+    if dst.loc is TileType.Mat:
+        return "a chip gathers into Mat only by indices in global memory; gather in a kernel of its own"
+    return None
+
+
 _INDICES = (
     "idx has the tile's valid region, and each index is an element's row-major position in the table. It is 32-bit "
     "on the chips, and otherwise 16- to 64-bit."
@@ -150,6 +173,7 @@ _IN_ORDER = (
 def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any) -> tuple[Form, Form]:
     """The form that takes element positions, and the one that takes byte offsets."""
     fields["constraints"] = (_INDICES, *fields.get("constraints", ()))
+    fields["traits"] = Trait.TABLE | fields.get("traits", Trait.NONE)
     form = Form(
         name,
         "memory",
@@ -168,6 +192,7 @@ def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any
         operands=(*operands, Operand("byte_base", Kind.SCALAR)),
         options=tuple(option for option in form.options if option.name == "pad"),
         types={None: ELEMENT_TYPES},
+        costs=Costs(),
         extension=True,
         constraints=("idx has the tile's valid region, and is negative only if its type is signed.", *shared),
         rulings=(_BYTES,),
@@ -175,7 +200,7 @@ def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any
 
 
 _DST, _SRC = Operand("dst", access=Access.WRITE, like="table"), Operand("src", like="table")
-_IDX, _MASK, _TABLE = Operand("idx"), Operand("mask"), Operand("table", Kind.VIEW)
+_IDX, _MASK, _TABLE = Operand("idx"), Operand("mask", role=Role.PREDICATE), Operand("table", Kind.VIEW)
 _WRITTEN = _TABLE._replace(access=Access.WRITE)
 _COALESCE = Option("coalesce", Coalesce, Coalesce.Elem)
 _MASKED = "mask is a packed predicate. An element that is masked off makes no access, whatever its index."
@@ -190,6 +215,9 @@ FORMS = (
         reference=_gather,
         expand=_expand_gather,
         pipe=lambda dst, **others: Pipe.MTE2 if dst.loc is TileType.Mat else Pipe.V,
+        chip=ChipLimits(refusal=_gather_refusal),
+        costs=_costs,
+        sized_by=("dst",),
         constraints=(_ROWS,),
         rulings=_DEFAULTS,
     ),
@@ -215,6 +243,7 @@ FORMS = (
         ),
         reference=_swap,
         expand=_expand_swap,
+        traits=Trait.ATOMIC,
         extension=True,
         rulings=("Equal indices take effect in row order, each seeing the one before.",),
     ),
@@ -231,6 +260,8 @@ FORMS = (
         template=("coalesce", "atomic", "oob", "conflict"),
         reference=_scatter,
         expand=_expand_scatter,
+        costs=_costs,
+        sized_by=("src",),
         constraints=(_ROWS, ATOMIC_TYPES, "a2a3 lacks Max and Min. Only a5 with conflict Last promises an order."),
         rulings=(*_DEFAULTS, _IN_ORDER),
     ),

@@ -8,8 +8,25 @@ from ptokit.dtypes import BF16, F16, F32, F64, FLOATS, U64, Array, is_float
 from ptokit.ir import apply
 from ptokit.isa import exact, polynomials
 from ptokit.isa import operations as ops
-from ptokit.isa.families.elementwise import SCALAR, SRC, SRC0, SRC1, Operation, elementwise, same_shape
+from ptokit.isa.costs import (
+    A5_LIKE_DIV,
+    DEVICE,
+    SCALAR_LOOP,
+    STEPS,
+    TESTS,
+    Cost,
+    Costs,
+    Unit,
+)
+from ptokit.isa.families.elementwise import (
+    Operation,
+    binary,
+    same_shape,
+    unary,
+    with_scalar,
+)
 from ptokit.isa.targets import CHIP_FLOATS, CHIP_INTEGERS, NUMBERS, by_target
+from ptokit.isa.traits import NOT_IN_PLACE, NOT_IN_PLACE_ON_A2A3, Trait
 
 _TYPES = by_target(FLOATS, CHIP_FLOATS, CHIP_FLOATS)
 _APPROXIMATE = "Back ends may differ within the stated error; zeros, infinities and NaNs follow C's function."
@@ -50,6 +67,7 @@ _RSQRT = Operation(
     _TYPES,
     (_APPROXIMATE,),
     _NARROW | {F32: 1.5, F64: 1.5},
+    traits=Trait.INEXACT_ON_CHIP,
 )
 _POW = Operation(
     "{0} ** {1}",
@@ -59,11 +77,18 @@ _POW = Operation(
     (_APPROXIMATE, "Integers wrap, and a negative integer exponent gives 0 unless the base is 1 or -1."),
     _NARROW | {F32: 0.501, F64: 1.5},
 )
+_POW_COSTS = Costs(Cost(120, 8, SCALAR_LOOP, Unit.ELEMENT), Cost(100, 24, STEPS, per_row=4))
 
 FORMS = (
-    elementwise("TEXP", "unary", _EXP, SRC),
-    elementwise("TLOG", "unary", _LOG, SRC),
-    elementwise("TRSQRT", "unary", _RSQRT, SRC, scratch_at=2),
-    elementwise("TPOW", "tile-tile", _POW, SRC0, SRC1, scratch=same_shape("dst")),
-    elementwise("TPOWS", "tile-scalar", _POW, SRC, SCALAR, scratch=same_shape("dst")),
+    unary("TEXP", _EXP, costs=Costs(Cost(31, 2, DEVICE), Cost(60.3, 1.81, TESTS, per_row=2.89))),
+    unary("TLOG", _LOG, costs=Costs(Cost(33, 2, DEVICE), A5_LIKE_DIV)),
+    unary(
+        "TRSQRT",
+        _RSQRT,
+        scratch_at=2,
+        chip=NOT_IN_PLACE_ON_A2A3,
+        costs=Costs(Cost(24, 1.07, DEVICE), Cost(75.8, 4, TESTS)),
+    ),
+    binary("TPOW", _POW, scratch=same_shape("dst"), chip=NOT_IN_PLACE, costs=_POW_COSTS),
+    with_scalar("TPOWS", _POW, scratch=same_shape("dst"), chip=NOT_IN_PLACE, costs=_POW_COSTS),
 )

@@ -1,26 +1,39 @@
 """The extensions that work element by element or along rows, and the forms that only the specification has."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ptokit import ir
 from ptokit.dtypes import I64, bit_width, is_float, unsigned
 from ptokit.errors import Fault
 from ptokit.isa.model import Form
+from ptokit.isa.traits import Role, Trait
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.sequence import Sequence, replaces
 
 
-@replaces("TSLL", "TSRL")
-def _shift(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, shamt: ir.Expr) -> None:
+@contextmanager
+def _count_within_width(sequence: Sequence, dst: ir.Tile, shamt: ir.Expr) -> Iterator[ir.Expr]:
+    """The count, in a branch where it is less than an element's width. The other branch zeroes dst."""
     width = bit_width(dst.dtype)
     count = shamt.convert(I64) & max(width, 32) - 1
     with sequence.when(count < width if width < 32 else ir.TRUE) as otherwise:
-        if form.name == "TSLL":
-            sequence.TSHLS(dst, src, count)
-        else:
-            sequence.TSHRS(viewed(dst, unsigned(dst.dtype)), viewed(src, unsigned(dst.dtype)), count)
+        yield count
     with sequence.inside(otherwise):
         sequence.TEXPANDS(dst, 0)
+
+
+@replaces("TSLL")
+def _shift_left(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, shamt: ir.Expr) -> None:
+    with _count_within_width(sequence, dst, shamt) as count:
+        sequence.TSHLS(dst, src, count)
+
+
+@replaces("TSRL")
+def _shift_right(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, shamt: ir.Expr) -> None:
+    with _count_within_width(sequence, dst, shamt) as count:
+        sequence.TSHRS(viewed(dst, unsigned(dst.dtype)), viewed(src, unsigned(dst.dtype)), count)
 
 
 @replaces("TFMA")
@@ -77,23 +90,23 @@ def _scan(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
         sequence.TADD(dst, dst, moved)
 
 
-@replaces("TGATHER", "TSCATTER", having="by_row")
-def _by_row(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, indices: ir.Tile, by_row: bool) -> bool:
-    if not by_row:
+def _by_row(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """Turn indices that choose a row into the flat offsets that a chip takes."""
+    if not arguments.get("by_row") or not (operand := form.operand_for(Role.ADDRESSED)):
         return False
-    addressed = src if form.name == "TGATHER" else dst
+    addressed, indices = arguments[operand.name], arguments["indices"]
     if addressed.shape[0] * addressed.shape[1] > 1 << bit_width(indices.dtype) - (indices.dtype.kind == "i"):
         raise Fault(f"{indices.dtype} cannot hold the offsets of {addressed.name}; use wider indices")
     offsets = sequence.like("offsets", indices)
     sequence.TMULS(offsets, indices, addressed.shape[1])
     sequence.TCOLEXPANDADD(offsets, offsets, sequence.counted("columns", indices.dtype, indices.shape[1], indices.cols))
-    sequence.call(form.name, dst, src, offsets)
+    sequence.emit(form, form.declared(arguments) | {"indices": offsets, "by_row": False})
     return True
 
 
-@replaces("TPREFETCH_ASYNC", "SET_QUANT_SCALAR", "SET_QUANT_VECTOR")
+@replaces(Trait.HINT)
 def _nothing(sequence: Sequence, form: Form, **arguments: Any) -> None:
     """They change no result, and on a chip need a context or a type that the language does not give."""
 
 
-RULES = (_shift, _fused, _select, _fill, _two_windows, _scan, _by_row, _nothing)
+RULES = (_shift_left, _shift_right, _fused, _select, _fill, _two_windows, _scan, _by_row, _nothing)

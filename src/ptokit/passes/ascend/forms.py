@@ -6,6 +6,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import U8, U32, DType
 from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.costs import path_costs
 from ptokit.isa.enums import ScatterConflict
 from ptokit.isa.model import Data, Form
 from ptokit.isa.targets import ALIGNMENT, aligned
@@ -16,7 +17,7 @@ def form_of(name: str, having: str) -> Form:
 
 
 # A chip's TRESHAPE makes dst another name for src, so a copy is a TMOV from such a name.
-COPY_BYTES = dataclasses.replace(form_of("TRESHAPE", "dst"), name="TMOV", pipe=ir.Pipe.V)
+COPY_BYTES = dataclasses.replace(form_of("TRESHAPE", "dst"), name="TMOV", pipe=ir.Pipe.V, costs=path_costs)
 
 _MATCHES = form_of("TGATHER", "counts")
 

@@ -4,17 +4,12 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault
-from ptokit.isa.model import Access, Form
+from ptokit.isa.model import Access, Form, Kind, Operand
 from ptokit.isa.targets import aligned
+from ptokit.isa.traits import Column, Role, Trait
 from ptokit.passes.ascend.aliases import base_of, transposed
 from ptokit.passes.ascend.sequence import Sequence, replaces
 from ptokit.passes.ascend.windows import are_plain
-
-TRANSFERS = ("TLOAD", "TPREFETCH", "TSTORE")
-_ORDER_BLIND_FAMILIES = ("tile-tile", "unary", "tile-scalar", "partial")
-_ORDER_BLIND = ("TCVT", "TMOV", "TEXTRACT", "TINSERT", "TFILLPAD", "TFILLPAD_INPLACE", "TFILLPAD_EXPAND", "TTRANS")
-# Operands that are addressed by offsets into their storage.
-_FLAT = {("TGATHER", "src", "indices"), ("TSCATTER", "dst", "indices"), ("TGATHERB", "src", "offsets")}
 
 
 def is_column_major(value: Any) -> bool:
@@ -26,18 +21,8 @@ def is_contiguous(view: ir.View, axis: int) -> bool:
     return view.axes[axis] in (None, view.tensor.rank - 1) or view.shape[axis] is ir.ONE
 
 
-def _per_row(form: Form) -> tuple[str, ...]:
-    """The operands with one value for each row, which a chip reads as a ColMajor column."""
-    if form.name.startswith("TROWEXPAND"):
-        return ("src1",)
-    return ("scale", "offset") if form.name in ("TQUANT", "TDEQUANT") else ()
-
-
-def _may_be_column(form: Form, name: str, tile: ir.Tile) -> bool:
-    if form.family == "reduce":
-        return form.name.startswith("TROW") and name != "src" and tile.shape[1] == 1
-    either = {"TROWEXPAND": ("src",), "THISTOGRAM": ("idx",), "TGATHER": ("k", "counts"), "TCOMPRESS": ("count",)}
-    return name in _per_row(form) or name in either.get(form.name, ())
+def _may_be_column(operand: Operand, tile: ir.Tile) -> bool:
+    return tile.shape[1] == 1 if operand.column is Column.IF_SINGLE else operand.column is not Column.NEVER
 
 
 def _copy(sequence: Sequence, dst: ir.Tile, src: ir.Tile) -> None:
@@ -45,9 +30,10 @@ def _copy(sequence: Sequence, dst: ir.Tile, src: ir.Tile) -> None:
     sequence.TTRANS(*(transposed(tile) if is_column_major(tile) else tile for tile in (dst, src)))
 
 
-@replaces(*TRANSFERS)
+@replaces(Trait.TRANSFER)
 def _transfer(sequence: Sequence, form: Form, **arguments: Any) -> bool:
-    tile_name, view_name = ("src", "dst") if form.name == "TSTORE" else ("dst", "src")
+    stores = form.operand("dst").kind is Kind.VIEW
+    tile_name, view_name = ("src", "dst") if stores else ("dst", "src")
     tile, view = arguments[tile_name], arguments[view_name]
     if is_contiguous(view, 0 if is_column_major(tile) else 1):
         return False
@@ -60,33 +46,36 @@ def _transfer(sequence: Sequence, form: Form, **arguments: Any) -> bool:
             raise Fault(f"this view of {view.name} is strided; move it through a RowMajor tile")
         view = view._replace(axes=view.axes[::-1], shape=view.shape[::-1])
     staged = sequence.tile(f"{tile.name}_staged", tile.dtype, along.shape[::-1], along.cols, along.rows)
-    if form.name == "TSTORE":
+    if stores:
         sequence.TTRANS(staged, along)
     sequence.native(form, arguments | {tile_name: staged, view_name: view})
-    if form.name != "TSTORE":
+    if not stores:
         sequence.TTRANS(along, staged)
     return True
 
 
 def _row_major(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    if form.name in (*TRANSFERS, "TRESHAPE", "TPRINT"):
+    if Trait.ANY_LAYOUT in form.traits:
         return False
     tiles = {name: value for name, value in form.declared(arguments).items() if isinstance(value, ir.Tile)}
-    wrong = [name for name, tile in tiles.items() if is_column_major(tile) and not _may_be_column(form, name, tile)]
-    if not wrong or (form.name in _ORDER_BLIND and any(tile.loc is not ir.TileType.Vec for tile in tiles.values())):
+    wrong = [
+        name for name, tile in tiles.items() if is_column_major(tile) and not _may_be_column(form.operand(name), tile)
+    ]
+    transposable = Trait.TRANSPOSABLE in form.traits
+    if not wrong or (transposable and any(tile.loc is not ir.TileType.Vec for tile in tiles.values())):
         return False
     arguments = form.declared(arguments)
-    if len(wrong) == len(tiles) and (form.family in _ORDER_BLIND_FAMILIES or form.name in _ORDER_BLIND):
+    if len(wrong) == len(tiles) and transposable:
         swapped = {"row": arguments["col"], "col": arguments["row"]} if "row" in arguments else {}
         sequence.emit(form, arguments | swapped | {name: transposed(tile) for name, tile in tiles.items()})
         return True
-    if form.name == "TMOV":
+    if Trait.WHOLE_COPY in form.traits:
         _copy(sequence, tiles["dst"], tiles["src"])
         return True
     results = []
     for name, _, access, *_ in (operand for operand in form.operands if operand.name in wrong):
         tile = tiles[name]
-        if any((form.name, name, other) in _FLAT for other in arguments) and not arguments.get("by_row"):
+        if form.operand(name).role is Role.ADDRESSED and not arguments.get("by_row"):
             arguments[name] = transposed(tile)
             continue
         arguments[name] = sequence.tile(f"{tile.name}_by_rows", tile.dtype, tile.shape, tile.rows, tile.cols)
@@ -101,9 +90,9 @@ def _row_major(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> boo
 
 
 def _columns(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    for name in _per_row(form):
-        tile, dst = arguments.get(name), arguments["dst"]
-        if isinstance(tile, ir.Tile) and not is_column_major(tile):
+    for name in (operand.name for operand in form.operands if operand.column is Column.NEEDED):
+        tile, dst = arguments[name], arguments["dst"]
+        if not is_column_major(tile):
             shape = aligned(dst.shape[0], tile.dtype), 1
             column = ir.Tile(tile.dtype, shape, f"{base_of(tile).name}_column", layout=ir.BLayout.ColMajor)
             arguments[name] = sequence.declare(column, dst.rows, 1)

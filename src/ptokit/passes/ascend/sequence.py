@@ -14,6 +14,7 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.model import Form
 from ptokit.isa.targets import aligned
+from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import base_of, call_through_aliases, is_flipped, viewed
 
 Number: TypeAlias = ir.Expr | int
@@ -23,18 +24,31 @@ Rule: TypeAlias = Callable[["Sequence", Form, dict[str, Any]], bool]
 _COUNTING_SCRATCH = (1, 512)
 
 
-def replaces(*names: str, having: str = "") -> Callable[[Callable[..., bool | None]], Rule]:
-    """Make a rule for the forms of these instructions, or those with the operand or option `having`.
+def only_for(subject: str | Trait, having: str = "") -> Callable[[Rule], Rule]:
+    """Keep a rule to one instruction or to the forms with a trait, and to calls with any argument `having`."""
+    assert isinstance(subject, Trait) or subject in INSTRUCTIONS, subject
 
-    The function takes the sequence, the form, and the arguments by name. It returns False to leave the call alone.
+    def decorate(rule: Rule) -> Rule:
+        def kept(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+            matches = subject in form.traits if isinstance(subject, Trait) else form.name == subject
+            return matches and (not having or having in arguments) and rule(sequence, form, arguments)
+
+        return kept
+
+    return decorate
+
+
+def replaces(subject: str | Trait, having: str = "") -> Callable[[Callable[..., bool | None]], Rule]:
+    """Make a rule, kept as `only_for` keeps it, from a function of the sequence, the form and the arguments by name.
+
+    The function returns False to leave the call alone.
     """
 
     def decorate(function: Callable[..., bool | None]) -> Rule:
         def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-            applies = form.name in names and (not having or having in arguments)
-            return applies and function(sequence, form, **form.declared(arguments)) is not False
+            return function(sequence, form, **form.declared(arguments)) is not False
 
-        return rule
+        return only_for(subject, having)(rule)
 
     return decorate
 

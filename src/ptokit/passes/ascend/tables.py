@@ -8,14 +8,14 @@ from ptokit.errors import Fault
 from ptokit.isa.enums import GatherOOB, ScatterConflict, ScatterOOB
 from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
+from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
-from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
 
-_ALL = ("MGATHER", "MSCATTER", "MGATHER_MASK", "MSCATTER_MASK", "MGATHER_CAS")
 _OUTSIDE = -1
 
 
-@replaces(*_ALL, having="byte_base")
+@replaces(Trait.TABLE, having="byte_base")
 def _by_bytes(sequence: Sequence, form: Form, idx: ir.Tile, byte_base: ir.Expr, **arguments: Any) -> None:
     positions = sequence.like("positions", idx, I32)
     sequence.TCVT(positions, idx)
@@ -24,19 +24,20 @@ def _by_bytes(sequence: Sequence, form: Form, idx: ir.Tile, byte_base: ir.Expr, 
     sequence.call(form.name, idx=positions, **arguments)
 
 
+@only_for(Trait.TABLE)
 def _wide_indices(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    if form.name in _ALL and arguments["idx"].dtype.itemsize == 2:
+    if arguments["idx"].dtype.itemsize == 2:
         narrow, arguments["idx"] = arguments["idx"], sequence.like("positions", arguments["idx"], I32)
         sequence.TCVT(arguments["idx"], narrow)
         sequence.TANDS(arguments["idx"], arguments["idx"], 0xFFFF)
     return False
 
 
-@replaces("MGATHER_MASK", "MSCATTER_MASK")
+@replaces(Trait.TABLE, having="mask")
 def _masked(sequence: Sequence, form: Form, table: ir.View, idx: ir.Tile, mask: ir.Tile, **others: Any) -> None:
     chosen = sequence.like("chosen", idx)
     sequence.TSELS(chosen, mask, idx, _OUTSIDE)
-    if form.name == "MSCATTER_MASK":
+    if form.operand("table").access.writes:
         sequence.MSCATTER(table, others["src"], chosen, oob=ScatterOOB.Skip, conflict=ScatterConflict.Last)
         return
     dst = others["dst"]
@@ -60,11 +61,11 @@ def _swap(sequence: Sequence, form: Form, dst: ir.Tile, table: ir.View, idx: ir.
         sequence.write(dst, row, col, held)
 
 
-@replaces("MGATHER", "MSCATTER")
+@replaces(Trait.TABLE)
 def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
     """a5 starts a thread for each element, and must have one to start."""
     tile = arguments.get("dst") or arguments["src"]
-    if sequence.target == "a2a3" and form.name == "MSCATTER":
+    if sequence.target == "a2a3" and form.operand("table").access.writes:
         arguments["conflict"] = ScatterConflict.Default
         form = IN_ORDER_SCATTER
     with sequence.when(tile.rows * tile.cols > 0):

@@ -8,23 +8,14 @@ from ptokit import ir
 from ptokit.dtypes import I32, I64, U16, bit_width, signed
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherAxis, MaskPattern
+from ptokit.isa.families.patterns import PATTERNS
 from ptokit.isa.model import Form
 from ptokit.isa.targets import aligned
+from ptokit.isa.traits import Role, Trait
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.forms import COPY_BYTES, form_of
-from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
 from ptokit.passes.ascend.windows import rows_line_up
-
-# These write dst before they have read all of a source.
-_NOT_IN_PLACE = {"TGATHER", "TSCATTER", "TPRELU", "TPOW", "TPOWS", "TFMOD", "TTRANS", "TROWEXPAND"}
-_NOT_IN_PLACE_ON_A2A3 = _NOT_IN_PLACE | {"TANDS", "TORS", "TXORS", "TREM", "TREMS", "TRECIP", "TRSQRT"}
-# For each operand, another whose C++ type it must have.
-_PAIRS = {"src1": "src0", "dst1": "dst0"}
-SAME_TYPE = {"TSEL": {"src0": "dst", "src1": "dst"}, "TINTERLEAVE": _PAIRS, "TDEINTERLEAVE": _PAIRS}
-
-
-def period_of(pattern: MaskPattern) -> int:
-    return 4 // pattern.name.count("1")
 
 
 @replaces("TRESHAPE")
@@ -37,23 +28,25 @@ def _reshape(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None
 
 def _shift_counts(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     """What a chip does with a count beyond the width is undocumented."""
-    if form.name in ("TSHLS", "TSHRS"):
-        count, last = arguments["scalar"], bit_width(arguments["dst"].dtype) - 1
-        masked = count.op == "and" and count.args[1] is ir.const(last)
-        arguments["scalar"] = count if masked else (count if count.is_const else count.convert(I64)) & last
-    elif form.name in ("TSHL", "TSHR"):
-        given, arguments["src1"] = arguments["src1"], sequence.like("counts", arguments["dst"])
-        sequence.TANDS(arguments["src1"], given, bit_width(given.dtype) - 1)
+    operand = form.operand_for(Role.SHIFT_COUNT)
+    if operand is None:
+        return False
+    count, last = arguments[operand.name], bit_width(arguments["dst"].dtype) - 1
+    if isinstance(count, ir.Tile):
+        arguments[operand.name] = sequence.like("counts", arguments["dst"])
+        sequence.TANDS(arguments[operand.name], count, last)
+    elif not (count.op == "and" and count.args[1] is ir.const(last)):
+        arguments[operand.name] = (count if count.is_const else count.convert(I64)) & last
     return False
 
 
 def _in_place(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    if form.name not in (_NOT_IN_PLACE_ON_A2A3 if sequence.target == "a2a3" else _NOT_IN_PLACE):
+    if sequence.target not in form.chip.not_in_place:
         return False
     dst, tiles = arguments["dst"], {name: tile for name, tile in arguments.items() if isinstance(tile, ir.Tile)}
     shared = [name for name, tile in tiles.items() if name != "dst" and base_of(tile) is base_of(dst)]
-    # These two forms may read outside a source's valid region, so it is the result that is copied.
-    if shared and (form.name, "indices" in arguments) in (("TGATHER", True), ("TSCATTER", False)):
+    # Such a source may be read outside its valid region, so it is the result that is copied.
+    if shared and form.operands[1].role is Role.ADDRESSED:
         result = sequence.like(f"{dst.name}_result", dst)
         sequence.emit(form, arguments | {"dst": result})
         sequence.TMOV(dst, result)
@@ -65,29 +58,28 @@ def _in_place(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool
 
 
 def _indices(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    """Indices are as wide as the elements, but no narrower than 16 bits. Only TGATHER takes wider ones too."""
-    if "indices" in arguments:
-        given, size = arguments["indices"], arguments["dst"].dtype.itemsize
-        wide = size >= 4 or (form.name == "TGATHER" and (size == 2 or sequence.target == "a2a3"))
-        if given.dtype.itemsize != (4 if wide else 2):
-            addressed = arguments["src" if form.name == "TGATHER" else "dst"]
-            if not wide and addressed.shape[0] * addressed.shape[1] > np.iinfo(U16).max + 1:
+    """Convert indices to the one width that the chip takes for these elements."""
+    if form.chip.index_bytes and (operand := form.operand_for(Role.ADDRESSED)):
+        given, addressed = arguments["indices"], arguments[operand.name]
+        width = form.chip.index_bytes(sequence.target, addressed.dtype.itemsize)
+        if given.dtype.itemsize != width:
+            if width == 2 and addressed.shape[0] * addressed.shape[1] > np.iinfo(U16).max + 1:
                 raise Fault(f"a chip's 16-bit indices cannot reach all of {addressed.name}; use a smaller tile")
-            arguments["indices"] = sequence.like("offsets", given, I32 if wide else U16)
+            arguments["indices"] = sequence.like("offsets", given, U16 if width == 2 else I32)
             sequence.TCVT(arguments["indices"], given)
     return False
 
 
 def _one_type(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     """Tiles of one C++ type have one row stride."""
-    for name, model_name in SAME_TYPE.get(form.name, {}).items():
+    for name, model_name in form.chip.same_type.items():
         tile, model = arguments[name], arguments[model_name]
         if not rows_line_up(tile, model):
             staged = sequence.like(f"{tile.name}_copy", model)
-            if name.startswith("src"):
+            if form.operand(name).access.reads:
                 sequence.TEXTRACT(staged, tile, 0, 0)
             sequence.emit(form, arguments | {name: staged})
-            if name.startswith("dst"):
+            if form.operand(name).access.writes:
                 sequence.TMOV(tile, staged)
             return True
     return False
@@ -100,28 +92,42 @@ def _scratch(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
         dtype, (rows, cols) = form.scratch(**form.declared(arguments))
         if (tmp.dtype, tmp.shape) != (dtype, (rows, aligned(cols, dtype))):
             del arguments["tmp"]
-    elif tmp is not None and form.name == "TCI" and sequence.target == "a2a3":
+    return False
+
+
+@only_for("TCI", having="tmp")
+def _vector_count(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """With a `tmp`, a2a3 counts only in signed types, and needs that tile to be of one type and size."""
+    if sequence.target == "a2a3":
+        tmp = arguments["tmp"]
         dst, start = viewed(arguments["dst"], signed(arguments["dst"].dtype)), arguments["start"]
         arguments.update(dst=dst, start=start.convert(dst.dtype) if start.is_const else start)
         arguments["tmp"] = tmp if tmp in sequence.tiles else sequence.counting_scratch()
     return False
 
 
-@replaces("TGATHER", "TSCATTER", having="pattern")
-def _pattern(
+@replaces("TGATHER", having="pattern")
+def _gather_by_pattern(
     sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, pattern: MaskPattern, axis: GatherAxis
-) -> bool:
-    period, phase = period_of(pattern), pattern.name[::-1].index("1")
-    if period == 1 and form.name == "TSCATTER" and (axis is GatherAxis.COL or dst.shape[0] == src.shape[0] == 1):
-        with sequence.resized(src, dst.rows, dst.cols):  # The library would call TMOV, whatever the shapes.
-            sequence.TMOV(dst, viewed(src, dst.dtype))
-        return True
-    if axis is GatherAxis.COL and form.name == "TGATHER":  # The chips run past both tiles.
+) -> None:
+    period, phase = PATTERNS[pattern]
+    if axis is GatherAxis.COL:  # The chips run past both tiles.
         with sequence.loop("row", src.rows // period) as row:
             line = sequence.row_of(src, row * period + phase)
             sequence.insert_anywhere(dst, viewed(line, dst.dtype), row)
-        return True
-    if form.name == "TSCATTER" and axis is GatherAxis.ROW and (dst.shape[0] > 1 or period == 1):
+    else:
+        sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
+
+
+@replaces("TSCATTER", having="pattern")
+def _scatter_by_pattern(
+    sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, pattern: MaskPattern, axis: GatherAxis
+) -> None:
+    period, _ = PATTERNS[pattern]
+    if period == 1 and (axis is GatherAxis.COL or dst.shape[0] == src.shape[0] == 1):
+        with sequence.resized(src, dst.rows, dst.cols):  # The library would call TMOV, whatever the shapes.
+            sequence.TMOV(dst, viewed(src, dst.dtype))
+    elif axis is GatherAxis.ROW and (dst.shape[0] > 1 or period == 1):
         # The chips read src row by row, and not back to back.
         kept = sequence.let("kept", dst.cols // period)
         line = sequence.tile("line", src.dtype, (1, dst.shape[1] // period), 1, kept)
@@ -130,16 +136,26 @@ def _pattern(
             sequence.TGATHER(line, src, sequence.counted("offsets", I32, line.shape[1], kept, row * kept))
             sequence.TSCATTER(spread, line, pattern)
             sequence.TINSERT(dst, spread, row, 0)
-        return True
-    sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
-    return True
+    else:
+        sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
 
 
-@replaces("TFILLPAD", "TFILLPAD_INPLACE", "TFILLPAD_EXPAND")
+@replaces(Trait.PADS)
 def _padding(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
     in_place = base_of(dst) is base_of(src)
     name = "TFILLPAD_INPLACE" if in_place else "TFILLPAD" if dst.shape == src.shape else "TFILLPAD_EXPAND"
     sequence.native(form_of("TFILLPAD" if dst.loc is ir.TileType.Mat else name, "dst"), {"dst": dst, "src": src})
 
 
-RULES = (_reshape, _shift_counts, _in_place, _indices, _one_type, _scratch, _pattern, _padding)
+RULES = (
+    _reshape,
+    _shift_counts,
+    _in_place,
+    _indices,
+    _one_type,
+    _scratch,
+    _vector_count,
+    _gather_by_pattern,
+    _scatter_by_pattern,
+    _padding,
+)

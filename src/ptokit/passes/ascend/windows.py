@@ -6,6 +6,7 @@ from ptokit import ir
 from ptokit.dtypes import BF16, F16, F32, I8, I32, I64
 from ptokit.isa.model import Form
 from ptokit.isa.targets import ALIGNMENT
+from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.sequence import Sequence, replaces
 
@@ -50,12 +51,12 @@ def _move(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, **others: 
     return True
 
 
-@replaces("TINSERT", "TEXTRACT")
+@replaces(Trait.WINDOW)
 def _window(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, **others: Any) -> bool:
     if not are_plain(dst, src):
         return False
     row, col = others["row"].convert(I64), others["col"].convert(I64)
-    window, outer = (dst, src) if form.name == "TEXTRACT" else (src, dst)
+    window, outer = (src, dst) if form.operand("dst").access.reads else (dst, src)
     if base_of(dst) is base_of(src):  # A window that fills its own tile can only be at the corner.
         return True
     if window is dst and row is col is ir.ZERO:

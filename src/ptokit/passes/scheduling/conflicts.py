@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ptokit import ir
+from ptokit.isa.traits import Trait
 from ptokit.passes.scheduling.disjoint import Prover
 from ptokit.passes.scheduling.flow import Graph, Node
 from ptokit.passes.scheduling.pipes import ACCESSES, is_atomic, pipe_of
@@ -86,7 +87,7 @@ class Conflicts:
     def _describe(access: Access, extents: Mapping[ir.Tile, Extent], written: set[int]) -> None:
         statement = access.node.statement
         effects = list(ir.effects(statement))
-        moves = isinstance(statement, ir.Call) and statement.form.name in ("TLOAD", "TSTORE")
+        moves = isinstance(statement, ir.Call) and Trait.TRANSFER in statement.form.traits
         limit = next(tile.shape for tile, _, _ in effects if isinstance(tile, ir.Tile)) if moves else None
         for buffer, _, writes in effects:
             if isinstance(buffer, ir.Tile) and buffer in extents:

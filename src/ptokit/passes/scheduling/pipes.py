@@ -2,6 +2,7 @@
 
 from ptokit import ir
 from ptokit.ir import Pipe
+from ptokit.isa.traits import Trait
 
 PIPES: tuple[Pipe, ...] = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
 TRANSFER_PIPES = frozenset((Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX))
@@ -22,7 +23,7 @@ def is_atomic(access: ir.Statement) -> bool:
     if not isinstance(access, ir.Call):
         return False
     mode = access.arguments.get("atomic")
-    return access.form.name.endswith("_CAS") or (mode is not None and bool(mode.value))
+    return Trait.ATOMIC in access.form.traits or (mode is not None and bool(mode.value))
 
 
 def tiles_of(statement: ir.Statement) -> list[ir.Tile]:

@@ -8,25 +8,19 @@ from support.timed_kernels import slices_named
 
 import ptokit.lang as pto
 from ptokit.isa import INSTRUCTIONS
-from ptokit.isa.costs import COSTS
+from ptokit.isa.costs import COSTS, Costs
 from ptokit.isa.families.movement import PATHS
 from ptokit.isa.targets import TARGETS
-
-BY_PATH = ("TLOAD", "TPREFETCH", "TSTORE", "TMOV", "TEXTRACT", "TINSERT")
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_instruction_of_a_chip_has_a_cost(target):
-    names = {
-        name
-        for name, forms in INSTRUCTIONS.items()
-        if any(not form.extension and form.types.get(target, not form.types) for form in forms)
-    }
-    rewritten = {"TPARTSEL"}
-    needed = {name for name in names - rewritten if name.removesuffix("_FP") not in BY_PATH}
-    needed |= {f"{source.name}>{destination.name}" for source, destination in PATHS}
-    needed |= {"GM>Vec", "GM>Mat", "Vec>GM", "Mat>GM", "Acc>GM"}
-    assert not needed - COSTS[target].keys()
+    forms = [form for forms in INSTRUCTIONS.values() for form in forms if form.types.get(target)]
+    unpriced = [form for form in forms if isinstance(form.costs, Costs) and getattr(form.costs, target) is None]
+    always_rewritten = [form for form in unpriced if form.extension or form.chip.missing or "dst1" in repr(form)]
+    assert unpriced == always_rewritten
+    paths = {f"{source.name}>{destination.name}" for source, destination in PATHS}
+    assert paths | {"GM>Vec", "GM>Mat", "Vec>GM", "Mat>GM", "Acc>GM"} <= COSTS[target].keys()
 
 
 @pytest.mark.parametrize("name", list({case.kernel: name for name, case in CASES.items()}.values()))

@@ -81,14 +81,14 @@ class Replay(Observer):
     def instruction(
         self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]
     ) -> None:
-        state, block_len = self._owe(core, call), scalars.get("block_len")
+        state, declared = self._owe(core, call), call.form.costs_for({**call.arguments, **scalars})
         key = (
             call,
-            block_len,
+            id(declared),
             *[(s.rows, s.cols, s.start if type(s.buffer) is ir.Tile else s.strides) for s in operands],
         )
         if key not in self._prices:
-            cost = price(self._target, self._units, call, operands, block_len)
+            cost = price(self._target, self._units, call, declared.on(self._target), operands)
             step = Step(call.form.name, pipe, call.location, cost.source, tuple(map(_described, operands)))
             self._prices[key] = self._number(step), cost
         number, cost = self._prices[key]

@@ -6,7 +6,12 @@ Each is a closed form of what one core does, on keys without long ties.
 import functools
 import math
 
-from ptokit.isa.costs import COSTS, REPEAT_BYTES
+from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.costs import COSTS, LIKE_MULS, REPEAT_BYTES, Cost, Costs
+from ptokit.isa.families.arithmetic import VEC_FILL_COSTS
+from ptokit.isa.families.generate import SCALAR_COUNT_COSTS
+from ptokit.isa.families.records import FIRST_MERGE_COSTS
+from ptokit.isa.families.tables import ELEMENT_COSTS
 from ptokit.selection.targets.ascend import records, teams, tiles
 from ptokit.selection.targets.ascend.spec import Spec
 
@@ -15,8 +20,20 @@ _FLOAT64_KEYS = "TANDS TOR TCMPS TSELS TCMPS TCMPS TSEL TSELS TSELS TXORS TSHRS 
 
 
 @functools.cache
+def _costs(target: str) -> dict[str, Cost]:
+    """By name: the paths, each instruction's first form with fixed costs, and the other cases that the routes meet."""
+    fixed = {name: forms[0].costs for name, forms in INSTRUCTIONS.items()}
+    _, by_pattern, by_comparison = (form.costs for form in INSTRUCTIONS["TGATHER"])
+    fixed |= {"TGATHER.pattern": by_pattern, "TGATHER.compare": by_comparison, "TCI.scalar": SCALAR_COUNT_COSTS}
+    fixed |= {"TMRGSORT": INSTRUCTIONS["TMRGSORT"][1].costs, "TMRGSORT.runs_of_32": FIRST_MERGE_COSTS}
+    fixed |= {"TFILLPAD": LIKE_MULS, "TEXPANDS": VEC_FILL_COSTS, "MGATHER": ELEMENT_COSTS}
+    declared = {name: getattr(costs, target) for name, costs in fixed.items() if isinstance(costs, Costs)}
+    return COSTS[target] | declared
+
+
+@functools.cache
 def _summed(target: str, names: str) -> tuple[float, float, float]:
-    costs = [COSTS[target][name] for name in names.split()]
+    costs = [_costs(target)[name] for name in names.split()]
     return sum(c.startup for c in costs), sum(c.per_unit for c in costs), sum(c.per_row for c in costs)
 
 
@@ -24,7 +41,7 @@ class Prices:
     """For one kernel on so many cores. `strided` says that a row's elements are not neighbours in memory."""
 
     def __init__(self, spec: Spec, cores: int, strided: bool) -> None:
-        self.spec, self.cores, self.strided, self._costs = spec, cores, strided, COSTS[spec.target]
+        self.spec, self.cores, self.strided, self._costs = spec, cores, strided, _costs(spec.target)
         self.a5 = spec.target == "a5"
 
     def each(self, name: str, units: float = 1) -> float:
