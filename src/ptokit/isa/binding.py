@@ -9,8 +9,8 @@ import numpy as np
 from ptokit.dtypes import BOOL, DType, is_float, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Tile, TileType, View, const, const_bits
-from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Form, Kind, Operand, Option
+from ptokit.isa.numerics.exact import cast_scalar
 
 _WANTED = {Kind.TILE: "a tile", Kind.VIEW: "a view of a tensor", Kind.SCALAR: "a number"}
 
@@ -28,7 +28,7 @@ def bind(
     """The form that the call means, and its arguments by name. `tmp` is among them only if it was given.
 
     Scalars come back as expressions: a constant in its operand's type, or a run-time value as it was, which
-    `exact.cast_scalar` or `lanes.scalar_as` then converts. A tile counts as `tmp` by its position only if no
+    `exact.cast_scalar` or `formats.scalar_as` then converts. A tile counts as `tmp` by its position only if no
     form takes it as an operand.
     """
     keywords = {name: value for name, value in keywords.items() if name != "tmp" or value is not None}

@@ -7,6 +7,7 @@ from ptokit.isa.families import (
     compare,
     convert,
     generate,
+    global_indexed,
     indexed,
     joining,
     matrix,
@@ -21,7 +22,6 @@ from ptokit.isa.families import (
     scan,
     setup,
     sorting,
-    tables,
     transcendental,
 )
 from ptokit.isa.model import Form
@@ -29,7 +29,21 @@ from ptokit.isa.model import Form
 INSTRUCTIONS: dict[str, list[Form]] = {}
 for _family in (
     *(arithmetic, bitwise, transcendental, compare, convert, quantise, reduce, broadcast, partial),
-    *(memory, tables, matrix, movement, padding, joining, generate, indexed, patterns, scan, records, sorting, setup),
+    *(
+        memory,
+        global_indexed,
+        matrix,
+        movement,
+        padding,
+        joining,
+        generate,
+        indexed,
+        patterns,
+        scan,
+        records,
+        sorting,
+        setup,
+    ),
 ):
     for _form in _family.FORMS:
         INSTRUCTIONS.setdefault(_form.name, []).append(_form)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ptokit.dtypes import BOOL, Array
 from ptokit.errors import Fault
-from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Kind
+from ptokit.isa.numerics.exact import cast_scalar
 from ptokit.reference.given import RECORD
 from ptokit.reference.samples import Sample, Setup
 

@@ -14,8 +14,8 @@ from ptokit.backends.sim.tiles import Elements, TileData
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.dtypes import F64, is_float
 from ptokit.errors import Fault, KernelError
-from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Access
+from ptokit.isa.numerics.exact import cast_scalar
 from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.scheduling.placement import describe_buffer
 

@@ -14,8 +14,8 @@ from ptokit.backends.sim import scalars
 from ptokit.backends.sim.repetition import Repetition
 from ptokit.backends.sim.sites import CallSite, Site
 from ptokit.errors import KernelError
-from ptokit.isa.exact import cast_scalar
 from ptokit.isa.model import Kind
+from ptokit.isa.numerics.exact import cast_scalar
 
 # Yields the steps left and the SYNCALL that it reached, is sent the steps left, and returns them at its end.
 CoreRun: TypeAlias = Generator[tuple[int, ir.SyncAll], int, int]

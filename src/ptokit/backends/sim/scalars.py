@@ -10,7 +10,7 @@ import numpy as np
 
 from ptokit import ir
 from ptokit.dtypes import BOOL, F64, DType, bit_width, is_float, unsigned, wrap
-from ptokit.isa.exact import cast_scalar
+from ptokit.isa.numerics.exact import cast_scalar
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^", "floordiv": "//", "mod": "%"}
 _INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}

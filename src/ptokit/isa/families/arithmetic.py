@@ -7,8 +7,6 @@ import numpy as np
 
 from ptokit.dtypes import BF16, ELEMENT_TYPES, F16, F32, FLOATS, I8, I16, I32, I64, U8, U16, U32, U64, DType
 from ptokit.ir import Pipe, Tile, TileType, apply, maximum, minimum, select
-from ptokit.isa import exact, lanes
-from ptokit.isa import operations as ops
 from ptokit.isa.costs import (
     A2A3_LIKE_MULS,
     A5_LIKE_ADD,
@@ -23,7 +21,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
-from ptokit.isa.families.elementwise import (
+from ptokit.isa.families.shared.elementwise import (
     DST,
     OLD_DST,
     SCALAR,
@@ -38,6 +36,8 @@ from ptokit.isa.families.elementwise import (
     unary,
     with_scalar,
 )
+from ptokit.isa.numerics import exact, formats
+from ptokit.isa.numerics import operations as ops
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_FLOATS, CHIP_NUMBERS, NUMBERS, aligned, by_target
 from ptokit.isa.traits import NOT_IN_PLACE, NOT_IN_PLACE_ON_A2A3, Trait
 
@@ -105,7 +105,7 @@ MIN, MAX = (
 _LEAKY = Operation(
     "{0} if it is above zero, else {0} * {1}",
     lambda a, b: np.where(a > 0, a, ops.multiply(a, b)),
-    lambda dtype, a, b: select(lanes.widen(a, dtype) > 0, a, ops.multiply_lanes(dtype, a, b)),
+    lambda dtype, a, b: select(formats.widen(a, dtype) > 0, a, ops.multiply_lanes(dtype, a, b)),
     _CHIP_FLOATS_ONLY,
     (IEEE,),
 )

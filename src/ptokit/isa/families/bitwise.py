@@ -19,7 +19,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
-from ptokit.isa.families.elementwise import (
+from ptokit.isa.families.shared.elementwise import (
     SCALAR,
     SRC,
     SRC0,

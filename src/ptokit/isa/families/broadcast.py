@@ -16,7 +16,7 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.families.arithmetic import ADD, COPY, DIV, MAX, MIN, MUL, SUB
-from ptokit.isa.families.elementwise import SRC0, Operation, Source, elementwise
+from ptokit.isa.families.shared.elementwise import SRC0, Operation, Source, elementwise
 from ptokit.isa.families.transcendental import EXPDIF
 from ptokit.isa.model import Form
 from ptokit.isa.targets import without_long_integers

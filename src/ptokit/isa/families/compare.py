@@ -18,10 +18,10 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.enums import CmpMode
-from ptokit.isa.families.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source
-from ptokit.isa.lanes import widen
+from ptokit.isa.families.shared.elementwise import DST, SCALAR, SOURCES_COVER, SRC, SRC0, SRC1, Source
+from ptokit.isa.families.shared.predicates import check_predicate, predicate_covers, read_predicate, write_predicate
 from ptokit.isa.model import Data, Form, Operand, Option
-from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate, write_predicate
+from ptokit.isa.numerics.formats import widen
 from ptokit.isa.targets import A5_NUMBERS, NUMBERS, aligned, by_target
 from ptokit.isa.traits import ChipLimits, Role, Spread, Trait
 

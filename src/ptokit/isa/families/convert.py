@@ -27,7 +27,6 @@ from ptokit.dtypes import (
 )
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Map, Statement, Tile, load, maximum, minimum, select
-from ptokit.isa import exact, lanes
 from ptokit.isa.costs import (
     MODEL,
     TESTS,
@@ -35,8 +34,9 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.enums import RoundMode, SaturationMode
-from ptokit.isa.families.elementwise import DST, SOURCES_COVER, covers
+from ptokit.isa.families.shared.elementwise import DST, SOURCES_COVER, covers
 from ptokit.isa.model import Data, Form, Operand, Option
+from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import by_target
 from ptokit.isa.traits import Spread, Trait
 
@@ -108,19 +108,19 @@ def converted(values: Array, dtype: DType, mode: RoundMode, saturate: bool) -> A
 
 
 def converted_lane(lane: Expr, source: DType, dtype: DType, mode: RoundMode, saturate: bool) -> Expr:
-    value, default = lanes.widen(lane, source), mode is RoundMode.CAST_NONE
+    value, default = formats.widen(lane, source), mode is RoundMode.CAST_NONE
     if dtype == BOOL:
         return value.ne(0).convert(lane_type(BOOL))
     if not is_float(source):
         if is_float(dtype):
-            return lanes.integer_to_float(value, dtype, lanes.NEAREST if default else mode, saturate)
+            return formats.integer_to_float(value, dtype, formats.NEAREST if default else mode, saturate)
         return (_clamp(value, dtype) if saturate else value).convert(dtype)
     if is_float(dtype):
         if source == dtype and default and not saturate:
             return lane
-        value = lanes.whole(value, mode) if source == dtype and not default else value
-        return lanes.narrow(value, dtype, lanes.NEAREST if default else mode, saturate)
-    whole, limits = lanes.whole(value, RoundMode.CAST_TRUNC if default else mode), np.iinfo(dtype)
+        value = formats.whole(value, mode) if source == dtype and not default else value
+        return formats.narrow(value, dtype, formats.NEAREST if default else mode, saturate)
+    whole, limits = formats.whole(value, RoundMode.CAST_TRUNC if default else mode), np.iinfo(dtype)
     if saturate:
         return whole.convert(dtype)
     fits = (whole >= float(limits.min)) & (whole < float(limits.max + 1))

@@ -16,8 +16,8 @@ from ptokit.isa.costs import (
     Unit,
     from_a2a3,
 )
+from ptokit.isa.families.shared.operands import INDEX_TYPES, exactly, on_targets
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.regions import INDEX_TYPES, exactly, on_targets
 from ptokit.isa.traits import ChipLimits
 
 

@@ -16,8 +16,7 @@ from ptokit.isa.costs import (
     Unit,
     assumed,
 )
-from ptokit.isa.model import Access, Data, Form, Operand, Option
-from ptokit.isa.regions import (
+from ptokit.isa.families.shared.operands import (
     INDEX_TYPES,
     apart_from,
     at_least,
@@ -32,6 +31,7 @@ from ptokit.isa.regions import (
     storage_order,
     unravel,
 )
+from ptokit.isa.model import Access, Data, Form, Operand, Option
 from ptokit.isa.traits import NOT_IN_PLACE, Role, Trait
 
 BLOCK = 32

@@ -32,8 +32,8 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.families.shared.operands import apart_from, at_least, exactly, need_type, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
-from ptokit.isa.regions import apart_from, at_least, exactly, need_type, on_targets
 from ptokit.isa.traits import ChipLimits
 
 _BAD_LENGTH = "a length of {} in row {} is not {} times a count from 0 to {}; multiply the count by the index's size"

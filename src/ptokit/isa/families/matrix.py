@@ -8,15 +8,15 @@ import numpy as np
 from ptokit.dtypes import BF16, F16, F32, F64, FLOAT8S, I8, I16, I32, I64, U8, U16, U32, DType, is_float
 from ptokit.errors import Fault
 from ptokit.ir import COL, Condition, Map, Matmul, Pipe, Statement, Tile, TileType, const, load
-from ptokit.isa import exact, lanes
 from ptokit.isa.costs import (
     MODEL,
     Cost,
     Unit,
     from_a2a3,
 )
+from ptokit.isa.families.shared.operands import exactly, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
-from ptokit.isa.regions import exactly, on_targets
+from ptokit.isa.numerics import exact, formats
 from ptokit.isa.traits import Trait
 
 # The types that may be multiplied together, and the type of their sum.
@@ -72,7 +72,7 @@ def _widened(tile: Tile, dtype: DType) -> Generator[Statement, None, Tile]:
     if tile.dtype == dtype:
         return tile
     wide = Tile(dtype, tile.shape, "wide")
-    yield Map(tile.rows, tile.cols, wide, lanes.widen(load(tile), tile.dtype).convert(dtype))
+    yield Map(tile.rows, tile.cols, wide, formats.widen(load(tile), tile.dtype).convert(dtype))
     return wide
 
 
@@ -82,7 +82,7 @@ def _expand(dst: Tile, a: Tile, b: Tile, acc: Tile | None = None, bias: Tile | N
         yield Map(dst.rows, dst.cols, dst, load(acc) if acc else load(bias, 0, COL) if bias else const(0, dst.dtype))
     yield Matmul(dst.rows, dst.cols, dst, left, right, a.cols)
     if is_float(dst.dtype):
-        yield Map(dst.rows, dst.cols, dst, lanes.canonical(load(dst)))
+        yield Map(dst.rows, dst.cols, dst, formats.canonical(load(dst)))
 
 
 _DST = Operand("dst", access=Access.WRITE, locations=(TileType.Acc,))

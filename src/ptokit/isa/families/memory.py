@@ -11,8 +11,8 @@ from ptokit.isa.costs import (
     path_costs,
 )
 from ptokit.isa.enums import AtomicType, ScatterAtomicOp
-from ptokit.isa.families.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane
-from ptokit.isa.families.drain import (
+from ptokit.isa.families.shared.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane
+from ptokit.isa.families.shared.drain import (
     CONVERTS,
     RELU,
     check_drain,
@@ -21,8 +21,8 @@ from ptokit.isa.families.drain import (
     scales_cover,
     with_scaled_forms,
 )
+from ptokit.isa.families.shared.operands import TRANSFER_TYPES
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.regions import TRANSFER_TYPES
 from ptokit.isa.traits import ChipLimits, Trait
 
 _OPS = {AtomicType.AtomicNone: ScatterAtomicOp.NONE, AtomicType.AtomicAdd: ScatterAtomicOp.Add}

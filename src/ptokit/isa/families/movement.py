@@ -16,7 +16,7 @@ from ptokit.isa.costs import (
     Costs,
     path_costs,
 )
-from ptokit.isa.families.drain import (
+from ptokit.isa.families.shared.drain import (
     CONVERTS,
     RELU,
     check_drain,
@@ -25,8 +25,7 @@ from ptokit.isa.families.drain import (
     scales_cover,
     with_scaled_forms,
 )
-from ptokit.isa.model import Access, Data, Form, Kind, Operand
-from ptokit.isa.regions import (
+from ptokit.isa.families.shared.operands import (
     TRANSFER_TYPES,
     apart_from,
     exactly,
@@ -37,6 +36,7 @@ from ptokit.isa.regions import (
     storage_order,
     unravel,
 )
+from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.traits import NOT_IN_PLACE, ChipLimits, Trait
 
 VEC, MAT, ACC = TileType.Vec, TileType.Mat, TileType.Acc

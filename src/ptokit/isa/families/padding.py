@@ -10,13 +10,13 @@ import numpy as np
 from ptokit.dtypes import BOOL, ELEMENT_TYPES, F8_E4M3, DType, bit_width, is_float, lane_type
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Map, PadValue, Pipe, Statement, Tile, TileType, const, const_bits, load
-from ptokit.isa import lanes
 from ptokit.isa.costs import (
     LIKE_MULS,
     MAT_FILL,
 )
+from ptokit.isa.families.shared.operands import extents, has_room, on_targets
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
-from ptokit.isa.regions import extents, has_room, on_targets
+from ptokit.isa.numerics import formats
 from ptokit.isa.traits import ChipLimits, Trait
 
 
@@ -34,7 +34,7 @@ def pad_lane(pad: PadValue, dtype: DType, finite: bool = False) -> Expr:
         return const(int(pad is PadValue.Max), lane)
     if not is_float(dtype):
         return const((sign if dtype.kind == "i" else 0) - (pad is PadValue.Max), dtype)
-    layout = lanes.FORMATS[dtype]
+    layout = formats.FORMATS[dtype]
     magnitude = layout.greatest if finite or layout.overflow == layout.nan else layout.overflow
     return const_bits(magnitude if pad is PadValue.Max else magnitude | sign, lane)
 
@@ -56,7 +56,7 @@ def _fill(dst: Data, src: Data, scalar: Any = None) -> None:
 
 
 def _expand_fill(dst: Tile, src: Tile, scalar: Expr | None = None) -> Iterator[Statement]:
-    pad = pad_lane(dst.pad, dst.dtype) if scalar is None else lanes.scalar_as(scalar, dst.dtype)
+    pad = pad_lane(dst.pad, dst.dtype) if scalar is None else formats.scalar_as(scalar, dst.dtype)
     height, width = extents(dst)
     if dst is not src:
         yield Map(src.rows, src.cols, dst, load(src))

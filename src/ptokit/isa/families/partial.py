@@ -8,7 +8,6 @@ import numpy as np
 from ptokit.dtypes import INTEGERS, Array
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, If, Map, Statement, Tile, load, minimum, select
-from ptokit.isa import operations as ops
 from ptokit.isa.costs import (
     A5_FEW_STEPS,
     LIKE_ADD,
@@ -17,9 +16,10 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.families.arithmetic import ADD, MAX, MIN, MUL
-from ptokit.isa.families.elementwise import DST, SRC0, SRC1, Operation, covers
-from ptokit.isa.lanes import order_key
+from ptokit.isa.families.shared.elementwise import DST, SRC0, SRC1, Operation, covers
 from ptokit.isa.model import Data, Form, Operand
+from ptokit.isa.numerics import operations as ops
+from ptokit.isa.numerics.formats import order_key
 from ptokit.isa.targets import CHIP_FLOATS, NUMBERS, by_target, without_long_integers
 from ptokit.isa.traits import ChipLimits, Region, Trait
 

@@ -27,7 +27,6 @@ from ptokit.ir import (
     load,
     select,
 )
-from ptokit.isa import lanes
 from ptokit.isa.costs import (
     A5_LIKE_ADD,
     ALIKE,
@@ -38,8 +37,18 @@ from ptokit.isa.costs import (
     Unit,
 )
 from ptokit.isa.enums import CmpMode, GatherAxis, MaskPattern
+from ptokit.isa.families.shared.operands import (
+    apart_from,
+    at_least,
+    extents,
+    has_room,
+    need_type,
+    need_unboxed,
+    on_targets,
+    unravel,
+)
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.regions import apart_from, at_least, extents, has_room, need_type, need_unboxed, on_targets, unravel
+from ptokit.isa.numerics import formats
 from ptokit.isa.traits import NOT_IN_PLACE, Column, Region, Role, Trait
 
 # Each pattern's period, and the position that it keeps.
@@ -146,7 +155,7 @@ def _matches(dst: Data, src: Data, k: Data, counts: Data, offset: Any, mode: Cmp
 
 
 def _expand_matches(dst: Tile, src: Tile, k: Tile, counts: Tile, offset: Expr, mode: CmpMode) -> Iterator[Statement]:
-    value, key = lanes.widen(load(src), src.dtype), load(k, ROW, 0)
+    value, key = formats.widen(load(src), src.dtype), load(k, ROW, 0)
     if value.dtype != key.dtype:
         value, key = value.convert(F64), key.convert(F64)
     position = offset.convert(dst.dtype) + (ROW * src.shape[1] + COL).convert(dst.dtype)

@@ -9,7 +9,6 @@ import numpy as np
 from ptokit.dtypes import F32, F64, I8, I16, I32, I64, U8, Array, DType
 from ptokit.errors import Fault
 from ptokit.ir import Condition, Expr, Map, Statement, Tile, apply, load, maximum, minimum, select
-from ptokit.isa import exact, lanes
 from ptokit.isa.costs import (
     A5_FEW_STEPS,
     STEPS,
@@ -18,8 +17,9 @@ from ptokit.isa.costs import (
 )
 from ptokit.isa.enums import RoundMode, SaturationMode
 from ptokit.isa.families.convert import converted
-from ptokit.isa.families.elementwise import DST, SOURCES_COVER, Operation, Source, covers, elementwise
+from ptokit.isa.families.shared.elementwise import DST, SOURCES_COVER, Operation, Source, covers, elementwise
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
+from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import by_target
 from ptokit.isa.traits import ChipLimits, Column, Spread, Trait
 
@@ -65,11 +65,11 @@ def _quantise(dst: Data, src: Data, scale: Any, zero_point: Any, mode: RoundMode
 def _expand_quantise(
     dst: Tile, src: Tile, scale: Expr, zero_point: Expr, mode: RoundMode, saturation: SaturationMode
 ) -> Iterator[Statement]:
-    product = load(src).convert(F64) * lanes.scalar_as(scale, F32).convert(F64)
+    product = load(src).convert(F64) * formats.scalar_as(scale, F32).convert(F64)
     addend, limits = zero_point.convert(I64).convert(F64), np.iinfo(dst.dtype)
 
     def rounded(value: Expr) -> Expr:
-        return lanes.whole(lanes.rounded_sum(value, addend, RoundMode.CAST_ODD), _nearest_if_none(mode))
+        return formats.whole(formats.rounded_sum(value, addend, RoundMode.CAST_ODD), _nearest_if_none(mode))
 
     if saturation is SaturationMode.ON:
         result = rounded(product).convert(dst.dtype)
@@ -88,7 +88,7 @@ def _dequantise(src: Array, scale: Array, zero_point: Array, mode: RoundMode) ->
 
 def _dequantise_lanes(dtype: DType, src: Expr, scale: Expr, zero_point: Expr, mode: RoundMode) -> Expr:
     difference = src.convert(I32) - zero_point.convert(I32)
-    return lanes.narrow(difference.convert(F64) * scale.convert(F64), F32, _nearest_if_none(mode))
+    return formats.narrow(difference.convert(F64) * scale.convert(F64), F32, _nearest_if_none(mode))
 
 
 def _quantise_rows(dtype: DType, src: Array, scale: Array, offset: Any = None) -> Array:
@@ -126,7 +126,7 @@ def _by_rows(formula: str, dtype: DType, *names: str) -> Form:
 _DEQUANTISE_ROWS = Operation(
     "({0} - {2}) * {1}",
     lambda src, scale, offset: exact.canonical((src.astype(F32) - offset) * scale),
-    lambda dtype, src, scale, offset: lanes.canonical((src.convert(F32) - offset) * scale),
+    lambda dtype, src, scale, offset: formats.canonical((src.convert(F32) - offset) * scale),
     by_target((I8, I16, U8), (I8, I16), (I8, I16)),
     (_STEPWISE,),
     traits=Trait.INEXACT_ON_CHIP,

@@ -42,10 +42,10 @@ from ptokit.isa.costs import (
     Unit,
     from_a2a3,
 )
+from ptokit.isa.families.shared.operands import at_least, exactly, need_type, on_targets
 from ptokit.isa.families.sorting import float_rank, need_order, require_ascending
-from ptokit.isa.lanes import bits_of
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.regions import at_least, exactly, need_type, on_targets
+from ptokit.isa.numerics.formats import bits_of
 from ptokit.isa.traits import ChipLimits, Region
 
 RUN = 32

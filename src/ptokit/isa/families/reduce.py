@@ -27,7 +27,6 @@ from ptokit.ir import (
     minimum,
     select,
 )
-from ptokit.isa import exact, lanes
 from ptokit.isa.costs import (
     A5_FEW_STEPS,
     A5_LIKE_ADD,
@@ -38,8 +37,9 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.families.arithmetic import EXTREMES, IEEE
-from ptokit.isa.families.elementwise import DST, covers, same_shape
+from ptokit.isa.families.shared.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Types
+from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
 from ptokit.isa.traits import Column, Spread, Trait
 
@@ -118,15 +118,15 @@ def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs
         dst.write(exact.canonical(total) if is_float(src.dtype) else total)
 
     def expand(dst: Tile, src: Tile) -> Iterator[Statement]:
-        dtype, value = src.dtype, lanes.widen(load(src), src.dtype)
+        dtype, value = src.dtype, formats.widen(load(src), src.dtype)
         step, identity = combine(acc(value.dtype), item(value.dtype)), const(start, value.dtype)
         if not is_float(dtype):
             yield Reduce(src.rows, src.cols, dst, value, step, identity, axis)
             return
-        step = step if dtype == value.dtype else lanes.widen(lanes.narrow(step, dtype), dtype)
+        step = step if dtype == value.dtype else formats.widen(formats.narrow(step, dtype), dtype)
         total = direction.temporary(src, value.dtype)
         yield Reduce(src.rows, src.cols, total, value, step, identity, axis, ordered=True)
-        yield Map(*direction.extents(src), dst, lanes.narrow(load(total), dtype))
+        yield Map(*direction.extents(src), dst, formats.narrow(load(total), dtype))
 
     return _declare(
         direction.prefix + suffix,
@@ -172,17 +172,17 @@ def _best_value(values: Array, axis: int, largest: bool) -> Array:
 
 
 def _reduce_keys(dst: Tile, src: Tile, axis: int, largest: bool) -> Reduce:
-    key = lanes.order_key(load(src), src.dtype, largest)
+    key = formats.order_key(load(src), src.dtype, largest)
     step = (maximum if largest else minimum)(acc(key.dtype), item(key.dtype))
-    return Reduce(src.rows, src.cols, dst, key, step, lanes.losing_key(src.dtype, largest), axis)
+    return Reduce(src.rows, src.cols, dst, key, step, formats.losing_key(src.dtype, largest), axis)
 
 
 def _extreme(direction: _Direction, largest: bool, types: Types, costs: Costs) -> Form:
     def expand(dst: Tile, src: Tile) -> Iterator[Statement]:
-        keys = direction.temporary(src, lanes.losing_key(src.dtype, largest).dtype) if is_float(src.dtype) else dst
+        keys = direction.temporary(src, formats.losing_key(src.dtype, largest).dtype) if is_float(src.dtype) else dst
         yield _reduce_keys(keys, src, direction.axis, largest)
         if keys is not dst:
-            yield Map(*direction.extents(src), dst, lanes.from_order_key(load(keys), src.dtype, largest))
+            yield Map(*direction.extents(src), dst, formats.from_order_key(load(keys), src.dtype, largest))
 
     return _declare(
         direction.prefix + ("MAX" if largest else "MIN"),
@@ -217,14 +217,14 @@ def _position(direction: _Direction, largest: bool, with_value: bool, types: Typ
             outputs["dst"].write(_best_value(values, axis, largest))
 
     def expand(src: Tile, **outputs: Tile) -> Iterator[Statement]:
-        key, index = lanes.order_key(load(src), src.dtype, largest), outputs[index_name]
-        best, never = direction.temporary(src, key.dtype), lanes.losing_key(index.dtype, largest=False)
+        key, index = formats.order_key(load(src), src.dtype, largest), outputs[index_name]
+        best, never = direction.temporary(src, key.dtype), formats.losing_key(index.dtype, largest=False)
         yield _reduce_keys(best, src, axis, largest)
         wins = key.eq(load(best, *direction.keep(ROW, COL, ZERO)))
         candidate = select(wins, (COL if axis else ROW).convert(index.dtype), never)
         yield Reduce(src.rows, src.cols, index, candidate, minimum(acc(index.dtype), item(index.dtype)), never, axis)
         if with_value:
-            yield Map(*direction.extents(src), outputs["dst"], lanes.from_order_key(load(best), src.dtype, largest))
+            yield Map(*direction.extents(src), outputs["dst"], formats.from_order_key(load(best), src.dtype, largest))
 
     found = f"the {'greatest' if largest else 'least'} of {direction.line} of src"
     return _declare(

@@ -23,7 +23,6 @@ from ptokit.ir import (
     load,
     minimum,
 )
-from ptokit.isa import exact, lanes
 from ptokit.isa.costs import (
     STEPS,
     Cost,
@@ -31,9 +30,10 @@ from ptokit.isa.costs import (
     Unit,
 )
 from ptokit.isa.enums import HistByte
+from ptokit.isa.families.shared.operands import at_least, has_room, need_type, on_targets, same_region
+from ptokit.isa.families.shared.predicates import check_predicate, predicate_covers, read_predicate
 from ptokit.isa.model import Access, Data, Form, Operand, Option
-from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate
-from ptokit.isa.regions import at_least, has_room, need_type, on_targets, same_region
+from ptokit.isa.numerics import exact, formats
 from ptokit.isa.traits import ChipLimits, Column, Role
 
 BINS = 256
@@ -46,16 +46,16 @@ def _scan(dst: Data, src: Data) -> None:
 
 
 def _expand_scan(dst: Tile, src: Tile) -> Iterator[Statement]:
-    dtype, value = src.dtype, lanes.widen(load(src), src.dtype)
+    dtype, value = src.dtype, formats.widen(load(src), src.dtype)
     step = acc(value.dtype) + item(value.dtype)
     if not is_float(dtype):
         yield Scan(src.rows, src.cols, dst, value, step, const(0, dtype))
         return
     sums = Tile(value.dtype, src.shape, "sums")
-    step = step if dtype == value.dtype else lanes.widen(lanes.narrow(step, dtype), dtype)
+    step = step if dtype == value.dtype else formats.widen(formats.narrow(step, dtype), dtype)
     # Adding -0.0 changes no float, not even -0.0.
     yield Scan(src.rows, src.cols, sums, value, step, const(-0.0, value.dtype), ordered=True)
-    yield Map(src.rows, src.cols, dst, lanes.narrow(load(sums), dtype))
+    yield Map(src.rows, src.cols, dst, formats.narrow(load(sums), dtype))
 
 
 def _check_compress(count: Tile, mask: Tile, **others: object) -> None:

@@ -3,8 +3,8 @@
 from ptokit.dtypes import F32, U64
 from ptokit.ir import Pipe, TileType
 from ptokit.isa.costs import ISSUE_ONLY
+from ptokit.isa.families.shared.operands import TRANSFER_TYPES, on_targets
 from ptokit.isa.model import Data, Form, Kind, Operand
-from ptokit.isa.regions import TRANSFER_TYPES, on_targets
 from ptokit.isa.traits import Trait
 
 

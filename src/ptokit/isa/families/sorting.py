@@ -23,8 +23,8 @@ from ptokit.ir import (
     maximum,
     select,
 )
+from ptokit.isa.families.shared.operands import exactly, need_type, on_targets, same_region
 from ptokit.isa.model import Access, Data, Form, Operand, Option
-from ptokit.isa.regions import exactly, need_type, on_targets, same_region
 
 UNSORTED = "the input of TMRGSORT is out of order after position {}; sort each list first, in the same direction"
 

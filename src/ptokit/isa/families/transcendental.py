@@ -6,8 +6,6 @@ import numpy as np
 
 from ptokit.dtypes import BF16, F16, F32, F64, FLOATS, U64, Array, is_float
 from ptokit.ir import apply
-from ptokit.isa import exact, polynomials
-from ptokit.isa import operations as ops
 from ptokit.isa.costs import (
     A5_LIKE_DIV,
     DEVICE,
@@ -18,13 +16,15 @@ from ptokit.isa.costs import (
     Costs,
     Unit,
 )
-from ptokit.isa.families.elementwise import (
+from ptokit.isa.families.shared.elementwise import (
     Operation,
     binary,
     same_shape,
     unary,
     with_scalar,
 )
+from ptokit.isa.numerics import exact, polynomials
+from ptokit.isa.numerics import operations as ops
 from ptokit.isa.targets import CHIP_FLOATS, CHIP_INTEGERS, NUMBERS, by_target
 from ptokit.isa.traits import NOT_IN_PLACE, NOT_IN_PLACE_ON_A2A3, Trait
 

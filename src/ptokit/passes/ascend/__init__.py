@@ -9,7 +9,17 @@ import dataclasses
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
-from ptokit.passes.ascend import compaction, conversions, extensions, layouts, sorting, tables, traps, types, windows
+from ptokit.passes.ascend import (
+    compaction,
+    conversions,
+    extensions,
+    global_indexed,
+    layouts,
+    sorting,
+    traps,
+    types,
+    windows,
+)
 from ptokit.passes.ascend.manual import fenced, with_addresses
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import Rule, Sequence
@@ -20,7 +30,7 @@ from ptokit.passes.scheduling.waits import lower_waits
 _RULES: tuple[Rule, ...] = (
     *layouts.RULES,
     *extensions.RULES,
-    *tables.RULES,
+    *global_indexed.RULES,
     *compaction.RULES,
     *sorting.RULES,
     *conversions.RULES,

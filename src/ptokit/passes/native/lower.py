@@ -14,7 +14,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import BOOL, I64, is_float, lane_type
 from ptokit.ir.expr import node
-from ptokit.isa import lanes
+from ptokit.isa.numerics import formats
 from ptokit.passes.native.aliasing import refuse_address_dependence
 
 _START = "window start"  # Not a name that an author can give, so such a variable is assigned only once.
@@ -41,12 +41,12 @@ def _expansion(statement: ir.Statement) -> Iterator[ir.Statement]:
         yield from statement.form.expand(**arguments)
     elif isinstance(statement, ir.ReadElement):
         element, dtype = ir.load(statement.buffer, statement.row, statement.col), statement.buffer.dtype
-        value = element.ne(0) if dtype == BOOL else lanes.widen(element, dtype) if is_float(dtype) else element
+        value = element.ne(0) if dtype == BOOL else formats.widen(element, dtype) if is_float(dtype) else element
         yield ir.Assign(statement.variable, value.convert(statement.variable.dtype))
     elif isinstance(statement, ir.WriteElement):
         dtype = statement.buffer.dtype
         value = statement.value
-        value = value.ne(0).convert(lane_type(BOOL)) if dtype == BOOL else lanes.scalar_as(value, dtype)
+        value = value.ne(0).convert(lane_type(BOOL)) if dtype == BOOL else formats.scalar_as(value, dtype)
         yield ir.Map(ir.ONE, ir.ONE, statement.buffer, value, statement.row, statement.col, keep=True)
 
 

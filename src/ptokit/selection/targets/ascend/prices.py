@@ -10,8 +10,8 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.costs import COSTS, LIKE_MULS, REPEAT_BYTES, Cost, Costs
 from ptokit.isa.families.arithmetic import VEC_FILL_COSTS
 from ptokit.isa.families.generate import SCALAR_COUNT_COSTS
+from ptokit.isa.families.global_indexed import ELEMENT_COSTS
 from ptokit.isa.families.records import FIRST_MERGE_COSTS
-from ptokit.isa.families.tables import ELEMENT_COSTS
 from ptokit.selection.targets.ascend import records, teams, tiles
 from ptokit.selection.targets.ascend.spec import Spec
 

@@ -34,13 +34,13 @@ from ptokit.isa.costs import (
     Unit,
 )
 from ptokit.isa.enums import Coalesce, GatherOOB, ScatterAtomicOp, ScatterConflict, ScatterOOB
-from ptokit.isa.families.addressing import Mode, conditions, locate, positions
-from ptokit.isa.families.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane, turns
 from ptokit.isa.families.padding import pad_lane, pad_value
-from ptokit.isa.lanes import bits_of
+from ptokit.isa.families.shared.addressing import Mode, conditions, locate, positions
+from ptokit.isa.families.shared.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane, turns
+from ptokit.isa.families.shared.operands import INDEX_TYPES, apart_from, exactly, last_of_each, need_type, on_targets
+from ptokit.isa.families.shared.predicates import check_predicate, predicate_covers, read_predicate
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.predicates import check_predicate, predicate_covers, read_predicate
-from ptokit.isa.regions import INDEX_TYPES, apart_from, exactly, last_of_each, need_type, on_targets
+from ptokit.isa.numerics.formats import bits_of
 from ptokit.isa.traits import ChipLimits, Role, Trait
 
 _PLAIN = ScatterAtomicOp.NONE

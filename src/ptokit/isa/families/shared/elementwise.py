@@ -9,8 +9,8 @@ from ptokit.dtypes import I64, Array, DType, is_float
 from ptokit.errors import Fault
 from ptokit.ir import COL, ONE, ROW, TRUE, ZERO, Condition, Expr, Map, Require, Statement, Tile, load
 from ptokit.isa.costs import Costs, Rows
-from ptokit.isa.lanes import scalar_as
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Types
+from ptokit.isa.numerics.formats import scalar_as
 from ptokit.isa.traits import Column, Role, Spread, Trait
 
 

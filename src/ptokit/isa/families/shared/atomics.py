@@ -7,8 +7,8 @@ import numpy as np
 from ptokit.dtypes import BF16, F16, F32, FLOATS, I8, I16, I32, INTEGERS, U32, Array, DType, is_float
 from ptokit.errors import Fault
 from ptokit.ir import Expr, maximum, minimum
-from ptokit.isa import exact, lanes
 from ptokit.isa.enums import ScatterAtomicOp
+from ptokit.isa.numerics import exact, formats
 
 _CHIP_TYPES = (I8, I16, I32, U32, F16, BF16, F32)
 ATOMIC_TYPES = f"Atomics take integers and 16- to 64-bit floats; on the chips, {', '.join(map(str, _CHIP_TYPES))}."
@@ -38,11 +38,11 @@ def combined_lane(op: ScatterAtomicOp, old: Expr, new: Expr, dtype: DType) -> Ex
     if op is ScatterAtomicOp.NONE:
         return new
     if op is ScatterAtomicOp.Add:
-        total = lanes.widen(old, dtype) + lanes.widen(new, dtype)
-        return lanes.narrow(total, dtype) if is_float(dtype) else total
+        total = formats.widen(old, dtype) + formats.widen(new, dtype)
+        return formats.narrow(total, dtype) if is_float(dtype) else total
     largest = op is ScatterAtomicOp.Max
-    keys = (lanes.order_key(lane, dtype, largest) for lane in (old, new))
-    return lanes.from_order_key(maximum(*keys) if largest else minimum(*keys), dtype, largest)
+    keys = (formats.order_key(lane, dtype, largest) for lane in (old, new))
+    return formats.from_order_key(maximum(*keys) if largest else minimum(*keys), dtype, largest)
 
 
 def turns(positions: Array) -> Iterator[Array]:

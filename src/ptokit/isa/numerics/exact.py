@@ -86,7 +86,7 @@ def cast_scalar(value: Any, dtype: DType) -> Any:
 
     A value of that very type keeps its bits. Otherwise an integer type takes an integer's low bits, a float type
     rounds once to nearest even and makes NaN canonical, and bool is true for anything but zero.
-    `lanes.scalar_as` is the same rule as an expression.
+    `formats.scalar_as` is the same rule as an expression.
     """
     if dtype == BOOL:
         return np.bool_(value != 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptokit.dtypes import F32, F64, I32, bit_width, signed
 from ptokit.ir import Expr, apply, const, maximum, minimum, select
-from ptokit.isa.lanes import FORMATS, bits_of, sign_bit
+from ptokit.isa.numerics.formats import FORMATS, bits_of, sign_bit
 
 _LN2_EXCESS = 2.3190468138462996e-17  # ln 2 less the float64 nearest to it.
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ptokit.dtypes import BF16, F16, F32, F64, Array, DType, is_float, signed, unsigned
 from ptokit.ir import Expr, apply, maximum, minimum, select
-from ptokit.isa import exact, lanes
 from ptokit.isa.enums import RoundMode
+from ptokit.isa.numerics import exact, formats
 
 # The NumPy meanings.
 
@@ -95,7 +95,7 @@ def in_float(function: Callable[..., Expr], integer: Callable[..., Expr] | None 
     def build(dtype: DType, *operands: Expr) -> Expr:
         if not is_float(dtype):
             return (integer or function)(*operands)
-        return lanes.narrow(function(*(lanes.widen(operand, dtype) for operand in operands)), dtype)
+        return formats.narrow(function(*(formats.widen(operand, dtype) for operand in operands)), dtype)
 
     return build
 
@@ -113,7 +113,7 @@ def quotient_lanes(a: Expr, b: Expr) -> Expr:
     # Vector units divide only floats. Adding 1.5 times a power of two leaves a whole number in the low bits.
     work = F64 if a.dtype.itemsize == 4 else F32
     quotient = apply("trunc", a.convert(work) / b.convert(work))
-    return (quotient + 1.5 * 2.0 ** lanes.FORMATS[work].fraction).bitcast(signed(work)).convert(a.dtype)
+    return (quotient + 1.5 * 2.0 ** formats.FORMATS[work].fraction).bitcast(signed(work)).convert(a.dtype)
 
 
 def fmod_lanes(a: Expr, b: Expr) -> Expr:
@@ -125,39 +125,39 @@ def remainder_lanes(a: Expr, b: Expr) -> Expr:
     if a.dtype.kind == "u":
         return rest
     moved = select(rest.ne(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
-    return lanes.with_sign_of(abs(moved), b) if is_float(a.dtype) else moved
+    return formats.with_sign_of(abs(moved), b) if is_float(a.dtype) else moved
 
 
 def root_lanes(a: Expr) -> Expr:
     """LLVM drops a test for NaN around a plain square root, and with it the canonical NaN."""
-    return select(a < 0.0, math.nan, lanes.with_sign_of(apply("sqrt", abs(a)), a))
+    return select(a < 0.0, math.nan, formats.with_sign_of(apply("sqrt", abs(a)), a))
 
 
 def extreme_lanes(dtype: DType, a: Expr, b: Expr, largest: bool) -> Expr:
-    keys = (lanes.order_key(lane, dtype, largest) for lane in (a, b))
-    return lanes.from_order_key((maximum if largest else minimum)(*keys), dtype, largest)
+    keys = (formats.order_key(lane, dtype, largest) for lane in (a, b))
+    return formats.from_order_key((maximum if largest else minimum)(*keys), dtype, largest)
 
 
 def negate_lanes(dtype: DType, a: Expr) -> Expr:
-    return (lanes.bits_of(a) ^ lanes.sign_bit(dtype)).bitcast(a.dtype) if is_float(dtype) else -a
+    return (formats.bits_of(a) ^ formats.sign_bit(dtype)).bitcast(a.dtype) if is_float(dtype) else -a
 
 
 def absolute_lanes(dtype: DType, a: Expr) -> Expr:
     if is_float(dtype):
-        return (lanes.bits_of(a) & (lanes.sign_bit(dtype) - 1)).bitcast(a.dtype)
+        return (formats.bits_of(a) & (formats.sign_bit(dtype) - 1)).bitcast(a.dtype)
     return a if dtype.kind == "u" else abs(a)
 
 
 def relu_lanes(dtype: DType, a: Expr) -> Expr:
     if not is_float(dtype):
         return maximum(a, 0)
-    return select(lanes.is_nan(a, dtype), lanes.nan(dtype), maximum(a.bitcast(signed(dtype)), 0).bitcast(a.dtype))
+    return select(formats.is_nan(a, dtype), formats.nan(dtype), maximum(a.bitcast(signed(dtype)), 0).bitcast(a.dtype))
 
 
 def fused_lanes(dtype: DType, *operands: Expr) -> Expr:
     if not is_float(dtype):
         return operands[0] * operands[1] + operands[2]
     if dtype not in (F16, BF16):
-        return lanes.canonical(apply("fma", *operands))
-    a, b, c = (lanes.widen(operand, dtype).convert(F32 if dtype == F16 else F64) for operand in operands)
-    return lanes.narrow(lanes.rounded_sum(a * b, c, RoundMode.CAST_ODD), dtype)
+        return formats.canonical(apply("fma", *operands))
+    a, b, c = (formats.widen(operand, dtype).convert(F32 if dtype == F16 else F64) for operand in operands)
+    return formats.narrow(formats.rounded_sum(a * b, c, RoundMode.CAST_ODD), dtype)

@@ -26,7 +26,7 @@ from ptokit.dtypes import (
 )
 from ptokit.errors import Fault
 from ptokit.ir import ZERO, BLayout, Condition, Expr, Map, SLayout, Statement, Tile, as_expr, const, load, minimum
-from ptokit.isa.families.elementwise import covers
+from ptokit.isa.families.shared.elementwise import covers
 from ptokit.isa.model import Data
 
 A2A3_MOVES = (I8, U8, I16, U16, I32, U32, F16, BF16, F32, BOOL)

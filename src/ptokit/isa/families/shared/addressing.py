@@ -26,8 +26,8 @@ from ptokit.ir import (
     variable,
 )
 from ptokit.isa.enums import Coalesce, GatherOOB, ScatterOOB
+from ptokit.isa.families.shared.operands import below, exactly, last_index
 from ptokit.isa.model import Data
-from ptokit.isa.regions import below, exactly, last_index
 
 _OUTSIDE = "index {} is outside the table, which has {}; keep it in range, or pass oob="
 _BAD_ADDRESS = "byte offset {} does not start an element of the table, which has {} bytes; mend the index"

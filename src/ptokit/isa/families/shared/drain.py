@@ -9,10 +9,10 @@ import numpy as np
 from ptokit.dtypes import BF16, F16, F32, I8, I16, I32, U8, U32, U64, Array, DType, is_float
 from ptokit.errors import Fault
 from ptokit.ir import COL, Buffer, Condition, Expr, Tile, TileType, apply, load, select
-from ptokit.isa import exact, lanes
 from ptokit.isa.enums import ReluPreMode
+from ptokit.isa.families.shared.operands import at_least, need_type, on_targets
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
-from ptokit.isa.regions import at_least, need_type, on_targets
+from ptokit.isa.numerics import exact, formats
 
 RELU = Option("relu", ReluPreMode, ReluPreMode.NoRelu, implied=True)
 CONVERTS = "The types match, except that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc."
@@ -64,7 +64,7 @@ def drained_lane(
     if fp is not None:
         pre_quant = load(fp, 0, COL).convert(U32).bitcast(F32) if fp.dtype == U64 else load(fp, 0, COL)
     elif pre_quant is not None:
-        pre_quant = lanes.scalar_as(pre_quant, F32)
+        pre_quant = formats.scalar_as(pre_quant, F32)
     elif relu is ReluPreMode.NoRelu and src.dtype == dst.dtype:
         return value
     if pre_quant is not None:
@@ -72,7 +72,7 @@ def drained_lane(
     if relu is ReluPreMode.NormalRelu:
         value = select(value <= 0, 0, value)
     if is_float(dst.dtype):
-        return lanes.narrow(value, dst.dtype)
+        return formats.narrow(value, dst.dtype)
     return apply("rint", value).convert(dst.dtype) if is_float(value.dtype) else value
 
 

@@ -1,0 +1,1 @@
+"""What several families of instructions have in common. Nothing here declares an instruction."""
