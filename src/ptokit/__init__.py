@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ptokit import forks as forks  # First, so that a fork in another thread waits for the imports below.
 from ptokit.backends.threads import get_num_threads, set_num_threads
 from ptokit.errors import KernelError
 from ptokit.ops.operators import Selection, kthvalue, median, nanmedian, sort, topk
