@@ -48,7 +48,7 @@ def test_processes_share_code_until_a_helper_or_a_constant_changes(tmp_path):
     assert run_script(tmp_path) == (10, 0)
     assert run_script(tmp_path, scale=2) == (20, 1)
     assert run_script(tmp_path, offset=3) == (13, 1)
-    assert not list((tmp_path / "cache").glob("*.partial"))
+    assert not list((tmp_path / "cache").glob("*.partial*"))
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-1], lambda b: b[:-1] + b"!", lambda b: b + b"\0"])
