@@ -5,7 +5,7 @@ They are routines, named by their vector type, such as `load.8xfloat`.
 
 from collections.abc import Callable
 
-from ptokit.backends.cpu.writer import Function, Value, i64, pointer, size_of
+from ptokit.backends.cpu.writer import Function, Value, constant, i64, pointer, size_of
 
 _ADDRESS, _STRIDE, _COUNT = pointer("%address"), Value("i64", 1, "%stride"), Value("i64", 1, "%count")
 
@@ -16,6 +16,8 @@ def load(code: Function, address: Value, stride: Value, count: Value, element: s
 
 def store(code: Function, address: Value, stride: Value, count: Value, value: Value) -> None:
     code.call_routine(f"store.{value.lanes}x{value.element}", [address, stride, count, value])
+# LLVM 20 needs this operand of a masked move. Later versions have dropped it, but still read the older form.
+_ALIGNMENT = constant("i32", 1)
 
 
 def _vector(kind: str, name: str) -> Value:
@@ -28,7 +30,7 @@ def load_routine(code: Function, kind: str) -> tuple[list[Value], Value]:
     element, lanes = empty.element, empty.lanes
 
     def masked(mask: Value) -> Value:
-        return code.call(f"llvm.masked.load.{empty.suffix}.p0", [_ADDRESS, mask, empty], element, lanes)
+        return code.call(f"llvm.masked.load.{empty.suffix}.p0", [_ADDRESS, _ALIGNMENT, mask, empty], element, lanes)
 
     _shortcuts(code, empty, lambda: code.load(_ADDRESS, element, lanes), masked)
     for lane in range(lanes):
@@ -41,7 +43,7 @@ def store_routine(code: Function, kind: str) -> list[Value]:
     given = _vector(kind, "%value")
 
     def masked(mask: Value) -> None:
-        code.call(f"llvm.masked.store.{given.suffix}.p0", [given, _ADDRESS, mask])
+        code.call(f"llvm.masked.store.{given.suffix}.p0", [given, _ADDRESS, _ALIGNMENT, mask])
 
     _shortcuts(code, given, lambda: code.store(_ADDRESS, given), masked)
     for lane in reversed(range(given.lanes)):  # The last real lane overwrites what the spare ones left.
