@@ -8,6 +8,8 @@ from collections.abc import Callable
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, pointer, size_of
 
 _ADDRESS, _STRIDE, _COUNT = pointer("%address"), Value("i64", 1, "%stride"), Value("i64", 1, "%count")
+# LLVM 20 needs this operand of a masked move. Later versions have dropped it, but still read the older form.
+_ALIGNMENT = constant("i32", 1)
 
 
 def load(code: Function, address: Value, stride: Value, count: Value, element: str, lanes: int) -> Value:
@@ -16,8 +18,6 @@ def load(code: Function, address: Value, stride: Value, count: Value, element: s
 
 def store(code: Function, address: Value, stride: Value, count: Value, value: Value) -> None:
     code.call_routine(f"store.{value.lanes}x{value.element}", [address, stride, count, value])
-# LLVM 20 needs this operand of a masked move. Later versions have dropped it, but still read the older form.
-_ALIGNMENT = constant("i32", 1)
 
 
 def _vector(kind: str, name: str) -> Value:
