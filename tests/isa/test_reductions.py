@@ -1,5 +1,6 @@
 """The order and the corner cases that reductions promise."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -43,6 +44,33 @@ def test_a_float_sum_rounds_each_step_in_ascending_order(backend, dtype):
         pairs = zip(expected, rational.numbers(column), strict=True)
         expected = [rational.to_float(Fraction(total) + Fraction(x), dtype) for total, x in pairs]
     assert rational.numbers(reduced("SUM", lines, backend)) == expected
+
+
+@pto.kernel
+def striped_sums(out: pto.Tensor, x: pto.Tensor, capacity: pto.Const[int]):
+    src, dst = pto.Tile(x.dtype, (3, capacity)), pto.Tile(x.dtype, (3, 1))
+    src.set_valid(3, x.shape[1])
+    pto.TLOAD(src, x)
+    pto.TROWSUM(dst, src, striped=True)
+    pto.TSTORE(out, dst)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("dtype", "capacity"), [(F16, 150), (BF16, 7), (F32, 150), (F32, 13), (F64, 70)], ids=str)
+def test_a_striped_sum_keeps_32_partial_sums_and_folds_them_in_halves(backend, dtype, capacity):
+    def add(a, b):
+        return rational.to_float(Fraction(a) + Fraction(b), F64 if dtype == F64 else F32)
+
+    def expected(row):
+        partial = [functools.reduce(add, row[stripe::32], 0.0) for stripe in range(32)]
+        for half in (16, 8, 4, 2, 1):
+            partial = list(map(add, partial[:half], partial[half:]))
+        return rational.to_float(Fraction(partial[0]), dtype)
+
+    for cols in (0, 1, capacity // 2, capacity):
+        x, out = (np.random.default_rng(cols).standard_normal((3, cols)) * 30).astype(dtype), np.ones((3, 1), dtype)
+        striped_sums.run(out, x, capacity, backend=backend)
+        assert rational.numbers(out[:, 0]) == [expected(rational.numbers(row)) for row in x]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

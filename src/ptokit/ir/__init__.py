@@ -44,6 +44,8 @@ from ptokit.ir.primitives import (
     Scatter,
     Sort,
     expressions,
+    is_serial,
+    is_striped,
 )
 from ptokit.ir.printer import format_program
 from ptokit.ir.statements import (
@@ -151,6 +153,8 @@ __all__ = [
     "effects",
     "expressions",
     "format_program",
+    "is_serial",
+    "is_striped",
     "item",
     "load",
     "maximum",

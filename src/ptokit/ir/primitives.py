@@ -60,7 +60,9 @@ class Reduce(Primitive):
     """Fold `value` along each row into dst[ROW, 0] (axis 1), or down each column into dst[0, COL] (axis 0).
 
     `combine` is written in `acc` and `item`, and the fold starts from the constant `identity`. Columns fold in
-    ascending order; rows do too if `ordered`, and otherwise `combine` must be associative and commutative.
+    ascending order. A row folds in any order if `stripes` is None, so `combine` must then be associative and
+    commutative. Otherwise column c folds, in ascending order, into partial result c % `stripes`, and then the upper
+    half of the partial results folds into the lower until one is left. `stripes` is 1 or 32.
     """
 
     dst: Tile
@@ -68,12 +70,12 @@ class Reduce(Primitive):
     combine: Expr
     identity: Expr
     axis: int
-    ordered: bool = False
+    stripes: int | None = None
 
 
 @dataclass(eq=False)
 class Scan(Primitive):
-    """dst[ROW, COL] = the fold of `value` over columns 0 to COL, as in a row Reduce."""
+    """dst[ROW, COL] = the fold of `value` over columns 0 to COL: in ascending order if `ordered`, else in any."""
 
     dst: Tile
     value: Expr
@@ -179,6 +181,16 @@ class Fused(Primitive):
     """
 
     steps: list[Primitive]
+
+
+def is_serial(step: Statement) -> bool:
+    """Whether a step must take the columns of a row one at a time."""
+    return step.ordered if isinstance(step, Scan) else isinstance(step, Reduce) and step.axis == step.stripes == 1
+
+
+def is_striped(step: Statement) -> bool:
+    """Whether a step folds each row into a fixed number of partial results, side by side."""
+    return isinstance(step, Reduce) and step.axis == 1 and step.stripes not in (None, 1)
 
 
 def expressions(statement: Statement) -> Iterator[Expr]:

@@ -36,7 +36,7 @@ def _spelt(form: Form, texts: Mapping[str, str]) -> tuple[list[str], list[str]]:
 
 def written_options(form: Form, arguments: Mapping[str, Any]) -> list[Option]:
     """The options that a call must spell out: all but those at the end that C++ implies."""
-    options = list(form.options)
+    options = [option for option in form.options if option.exported]
     while options and options[-1].implied and arguments[options[-1].name] == options[-1].default:
         options.pop()
     return options
@@ -53,6 +53,7 @@ def signature(form: Form) -> tuple[str, list[str]] | None:
     if form.extension or form.chip.missing or Trait.HINT in form.traits or not any(form.types.keys() - {None}):
         return None
     names = [operand.name for operand in form.operands] + ["tmp"] * (form.scratch is not None)
-    names += [option.name for option in form.options if not option.implied or option.name in form.template]
+    exported = [option for option in form.options if option.exported]
+    names += [option.name for option in exported if not option.implied or option.name in form.template]
     template, arguments = _spelt(form, {name: name for name in names})
     return form.name + (f"<{', '.join(template)}>(" if template else "("), arguments

@@ -64,6 +64,7 @@ class Option(NamedTuple):
     default: Any = ...
     implied: bool = False  # Ascend's C++ has the same default, so the export leaves that out.
     cpp_prefix: str = ""  # What comes before a member's name in C++, if not the name of `type` and two colons.
+    exported: bool = True  # False if Ascend's C++ has no such argument, and any value is exported as the plain call.
 
 
 class Data(Protocol):

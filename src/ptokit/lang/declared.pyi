@@ -372,7 +372,14 @@ def TDEQUANT(
     The valid region of each source must hold every element that is read for dst's valid region. dst is float32.
     zero_point lies within ±65535.
     """
-def TROWSUM(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
+@overload
+def TROWSUM(dst: Tile, src: Tile, striped: bool = False, *, tmp: Tile | None = None, wait: _Wait = None) -> Event:
+    """dst[r, 0] = the sum of row r of src.
+
+    The reduction ranges over src's valid region, and a result's valid region need only be large enough.
+    """
+@overload
+def TROWSUM(dst: Tile, src: Tile, tmp: Tile, striped: bool = False, *, wait: _Wait = None) -> Event:
     """dst[r, 0] = the sum of row r of src.
 
     The reduction ranges over src's valid region, and a result's valid region need only be large enough.

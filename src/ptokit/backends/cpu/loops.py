@@ -42,9 +42,7 @@ class Loop:
         return loaded + [step.dst for step in self.steps if isinstance(step, ir.Map)]
 
     def _choose_width(self) -> int:
-        if any(isinstance(step, ir.Scatter) for step in self.steps):
-            return 1
-        if any(step.ordered for step in self.folds) and not self.by_columns:
+        if any(isinstance(step, ir.Scatter) or ir.is_serial(step) for step in self.steps):
             return 1
         packed = any(isinstance(step, ir.PackBits | ir.Compress) for step in self.steps)
         if self.cols is ir.ONE and not packed:
@@ -53,6 +51,7 @@ class Loop:
         width = min(self.code.machine.vector_bytes // min(sizes), 4 * self.code.machine.vector_bytes // max(sizes))
         if sum(node.op == "fma" for node in self.nodes) in _POLYNOMIAL and min(sizes) >= 4:
             width *= 4  # Each step then becomes four independent instructions, which hides its latency.
+        width = max([width, *map(_stripes, self.folds)])
         width = min(width, max(2, 1 << (self._most_columns() - 1).bit_length()))
         uses_bits = any(node.op == "bit" for node in self.nodes) or any(isinstance(s, ir.PackBits) for s in self.steps)
         return max(width, 8) if uses_bits else width
@@ -195,7 +194,8 @@ class Loop:
 
     def _start_folds(self, copy: int) -> None:
         for fold in self.folds:
-            self.totals[fold, copy] = self.code.slot_with(Lanes(self.frame, self.width).wide(fold.identity))
+            lanes = min(self.width, _stripes(fold) or self.width)
+            self.totals[fold, copy] = self.code.slot_with(Lanes(self.frame, lanes).wide(fold.identity))
 
     def _start_row(self, known: dict[ir.Expr, Value]) -> None:
         self._start_folds(0)
@@ -237,15 +237,19 @@ class Loop:
                 case ir.Require():
                     self._require(lanes, step.condition)
                 case ir.Reduce():
-                    total, item = self.totals[step, copy], lanes.wide(step.value)
-                    before = total.get()
-                    after = lanes.fold(step.combine, before, item)
-                    total.set(after if self.by_columns else lanes.masked(after, before))
+                    self._reduce(lanes, step, self.totals[step, copy])
                 case ir.Scan():
                     self._scan(lanes, step)
                 case ir.Scatter():
                     self._scatter(lanes, step)
         return lanes
+
+    def _reduce(self, lanes: Lanes, step: ir.Reduce, total: Slot) -> None:
+        items, stripes = lanes.wide(step.value), total.place.lanes
+        if not self.by_columns:
+            items = lanes.masked(items, arithmetic.literal(step.identity))
+        for first in range(0, self.width, stripes):
+            total.set(lanes.fold(step.combine, total.get(), self.code.shuffle(items, range(first, first + stripes))))
 
     def _as_integer(self, mask: Value) -> Value:
         """Opaque, or LLVM would carry the mask between blocks as a vector, at a shuffle each way."""
@@ -285,6 +289,11 @@ class Loop:
             code.store(address, lanes.value(step.value))
             if step.previous:
                 code.store(lanes.address(step.previous, ir.ROW, ir.COL), old)
+
+
+def _stripes(fold: ir.Reduce | ir.Scan) -> int:
+    """How many partial results a row's fold must keep, or 0 if that is free."""
+    return (fold.stripes or 0) if isinstance(fold, ir.Reduce) and fold.axis == 1 else 0
 
 
 def _is_row_constant(load: ir.Expr) -> bool:

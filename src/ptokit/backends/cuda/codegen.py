@@ -60,7 +60,7 @@ def checked_threads(threads: int | None) -> int | None:
 
 
 def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
-    fused = fuse(lower(program))
+    fused = fuse(lower(program), apart=ir.is_striped)
     drop_unread_variables(fused.body)
     frame = Frame(fused, threads or default_threads(program))
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.backends.cuda.frame import PACK_BYTES, WARP
 
-LOOPS = (ir.Fused, ir.Scan, ir.Scatter)
+LOOPS = (ir.Fused, ir.Reduce, ir.Scan, ir.Scatter)
 _UNBOUNDED = 1 << 20
 _MOST_THREADS = 256  # By default. Several small blocks hide each other's barriers.
 _ELEMENTS_PER_THREAD = 8
@@ -44,8 +44,10 @@ def share(loop: ir.Primitive, threads: int) -> Sharing:
     if isinstance(loop, ir.Scatter):  # Its writes are ordered, which one warp can arrange cheaply.
         return Sharing(1, WARP, 1)
     by_columns = folds_columns(steps)
-    if not by_columns and any(isinstance(step, ir.Reduce | ir.Scan) and step.ordered for step in steps):
+    if any(map(ir.is_serial, steps)):
         return Sharing(threads, 1, 1)
+    if ir.is_striped(loop):  # Each thread of a warp keeps one partial result.
+        return Sharing(threads // WARP, WARP, 1)
     loads = [load for step in steps for expr in ir.expressions(step) for load in expr.loads]
     stored = [step.dst for step in steps if isinstance(step, ir.Map | ir.Scan)]
     aligned = stored + [load.payload for load in loads if load.op == "load" and load.args == (ir.ROW, ir.COL)]

@@ -38,7 +38,7 @@ from ptokit.isa.costs import (
 )
 from ptokit.isa.families.arithmetic import EXTREMES, IEEE
 from ptokit.isa.families.shared.elementwise import DST, covers, same_shape
-from ptokit.isa.model import Data, Form, Operand, Types
+from ptokit.isa.model import Data, Form, Operand, Option, Types
 from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
 from ptokit.isa.traits import Column, Spread, Trait
@@ -80,9 +80,9 @@ def _declare(
     finds_position: bool = False,
     **details: Any,
 ) -> Form:
-    def requires(src: Tile, **outputs: Tile) -> Iterator[Condition]:
-        for output, tile in outputs.items():
-            yield covers(output, tile, *direction.extents(src))
+    def requires(src: Tile, **others: Any) -> Iterator[Condition]:
+        for result in results:
+            yield covers(result.name, others[result.name], *direction.extents(src))
         if finds_position:
             length = src.cols if direction.axis else src.rows
             yield Condition(length > 0, f"{name} finds no position in an empty line; skip it with an `if`")
@@ -107,25 +107,47 @@ def _declare(
     )
 
 
+_STRIPES = 32  # A GPU's warp, and a whole number of any CPU's vectors.
+_STRIPED = Option("striped", bool, False, exported=False)
+_STRIPED_ORDER = (
+    f"With striped, column c is added to partial sum c % {_STRIPES} and the partial sums are folded in halves, which "
+    "vector units can run; 16-bit floats are then added in float32. The export is the same call, in the chip's order."
+)
+
+
+def _striped_sum(values: Array) -> Array:
+    wide = values.astype(F32) if values.dtype in (F16, BF16) else values
+    partial = np.zeros((len(wide), _STRIPES), wide.dtype)
+    for start in range(0, wide.shape[1], _STRIPES):
+        block = wide[:, start : start + _STRIPES]
+        partial[:, : block.shape[1]] += block
+    while partial.shape[1] > 1:
+        partial = np.add(*np.hsplit(partial, 2))
+    return partial.astype(values.dtype)
+
+
 def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs) -> Form:
+    may_stripe = direction is _ROWS and suffix == "SUM"
     word, ufunc, combine, start = _ACCUMULATIONS[suffix]
     axis = direction.axis
 
     @np.errstate(all="ignore")
-    def reference(dst: Data, src: Data) -> None:
-        values = np.insert(src.read(), 0, start, axis)
-        total = np.take(ufunc.accumulate(values, axis, src.dtype), [-1], axis)
+    def reference(dst: Data, src: Data, striped: bool = False) -> None:
+        if striped:
+            total = _striped_sum(src.read())
+        else:
+            total = np.take(ufunc.accumulate(np.insert(src.read(), 0, start, axis), axis, src.dtype), [-1], axis)
         dst.write(exact.canonical(total) if is_float(src.dtype) else total)
 
-    def expand(dst: Tile, src: Tile) -> Iterator[Statement]:
+    def expand(dst: Tile, src: Tile, striped: bool = False) -> Iterator[Statement]:
         dtype, value = src.dtype, formats.widen(load(src), src.dtype)
         step, identity = combine(acc(value.dtype), item(value.dtype)), const(start, value.dtype)
         if not is_float(dtype):
             yield Reduce(src.rows, src.cols, dst, value, step, identity, axis)
             return
-        step = step if dtype == value.dtype else formats.widen(formats.narrow(step, dtype), dtype)
+        step = step if striped or dtype == value.dtype else formats.widen(formats.narrow(step, dtype), dtype)
         total = direction.temporary(src, value.dtype)
-        yield Reduce(src.rows, src.cols, total, value, step, identity, axis, ordered=True)
+        yield Reduce(src.rows, src.cols, total, value, step, identity, axis, stripes=_STRIPES if striped else 1)
         yield Map(*direction.extents(src), dst, formats.narrow(load(total), dtype))
 
     return _declare(
@@ -138,8 +160,10 @@ def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs
         reference=reference,
         expand=expand,
         types=types,
+        options=(_STRIPED,) * may_stripe,
         rulings=(
             f"It starts from {start} and goes in ascending order, wrapping or rounding to src's type at each step.",
+            *(_STRIPED_ORDER,) * may_stripe,
             IEEE,
         ),
     )

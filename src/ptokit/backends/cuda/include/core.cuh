@@ -47,9 +47,10 @@ template <int THREADS> struct Core {
     return from_word<T>(exchange(threadIdx.x == 0 ? *element : T(0), 0)[0]);
   }
 
+  // A warp is folded in halves, which is the order that a striped float sum promises.
   template <int TEAM, class T, class Combine> PTO_INLINE T reduce(T value, Combine combine) {
     const int lane = threadIdx.x % 32;
-    PTO_EACH(level, 5) value = combine(value, from_lane(value, lane ^ (1 << level)));
+    PTO_EACH(level, 5) value = combine(value, from_lane(value, lane ^ (16 >> level)));
     if (TEAM == 32) return value;
     const u64* parts = exchange(value, 0);
     value = from_word<T>(parts[0]);
