@@ -8,8 +8,9 @@ from support.selection import check_route, make_rows
 import ptokit.lang as pto
 from ptokit import ir
 from ptokit.backends import cpu
-from ptokit.backends.cpu import jit, routines, runtime
+from ptokit.backends.cpu import jit, routines
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
+from ptokit.backends.cpu.runtime import launcher
 from ptokit.backends.device import Checked
 from ptokit.kernels import vectors as v
 from ptokit.passes.native.arena import lay_out
@@ -108,7 +109,7 @@ def test_compress_of_less_than_a_register(width, dtype):
 def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
     assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
     names = ("histogram", "merge.i64", "transpose.i32")
-    for text in (runtime.module_text(machine), *(routines.generate(n, machine) for n in names)):
+    for text in (launcher.module_text(machine), *(routines.generate(n, machine) for n in names)):
         assert jit.object_code(text, machine)
 
 

@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
-import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ptokit import ir
-from ptokit.backends.cpu import jit, runtime
+from ptokit import forks, ir
+from ptokit.backends.cpu import jit
 from ptokit.backends.cpu.machine import Machine, host
 from ptokit.backends.cpu.pool import pool
+from ptokit.backends.cpu.runtime import layout
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import U64, wrap
 from ptokit.errors import KernelError
-
-# Two kernels that each wait for a thread for every core could otherwise hold half of the pool each.
-_barrier_lock = [threading.Lock()]
-os.register_at_fork(after_in_child=lambda: _barrier_lock.__setitem__(0, threading.Lock()))
+from ptokit.float_mode import in_default_float_mode
 
 
+@in_default_float_mode
 def load(program: ir.Program, isa: str | Machine | None = None) -> ir.Launch:
     """`isa` holds the code to "avx512", "avx2" or "sse4". The default is $PTOKIT_ISA, or else all that the host has."""
     return load_keyed(ir.format_program(program), lambda: program, isa)
 
 
+@in_default_float_mode
 def load_keyed(key: str, program: Callable[[], ir.Program], isa: str | Machine | None = None) -> ir.Launch:
     """Load a program that `key` identifies, without even translating it if its code is in the cache."""
-    with jit.lock:
+    with forks.compiling:
         return _NativeKernel(key, program, isa if isinstance(isa, Machine) else host(isa)).__call__
 
 
+@in_default_float_mode
 def assembly(program: ir.Program, machine: Machine | None = None) -> str:
     """The kernel's machine code as text, for this processor or another."""
     from ptokit.backends.cpu import codegen
@@ -57,7 +55,7 @@ class _NativeKernel:
         names, _, code = jit.cached(key, machine, self._build).partition(b"\n")
         self._symbol = jit.link([code, *(_routine(name, machine) for name in names.decode().split())])
         self._descriptor = self._symbol("descriptor")
-        self._synchronises = bool(ctypes.c_int64.from_address(self._descriptor + 16).value)
+        self._synchronises = bool(layout.Descriptor.from_address(self._descriptor).synchronises)
 
     def _build(self) -> bytes:
         from ptokit.backends.cpu import codegen  # A process that finds its code in the cache never imports it.
@@ -66,30 +64,29 @@ class _NativeKernel:
         return " ".join(generated.routines).encode() + b"\n" + jit.object_code(generated.text, self._machine)
 
     def __call__(self, cores: int, /, *arguments: Any) -> None:
-        threads = 1 if cores == 1 else self._threads(cores)
-        if threads > 1 and self._synchronises:
-            with _barrier_lock[0]:
-                report = self._pool.launch(self._descriptor, cores, threads, *arguments)
+        if cores == 1:
+            report = self._pool.launch(self._descriptor, 1, 1, *arguments)
+        elif self._synchronises:
+            with self._pool.thread_for_each(cores):
+                report = self._pool.launch(self._descriptor, cores, cores, *arguments)
         else:
+            threads = min(cores, get_num_threads())
+            if threads > self._pool.process.worker_count + 1:
+                self._pool.grow(threads - 1)
             report = self._pool.launch(self._descriptor, cores, threads, *arguments)
         if report is not None:
             self._raise(report)
 
-    def _threads(self, cores: int) -> int:
-        threads = cores if self._synchronises else min(cores, get_num_threads())
-        if threads > self._pool.workers.value + 1:
-            if threads - 1 <= runtime.MAX_WORKERS:
-                self._pool.grow(threads - 1)
-            if self._synchronises and threads > self._pool.workers.value + 1:
-                raise ValueError(f"a kernel with SYNCALL needs a thread for each core, and {cores} are too many")
-        return threads
-
+    @in_default_float_mode
     def _raise(self, report: bytes) -> NoReturn:
+        number, *values = np.frombuffer(report, np.int64).tolist()
+        if number == layout.NO_MEMORY:
+            size = layout.Descriptor.from_address(self._descriptor).arena_bytes
+            raise MemoryError(f"there is not enough memory for a kernel's tiles, which take {size:,} bytes a thread")
+        if number == layout.FORKED:
+            raise RuntimeError("a signal's handler forked while this kernel ran, and its threads stayed in the parent")
         from ptokit.backends.cpu import codegen
 
-        number, *values = np.frombuffer(report, np.int64).tolist()
-        if number == runtime.NO_MEMORY:
-            raise MemoryError("there is not enough memory for this kernel's tiles; make them smaller")
         # Source lines are not part of the cache's key, so they are found again from the program as it is now.
         site = codegen.generate(self._program(), self._machine).sites[number - 1]
         shown = [wrap(v, U64) if unsigned else v for v, unsigned in zip(values, site.unsigned, strict=False)]

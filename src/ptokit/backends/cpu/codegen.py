@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import runtime, sorting, transposition
-from ptokit.backends.cpu.frame import HEADING, JOB, FaultSite, Frame, stored_as
+from ptokit.backends.cpu import sorting, transposition
+from ptokit.backends.cpu.frame import HEADING, FaultSite, Frame, stored_as
 from ptokit.backends.cpu.lanes import Lanes
 from ptokit.backends.cpu.loops import Loop
 from ptokit.backends.cpu.machine import Machine
+from ptokit.backends.cpu.runtime import kernel_side
 from ptokit.backends.cpu.writer import Module, Value, constant, i64, size_of
 from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.lower import lower
@@ -32,7 +32,7 @@ def generate(program: ir.Program, machine: Machine) -> Generated:
     _Statements(frame).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
     synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
-    module.define("descriptor", lambda: runtime.descriptor(frame.arena.size, synchronises))
+    module.define("descriptor", lambda: kernel_side.descriptor(frame.arena.size, synchronises))
     return Generated(module.text(), list(module.routines), frame.sites)
 
 
@@ -40,6 +40,7 @@ class _Statements:
     def __init__(self, frame: Frame) -> None:
         self.frame, self.code = frame, frame.code
         self.targets: dict[object, str] = {}
+        self.polling = kernel_side.Polling(self.code)
 
     def scalar(self, expr: ir.Expr) -> Value:
         return Lanes(self.frame).value(expr)
@@ -48,6 +49,7 @@ class _Statements:
         for statement in block:
             self.frame.location = statement.location
             if isinstance(statement, ir.Primitive):
+                self.count_work(statement)
                 self.primitive(statement)
             elif not isinstance(statement, ir.Declare):
                 self.control(statement)
@@ -74,6 +76,7 @@ class _Statements:
             case ir.Loop():
                 head, end = code.label(), code.label()
                 code.jump(head, head)
+                self.polling.begin_iteration()
                 self.nested(statement.body, {ir.Break: end, ir.Continue: head})
                 code.jump(head, end)
             case ir.Scope():
@@ -85,9 +88,7 @@ class _Statements:
             case ir.Jump():
                 code.jump(self.targets[statement.label if isinstance(statement, ir.Leave) else type(statement)])
             case ir.SyncAll():
-                code.module.define("barrier", lambda: runtime.BARRIER)
-                released = code.call("barrier", [JOB], "i1")
-                self.frame.fail_unless(released, ir.Condition(ir.TRUE, _MISSED_BARRIER), list)
+                self.frame.fail_unless(kernel_side.barrier(code), ir.Condition(ir.TRUE, _MISSED_BARRIER), list)
             case _:
                 raise NotImplementedError(statement)
 
@@ -105,6 +106,7 @@ class _Statements:
         counter.set(start)
         code.branch(code.select(rising, code.op("icmp slt", start, stop), code.op("icmp sgt", start, stop)), body, end)
         code.begin(body)
+        self.polling.begin_iteration()
         self.nested(loop.body, {ir.Break: end, ir.Continue: latch})
         code.jump(latch, latch)
         index = counter.get()  # Comparing what remains with the step cannot overflow, as the next index could.
@@ -113,22 +115,17 @@ class _Statements:
         code.branch(code.op("icmp ugt", remaining, stride), body, end)
         code.begin(end)
 
-    @contextlib.contextmanager
-    def exclusive(self, needed: bool) -> Iterator[None]:
-        """One lock for all of a launch's atomic updates lets each of them be ordinary vector code."""
-        if needed:
-            self.code.module.define("acquire", lambda: runtime.ACQUIRE)
-            self.code.module.define("release", lambda: runtime.RELEASE)
-            self.code.call("acquire", [JOB])
-        yield
-        if needed:
-            self.code.call("release", [JOB])
+    def count_work(self, step: ir.Primitive) -> None:
+        if ir.Continue in self.targets:  # Only loops poll.
+            depth = step.depth if isinstance(step, ir.Matmul) else 1
+            self.polling.count(self.scalar(step.rows * step.cols * depth))
 
     def primitive(self, step: ir.Primitive) -> None:
         code, frame = self.code, self.frame
         if isinstance(step, ir.Fused | ir.Scan | ir.Scatter):
             steps: list[ir.Primitive] = step.steps if isinstance(step, ir.Fused) else [step]
-            with self.exclusive(any(isinstance(part, ir.Map | ir.Scatter) and part.atomic for part in steps)):
+            atomic = any(isinstance(part, ir.Map | ir.Scatter) and part.atomic for part in steps)
+            with kernel_side.exclusive(code) if atomic else contextlib.nullcontext():
                 Loop(frame, step.rows, step.cols, steps).emit()
             return
         rows, cols = self.scalar(step.rows), self.scalar(step.cols)

@@ -6,15 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import runtime
 from ptokit.backends.cpu.arithmetic import element_of
+from ptokit.backends.cpu.runtime.layout import REPORT_VALUES
 from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64, pointer
 from ptokit.dtypes import I64, lane_type
 from ptokit.errors import Location
 from ptokit.passes.native.arena import lay_out
 
 FIRST_COL = ir.variable("first column", I64)
-JOB = pointer("%job")
 HEADING = "i32 @kernel(ptr noalias %arguments, i64 %core, i64 %cores, ptr noalias align 64 %arena, ptr %job)"
 # Vector loops and sorts may run this far past a tile's end. The odd cache line keeps tiles out of each other's sets.
 OVERRUN = 512
@@ -96,6 +95,6 @@ class Frame:
 
     def site(self, message: str, unsigned: tuple[bool, ...] = ()) -> Value:
         """What the kernel returns to report a fault here. Success is 0."""
-        assert len(unsigned) <= runtime.REPORT_VALUES
+        assert len(unsigned) <= REPORT_VALUES
         self.sites.append(FaultSite(message, self.location, unsigned))
         return i64(len(self.sites))._replace(element="i32")

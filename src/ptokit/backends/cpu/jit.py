@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import os
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import llvmlite
-import llvmlite.binding as llvm
-
 from ptokit.backends import cache
-from ptokit.backends.cpu.machine import Machine, host
+from ptokit.backends.cpu.llvm import VERSION, llvm, require_memory
+from ptokit.backends.cpu.machine import Machine, host, host_features
 
-# llvmlite's own lock must not be held by another thread at a fork, or the child could never compile.
-lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+# Several times what LLVM was seen to take.
+_BYTES_TO_LINK = 8 << 20
+_BYTES_TO_COMPILE, _BYTES_PER_CHARACTER = 32 << 20, 200
 
 
 @functools.cache
@@ -29,13 +24,19 @@ def _initialise() -> None:
 def _target_machine(machine: Machine) -> Any:
     _initialise()
     # A processor's name implies features that this one, or its hypervisor, may have switched off.
-    absent = set(llvm.get_host_cpu_features()) - machine.features if machine.cpu == host("native").cpu else ()
+    absent = host_features().keys() - machine.features if machine.cpu == host("native").cpu else ()
     features = [*(f"-{name}" for name in sorted(absent)), *(f"+{name}" for name in sorted(machine.features))]
+    # LLVM's Mach-O linker makes no stubs for far calls, and on Apple Silicon a near one reaches only 128 MiB.
+    model = "large" if machine.system == "macos" else "small"
     target = llvm.Target.from_triple(machine.triple)
-    return target.create_target_machine(machine.cpu, ",".join(features), reloc="pic", codemodel="small", jit=True)
+    return target.create_target_machine(machine.cpu, ",".join(features), reloc="pic", codemodel=model, jit=True)
 
 
 def _optimised(text: str, machine: Machine) -> tuple[Any, Any]:
+    require_memory(_BYTES_TO_COMPILE + _BYTES_PER_CHARACTER * len(text))
+    if machine.system == "windows":
+        # The linker puts __chkstk's address beside an object's writable data, and aborts if there is none.
+        text += "\n@writable = internal global i64 1"
     target = _target_machine(machine)
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(target.target_data)
@@ -52,36 +53,36 @@ def _optimised(text: str, machine: Machine) -> tuple[Any, Any]:
 
 
 def object_code(text: str, machine: Machine) -> bytes:
-    with lock:
-        target, module = _optimised(text, machine)
-        return bytes(target.emit_object(module))
+    target, module = _optimised(text, machine)
+    return bytes(target.emit_object(module))
 
 
 def assembly(text: str, machine: Machine) -> str:
-    with lock:
-        target, module = _optimised(text, machine)
-        return str(target.emit_assembly(module))
+    target, module = _optimised(text, machine)
+    return str(target.emit_assembly(module))
 
 
 def cached(key: str, machine: Machine, build: Callable[[], bytes]) -> bytes:
-    versions = f"{llvmlite.__version__} {llvm.llvm_version_info} {cache.compiler_fingerprint('cpu')}"
-    return cache.cached(f"{versions}\n{machine.describe()}\n{key}", build)
+    compiler = f"{VERSION} {cache.compiler_fingerprint('cpu')}"
+    return cache.cached(f"{compiler}\n{machine.describe()}\n{key}", build)
 
 
-def link(objects: Iterable[bytes]) -> Callable[[str], int]:
+def provide(symbol: str, address: int) -> None:
+    """Let the objects that are linked from now on refer to this address."""
+    llvm.add_symbol(symbol, address)
+
+
+def link(objects: Iterable[bytes], machine: Machine | None = None) -> Callable[[str], int]:
     """Load the objects together, for as long as the result lives. It gives the address of a symbol.
 
     An object must come before those that it calls, for only then do its calls reach any distance.
     """
-    with lock:
-        # LLVM's own memory manager may put an object's code and constants on either side of a 2 GiB array, and abort.
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host("native")), use_lmm=True)
-        for code in objects:
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
+    require_memory(_BYTES_TO_LINK)
+    machine, empty = machine or host("native"), llvm.parse_assembly("", llvm.create_context())
+    empty.triple = machine.triple
+    # LLVM's own memory manager may put an object's code and constants on either side of a 2 GiB array, and abort.
+    engine = llvm.create_mcjit_compiler(empty, _target_machine(machine), use_lmm=True)
+    for code in objects:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
     return lambda symbol: int(engine.get_global_value_address(symbol))
-
-
-def keep_forever(thing: object) -> None:
-    """Threads may still be running the code while the interpreter shuts down."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))

@@ -6,7 +6,7 @@ import functools
 import os
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
+from ptokit.backends.cpu.llvm import llvm
 
 
 class Machine(NamedTuple):
@@ -20,6 +20,10 @@ class Machine(NamedTuple):
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
+
+    @property
+    def system(self) -> str:
+        return "windows" if "windows" in self.triple else "macos" if "apple" in self.triple else "linux"
 
     def has_masked_moves(self, itemsize: int) -> bool:
         return "avx512bw" in self.features or ("avx2" in self.features and itemsize >= 4)
@@ -42,15 +46,25 @@ def describe_machine(triple: str, cpu: str, features: frozenset[str]) -> Machine
 
 
 @functools.cache
+def host_features() -> dict[str, bool]:
+    try:
+        return dict(llvm.get_host_cpu_features())
+    except RuntimeError:  # LLVM cannot list an Apple processor's. Its name implies them.
+        return {}
+
+
+@functools.cache
 def host(isa: str | None = None) -> Machine:
     """This processor, held to `isa` or else to $PTOKIT_ISA if either is given."""
     isa = isa or os.environ.get("PTOKIT_ISA") or "native"
-    present = frozenset(name for name, enabled in llvm.get_host_cpu_features().items() if enabled)
+    present = frozenset(name for name, enabled in host_features().items() if enabled)
+    # LLVM loads COFF with 32-bit relocations that overflow, so Windows gets ELF objects too.
+    triple = llvm.get_process_triple() + ("-elf" if os.name == "nt" else "")
     if isa == "native":
-        return describe_machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), present)
+        return describe_machine(triple, llvm.get_host_cpu_name(), present)
     if isa not in INSTRUCTION_SETS:
         raise ValueError(f"the instruction set must be native, {', '.join(INSTRUCTION_SETS)}, not {isa!r}")
     cpu, features = INSTRUCTION_SETS[isa]
     if not features <= present:
         raise ValueError(f"this processor cannot run {isa}: it lacks {', '.join(sorted(features - present))}")
-    return describe_machine(llvm.get_process_triple(), cpu, features)
+    return describe_machine(triple, cpu, features)

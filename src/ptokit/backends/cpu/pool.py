@@ -2,70 +2,93 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-import os
-from collections.abc import Callable
-from typing import Any
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from ctypes import c_char_p, c_int, c_int64, c_void_p
 
 import numpy as np
 
-from ptokit.backends.cpu import jit, runtime
-from ptokit.backends.cpu.machine import host
+from ptokit import forks
+from ptokit.backends.cpu import jit
+from ptokit.backends.cpu.machine import Machine, host
+from ptokit.backends.cpu.runtime import layout
 
 _METH_FASTCALL = 0x80
-_ADDRESS = ctypes.c_void_p
-
-
-def _python_api(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
 class _MethodDef(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("function", _ADDRESS), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+    _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
+
+
+# Prototypes of our own, since those on ctypes.pythonapi are shared with every other library.
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
+_call_on_main_thread = ctypes.PYFUNCTYPE(c_int, c_void_p, c_void_p)(("Py_AddPendingCall", ctypes.pythonapi))
+_keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+
+
+def runtime_code(machine: Machine) -> bytes:
+    def build() -> bytes:
+        from ptokit.backends.cpu.runtime import launcher
+
+        return jit.object_code(launcher.module_text(machine), machine)
+
+    # Pythons with and without a GIL share the cache, and the headers of their objects differ in size.
+    return jit.cached(f"runtime {layout.ArrayObject.data.offset}", machine, build)
 
 
 class Pool:
     def __init__(self) -> None:
-        machine = host("native")
-        code = jit.cached("runtime", machine, lambda: jit.object_code(runtime.module_text(machine), machine))
-        self._symbol = jit.link([code])
-        for name, value in (("array_type", np.ndarray), ("float_type", float), ("none", None)):
-            _ADDRESS.from_address(self._symbol(name)).value = id(value)
+        layout.check_objects()
+        self._symbol = jit.link([runtime_code(host("native"))])
+        _keep_forever(self)  # Workers may still be running its code while the interpreter shuts down.
+        for name in layout.SERVICES:
+            jit.provide(name, self._symbol(name))
+        self.process = process = layout.Process.from_address(self._symbol("process"))
+        process.array_type, process.float_type, process.none = id(np.ndarray), id(float), id(None)
         self._method = _MethodDef(b"launch", self._symbol("launch"), _METH_FASTCALL, None)
-        new_function = _python_api("PyCFunction_NewEx", ctypes.py_object, _ADDRESS, _ADDRESS, _ADDRESS)
-        self.launch: Callable[..., bytes | None] = new_function(ctypes.addressof(self._method), None, None)
-        self.workers = ctypes.c_int64.from_address(self._symbol("worker_count"))
-        self._start, self._work = self._symbol("pool"), self._symbol("work")
-        jit.keep_forever(self)
-        os.register_at_fork(after_in_child=self._forget_workers)
+        self.launch: Callable[..., bytes | None] = _new_function(ctypes.addressof(self._method), None, None)
+        self._grow = ctypes.PYFUNCTYPE(None, c_int64)(self._symbol("grow"))
+        self._note_main_thread = self._symbol("note_main_thread")
+        self._start_afresh()
+        forks.in_child(self._start_afresh)
 
-    def _forget_workers(self) -> None:
-        self.workers.value = 0
+    def _start_afresh(self) -> None:
+        """The child of a fork has only the thread that forked, which has become the main one."""
+        self.process.worker_count = 0
+        self.process.forks += 1
+        self._reserving, self._reserved = threading.RLock(), 0
+        _call_on_main_thread(self._note_main_thread, None)
 
     def grow(self, workers: int) -> None:
         """Start workers until there are this many, or the system refuses one."""
-        new_lock = _python_api("PyThread_allocate_lock", _ADDRESS)
-        acquire = _python_api("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)
-        start = _python_api("PyThread_start_new_thread", ctypes.c_long, _ADDRESS, _ADDRESS)
-        with jit.lock:
-            for index in range(self.workers.value + 1, min(workers, runtime.MAX_WORKERS) + 1):
-                mailbox, semaphore = (self._start + runtime.worker_field(index, n) for n in ("mailbox", "semaphore"))
-                lock = new_lock()
-                acquire(lock, 0)
-                _ADDRESS.from_address(semaphore).value = lock
-                _ADDRESS.from_address(mailbox).value = 0
-                # Counted first, so that an interrupt between the two steps cannot leave two threads on one mailbox.
-                self.workers.value = index
-                if start(self._work, mailbox) == -1:
-                    self.workers.value = index - 1
-                    return
+        with forks.compiling:
+            self._grow(min(workers, layout.MAX_WORKERS))
+
+    @contextlib.contextmanager
+    def thread_for_each(self, cores: int) -> Iterator[None]:
+        """One thread's kernels at a time, since two that each waited for more workers could hold half of them each.
+
+        A signal's handler may start such a kernel in the middle of another, and then gets workers of its own.
+        """
+        with self._reserving:
+            before, needed = self._reserved, self._reserved + cores - 1
+            if needed > layout.MAX_WORKERS:
+                raise ValueError(f"a kernel with SYNCALL needs a thread for each core, and {cores} are too many")
+            if needed > self.process.worker_count:
+                self.grow(needed)
+            if needed > self.process.worker_count:
+                raise MemoryError(f"the system will not start the {cores} threads that this kernel's SYNCALL needs")
+            try:
+                self._reserved = needed
+                yield
+            finally:
+                self._reserved = before
 
 
-_pool: list[Pool] = []
-
-
+@functools.cache
 def pool() -> Pool:
-    with jit.lock:
-        if not _pool:
-            _pool.append(Pool())
-        return _pool[0]
+    """The process's one pool. Hold `forks.compiling`, or two threads may each make one."""
+    return Pool()

@@ -15,6 +15,7 @@ from ptokit.backends.sim.pipes import check_pipes_exist
 from ptokit.backends.sim.tensors import Memory, TensorData
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.errors import KernelError
+from ptokit.float_mode import in_default_float_mode
 from ptokit.isa.targets import TARGETS
 from ptokit.passes.scheduling.schedule import schedule
 
@@ -28,6 +29,7 @@ _PREALLOCATED = 1 << 26
 class Simulation:
     """A program that is ready to run. `program` is its explicit form, to which observers' statements belong."""
 
+    @in_default_float_mode
     def __init__(
         self,
         program: ir.Program,
@@ -56,6 +58,7 @@ class Simulation:
                 self._buffer_sizes[step.tile.loc] = max(size, self._buffer_sizes.get(step.tile.loc, 0))
         self._is_cube = not self._buffer_sizes.keys() <= {ir.TileType.Vec}
 
+    @in_default_float_mode
     def __call__(self, cores: int, /, *arguments: Any) -> None:
         elements = sum(value.size for value in arguments if isinstance(value, np.ndarray))
         limit = self._step_limit or BASE_STEPS + STEPS_PER_ELEMENT * elements

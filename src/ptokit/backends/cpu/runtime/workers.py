@@ -3,216 +3,174 @@
 A worker's mailbox holds SPINNING, ASLEEP, BUSY or the address of a job on offer. A launch offers its job to idle
 workers, runs cores itself, and takes back the offers that nobody picked up. Cores are handed out by a counter,
 so any number of them run on any number of threads. Only a kernel with a barrier needs a thread for each core.
+
+ARM processors let other threads see plain accesses in any order. So whatever passes from one thread to another is
+written before a release, and read after an acquire of the same word:
+
+    What passes                                 Word            Released in     Acquired in
+    A new worker's mailbox and alarm            worker_count    grow            offer
+    The job, and the kernel's inputs            mailbox         offer           work
+    A sleeping worker's thread_id               mailbox         work            offer
+    The kernel's outputs, a fault's report      helpers         work            dismiss
+    An arena that callers take turns with       callers_arena   run_cores       run_cores
+
+Counters and flags that carry nothing but their own value are monotonic. No step needs a store to be seen before a
+later load of another word, so nothing is sequentially consistent: going to sleep and being offered a job are
+settled by comparing and swapping the one mailbox.
 """
 
-POOL = """
-; Entry 0 holds only an arena, which the calling threads share.
-@pool = global [$POOL_BYTES x i8] zeroinitializer, align 128
-@worker_count = global i64 0
-declare i32 @sched_yield()
-declare ptr @malloc(i64)
-declare void @free(ptr)
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+import ctypes
 
-define internal void @run_cores(ptr %job, ptr %worker) {
-entry:
-  FIELDS job descriptor arguments cores next_core finished fault values
-  FIELDS worker arena
-  %descriptor = load ptr, ptr %job.descriptor
-  %kernel = load ptr, ptr %descriptor
-  %size_field = getelementptr i64, ptr %descriptor, i64 1
-  %size = load i64, ptr %size_field
-  %arguments = load ptr, ptr %job.arguments
-  %cores = load i64, ptr %job.cores
-  %kept = atomicrmw xchg ptr %worker.arena, ptr null seq_cst
-  %none = icmp eq ptr %kept, null
-  br i1 %none, label %allocate, label %measure
-measure:
-  %capacity = load i64, ptr %kept
-  %fits = icmp uge i64 %capacity, %size
-  br i1 %fits, label %ready, label %allocate
-allocate:
-  call void @free(ptr %kept)
-  %padded = add i64 %size, 128
-  %new = call ptr @malloc(i64 %padded)
-  %refused = icmp eq ptr %new, null
-  br i1 %refused, label %starve, label %label
-starve:
-  store atomic i64 $NO_MEMORY, ptr %job.fault seq_cst, align 8
-  %gone = atomicrmw add ptr %job.finished, i64 1 seq_cst
-  ret void
-label:
-  store i64 %size, ptr %new
-  br label %ready
-ready:
-  %block = phi ptr [%kept, %measure], [%new, %label]
-  %address = ptrtoint ptr %block to i64
-  %misalignment = and i64 %address, 63
-  %skip = sub i64 128, %misalignment
-  %arena = getelementptr i8, ptr %block, i64 %skip
-  %mode = call i64 @swap_float_mode(i64 0)
-  br label %next
-next:
-  %core = atomicrmw add ptr %job.next_core, i64 1 seq_cst
-  %fault = load atomic i64, ptr %job.fault seq_cst, align 8
-  %exists = icmp slt i64 %core, %cores
-  br i1 %exists, label %consider, label %done
-consider:
-  %sound = icmp eq i64 %fault, 0
-  br i1 %sound, label %run, label %finish
-run:
-  %site = call i32 %kernel(ptr %arguments, i64 %core, i64 %cores, ptr %arena, ptr %job)
-  %failed = icmp ne i32 %site, 0
-  br i1 %failed, label %claim, label %finish
-claim:
-  %wide_site = zext i32 %site to i64
-  %outcome = cmpxchg ptr %job.fault, i64 0, i64 %wide_site seq_cst seq_cst
-  %first = extractvalue { i64, i1 } %outcome, 1
-  br i1 %first, label %report, label %finish
-report:
-  call void @llvm.memcpy.p0.p0.i64(ptr %job.values, ptr %arena, i64 $VALUE_BYTES, i1 false)
-  br label %finish
-finish:
-  %ended = atomicrmw add ptr %job.finished, i64 1 seq_cst
-  br label %next
-done:
-  call i64 @swap_float_mode(i64 %mode)
-  %displaced = atomicrmw xchg ptr %worker.arena, ptr %block seq_cst
-  call void @free(ptr %displaced)
-  ret void
-}
+from ptokit.backends.cpu.runtime import layout, system
+from ptokit.backends.cpu.runtime.building import NULL, Field, Record, forever, negated, process, return_if, routine
+from ptokit.backends.cpu.runtime.layout import Descriptor, Job, Request, Worker
+from ptokit.backends.cpu.runtime.services import claim_fault, is_sound, poll, request_of, wait_a_moment
+from ptokit.backends.cpu.writer import Function, Value, constant, i64
 
-declare i32 @PyThread_acquire_lock(ptr, i32)
-declare void @PyThread_release_lock(ptr)
-declare i64 @PyThread_get_thread_native_id()
+_SPINNING, _ASLEEP, _BUSY = range(3)
+_SPINS_BEFORE_SLEEP = 400
+_CORES_BETWEEN_POLLS = 8  # A core that ends soon never polls for itself, but there may be thousands of them.
+_ARENA_ALIGNMENT = 64
 
-define void @work(ptr %worker) {
-entry:
-  FIELDS worker mailbox semaphore thread
-  %semaphore = load ptr, ptr %worker.semaphore
-  %thread = call i64 @PyThread_get_thread_native_id()
-  store i64 %thread, ptr %worker.thread
-  br label %look
-look:
-  %spins = phi i64 [0, %entry], [%more, %yield], [0, %doze], [0, %sleep], [0, %accept], [0, %run]
-  %mail = load atomic i64, ptr %worker.mailbox seq_cst, align 8
-  %offered = icmp ugt i64 %mail, $BUSY
-  br i1 %offered, label %accept, label %idle
-idle:
-  %tired = icmp uge i64 %spins, $SPINS
-  br i1 %tired, label %doze, label %yield
-yield:
-  call i32 @sched_yield()
-  %more = add i64 %spins, 1
-  br label %look
-doze:
-  %dozing = cmpxchg ptr %worker.mailbox, i64 $SPINNING, i64 $ASLEEP seq_cst seq_cst
-  %undisturbed = extractvalue { i64, i1 } %dozing, 1
-  br i1 %undisturbed, label %sleep, label %look
-sleep:
-  call i32 @PyThread_acquire_lock(ptr %semaphore, i32 1)
-  br label %look
-accept:
-  %taking = cmpxchg ptr %worker.mailbox, i64 %mail, i64 $BUSY seq_cst seq_cst
-  %taken = extractvalue { i64, i1 } %taking, 1
-  br i1 %taken, label %run, label %look
-run:
-  %job = inttoptr i64 %mail to ptr
-  FIELDS job helpers
-  call void @run_cores(ptr %job, ptr %worker)
-  store atomic i64 $SPINNING, ptr %worker.mailbox seq_cst, align 8
-  %left = atomicrmw sub ptr %job.helpers, i64 1 seq_cst
-  br label %look
-}
 
-; Offer the job to up to %wanted idle workers, and return how many were idle.
-define internal i64 @offer(ptr %job, i64 %wanted) {
-entry:
-  FIELDS job helpers
-  %mail = ptrtoint ptr %job to i64
-  %workers = load atomic i64, ptr @worker_count seq_cst, align 8
-  br label %next
-next:
-  %index = phi i64 [1, %entry], [%following, %look], [%following, %post], [%following, %posted], [%following, %wake]
-  %found = phi i64 [0, %entry], [%found, %look], [%found, %post], [%more, %posted], [%more, %wake]
-  %following = add i64 %index, 1
-  %more = add i64 %found, 1
-  %exists = icmp sle i64 %index, %workers
-  %short = icmp slt i64 %found, %wanted
-  %continue = and i1 %exists, %short
-  br i1 %continue, label %look, label %done
-look:
-  %worker = getelementptr [$WORKER_BYTES x i8], ptr @pool, i64 %index
-  FIELDS worker mailbox semaphore
-  %state = load atomic i64, ptr %worker.mailbox seq_cst, align 8
-  %idle = icmp ult i64 %state, $BUSY
-  br i1 %idle, label %post, label %next
-post:
-  %posting = cmpxchg ptr %worker.mailbox, i64 %state, i64 %mail seq_cst seq_cst
-  %won = extractvalue { i64, i1 } %posting, 1
-  br i1 %won, label %posted, label %next
-posted:
-  %helpers = atomicrmw add ptr %job.helpers, i64 1 seq_cst
-  %asleep = icmp eq i64 %state, $ASLEEP
-  br i1 %asleep, label %wake, label %next
-wake:
-  call void @steer_away(ptr %worker)
-  %semaphore = load ptr, ptr %worker.semaphore
-  call void @PyThread_release_lock(ptr %semaphore)
-  br label %next
-done:
-  ret i64 %found
-}
+def _worker(code: Function, index: Value) -> Record:
+    return Record(code, Worker, code.offset(process(code).workers.address, f"[{ctypes.sizeof(Worker)} x i8]", index))
 
-; Take back the offers that were not picked up, and wait for the workers that did.
-define internal void @dismiss(ptr %job) {
-entry:
-  FIELDS job helpers
-  %mail = ptrtoint ptr %job to i64
-  %workers = load atomic i64, ptr @worker_count seq_cst, align 8
-  br label %next
-next:
-  %index = phi i64 [1, %entry], [%following, %look], [%following, %withdrawn], [%index, %yield]
-  %following = add i64 %index, 1
-  %helpers = load atomic i64, ptr %job.helpers seq_cst, align 8
-  %alone = icmp eq i64 %helpers, 0
-  br i1 %alone, label %done, label %choose
-choose:
-  %exists = icmp sle i64 %index, %workers
-  br i1 %exists, label %look, label %yield
-look:
-  %worker = getelementptr [$WORKER_BYTES x i8], ptr @pool, i64 %index
-  FIELDS worker mailbox
-  %taking = cmpxchg ptr %worker.mailbox, i64 %mail, i64 $SPINNING seq_cst seq_cst
-  %taken = extractvalue { i64, i1 } %taking, 1
-  br i1 %taken, label %withdrawn, label %next
-withdrawn:
-  %left = atomicrmw sub ptr %job.helpers, i64 1 seq_cst
-  br label %next
-yield:
-  call i32 @sched_yield()
-  br label %next
-done:
-  ret void
-}
 
-define internal void @run_job(ptr %job, i64 %threads, i1 %needs_all) {
-entry:
-  %helpers = sub i64 %threads, 1
-  br label %gather
-gather:
-  %wanted = phi i64 [%helpers, %entry], [%missing, %yield]
-  %found = call i64 @offer(ptr %job, i64 %wanted)
-  %missing = sub i64 %wanted, %found
-  %short = icmp sgt i64 %missing, 0
-  %again = and i1 %short, %needs_all
-  br i1 %again, label %yield, label %run
-yield:
-  call i32 @sched_yield()
-  br label %gather
-run:
-  call void @run_cores(ptr %job, ptr @pool)
-  call void @dismiss(ptr %job)
-  ret void
-}
-"""
+def _descriptor(code: Function, job: Record) -> Record:
+    return Record(code, Descriptor, request_of(code, job).descriptor.get())
+
+
+@routine("ptr", "i64", result="ptr")
+def with_room(code: Function, block: Value, size: Value) -> Value:
+    """The block if it has room for an arena of this size, or else a new one or null. Its first word is its room."""
+    with code.when(code.op("icmp ne", block, NULL)):
+        return_if(code, code.op("icmp uge", code.load(block, "i64"), size), block)
+        code.call("free", [block])
+    new = code.call("malloc", [code.op("add", size, 2 * _ARENA_ALIGNMENT)], "ptr")
+    with code.when(code.op("icmp ne", new, NULL)):
+        code.store(new, size)
+    return new
+
+
+@routine(Job, "ptr")
+def run_cores(code: Function, job: Record, arena_home: Value) -> None:
+    """Run cores until none is left, or the job has a fault."""
+    home = Field(code, arena_home, "ptr")
+    block = with_room(code, home.exchange(NULL, "acquire"), _descriptor(code, job).arena_bytes.get())
+    with code.when(code.op("icmp eq", block, NULL)):
+        claim_fault(job, layout.NO_MEMORY)
+        code.finish()
+    misalignment = code.op("and", code.cast("ptrtoint", block, "i64"), _ARENA_ALIGNMENT - 1)
+    arena = code.offset(block, "i8", code.op("sub", i64(2 * _ARENA_ALIGNMENT), misalignment))
+
+    mode = system.swap_float_mode(code, system.default_float_mode(code))
+    turns = code.slot_with(i64(0))
+    with forever(code) as leave_if:
+        core = job.next_core.add(1, "monotonic")
+        leave_if(code.op("icmp sge", core, request_of(code, job).cores.get()))
+        leave_if(negated(code, is_sound(code, job)))
+        _run_core(code, job, core, arena)
+        job.finished_cores.add(1, "release")
+        turns.set(code.op("add", turns.get(), 1))
+        with code.when(code.op("icmp eq", code.op("urem", turns.get(), _CORES_BETWEEN_POLLS), 0)):
+            poll(code, job)
+    system.swap_float_mode(code, mode)
+    code.call("free", [home.exchange(block, "acq_rel")])  # Another caller may have left its own there meanwhile.
+
+
+def _run_core(code: Function, job: Record, core: Value, arena: Value) -> None:
+    request = request_of(code, job)
+    arguments = code.offset(request.address, "i8", ctypes.sizeof(Request))
+    operands = ", ".join(map(str, (arguments, core, request.cores.get(), arena, job.address)))
+    site = code.let("i32", 1, f"call i32 {_descriptor(code, job).function.get().name}({operands})")
+    with code.when(code.op("icmp ne", site, 0)), code.when(claim_fault(job, code.cast("sext", site, "i64"))):
+        code.store(job.values.address, code.load(arena, "i64", layout.REPORT_VALUES))
+
+
+@routine(Worker)
+def work(code: Function, worker: Record) -> None:
+    """A worker's thread. It has no Python state, and never ends."""
+    worker.thread_id.set(code.cast("zext", code.call("PyThread_get_thread_native_id", [], system.c_long(code)), "i64"))
+    with forever(code):
+        again = code.label()
+        with code.count(0, _SPINS_BEFORE_SLEEP):
+            mail = worker.mailbox.get("monotonic")
+            with code.when(code.op("icmp ugt", mail, _BUSY)):
+                _accept(code, worker, mail)
+                code.jump(again)
+            system.yield_processor(code)
+        with code.when(worker.mailbox.replace(_SPINNING, _ASLEEP, "release")):
+            code.call("PyThread_acquire_lock", [worker.alarm.get(), constant("i32", 1)], "i32")
+        code.jump(again, again)
+
+
+def _accept(code: Function, worker: Record, mail: Value) -> None:
+    with code.when(worker.mailbox.replace(mail, _BUSY, "acquire")):
+        job = Record(code, Job, code.cast("inttoptr", mail, "ptr"))
+        run_cores(code, job, worker.arena.address)
+        worker.mailbox.set(_SPINNING, "monotonic")
+        job.helpers.add(-1, "release")  # From here on the job may be gone.
+
+
+@routine("i64")
+def grow(code: Function, wanted: Value) -> None:
+    """Start workers until there are this many, or the system refuses one. Only one thread may be in here."""
+    count = process(code).worker_count
+    with code.count(count.get("monotonic"), wanted) as index:
+        worker, alarm = _worker(code, index), code.call("PyThread_allocate_lock", [], "ptr")
+        return_if(code, code.op("icmp eq", alarm, NULL))
+        code.call("PyThread_acquire_lock", [alarm, constant("i32", 0)], "i32")
+        worker.alarm.set(alarm)
+        worker.mailbox.set(_SPINNING, "monotonic")
+        thread = code.call("PyThread_start_new_thread", [work.define(code.module), worker.address], system.c_long(code))
+        with code.when(code.op("icmp eq", thread, -1)):
+            code.call("PyThread_release_lock", [alarm])
+            code.call("PyThread_free_lock", [alarm])
+            code.finish()
+        count.set(code.op("add", index, 1), "release")
+
+
+@routine(Job, "i64", result="i64")
+def offer(code: Function, job: Record, wanted: Value) -> Value:
+    """Offer the job to up to `wanted` idle workers, and return how many more are wanted."""
+    mail, missing = code.cast("ptrtoint", job.address, "i64"), code.slot_with(wanted)
+    with code.count(0, process(code).worker_count.get("acquire")) as index:
+        return_if(code, code.op("icmp eq", missing.get(), 0), i64(0))
+        worker = _worker(code, index)
+        state = worker.mailbox.get("monotonic")
+        with code.when(code.op("icmp ult", state, _BUSY)), code.when(worker.mailbox.replace(state, mail, "acq_rel")):
+            job.helpers.add(1, "monotonic")
+            missing.set(code.op("sub", missing.get(), 1))
+            with code.when(code.op("icmp eq", state, _ASLEEP)):
+                system.steer_away(code, worker)
+                code.call("PyThread_release_lock", [worker.alarm.get()])
+    return missing.get()
+
+
+@routine(Job)
+def dismiss(code: Function, job: Record) -> None:
+    """Take back the offers that were not picked up, and wait for the workers that did pick theirs up."""
+    mail = code.cast("ptrtoint", job.address, "i64")
+
+    def return_if_alone() -> None:
+        return_if(code, code.op("icmp eq", job.helpers.get("acquire"), 0))
+
+    with code.count(0, process(code).worker_count.get("monotonic")) as index:
+        return_if_alone()
+        with code.when(_worker(code, index).mailbox.replace(mail, _SPINNING, "monotonic")):
+            job.helpers.add(-1, "monotonic")
+    with forever(code):
+        return_if_alone()
+        wait_a_moment(code, job)
+
+
+def run_job(code: Function, job: Record) -> None:
+    missing = code.slot_with(code.op("sub", request_of(code, job).threads.get(), 1))
+    with forever(code) as leave_if:
+        missing.set(offer(code, job, missing.get()))
+        leave_if(code.op("icmp eq", missing.get(), 0))
+        leave_if(code.op("icmp eq", _descriptor(code, job).synchronises.get(), 0))
+        leave_if(negated(code, wait_a_moment(code, job)))
+    run_cores(code, job, process(code).callers_arena.address)
+    dismiss(code, job)

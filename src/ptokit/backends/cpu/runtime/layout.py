@@ -1,0 +1,113 @@
+"""The records that Python, the launcher, the pool and the kernels share. Every offset comes from here."""
+
+import ctypes
+from ctypes import Structure, c_byte, c_int32, c_int64, c_void_p
+
+import numpy as np
+
+MAX_WORKERS = 4096
+MAX_AXES = 64  # NumPy's limit.
+REPORT_VALUES = 6
+
+# A positive fault is the number of a site in the kernel. These are the others.
+NO_MEMORY = -1
+INTERRUPTED = -2  # A signal's handler raised an exception.
+FORKED = -3  # A signal's handler forked, and this is the child.
+
+# What a kernel may call. `services` defines them.
+POLL, BARRIER, LOCK, UNLOCK = SERVICES = ("ptokit_poll", "ptokit_barrier", "ptokit_lock", "ptokit_unlock")
+
+
+class Descriptor(Structure):
+    """What a kernel's object code says about itself."""
+
+    _fields_ = (("function", c_void_p), ("arena_bytes", c_int64), ("synchronises", c_int64))
+
+
+class Request(Structure):
+    """The launcher's first arguments, once packed. The kernel's follow them."""
+
+    _fields_ = (("descriptor", c_void_p), ("cores", c_int64), ("threads", c_int64))
+
+
+class Job(Structure):
+    """One launch. It lives on the stack of the thread that called."""
+
+    _fields_ = (
+        ("request", c_void_p),
+        ("next_core", c_int64),
+        ("finished_cores", c_int64),
+        ("helpers", c_int64),  # Workers that have been offered the job, and have not left it.
+        ("arrivals", c_int64),  # Cores that wait at the current barrier.
+        ("barriers_passed", c_int64),
+        ("locked", c_int64),
+        ("thread_state", c_void_p),  # The caller's, with which it takes the GIL back.
+        ("next_signal_check", c_int64),  # In milliseconds, or 0 before the first poll.
+        ("fault", c_int64),  # The first one, or 0.
+        ("values", c_int64 * REPORT_VALUES),  # For the fault's message. Python gets these and `fault` together.
+    )
+
+
+class Worker(Structure):
+    _fields_ = (
+        ("mailbox", c_int64),
+        ("alarm", c_void_p),  # A held lock. The worker sleeps by acquiring it, and a caller wakes it by releasing it.
+        ("arena", c_void_p),  # Memory for tiles, kept from one launch to the next.
+        ("thread_id", c_int64),
+        ("padding", c_byte * 96),  # Mailboxes lie 128 bytes apart, so no two share a cache line.
+    )
+
+
+class Process(Structure):
+    """The runtime's one global variable."""
+
+    _fields_ = (
+        ("workers", Worker * MAX_WORKERS),
+        ("worker_count", c_int64),
+        ("main_thread", c_int64),
+        ("forks", c_int64),
+        ("array_type", c_void_p),
+        ("float_type", c_void_p),
+        ("none", c_void_p),
+        ("callers_arena", c_void_p),
+    )
+
+
+class ArrayObject(Structure):
+    """The start of a NumPy array. Every other Python object has the same fields up to `type`."""
+
+    _fields_ = (
+        ("reference_counts", c_byte * (object.__basicsize__ - ctypes.sizeof(c_void_p))),  # Longer without a GIL.
+        ("type", c_void_p),
+        ("data", c_void_p),
+        ("rank", c_int32),
+        ("shape", c_void_p),
+        ("strides", c_void_p),
+    )
+
+
+def check_objects() -> None:
+    """Raise unless this Python and this NumPy lay their objects out as the launcher reads them."""
+    if not (ctypes.sizeof(c_void_p) == 8 and _reads_an_array() and _limits_axes()):
+        raise RuntimeError(
+            f"the CPU back end cannot read the arrays of NumPy {np.__version__} on this Python; it needs a 64-bit "
+            'CPython. The simulator still works: pass backend="sim"'
+        )
+
+
+def _reads_an_array() -> bool:
+    array = np.empty((3, 5, 14), np.int16)[1:, :, ::-2]
+    seen = ArrayObject.from_address(id(array))
+    # Pointers are followed only once the plain fields have shown that they are where they should be.
+    if (seen.type, seen.data, seen.rank) != (id(np.ndarray), array.ctypes.data, array.ndim):
+        return False
+    shape, strides = (tuple((c_int64 * array.ndim).from_address(at)) for at in (seen.shape, seen.strides))
+    return (shape, strides) == (array.shape, array.strides)
+
+
+def _limits_axes() -> bool:
+    try:
+        np.empty((1,) * (MAX_AXES + 1))
+    except ValueError:
+        return True
+    return False
