@@ -1,12 +1,15 @@
 """What `Kernel.run` accepts, and what makes it compile again."""
 
+import gc
 import types
+import weakref
 
 import numpy as np
 import pytest
 
 import ptokit.lang as pto
 from ptokit import KernelError
+from ptokit.lang.kernel import MOST_VARIANTS
 
 BACKENDS = ["sim", "cpu"]
 OFFSET = 1
@@ -126,3 +129,78 @@ def test_a_change_to_anything_captured_is_noticed(backend, monkeypatch):
         return 2 * n
 
     assert result() == 22222
+
+
+@pto.kernel
+def write_both(a: pto.Tensor, b: pto.Tensor):
+    a[0] = 1
+    b[1] = a[0] + 1
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros(4, ">i4"), lambda: unaligned(np.zeros(4, np.int32))])
+def test_arrays_that_are_copied_may_not_overlap(make):
+    x = make()
+    for a, b in ((x[:3], x[:2]), (x, x.view(np.uint8)), (x[1:], x[::-1])):
+        with pytest.raises(ValueError, match="overlap"):
+            write_both.run(a, b, backend="sim")
+    with pytest.raises(ValueError, match="overlap one another"):
+        write_both.run(np.lib.stride_tricks.as_strided(x, (3,), (0,)), np.zeros(2), backend="sim")
+    assert not x.any()
+    write_both.run(x[:], x[:], backend="sim")
+    assert x.tolist() == [1, 2, 0, 0]
+    write_both.run(x[::2], x[1::2], backend="sim")
+    assert x.tolist() == [1, 2, 0, 2]
+
+
+@pto.kernel
+def shifted(out: pto.Tensor, bias: pto.Tensor | None, x: pto.Tensor, scale: pto.Tensor = None):
+    tile, other = pto.Tile(x.dtype, (1, 8)), pto.Tile(x.dtype, (1, 8))
+    pto.TLOAD(tile, x)
+    for operand, instruction in ((bias, pto.TADD), (scale, pto.TMUL)):
+        if operand is not None:
+            pto.TLOAD(other, operand)
+            instruction(tile, tile, other)
+    pto.TSTORE(out, tile)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_tensor_given_as_none_is_known_when_compiling(backend):
+    x, out = np.arange(8, dtype=np.float32), np.zeros(8, np.float32)
+    for bias, scale, expected in ((None, None, x), (x, None, 2 * x), (None, x, x * x), (x, x, 2 * x * x)):
+        shifted.run(out, bias, x, scale, backend=backend)
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_a_tensor_given_as_none_is_left_out_of_a_profile_and_an_export(tmp_path):
+    x, out = np.arange(8, dtype=np.float32), np.zeros(8, np.float32)
+    assert shifted.profile(out, None, x).cycles < shifted.profile(out, x, x, x).cycles
+    shifted.export(tmp_path, out, None, x)
+    assert "bias" not in (tmp_path / "shifted.hpp").read_text()
+
+
+def test_a_misspelt_option_is_named_with_the_right_ones(tmp_path):
+    a = np.ones((16, 64), np.float32)
+    with pytest.raises(TypeError, match=r"steplimit= is neither .* sim back end.*did you mean step_limit="):
+        add.run(a, a, a, backend="sim", steplimit=5)
+    with pytest.raises(TypeError, match="cpu back end, which takes isa"):
+        add.run(a, a, a, step_limit=5)
+    with pytest.raises(TypeError, match="did you mean double_buffer="):
+        add.export(tmp_path, a, a, a, doublebuffer=False)
+    with pytest.raises(TypeError, match="did you mean cores="):
+        add.profile(a, a, a, core=2)
+
+
+def test_a_new_constant_at_each_call_is_not_kept_for_ever():
+    class Token:
+        pass
+
+    @pto.kernel
+    def ignore(token: pto.Const):
+        pass
+
+    kept = weakref.WeakSet()
+    for _ in range(2 * MOST_VARIANTS):
+        kept.add(token := Token())
+        ignore.bind(token)
+    gc.collect()
+    assert len(kept) == MOST_VARIANTS

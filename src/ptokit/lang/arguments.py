@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import inspect
 import operator
 import sys
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -46,6 +45,8 @@ def roles_of(function: FunctionType, location: Location) -> dict[str, Role]:
     roles = {}
     for name, parameter in inspect.signature(function).parameters.items():
         annotation = annotations.get(name)
+        if annotation == types.Tensor | None:
+            annotation = types.Tensor
         plain = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         if plain and types.COMPILE_TIME in typing.get_args(annotation)[1:]:
             roles[name] = Role.CONST
@@ -59,7 +60,7 @@ def roles_of(function: FunctionType, location: Location) -> dict[str, Role]:
 def checked(name: str, role: Role, value: Any) -> Any:
     """The value as a back end takes it."""
     if role is Role.TENSOR:
-        return _checked_array(name, value)
+        return None if value is None else _checked_array(name, value)
     try:
         if role is Role.CONST:
             hash(value)
@@ -113,6 +114,42 @@ def is_native(array: Array | DeviceArray) -> bool:
     return array.dtype.isnative and array.flags.aligned and all(stride % size == 0 for stride in array.strides)
 
 
+def native_copies(arrays: dict[str, Any]) -> dict[str, Array]:
+    """Copies of the arrays that kernels cannot address. Arguments that are the very same elements share one."""
+    made: dict[tuple[Any, ...], Array] = {}
+    foreign = {name: array for name, array in arrays.items() if not is_native(array)}
+    for array in foreign.values():
+        if _elements(array) not in made:
+            made[_elements(array)] = array.astype(array.dtype.newbyteorder("="))
+    return {name: made[_elements(array)] for name, array in foreign.items()}
+
+
+def _elements(array: Array) -> tuple[Any, ...]:
+    return array.__array_interface__["data"][0], array.dtype, array.shape, array.strides
+
+
+def require_separate_copies(arrays: dict[str, Any], copies: dict[str, Array], written: Collection[str]) -> None:
+    """A write to a copy is not seen through another view of the same memory, and copying back would undo others."""
+    mend = "a big-endian or unaligned array is copied for the kernel, so pass it in native order and aligned"
+    for name in copies:
+        array = arrays[name]
+        if name in written and _overlaps_itself(array):
+            raise ValueError(f"the elements of {name} overlap one another, and the kernel writes to them; {mend}")
+        for other, second in arrays.items():
+            apart = copies.get(other) is not copies[name] and isinstance(second, np.ndarray)
+            if apart and (name in written or other in written) and np.shares_memory(array, second):
+                raise ValueError(f"{name} and {other} overlap, and the kernel writes to one of them; {mend}")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return array.size > 0
+        reach += stride * (extent - 1)
+    return False
+
+
 def tensor_types(arrays: Sequence[Array | DeviceArray]) -> list[TensorType]:
     memory = list(range(len(arrays)))
     for later, array in enumerate(arrays):
@@ -121,13 +158,3 @@ def tensor_types(arrays: Sequence[Array | DeviceArray]) -> list[TensorType]:
                 pair = (memory[earlier], memory[later])
                 memory = [min(pair) if number in pair else number for number in memory]
     return [TensorType(array.dtype, array.ndim, number) for array, number in zip(arrays, memory, strict=True)]
-
-
-def constant_key(value: Any) -> tuple[Any, ...]:
-    """Tells apart constants that Python calls equal, such as 1, 1.0 and True, or 0.0 and -0.0."""
-    if isinstance(value, tuple):
-        return (type(value), *map(constant_key, value))
-    if dataclasses.is_dataclass(value):
-        fields = (getattr(value, field.name, None) for field in dataclasses.fields(value))
-        return (value, *(constant_key(field) for field in fields if isinstance(field, int | float | np.generic)))
-    return (type(value), np.array(value).tobytes() if isinstance(value, float | np.generic) else value)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
 import os
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, overload
@@ -14,23 +16,44 @@ from ptokit import ir
 from ptokit.device_arrays import DeviceArray
 from ptokit.dtypes import F64, I64
 from ptokit.errors import Fault, KernelError, Location
+from ptokit.float_mode import in_default_float_mode
 from ptokit.isa.targets import TARGETS
 from ptokit.lang import arguments, source
 from ptokit.lang.arguments import Role
 from ptokit.lang.captures import Captures
+from ptokit.lang.constants import constant_key
 
 if TYPE_CHECKING:
     from ptokit.backends.sim import Profile
 
 BACKENDS = ("cpu", "cuda", "sim")
 MAX_CORES = 1 << 16
+MOST_VARIANTS = 128  # A kernel keeps the code for this many sets of types and constants: those used last.
+_MOST_LAUNCHES = 16  # For each of them, by back end and options.
+
+
+class _Recent(OrderedDict[Hashable, Any]):
+    """A table of the entries that were used last. Threads may share it: at worst they make an entry twice."""
+
+    def find(self, key: Hashable) -> Any:
+        try:
+            self.move_to_end(key)
+            return self[key]
+        except KeyError:
+            return None
+
+    def keep(self, key: Hashable, value: Any, most: int) -> None:
+        self[key] = value
+        with contextlib.suppress(KeyError):
+            while len(self) > most:
+                self.popitem(last=False)
 
 
 class _Compiled(NamedTuple):
     program: ir.Program
     captures: Captures
     written: frozenset[str]
-    launches: dict[Hashable, ir.Launch]
+    launches: _Recent
 
 
 def backend_module(name: str) -> Any:
@@ -53,7 +76,7 @@ class Kernel:
         self.function, self.manual = function, manual
         code = inspect.unwrap(function).__code__
         self.location = Location(code.co_filename, code.co_firstlineno, code.co_name)
-        self._compiled: dict[Hashable, _Compiled] = {}
+        self._compiled = _Recent()
         source.remember_source(inspect.unwrap(function))
 
     @functools.cached_property
@@ -84,21 +107,23 @@ class Kernel:
         check_backend(backend)
         if as_exported and backend != "sim":
             raise ValueError(f'only the simulator runs a kernel as exported; pass backend="sim", not {backend!r}')
-        options = self._options(kwargs)
+        options = self._options(kwargs, backend, "Simulation" if backend == "sim" else "load")
         given = self._checked(args, kwargs, gpu=backend == "cuda")
-        values = self._addressable(given)
-        compiled = self._compile(values, target, as_exported)
+        compiled, values = self._prepared(given, target, as_exported)
         for name in compiled.written:
             if not arguments.is_writeable(given[name]):
                 raise ValueError(f"{name} is read-only, but {self.function.__name__} writes to it")
         key = (backend, *sorted(options.items()))
-        if key not in compiled.launches:
-            compiled.launches[key] = backend_module(backend).load(compiled.program, **options)
-        compiled.launches[key](_checked_cores(cores), *self._at_run_time(values))
+        launch = compiled.launches.find(key)
+        if launch is None:
+            launch = backend_module(backend).load(compiled.program, **options)
+            compiled.launches.keep(key, launch, _MOST_LAUNCHES)
+        launch(_checked_cores(cores), *self._at_run_time(values))
         for name in compiled.written:
             if values[name] is not given[name]:
                 given[name][...] = values[name]
 
+    @in_default_float_mode
     def profile(self, *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any) -> Profile:
         """Simulate the kernel on the target's pipes, and estimate where its cycles go.
 
@@ -108,11 +133,12 @@ class Kernel:
             raise ValueError(
                 f"target must be {' or '.join(map(repr, TARGETS))}, which have timing models, not {target!r}"
             )
-        options = self._options(kwargs)
+        options = self._options(kwargs, "sim", "profile", "Simulation")
         program, values = self.bind(*args, target=target, as_exported=True, **kwargs)
         report: Profile = backend_module("sim").profile(program, _checked_cores(cores), values, **options)
         return report
 
+    @in_default_float_mode
     def export(
         self, directory: str | os.PathLike[str], *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any
     ) -> Any:
@@ -120,7 +146,8 @@ class Kernel:
 
         Keywords that name no parameter are options: `double_buffer` and `step_limit` for a chip, `threads` for CUDA.
         """
-        options, chip = self._options(kwargs), target != "cuda"
+        chip = target != "cuda"
+        options = self._options(kwargs, "ascend" if chip else "cuda", "export")
         program, values = self.bind(*args, target=target if chip else None, as_exported=chip, **kwargs)
         exporter = backend_module("ascend" if chip else "cuda")
         return exporter.export(program, directory, _checked_cores(cores), values, **options)
@@ -129,11 +156,22 @@ class Kernel:
         self, *args: Any, target: str | None = None, as_exported: bool = False, **kwargs: Any
     ) -> tuple[ir.Program, list[Any]]:
         """The kernel's IR for these arguments, and the values of its run-time parameters."""
-        values = self._addressable(self._checked(args, kwargs))
-        return self._compile(values, target, as_exported).program, self._at_run_time(values)
+        compiled, values = self._prepared(self._checked(args, kwargs), target, as_exported)
+        return compiled.program, self._at_run_time(values)
 
-    def _options(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        return {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
+    def _options(self, kwargs: dict[str, Any], backend: str, *takers: str) -> dict[str, Any]:
+        """Take out the keywords that name no parameter. They are for the back end's functions `takers`."""
+        options = {name: kwargs.pop(name) for name in list(kwargs) if name not in self.roles}
+        for name in options:
+            if name not in (accepted := _options_of(backend, takers)):
+                import difflib
+
+                close = difflib.get_close_matches(name, [*self.roles, *accepted, "backend", "target", "cores"], n=1)
+                raise TypeError(
+                    f"{name}= is neither a parameter of {self.function.__name__} nor an option of the {backend} back "
+                    f"end, which takes {', '.join(accepted)}" + (f"; did you mean {close[0]}=?" if close else "")
+                )
+        return options
 
     def _checked(self, args: Sequence[Any], kwargs: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
         if kwargs or len(args) != len(self.roles):
@@ -147,39 +185,52 @@ class Kernel:
                 raise ValueError(f'{name} is on a GPU; run with backend="cuda", or copy it to the host')
         return values
 
-    def _addressable(self, values: dict[str, Any]) -> dict[str, Any]:
-        foreign = [name for name in self._tensors if not arguments.is_native(values[name])]
-        copies = {id(values[name]): values[name].astype(values[name].dtype.newbyteorder("=")) for name in foreign}
-        return values | {name: copies[id(values[name])] for name in foreign}
+    def _prepared(
+        self, given: dict[str, Any], target: str | None, as_exported: bool
+    ) -> tuple[_Compiled, dict[str, Any]]:
+        """The code for these arguments, and the arguments as it can address them."""
+        arrays = {name: given[name] for name in self._tensors if given[name] is not None}
+        if all(map(arguments.is_native, arrays.values())):
+            return self._compile(given, arrays, target, as_exported), given
+        copies = arguments.native_copies(arrays)
+        compiled = self._compile(given, arrays | copies, target, as_exported)
+        arguments.require_separate_copies(arrays, copies, compiled.written)
+        return compiled, given | copies
 
     @functools.cached_property
     def _tensors(self) -> list[str]:
         return [name for name, role in self.roles.items() if role is Role.TENSOR]
 
     def _at_run_time(self, values: dict[str, Any]) -> list[Any]:
-        return [values[name] for name, role in self.roles.items() if role is not Role.CONST]
+        return [
+            values[name] for name, role in self.roles.items() if role is not Role.CONST and values[name] is not None
+        ]
 
-    def _compile(self, values: dict[str, Any], target: str | None, as_exported: bool) -> _Compiled:
+    def _compile(
+        self, values: dict[str, Any], arrays: dict[str, Any], target: str | None, as_exported: bool
+    ) -> _Compiled:
         if as_exported and target is None:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}, not None")
-        tensors = arguments.tensor_types([values[name] for name in self._tensors])
+        tensors = arguments.tensor_types(list(arrays.values()))
         constants = {name: values[name] for name, role in self.roles.items() if role is Role.CONST}
-        key = (target, as_exported, *tensors, *map(arguments.constant_key, constants.values()))
-        compiled = self._compiled.get(key)
+        key = (target, as_exported, *arrays, *tensors, *map(constant_key, constants.values()))
+        compiled: _Compiled | None = self._compiled.find(key)
         if compiled is None or not compiled.captures.unchanged():
             captures = Captures()
-            known = constants | dict(zip(self._tensors, tensors, strict=True))
+            known = constants | dict.fromkeys(self._tensors) | dict(zip(arrays, tensors, strict=True))
             program = self.translate(known, target, captures, lenient=as_exported)
             if as_exported:
                 program = backend_module("ascend").rewrite_for_chip(program)
             written = frozenset(tensor.name for tensor in ir.written_tensors(program))
-            compiled = self._compiled[key] = _Compiled(program, captures, written, {})
+            compiled = _Compiled(program, captures, written, _Recent())
+            self._compiled.keep(key, compiled, MOST_VARIANTS)
         return compiled
 
+    @in_default_float_mode
     def translate(
         self, known: dict[str, Any], target: str | None, captures: Captures | None = None, lenient: bool = False
     ) -> ir.Program:
-        """The IR, given each tensor's `TensorType` and each constant's value by name."""
+        """The IR, given each tensor's `TensorType` or None, and each constant's value by name."""
         from ptokit.lang.builder import Builder  # An operator whose code is in the cache is never translated.
         from ptokit.lang.statements import Translator
 
@@ -189,7 +240,7 @@ class Kernel:
         translator = Translator(builder, captures or Captures(), self.function)
         parameters: list[ir.Tensor | ir.Expr] = []
         for name, role in self.roles.items():
-            if role is Role.CONST:
+            if role is Role.CONST or (role is Role.TENSOR and known[name] is None):
                 translator.names[name] = known[name]
             elif role is Role.TENSOR:
                 tensor = ir.Tensor(name, *known[name])
@@ -203,6 +254,13 @@ class Kernel:
         except Fault as fault:
             raise KernelError(str(fault), self.location) from None
         return ir.Program(self.function.__name__, parameters, builder.block, target, self.manual, self.location)
+
+
+@functools.cache
+def _options_of(backend: str, takers: tuple[str, ...]) -> tuple[str, ...]:
+    signatures = [inspect.signature(getattr(backend_module(backend), name)) for name in takers]
+    parameters = [parameter for signature in signatures for parameter in signature.parameters.values()]
+    return tuple(dict.fromkeys(each.name for each in parameters if each.default is not each.empty))
 
 
 def _checked_cores(cores: Any) -> int:

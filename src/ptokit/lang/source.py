@@ -1,56 +1,144 @@
-"""Find the syntax tree of a Python function."""
+"""Find the syntax tree of a Python function: the one that was imported, whatever its file holds now."""
 
 import ast
+import contextlib
 import functools
+import hashlib
 import linecache
-from types import FunctionType
-from typing import Any, TypeAlias
+import re
+import weakref
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
 from ptokit.errors import Fault
+from ptokit.lang.bytecode import Definition, is_source_of
 
-Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+__all__ = ["Definition", "Source", "assigned_names", "definition_of", "remember_source", "source_of"]
 
-# Each file's text, with the spec of the module that ran it. Reloading a module gives it a new spec.
-_texts: dict[str, tuple[object, str]] = {}
-
-
-def remember_source(function: FunctionType) -> None:
-    """Read the function's file now, so that a later edit of it is not mistaken for the loaded code."""
-    file, namespace = function.__code__.co_filename, function.__globals__
-    linecache.checkcache(file)
-    _texts[file] = namespace.get("__spec__"), "".join(linecache.getlines(file, namespace))
+_IMPORT = re.compile(r"^[ \t]*(?:from \S+ )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def _text_of(function: FunctionType) -> str:
-    file = function.__code__.co_filename
-    if file not in _texts or _texts[file][0] is not function.__globals__.get("__spec__"):
-        remember_source(function)
-    return _texts[file][1]
+class Source(NamedTuple):
+    file: str
+    definition: Definition
 
 
-@functools.lru_cache(maxsize=64)
-def _definitions(text: str, with_lambdas: bool) -> dict[tuple[str, int], list[Definition]]:
+class _Text:
+    """A file's lines at one moment."""
+
+    def __init__(self, file: str, lines: list[str]) -> None:
+        self.file, self.lines = file, lines
+        self._imported: frozenset[str] | None = None
+
+    def definition(self, code: CodeType) -> Definition | None:
+        if self._imported is None:
+            self._imported = frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall("".join(self.lines)))))
+        return next((node for node in self._candidates(code) if is_source_of(node, code, self._imported)), None)
+
+    def _candidates(self, code: CodeType) -> Iterator[Definition]:
+        """Parsing the function's own lines is much quicker than parsing the file, and nearly always enough."""
+        if code.co_name != "<lambda>" and code.co_firstlineno <= len(self.lines):
+            yield from _definitions(self._lines_of(code)).get((code.co_name, code.co_firstlineno), ())
+        yield from _definitions("".join(self.lines), True).get((code.co_name, code.co_firstlineno), ())
+
+    def _lines_of(self, code: CodeType) -> str:
+        start = code.co_firstlineno - 1
+        indent = _indent(self.lines[start])
+        end = max(line or 0 for _, _, line in code.co_lines())
+        for line in self.lines[end:]:
+            if line.strip() and _indent(line) <= indent and line.lstrip()[0] not in "#)]}":
+                break
+            end += 1
+        before = "\n" * (start - 1) + "if True:\n" if indent else "\n" * start
+        return before + "".join(self.lines[start:end])
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+@functools.lru_cache(maxsize=16)
+def _definitions(text: str, with_lambdas: bool = False) -> dict[tuple[str, int], list[Definition]]:
     found: dict[tuple[str, int], list[Definition]] = {}
-    pending: list[ast.AST] = [ast.parse(text)]
-    while pending:
-        node = pending.pop()
+    tree = _parsed(text)
+    outermost = (inner for node in tree.body for inner in (node.body if isinstance(node, ast.If) else [node]))
+    for node in ast.walk(tree) if with_lambdas else outermost:
         if isinstance(node, ast.FunctionDef):
             line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             found.setdefault((node.name, line), []).append(node)
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
-        pending += [child for child in ast.iter_child_nodes(node) if with_lambdas or not isinstance(child, ast.expr)]
     return found
 
 
-def definition_of(function: FunctionType) -> Definition:
+def _parsed(text: str) -> ast.Module:
+    """Text that is not Python, such as a file in the middle of an edit, defines nothing."""
+    with contextlib.suppress(SyntaxError, ValueError):
+        return ast.parse(text)
+    return ast.Module([], [])
+
+
+_texts: dict[str, _Text] = {}
+# By the id of a code object, since code objects of different files can be equal. An entry goes with its object.
+_sources: dict[int, Source] = {}
+
+
+def remember_source(function: FunctionType) -> _Text:
+    """Read the function's file now, so that a later edit of it does no harm."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    lines = linecache.getlines(file, function.__globals__)
+    if file not in _texts or _texts[file].lines is not lines:
+        _texts[file] = _Text(file, lines)
+    return _texts[file]
+
+
+def source_of(function: FunctionType) -> Source:
     code = function.__code__
-    matches = _definitions(_text_of(function), code.co_name == "<lambda>").get((code.co_name, code.co_firstlineno), [])
-    if not matches:
+    if id(code) not in _sources:
+        _sources[id(code)] = _find(function)
+        weakref.finalize(code, _sources.pop, id(code), None)
+    return _sources[id(code)]
+
+
+def definition_of(function: FunctionType) -> Definition:
+    return source_of(function).definition
+
+
+def _find(function: FunctionType) -> Source:
+    code = function.__code__
+    for text in _texts_that_may_hold(function):
+        if definition := text.definition(code):
+            if text.file != code.co_filename:  # So that errors can show its lines.
+                linecache.cache[text.file] = (0, None, text.lines, text.file)
+            return Source(text.file, definition)
+    if not _texts[code.co_filename].lines:
         raise Fault(f"cannot find the source of {code.co_name}; define it in a file or a notebook cell")
-    if len(matches) > 1:
-        raise Fault("cannot tell apart several lambdas on one line; give each its own line")
-    return matches[0]
+    raise Fault(
+        f"{code.co_name} was not compiled from the text that {code.co_filename} holds now; reload the module or start "
+        "Python again, and keep it from any import hook that rewrites code"
+    )
+
+
+def _texts_that_may_hold(function: FunctionType) -> Iterator[_Text]:
+    file = function.__code__.co_filename
+    if file in _texts:
+        yield _texts[file]
+    yield remember_source(function)
+    if file.startswith("<"):
+        yield from _magic_cells()
+
+
+def _magic_cells() -> Iterator[_Text]:
+    """IPython keeps no lines for the code under `%%time` and the like. It is a string in the cell that ran it."""
+    for entry in reversed(list(linecache.cache.values())):
+        lines: Any = entry[2] if len(entry) > 2 else ()
+        if len(lines) == 1 and "run_cell_magic(" in lines[0]:
+            for node in ast.walk(_parsed(lines[0])):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str) and "\n" in node.value:
+                    text = re.sub(r"\A\s*\n", "", node.value)
+                    yield _Text(f"<cell {hashlib.sha256(text.encode()).hexdigest()[:8]}>", text.splitlines(True))
 
 
 def assigned_names(nodes: list[ast.AST]) -> list[str]:
