@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from ptokit.reference.site import site_files
-from ptokit.reference.stub import type_stub
+from reference_site.site import site_files
+from reference_site.stub import type_stub
 
 ROOT = Path(__file__).resolve().parent.parent
 SITE = "docs/reference"

@@ -11,7 +11,6 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.deferred import DEFERRED
 from ptokit.isa.removed import REMOVED, RENAMED
 from ptokit.lang.intrinsics import INTRINSICS
-from ptokit.reference.given import GIVEN
 from ptokit.reference.recording import record
 from ptokit.reference.samples import setup_of
 
@@ -58,11 +57,9 @@ def test_the_landing_page_example(run):
     run(program, shown)
 
 
-def test_every_rule_for_examples_is_used():
-    forms = [form for forms in INSTRUCTIONS.values() for form in forms]
-    for pattern, parts in GIVEN:
-        known = {part.name for form in forms if re.search(pattern, repr(form)) for part in form.parts}
-        assert set(parts) <= known, pattern
+def test_an_example_names_only_its_own_operands_and_options():
+    for form in (form for forms in INSTRUCTIONS.values() for form in forms):
+        assert form.example.keys() <= {part.name for part in form.parts}, form
 
 
 def test_every_name_is_listed():

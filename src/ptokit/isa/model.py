@@ -13,6 +13,7 @@ from ptokit.ir import Condition, Expr, Pipe, Statement, Tile, TileType
 from ptokit.isa.costs import (
     Costs,
 )
+from ptokit.isa.examples import Example
 from ptokit.isa.traits import ChipLimits, Column, Role, Spread, Trait
 
 Types: TypeAlias = Mapping[str | None, Sequence[DType]]
@@ -162,6 +163,7 @@ class Form:
     sized_by: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     rulings: tuple[str, ...] = ()
+    example: Example = field(default_factory=dict)
 
     @property
     def parts(self) -> tuple[Operand | Option, ...]:

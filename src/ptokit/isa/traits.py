@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ptokit.dtypes import DType
@@ -98,6 +98,8 @@ class ChipLimits(NamedTuple):
     not_in_place: tuple[str, ...] = ()
     # For an operand, another whose C++ type, and so whose row stride, it must have.
     same_type: Mapping[str, str] = {}
+    # By chip and by type of source, the types that it converts to.
+    conversions: Mapping[str, Mapping[DType, Sequence[DType]]] = {}
     # The width in bytes that `indices` must have, given the chip and the width of an element.
     index_bytes: Callable[[str, int], int] | None = None
     # The valid region that an operand must show, where its spread does not say.

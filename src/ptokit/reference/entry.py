@@ -54,8 +54,8 @@ def _form(form: Form, level: str, figure: Sequence[str], said: set[str]) -> Iter
     yield from figure
     yield table(("Argument", "What it is", "Use"), ((f"`{name}`", *rest) for name, *rest in facts.operand_rows(form)))
     yield table(("Target", f"Types of `{form.typed}`"), facts.type_rows(form))
-    if form.name == "TCVT":
-        yield table(("From", *(f"To, on {target}" for target in TARGETS)), facts.conversion_rows())
+    if form.chip.conversions:
+        yield table(("From", *(f"To, on {target}" for target in TARGETS)), facts.conversion_rows(form))
     yield f"Pipe: {facts.pipes(setup)}."
     for title, lines in _LISTS.items():
         yield from _section(f"{level} {title}", [line for line in lines(form) if line not in said])

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from ptokit.dtypes import Array, is_float
 from ptokit.ir import TileType
+from ptokit.isa.examples import RECORD
 from ptokit.isa.model import Kind
 from ptokit.lang.signatures import literal
-from ptokit.reference.given import RECORD
 from ptokit.reference.markup import wrapped
 from ptokit.reference.recording import Recorded, record
 from ptokit.reference.samples import Sample, Setup

@@ -10,7 +10,6 @@ from ptokit.dtypes import ELEMENT_TYPES, FLOAT8S, INTEGERS, DType
 from ptokit.errors import Fault
 from ptokit.ir import Pipe, Tensor
 from ptokit.isa.binding import bind
-from ptokit.isa.families.convert import CHIP_CONVERSIONS
 from ptokit.isa.model import Access, Form, Kind, Operand, Option
 from ptokit.isa.targets import TARGETS
 from ptokit.lang.signatures import literal, tmp_is_keyword_only
@@ -61,9 +60,9 @@ def type_rows(form: Form) -> list[tuple[str, str]]:
     return [(", ".join(names), types) for types, names in targets.items()]
 
 
-def conversion_rows() -> list[tuple[str, ...]]:
+def conversion_rows(form: Form) -> list[tuple[str, ...]]:
     """Each type that some chip converts, and what each chip converts it to."""
-    chips = [CHIP_CONVERSIONS[target] for target in TARGETS]
+    chips = [form.chip.conversions[target] for target in TARGETS]
     sources = [dtype for dtype in ELEMENT_TYPES if any(dtype in pairs for pairs in chips)]
     return [(str(dtype), *(_types(pairs.get(dtype, ())) for pairs in chips)) for dtype in sources]
 
@@ -110,9 +109,9 @@ def constraints(form: Form) -> list[str]:
     for name, other in form.distinct:
         apart[name].append(other)
     lines = [*form.constraints, *(f"{name} may not overlap {listed(others, 'or')}." for name, others in apart.items())]
-    return lines + ["Give tmp by keyword: in its C++ position it would select another form."] * tmp_is_keyword_only(
-        form
-    )
+    if tmp_is_keyword_only(form):
+        lines.append("Give tmp by keyword: in its C++ position it would select another form.")
+    return lines
 
 
 def rulings(form: Form) -> list[str]:

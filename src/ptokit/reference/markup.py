@@ -1,10 +1,9 @@
-"""Text for the generated files. The Markdown is the part that GitHub, MkDocs and rich read alike."""
+"""Markdown, in the part that GitHub, MkDocs and rich read alike."""
 
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-GENERATED = "<!-- Written by tools/gen_reference.py. Edit the declarations, not this file. -->"
 _ESCAPES = {"*": r"\*", "|": "&#124;", "<": "&lt;", "&": "&amp;", "_": r"\_"}
 
 
@@ -34,13 +33,5 @@ def wrapped(opening: str, parts: Sequence[str], closing: str, width: int) -> str
     return "\n    ".join([opening, *rows]).replace("\0", " ") + f"\n{closing}"
 
 
-def link(name: str) -> str:
-    return f"[{name}]({name}.md)"
-
-
 def listed(words: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
-
-
-def document(blocks: Iterable[str]) -> str:
-    return "\n\n".join([*blocks, GENERATED]) + "\n"

@@ -1,4 +1,4 @@
-"""The operands of each form's example: small defaults worked out from the declaration, and then `GIVEN`."""
+"""The operands of each form's example: small defaults worked out from the declaration, and then its `example`."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,9 +7,10 @@ import numpy as np
 
 from ptokit.dtypes import F32, I32, U8, Array, DType
 from ptokit.ir import Tile, TileType
+from ptokit.isa.examples import RECORD, Example, Given
 from ptokit.isa.model import Access, Form, Kind, Operand
 from ptokit.isa.tiles import new_tile
-from ptokit.reference.given import GIVEN, RECORD, Given
+from ptokit.isa.traits import Role, Spread
 
 _SHAPE = (2, 4)
 # One for each source in turn, and the last for a destination's old contents. None holds a zero.
@@ -80,9 +81,9 @@ class Setup(NamedTuple):
 
 
 def setup_of(form: Form) -> Setup:
-    given = {name: value for pattern, parts in GIVEN if re.search(pattern, repr(form)) for name, value in parts.items()}
+    given = form.example
     operands = [operand for operand in form.operands if operand.kind is not Kind.SCALAR]
-    sources = [operand for operand in operands if operand.access is Access.READ and operand.name != "mask"]
+    sources = [operand for operand in operands if operand.access is Access.READ and operand.role is not Role.PREDICATE]
     buffers = {}
     for operand in operands:
         if not isinstance(given.get(operand.name), str):
@@ -94,13 +95,13 @@ def setup_of(form: Form) -> Setup:
     return Setup(form, buffers, scalars, options)
 
 
-def _details(operand: Operand, given: dict[str, Any]) -> Given:
+def _details(operand: Operand, given: Example) -> Given:
     details = given.get(operand.name)
-    return details if isinstance(details, Given) else Given(bits=operand.name == "mask")
+    return (details if isinstance(details, Given) else Given())._replace(bits=operand.role is Role.PREDICATE)
 
 
-def _dtype(form: Form, name: str, given: dict[str, Any]) -> DType:
-    operand = next(operand for operand in form.operands if operand.name == name)
+def _dtype(form: Form, name: str, given: Example) -> DType:
+    operand = form.operand(name)
     details = _details(operand, given)
     if details.dtype is not None:
         return details.dtype
@@ -113,18 +114,11 @@ def _dtype(form: Form, name: str, given: dict[str, Any]) -> DType:
     return next(dtype for dtype in (F32, I32, *form.types[None]) if dtype in form.types[None])
 
 
-def _shape(form: Form, name: str) -> tuple[int, int]:
-    """A summary that says `name[r, 0]` or `name[0, c]` makes the operand a column or a row."""
-    match = re.search(rf"\b{name}\[([r0]), ([c0])\]", form.summary)
-    row, col = match.groups() if match else "rc"
-    return 1 if row == "0" else _SHAPE[0], 1 if col == "0" else _SHAPE[1]
-
-
-def _sample(form: Form, operand: Operand, given: dict[str, Any], turn: int) -> Sample:
+def _sample(form: Form, operand: Operand, given: Example, turn: int) -> Sample:
     details, dtype = _details(operand, given), _dtype(form, operand.name, given)
     if details.values is not None:
         return Sample(operand, np.array(details.values, dtype), details)
-    shape = details.shape or _shape(form, operand.name)
+    shape = details.shape or (operand.spread or Spread.EACH).along(*_SHAPE, 1)
     if operand.access is Access.WRITE:
         return Sample(operand, np.zeros(shape, dtype), details)
     pool = _BITS if details.bits else _POSITIONS if _INDEX_NAME.search(operand.name) else _VALUES[turn]

@@ -11,7 +11,7 @@ from ptokit.isa.deferred import DEFERRED
 from ptokit.isa.removed import REMOVED, RENAMED, why_missing
 from ptokit.lang.intrinsics import INTRINSICS
 from ptokit.reference.entry import entry
-from ptokit.reference.overview import families, is_extension
+from ptokit.reference.listing import families, is_extension
 
 
 def describe(name: str | None = None) -> RenderableType:

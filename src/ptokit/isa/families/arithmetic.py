@@ -21,6 +21,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.examples import Given
 from ptokit.isa.families.shared.elementwise import (
     DST,
     OLD_DST,
@@ -193,6 +194,7 @@ _SCALAR_DIVISION_COSTS = Costs(Cost(55, 5, STEPS), Cost(61.9, 1.84, TESTS, per_r
 _FMOD_COSTS = Costs(Cost(0, 10, STEPS, per_row=110), Cost(80, 8, STEPS, per_row=4))
 _REM_COSTS = _FMOD_COSTS._replace(a2a3=Cost(0, 20, STEPS, per_row=250))
 VEC_FILL_COSTS = family_costs("tile-scalar", Costs(Cost(24, 1, MODEL), A5_LIKE_NEG))
+SQUARES = {"src": Given([[1, 4, 9, 16], [0.25, 2, 25, 100]])}
 
 FORMS = (
     binary("TADD", ADD, costs=_SUM_COSTS),
@@ -217,7 +219,7 @@ FORMS = (
     unary("TABS", _ABS, costs=Costs(Cost(29, 1, MODEL), A5_LIKE_NEG)),
     unary("TNEG", _NEG, costs=Costs(A2A3_LIKE_MULS, Cost(50.2, 1.09, TESTS, per_row=4.79))),
     unary("TRELU", _RELU, costs=_SCALAR_MAX_COSTS),
-    unary("TSQRT", _SQRT, costs=Costs(Cost(39, 2, MODEL), Cost(61.3, 1.81, TESTS, per_row=2.89))),
+    unary("TSQRT", _SQRT, costs=Costs(Cost(39, 2, MODEL), Cost(61.3, 1.81, TESTS, per_row=2.89)), example=SQUARES),
     unary("TRECIP", _RECIP, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_DIVISION_COSTS),
     with_scalar("TADDS", ADD, costs=_SCALAR_SUM_COSTS),
     with_scalar("TSUBS", SUB, costs=_SCALAR_SUM_COSTS),
@@ -226,9 +228,11 @@ FORMS = (
     with_scalar("TMAXS", MAX, costs=_SCALAR_MAX_COSTS),
     with_scalar("TDIVS", DIV, types=_SCALAR_DIVISION_TYPES, costs=_SCALAR_DIVISION_COSTS),
     elementwise("TDIVS", "tile-scalar", DIV, SCALAR, SRC, types=_SCALAR_DIVISION_TYPES, costs=_SCALAR_DIVISION_COSTS),
-    with_scalar("TFMODS", _FMOD, costs=_FMOD_COSTS),
-    with_scalar("TREMS", _REM, scratch=_remainder_scratch, chip=NOT_IN_PLACE_ON_A2A3, costs=_REM_COSTS),
-    with_scalar("TLRELU", _LEAKY, costs=Costs(Cost(26, 1.03, DEVICE), A5_LIKE_NEG)),
+    with_scalar("TFMODS", _FMOD, costs=_FMOD_COSTS, example={"scalar": 4}),
+    with_scalar(
+        "TREMS", _REM, scratch=_remainder_scratch, chip=NOT_IN_PLACE_ON_A2A3, costs=_REM_COSTS, example={"scalar": 4}
+    ),
+    with_scalar("TLRELU", _LEAKY, costs=Costs(Cost(26, 1.03, DEVICE), A5_LIKE_NEG), example={"scalar": 0.5}),
     elementwise("TAXPY", "tile-scalar", _ACCUMULATE, SRC, SCALAR, OLD_DST, costs=LIKE_ADD),
     elementwise(
         "TEXPANDS",

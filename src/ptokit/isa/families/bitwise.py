@@ -19,6 +19,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.examples import Given
 from ptokit.isa.families.shared.elementwise import (
     SCALAR,
     SRC,
@@ -104,25 +105,29 @@ _COSTS = Costs(Cost(20, 2.03, DEVICE), A5_LIKE_ADD)
 _SCALAR_COSTS = Costs(Cost(48, 3, STEPS), A5_LIKE_NEG)
 _A2A3_XOR = Cost(80, 8, STEPS)
 _XOR_LIMITS = ChipLimits(regions=lambda dst, **others: {"tmp": (dst.rows, dst.cols)})
+_LARGE = Given([[64, 100, 7, 1], [256, -64, 255, 40]])
 
 FORMS = (
     binary("TAND", _AND, costs=_COSTS),
     binary("TOR", _OR, costs=_COSTS),
     binary("TXOR", _XOR, scratch=same_shape("dst"), chip=_XOR_LIMITS, costs=Costs(_A2A3_XOR, A5_LIKE_ADD)),
     elementwise("TSHL", "tile-tile", _SHL, SRC0, _COUNTS, costs=LIKE_ADD),
-    elementwise("TSHR", "tile-tile", _SHR, SRC0, _COUNTS, costs=LIKE_ADD),
+    elementwise("TSHR", "tile-tile", _SHR, SRC0, _COUNTS, costs=LIKE_ADD, example={"src0": _LARGE}),
     unary("TNOT", _NOT, costs=Costs(Cost(20, 2, MODEL), A5_LIKE_NEG)),
-    with_scalar("TANDS", _AND, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_COSTS),
-    with_scalar("TORS", _OR, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_COSTS),
+    with_scalar("TANDS", _AND, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_COSTS, example={"scalar": 6}),
+    with_scalar("TORS", _OR, chip=NOT_IN_PLACE_ON_A2A3, costs=_SCALAR_COSTS, example={"scalar": 6}),
     with_scalar(
         "TXORS",
         _XOR,
         scratch=same_shape("dst"),
         chip=_XOR_LIMITS._replace(not_in_place=("a2a3",)),
         costs=Costs(_A2A3_XOR, A5_LIKE_NEG),
+        example={"scalar": 6},
     ),
     elementwise("TSHLS", "tile-scalar", _SHL, SRC, _COUNT, types=_SCALAR_SHIFT_TYPES, costs=LIKE_MULS),
-    elementwise("TSHRS", "tile-scalar", _SHR, SRC, _COUNT, types=_SCALAR_SHIFT_TYPES, costs=LIKE_MULS),
+    elementwise(
+        "TSHRS", "tile-scalar", _SHR, SRC, _COUNT, types=_SCALAR_SHIFT_TYPES, costs=LIKE_MULS, example={"src": _LARGE}
+    ),
     elementwise("TSLL", "tile-scalar", _SLL, SRC, _SHAMT, extension=True),
-    elementwise("TSRL", "tile-scalar", _SRL, SRC, _SHAMT, extension=True),
+    elementwise("TSRL", "tile-scalar", _SRL, SRC, _SHAMT, extension=True, example={"src": _LARGE}),
 )

@@ -1,6 +1,7 @@
 """Operations between a tile and one value for each of its rows, or for each of its columns."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ptokit.isa.costs import (
     A5_FEW_STEPS,
@@ -15,9 +16,10 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.examples import Given
 from ptokit.isa.families.arithmetic import ADD, COPY, DIV, MAX, MIN, MUL, SUB
 from ptokit.isa.families.shared.elementwise import SRC0, Operation, Source, elementwise
-from ptokit.isa.families.transcendental import EXPDIF
+from ptokit.isa.families.transcendental import EXPDIF, EXPONENTS
 from ptokit.isa.model import Form
 from ptokit.isa.targets import without_long_integers
 from ptokit.isa.traits import NOT_IN_PLACE, Column, Spread
@@ -27,16 +29,14 @@ _EXPDIF_COSTS = Costs(Cost(64, 4, STEPS), A5_FEW_STEPS)
 
 
 def _operations(stem: str, line: Source, simple: Costs, division: Costs) -> Iterator[Form]:
-    def form(suffix: str, operation: Operation, costs: Costs) -> Form:
+    def form(suffix: str, operation: Operation, **details: Any) -> Form:
         types = without_long_integers(operation.types)
-        steps = None if operation is EXPDIF else (stem, f"T{suffix}")
-        return elementwise(
-            stem + suffix, "broadcast", operation, SRC0, line, types=types, in_two_steps=steps, costs=costs
-        )
+        return elementwise(stem + suffix, "broadcast", operation, SRC0, line, types=types, **details)
 
     for suffix, operation in {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": MIN}.items():
-        yield form(suffix, operation, division if operation is DIV else simple)
-    yield form("EXPDIF", EXPDIF, _EXPDIF_COSTS)
+        yield form(suffix, operation, in_two_steps=(stem, f"T{suffix}"), costs=division if operation is DIV else simple)
+    subtracted = Given([[3], [2]] if line.spread is Spread.PER_ROW else [[0, 1, 2, 3]])
+    yield form("EXPDIF", EXPDIF, costs=_EXPDIF_COSTS, example={"src0": EXPONENTS, "src1": subtracted})
 
 
 FORMS = (

@@ -111,6 +111,7 @@ def _comparison(name: str, left: Source, right: Source, chip: ChipLimits, costs:
             "On a2a3, int32 is compared only for equality.",
         ),
         rulings=(_PACKING, "The two zeros are equal, and with a NaN only NE is true."),
+        example={"mode": CmpMode.GT} | ({"scalar": 4} if right.spread is Spread.SCALAR else {}),
     )
 
 
@@ -154,6 +155,7 @@ def _selection(name: str, chosen: Source, other: Source, chip: ChipLimits, *ruli
         costs=Costs() if chip.missing else Costs(Cost(48, 3, STEPS), A5_LIKE_ADD),
         constraints=(SOURCES_COVER, _PREDICATE),
         rulings=("The chosen bits are copied unchanged.", *rulings),
+        example={"scalar": 0} if other is SCALAR else {},
     )
 
 

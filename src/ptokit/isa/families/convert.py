@@ -34,11 +34,12 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.enums import RoundMode, SaturationMode
+from ptokit.isa.examples import FRACTIONS, Given
 from ptokit.isa.families.shared.elementwise import DST, SOURCES_COVER, covers
 from ptokit.isa.model import Data, Form, Operand, Option
 from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import by_target
-from ptokit.isa.traits import Spread, Trait
+from ptokit.isa.traits import ChipLimits, Spread, Trait
 
 # For each chip, what each source type converts to.
 CHIP_CONVERSIONS: dict[str, dict[DType, tuple[DType, ...]]] = {
@@ -159,6 +160,7 @@ FORMS = (
         check=_check,
         scratch_at=2,
         traits=Trait.TRANSPOSABLE,
+        chip=ChipLimits(conversions=CHIP_CONVERSIONS),
         costs=Costs(Cost(32, 2, MODEL), Cost(53.4, 1.22, TESTS, per_row=0.49)),
         requires=lambda dst, src, **modes: [covers("src", src, dst.rows, dst.cols)],
         constraints=(
@@ -178,5 +180,6 @@ FORMS = (
             "as Ascend does for float32.",
             "A bool is 0 or 1, and anything but zero converts to true.",
         ),
+        example={"dst": Given(dtype=I32), "src": FRACTIONS, "mode": RoundMode.CAST_RINT},
     ),
 )

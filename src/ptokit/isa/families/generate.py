@@ -16,6 +16,7 @@ from ptokit.isa.costs import (
     Unit,
     from_a2a3,
 )
+from ptokit.isa.examples import shaped
 from ptokit.isa.families.shared.operands import INDEX_TYPES, exactly, on_targets
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.traits import ChipLimits
@@ -64,6 +65,7 @@ FORMS = (
         costs=lambda **arguments: _VECTOR_COUNT_COSTS if "tmp" in arguments else SCALAR_COUNT_COSTS,
         constraints=("dst has one valid row.", "The values wrap.", "With a tmp it runs on pipe V, not S."),
         rulings=("Without a target, 64-bit integers are allowed too.",),
+        example={"dst": shaped(1, 6), "start": 10},
     ),
     Form(
         "TTRI",
@@ -76,5 +78,6 @@ FORMS = (
         expand=_expand_triangle,
         types=on_targets(INTEGERS + FLOATS, a2a3=(I16, U16, I32, U32, F16, F32)),
         costs=Costs(Cost(24, 1, STEPS, per_row=24), A5_LIKE_NEG),
+        example={"dst": shaped(4, 4), "diagonal": 0},
     ),
 )

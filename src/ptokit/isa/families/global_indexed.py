@@ -34,6 +34,7 @@ from ptokit.isa.costs import (
     Unit,
 )
 from ptokit.isa.enums import Coalesce, GatherOOB, ScatterAtomicOp, ScatterConflict, ScatterOOB
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.padding import pad_lane, pad_value
 from ptokit.isa.families.shared.addressing import Mode, conditions, locate, positions
 from ptokit.isa.families.shared.atomics import ATOMIC_TYPES, check_atomic, combined, combined_lane, turns
@@ -174,6 +175,8 @@ def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any
     """The form that takes element positions, and the one that takes byte offsets."""
     fields["constraints"] = (_INDICES, *fields.get("constraints", ()))
     fields["traits"] = Trait.TABLE | fields.get("traits", Trait.NONE)
+    one_row = {operand.name: shaped(1, 4) for operand in operands if operand.kind is Kind.TILE}
+    fields["example"] = one_row | fields["example"]
     form = Form(
         name,
         "memory",
@@ -196,6 +199,7 @@ def _forms(name: str, summary: str, operands: tuple[Operand, ...], **fields: Any
         extension=True,
         constraints=("idx has the tile's valid region, and is negative only if its type is signed.", *shared),
         rulings=(_BYTES,),
+        example={**form.example, "idx": Given([[16, 0, 24, 4]]), "byte_base": 4},
     )
 
 
@@ -203,6 +207,7 @@ _DST, _SRC = Operand("dst", access=Access.WRITE, like="table"), Operand("src", l
 _IDX, _MASK, _TABLE = Operand("idx"), Operand("mask", role=Role.PREDICATE), Operand("table", Kind.VIEW)
 _WRITTEN = _TABLE._replace(access=Access.WRITE)
 _COALESCE = Option("coalesce", Coalesce, Coalesce.Elem)
+_TENS = Given([range(10, 90, 10)])
 _MASKED = "mask is a packed predicate. An element that is masked off makes no access, whatever its index."
 
 FORMS = (
@@ -220,6 +225,7 @@ FORMS = (
         sized_by=("dst",),
         constraints=(_ROWS,),
         rulings=_DEFAULTS,
+        example={"table": _TENS},
     ),
     *_forms(
         "MGATHER_MASK",
@@ -231,6 +237,7 @@ FORMS = (
         distinct=(("dst", "mask"),),
         extension=True,
         constraints=(_MASKED, "For floats, Max and Min are the finite extremes."),
+        example={"table": _TENS},
     ),
     *_forms(
         "MGATHER_CAS",
@@ -246,6 +253,11 @@ FORMS = (
         traits=Trait.ATOMIC,
         extension=True,
         rulings=("Equal indices take effect in row order, each seeing the one before.",),
+        example={
+            "table": _TENS._replace(dtype=I32),
+            "expected": Given([[60, 0, 80, 0]]),
+            "replacement": Given([[1, 2, 3, 4]]),
+        },
     ),
     *_forms(
         "MSCATTER",
@@ -264,6 +276,7 @@ FORMS = (
         sized_by=("src",),
         constraints=(_ROWS, ATOMIC_TYPES, "a2a3 lacks Max and Min. Only a5 with conflict Last promises an order."),
         rulings=(*_DEFAULTS, _IN_ORDER),
+        example={"table": shaped(1, 8)},
     ),
     *_forms(
         "MSCATTER_MASK",
@@ -274,5 +287,6 @@ FORMS = (
         extension=True,
         constraints=(_MASKED,),
         rulings=("Of equal indices the last in row order wins.",),
+        example={"table": shaped(1, 8)},
     ),
 )

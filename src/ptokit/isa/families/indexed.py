@@ -16,6 +16,7 @@ from ptokit.isa.costs import (
     Unit,
     assumed,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import (
     INDEX_TYPES,
     apart_from,
@@ -221,6 +222,7 @@ FORMS = (
             "Of equal flat offsets the last in row order wins, but no chip promises that, so the simulator's checks "
             "report a read of that element; with by_row=True a repeat in a column is a fault.",
         ),
+        example={"src": shaped(1, 4), "indices": shaped(1, 4)},
     ),
     Form(
         "TGATHERB",
@@ -237,5 +239,6 @@ FORMS = (
         sized_by=("dst",),
         constraints=("offsets is uint32, with one element for each block of dst's valid region.",),
         rulings=("An offset that is not a multiple of 32, or whose block leaves src, is a fault.",),
+        example={"dst": shaped(2, 8), "src": Given(np.arange(24).reshape(3, 8)), "offsets": Given([[64], [0]], U32)},
     ),
 )

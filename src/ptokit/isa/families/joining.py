@@ -32,6 +32,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import apart_from, at_least, exactly, need_type, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
 from ptokit.isa.traits import ChipLimits
@@ -139,6 +140,8 @@ def _ragged_form(summary: str, *total: Operand) -> Form:
         ),
         constraints=("A length is in column 0 of its row, and is a count times the size of its own type.",),
         rulings=("A row is cut at dst's valid width, as on a5, and is undefined past its end.",),
+        example={"idx0": Given([[4], [12]]), "idx1": Given([[12], [4]])}
+        | {operand.name: shaped(2, 1) for operand in total},
     )
 
 
@@ -159,6 +162,12 @@ def _zip_form(name: str, summary: str, **meanings: Any) -> Form:
         costs=Costs(a5=A5_LIKE_ADD),
         distinct=(("dst0", "dst1"), *((dst, src) for dst in ("dst0", "dst1") for src in ("src0", "src1"))),
         constraints=("The four tiles have the same valid region. dst1 comes before dst0, and src1 before src0.",),
+        example={
+            "dst0": shaped(1, 4),
+            "dst1": shaped(1, 4),
+            "src0": Given([[0, 1, 2, 3]]),
+            "src1": Given([[10, 11, 12, 13]]),
+        },
         **meanings,
     )
 
@@ -178,6 +187,7 @@ FORMS = (
         types=on_targets(ELEMENT_TYPES),
         costs=_CONCAT_COSTS,
         constraints=("The three tiles have the same valid rows, and dst is as wide as both sources.",),
+        example={"dst": shaped(2, 6), "src1": shaped(2, 2)},
     ),
     _ragged_form("Join the front of each row of src0 to the front of that row of src1, by per-row lengths."),
     _ragged_form(

@@ -14,6 +14,7 @@ from ptokit.isa.costs import (
     Unit,
     from_a2a3,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import exactly, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
 from ptokit.isa.numerics import exact, formats
@@ -106,6 +107,10 @@ def _form(stem: str, suffix: str) -> Form:
     added, operands, rulings = _VARIANTS[suffix]
     one_row = stem == "TGEMV"
     height = "1" if one_row else "M"
+    rows = 1 if one_row else 2
+    starts = {"acc": Given([[100, 200], [300, 400]][:rows]), "bias": Given([[100, 200]])}
+    example = {"dst": shaped(rows, 2), "a": shaped(rows, 3), "b": shaped(3, 2)}
+    example |= {operand.name: starts[operand.name] for operand in operands if operand not in _FACTORS}
     return Form(
         stem + suffix,
         "matrix",
@@ -129,6 +134,7 @@ def _form(stem: str, suffix: str) -> Form:
             "Float products are rounded and then added in ascending order of K; a chip's own order is not documented.",
             *rulings,
         ),
+        example=example,
     )
 
 

@@ -16,6 +16,7 @@ from ptokit.isa.costs import (
     Costs,
     path_costs,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.drain import (
     CONVERTS,
     RELU,
@@ -176,6 +177,7 @@ _TARGETS = tuple(dict.fromkeys(target for _, target in PATHS))
 _DST = Operand("dst", access=Access.WRITE, locations=_TARGETS)
 _SRC = Operand("src", locations=(VEC, MAT, ACC))
 _TYPES = on_targets(ELEMENT_TYPES)
+_GRID = Given(np.arange(12).reshape(3, 4))
 _PATHS = f"The paths are {PATH_LIST}; a2a3 lacks Vec to Mat and Acc to Vec."
 
 
@@ -225,6 +227,7 @@ FORMS = (
             *_window_inside(src, dst, row, col),
             *scales_cover(dst.cols, **others),
         ],
+        example={"dst": shaped(2, 2), "src": _GRID, "row": 1, "col": 2},
     ),
     Form(
         "TEXTRACT",
@@ -248,6 +251,7 @@ FORMS = (
         pipe=lambda dst0, src, **others: _path_pipe(dst0, src),
         distinct=(("dst0", "dst1"), ("dst0", "src"), ("dst1", "src")),
         constraints=("Both windows lie inside src's valid region; they may overlap.",),
+        example={"dst0": shaped(2, 2), "dst1": shaped(2, 2), "src": _GRID, "row0": 0, "col0": 0, "row1": 1, "col1": 2},
     ),
     *_moves(
         "TINSERT",
@@ -264,6 +268,7 @@ FORMS = (
             *scales_cover(src.cols, **others),
         ],
         rulings=("The rest of dst is not read, so it may still be undefined.",),
+        example={"dst": Given(np.zeros((3, 4))), "src": shaped(2, 2), "row": 1, "col": 2},
     ),
     Form(
         "TTRANS",
@@ -281,6 +286,7 @@ FORMS = (
         costs=Costs(Cost(24, 1.9, TESTS), A5_ANY_ORDER),
         constraints=("dst's valid region is src's, transposed.",),
         rulings=("dst may be src only without a target, since the chips corrupt a tile transposed in place.",),
+        example={"dst": shaped(4, 2)},
     ),
     Form(
         "TRESHAPE",
@@ -299,5 +305,6 @@ FORMS = (
             "It fills dst's valid region, from the bytes at the same offsets of src's physical storage.",
         ),
         rulings=("dst is a copy and not another name for src, so a later write to one leaves the other alone.",),
+        example={"dst": shaped(4, 2)},
     ),
 )

@@ -14,6 +14,7 @@ from ptokit.isa.costs import (
     LIKE_MULS,
     MAT_FILL,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import extents, has_room, on_targets
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.numerics import formats
@@ -96,6 +97,7 @@ def _form(name: str, summary: str, *more: Operand, one_shape: bool = False, **fi
 
 _PADS = "dst is declared with a pad value. For floats, Max and Min are the infinities where the type has them."
 _ONE_SHAPE = "dst and src have the same physical shape."
+_PADDED, _PART = Given(shape=(3, 4), pad=PadValue.Zero), Given(shape=(2, 3), room=(3, 4))
 
 FORMS = (
     _form(
@@ -103,6 +105,7 @@ FORMS = (
         "Copy src's valid region, and fill the rest of dst's physical shape with dst's pad value.",
         one_shape=True,
         constraints=(_PADS, _ONE_SHAPE),
+        example={"dst": _PADDED, "src": _PART},
     ),
     _form(
         "TFILLPAD",
@@ -112,6 +115,7 @@ FORMS = (
         extension=True,
         constraints=("dst has room for src's valid region.",),
         rulings=("The scalar selects this form, the formal specification's.",),
+        example={"dst": shaped(3, 4), "src": _PART, "scalar": -5},
     ),
     _form(
         "TFILLPAD_INPLACE",
@@ -119,10 +123,12 @@ FORMS = (
         one_shape=True,
         constraints=(_PADS, _ONE_SHAPE),
         rulings=("dst is meant to be src; another tile receives a copy, as from TFILLPAD.",),
+        example={"dst": "src", "src": _PART._replace(pad=PadValue.Max)},
     ),
     _form(
         "TFILLPAD_EXPAND",
         "Copy src's valid region into a larger tile, and fill the rest with dst's pad value.",
         constraints=(_PADS, "dst has room for src's valid region."),
+        example={"dst": _PADDED, "src": shaped(2, 3)},
     ),
 )

@@ -15,6 +15,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.arithmetic import ADD, MAX, MIN, MUL
 from ptokit.isa.families.shared.elementwise import DST, SRC0, SRC1, Operation, covers
 from ptokit.isa.model import Data, Form, Operand
@@ -103,6 +104,7 @@ def _partial(name: str, operation: Operation) -> Form:
         costs=LIKE_ADD,
         constraints=(_ONE_COVERS,),
         rulings=operation.rulings,
+        example={"src1": shaped(2, 2)},
     )
 
 
@@ -150,6 +152,11 @@ def _partial_position(name: str, largest: bool) -> Form:
         costs=Costs(Cost(80, 6, STEPS), A5_FEW_STEPS),
         constraints=(_ONE_COVERS, "Each index tile holds integers, and its valid region covers its values'."),
         rulings=("A tie goes to src1, a number beats a NaN, and -0 is below +0.",),
+        example={
+            "src1": shaped(2, 2),
+            "src0_index": Given([[0, 1, 2, 3], [4, 5, 6, 7]]),
+            "src1_index": Given([[10, 11], [12, 13]]),
+        },
     )
 
 

@@ -37,6 +37,7 @@ from ptokit.isa.costs import (
     Unit,
 )
 from ptokit.isa.enums import CmpMode, GatherAxis, MaskPattern
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import (
     apart_from,
     at_least,
@@ -203,6 +204,7 @@ FORMS = (
         chip=NOT_IN_PLACE._replace(regions=lambda dst, **others: {"dst": (None, const(dst.shape[1]))}),
         costs=_PATTERN_COSTS,
         constraints=_BY_PATTERN,
+        example={"dst": shaped(2, 2), "pattern": MaskPattern.P1010},
     ),
     Form(
         "TSCATTER",
@@ -220,6 +222,7 @@ FORMS = (
         chip=NOT_IN_PLACE._replace(regions=_packed_region),
         costs=_PATTERN_COSTS,
         constraints=_BY_PATTERN,
+        example={"src": shaped(2, 2), "pattern": MaskPattern.P1010},
     ),
     Form(
         "TGATHER",
@@ -255,5 +258,13 @@ FORMS = (
             "The position of src[r, c] is offset + r × src's physical width + c, and counts[r, 0] counts elements.",
             "A row of dst is undefined past its count, and more matches than it holds are a fault.",
         ),
+        example={
+            "dst": Given(shape=(1, 6), dtype=I32, kept="counts[0, 0]"),
+            "src": Given([[3, -1, 4, 2, 5, -9]]),
+            "k": Given([[2]], I32),
+            "counts": shaped(1, 1),
+            "offset": 100,
+            "mode": CmpMode.GT,
+        },
     ),
 )

@@ -16,6 +16,7 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.enums import RoundMode, SaturationMode
+from ptokit.isa.examples import FRACTIONS, Given
 from ptokit.isa.families.convert import converted
 from ptokit.isa.families.shared.elementwise import DST, SOURCES_COVER, Operation, Source, covers, elementwise
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
@@ -28,6 +29,8 @@ _ZERO_POINT = f"zero_point lies within ±{_ZERO_POINT_LIMIT}."
 _MODE = Option("mode", RoundMode, RoundMode.CAST_RINT)
 _SRC = Source("src", like=None)
 _COSTS = Costs(Cost(80, 6, STEPS), A5_FEW_STEPS)
+_FLOATS = FRACTIONS._replace(dtype=F32)
+_FROM_INT8 = {"dst": Given(dtype=F32), "src": Given(dtype=I8)}
 _STEPWISE = "Each step is rounded to float32, to nearest even."
 
 
@@ -110,6 +113,8 @@ def _by_rows(formula: str, dtype: DType, *names: str) -> Form:
     vectors = (Source(name, Spread.PER_ROW, like="src", column=Column.NEEDED) for name in names)
     template = ("QuantType::INT8_ASYM" if "offset" in names else "QuantType::INT8_SYM",)
     check = _needs_float32("TQUANT", "src")
+    lines = {"scale": Given([[4], [2]]), "offset": Given([[10], [20]])}
+    example = {"dst": Given(dtype=dtype), "src": _FLOATS} | {name: lines[name] for name in names}
     return elementwise(
         "TQUANT",
         "convert",
@@ -120,6 +125,7 @@ def _by_rows(formula: str, dtype: DType, *names: str) -> Form:
         template=template,
         chip=ChipLimits(pointers=("offset",)),
         costs=_COSTS,
+        example=example,
     )
 
 
@@ -158,6 +164,7 @@ FORMS = (
             "This is the formal specification's form: the exact result is rounded once, and wraps without saturation.",
             "NaN gives 0, and an infinity is clamped with or without saturation.",
         ),
+        example={"dst": Given(dtype=I8), "src": _FLOATS, "scale": 4, "zero_point": 1},
     ),
     elementwise(
         "TDEQUANT",
@@ -170,6 +177,7 @@ FORMS = (
         check=_needs_float32("TDEQUANT", "dst"),
         costs=_COSTS,
         constraints=("dst is float32.",),
+        example=_FROM_INT8 | {"scale": Given([[0.5], [4]])},
     ),
     elementwise(
         "TDEQUANT",
@@ -183,5 +191,6 @@ FORMS = (
         check=_needs_float32("TDEQUANT", "dst"),
         requires=_zero_point_fits,
         constraints=("dst is float32.", _ZERO_POINT),
+        example={**_FROM_INT8, "scale": 4, "zero_point": 1},
     ),
 )

@@ -42,6 +42,7 @@ from ptokit.isa.costs import (
     Unit,
     from_a2a3,
 )
+from ptokit.isa.examples import RECORD, Given, record_row, shaped
 from ptokit.isa.families.shared.operands import at_least, exactly, need_type, on_targets
 from ptokit.isa.families.sorting import float_rank, need_order, require_ascending
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
@@ -271,6 +272,15 @@ def _block_costs(src: Tile, block_len: int, **others: object) -> Costs:
     return FIRST_MERGE_COSTS if int(block_len) * src.dtype.itemsize == RUN * RECORD_BYTES else _MERGE_COSTS
 
 
+_SORTED_LISTS = (record_row(0, 9, 4, 1), record_row(10, 8, 6, 2), record_row(20, 7, 3), record_row(30, 9, 5))
+_SORTED_BLOCKS = Given(
+    [[(124 - i % 32 * 4 + i // 32, i) for i in range(128)]],
+    RECORD,
+    spelt="np.array([[(124 - i % 32 * 4 + i // 32, i) for i in range(128)]], RECORD)",
+    runs=4,
+)
+
+
 def _lists_form(count: int) -> Form:
     names = [f"src{number}" for number in range(count)]
     return Form(
@@ -297,6 +307,11 @@ def _lists_form(count: int) -> Form:
             "executed is a uint16 or 32-bit tile, and executed[0, i] always receives the records taken from list i.",
             "dst is undefined past the last record.",
         ),
+        example={
+            "dst": shaped(1, 5, RECORD),
+            "executed": shaped(1, count),
+            **dict(zip(names, _SORTED_LISTS, strict=False)),
+        },
     )
 
 
@@ -326,6 +341,7 @@ FORMS = (
             "idx covers src, or has one valid row that all rows share.",
         ),
         rulings=(_ORDER,),
+        example={"dst": shaped(1, 4, RECORD), "src": Given([[3, 9, 3, 5]], F32), "idx": Given([range(4)], U32)},
     ),
     Form(
         "TMRGSORT",
@@ -346,6 +362,7 @@ FORMS = (
             "four blocks.",
         ),
         rulings=_MERGES,
+        example={"dst": shaped(1, 128, RECORD), "src": _SORTED_BLOCKS, "block_len": 64},
     ),
     *map(_lists_form, (2, 3, 4)),
 )

@@ -36,6 +36,7 @@ from ptokit.isa.costs import (
     Cost,
     Costs,
 )
+from ptokit.isa.examples import Given
 from ptokit.isa.families.arithmetic import EXTREMES, IEEE
 from ptokit.isa.families.shared.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Option, Types
@@ -272,6 +273,7 @@ def _position(direction: _Direction, largest: bool, with_value: bool, types: Typ
             "The lowest position wins a tie, a number beats a NaN, -0 is below +0, and NaNs alone give 0.",
             "Without a target a 64-bit source is allowed, which the formal specification refuses.",
         ),
+        example={index_name: Given(dtype=I32)},
     )
 
 

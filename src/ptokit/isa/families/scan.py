@@ -30,6 +30,7 @@ from ptokit.isa.costs import (
     Unit,
 )
 from ptokit.isa.enums import HistByte
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import at_least, has_room, need_type, on_targets, same_region
 from ptokit.isa.families.shared.predicates import check_predicate, predicate_covers, read_predicate
 from ptokit.isa.model import Access, Data, Form, Operand, Option
@@ -172,6 +173,12 @@ FORMS = (
             "mask is a packed predicate, as TCMP writes.",
         ),
         rulings=("Each row of dst is undefined past its count.",),
+        example={
+            "dst": Given(shape=(1, 6), kept="count[0, 0]"),
+            "count": shaped(1, 1),
+            "src": Given([[3, -1, 4, 2, 5, -9]]),
+            "mask": shaped(1, 6),
+        },
     ),
     Form(
         "THISTOGRAM",
@@ -197,5 +204,11 @@ FORMS = (
             "on a5 idx has one row for each and src's columns.",
         ),
         rulings=("The counts are cumulative, as in Ascend's code and not its manual.",),
+        example={
+            "dst": shaped(1, BINS, U32),
+            "src": Given([[257, 3, 259, 257, 260, 514]], U16),
+            "idx": Given([[1]], U8),
+            "byte": HistByte.BYTE_0,
+        },
     ),
 )

@@ -23,6 +23,7 @@ from ptokit.ir import (
     maximum,
     select,
 )
+from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import exactly, need_type, on_targets, same_region
 from ptokit.isa.model import Access, Data, Form, Operand, Option
 
@@ -181,6 +182,7 @@ FORMS = (
             "sort_width is from 1 to 64, and the last run may be short.",
             _FLOAT_ORDER,
         ),
+        example={"dst_index": Given(dtype=U32), "sort_width": 4},
     ),
     Form(
         "TMRGSORT",
@@ -205,5 +207,6 @@ FORMS = (
             "A list may be empty, and without a target may hold int32 or int64.",
             "A list that is out of order is a fault on every back end.",
         ),
+        example={"dst": shaped(1, 6), "src0": Given([[1, 4, 9]]), "src1": Given([[2, 3, 7]]), "descending": False},
     ),
 )

@@ -16,6 +16,8 @@ from ptokit.isa.costs import (
     Costs,
     Unit,
 )
+from ptokit.isa.examples import Given
+from ptokit.isa.families.arithmetic import SQUARES
 from ptokit.isa.families.shared.elementwise import (
     Operation,
     binary,
@@ -78,17 +80,31 @@ _POW = Operation(
     _NARROW | {F32: 0.501, F64: 1.5},
 )
 _POW_COSTS = Costs(Cost(120, 8, SCALAR_LOOP, Unit.ELEMENT), Cost(100, 24, STEPS, per_row=4))
+EXPONENTS = Given([[0, 1, 2, 3], [-1, 0.5, 2, 1]])
 
 FORMS = (
-    unary("TEXP", _EXP, costs=Costs(Cost(31, 2, DEVICE), Cost(60.3, 1.81, TESTS, per_row=2.89))),
-    unary("TLOG", _LOG, costs=Costs(Cost(33, 2, DEVICE), A5_LIKE_DIV)),
+    unary(
+        "TEXP",
+        _EXP,
+        costs=Costs(Cost(31, 2, DEVICE), Cost(60.3, 1.81, TESTS, per_row=2.89)),
+        example={"src": EXPONENTS},
+    ),
+    unary("TLOG", _LOG, costs=Costs(Cost(33, 2, DEVICE), A5_LIKE_DIV), example=SQUARES),
     unary(
         "TRSQRT",
         _RSQRT,
         scratch_at=2,
         chip=NOT_IN_PLACE_ON_A2A3,
         costs=Costs(Cost(24, 1.07, DEVICE), Cost(75.8, 4, TESTS)),
+        example=SQUARES,
     ),
-    binary("TPOW", _POW, scratch=same_shape("dst"), chip=NOT_IN_PLACE, costs=_POW_COSTS),
+    binary(
+        "TPOW",
+        _POW,
+        scratch=same_shape("dst"),
+        chip=NOT_IN_PLACE,
+        costs=_POW_COSTS,
+        example={"src0": Given([[2, 3, 4, 5], [2, 9, 10, 7]]), "src1": EXPONENTS},
+    ),
     with_scalar("TPOWS", _POW, scratch=same_shape("dst"), chip=NOT_IN_PLACE, costs=_POW_COSTS),
 )

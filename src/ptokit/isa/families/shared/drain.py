@@ -10,9 +10,11 @@ from ptokit.dtypes import BF16, F16, F32, I8, I16, I32, U8, U32, U64, Array, DTy
 from ptokit.errors import Fault
 from ptokit.ir import COL, Buffer, Condition, Expr, Tile, TileType, apply, load, select
 from ptokit.isa.enums import ReluPreMode
+from ptokit.isa.examples import Given
 from ptokit.isa.families.shared.operands import at_least, need_type, on_targets
 from ptokit.isa.model import Data, Form, Kind, Operand, Option
 from ptokit.isa.numerics import exact, formats
+from ptokit.isa.traits import Trait
 
 RELU = Option("relu", ReluPreMode, ReluPreMode.NoRelu, implied=True)
 CONVERTS = "The types match, except that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc."
@@ -81,7 +83,7 @@ def with_scaled_forms(form: Form) -> tuple[Form, ...]:
     dst, src, *rest = form.operands
     reachable = tuple(loc for loc in dst.locations if loc in (TileType.Vec, TileType.Mat))
 
-    def scaled(name: str, scale: Operand, how: str, *rulings: str) -> Form:
+    def scaled(name: str, scale: Operand, value: Any, how: str, *rulings: str) -> Form:
         return dataclasses.replace(
             form,
             name=name,
@@ -94,14 +96,16 @@ def with_scaled_forms(form: Form) -> tuple[Form, ...]:
                 f"dst holds {', '.join(map(str, _SCALED))}.",
             ),
             rulings=(*form.rulings, _SCALES, *rulings),
+            example={**form.example, "dst": form.example.get("dst", Given(dtype=I8)), scale.name: value},
         )
 
     return (
         form,
-        scaled(form.name, Operand("pre_quant", Kind.SCALAR, dtype=F32), "one float32 scale"),
+        scaled(form.name, Operand("pre_quant", Kind.SCALAR, dtype=F32), 2.5, "one float32 scale"),
         scaled(
             f"{form.name}_FP",
             Operand("fp", locations=(TileType.Scaling,)),
+            Given([[2, 10]] if Trait.WINDOW in form.traits else [[1, 2, 4, 10]], F32),
             "a scale for each column",
             "fp is one row of uint64 with a float32 in each low half, or without a target a row of float32.",
         ),

@@ -1,12 +1,19 @@
 """Every generated file of the reference, by its path in the site."""
 
+from collections.abc import Iterable
+
 from ptokit.isa import INSTRUCTIONS
 from ptokit.lang.signatures import CONTROLS
-from ptokit.reference import overview
-from ptokit.reference.diagram import svg_of
 from ptokit.reference.entry import entry
-from ptokit.reference.markup import document
 from ptokit.reference.samples import setup_of
+from reference_site import overview
+from reference_site.diagram import svg_of
+
+_GENERATED = "<!-- Written by tools/gen_reference.py. Edit the declarations, not this file. -->"
+
+
+def document(blocks: Iterable[str]) -> str:
+    return "\n\n".join([*blocks, _GENERATED]) + "\n"
 
 
 def site_files() -> dict[str, str]:
@@ -19,6 +26,8 @@ def site_files() -> dict[str, str]:
             files[f"{name}.md"] = document(entry(name, [f"![What {name} reads and writes]({diagram})"]))
             files[diagram] = svg_of([setup_of(form) for form in forms])
         except Exception as error:
-            error.add_note(f"If the default operands do not suit {name}, give it others in ptokit/reference/given.py.")
+            error.add_note(
+                f"If the default operands do not suit {name}, give it others as `example=` in its declaration."
+            )
             raise
     return files

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit.dtypes import Array
+from ptokit.isa.examples import RECORD
 from ptokit.reference.example import call_text
-from ptokit.reference.given import RECORD
-from ptokit.reference.recording import Cell, Recorded, influence, record
+from ptokit.reference.recording import Recorded, record
 from ptokit.reference.samples import Setup
+from reference_site.influence import Cell, influence
 
 # In pixels. A character of the 12-pixel monospace font is at most _CHARACTER wide.
 _CHARACTER, _CELL_HEIGHT, _LABEL, _GAP, _ARROW, _INPUTS_WIDTH = 7.4, 24, 18, 14, 56, 400

@@ -1,7 +1,6 @@
 """The pages about the whole set: the index, the support matrix and the migration page."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ptokit.isa import INSTRUCTIONS
@@ -10,7 +9,8 @@ from ptokit.isa.model import Form
 from ptokit.isa.removed import REMOVED, RENAMED
 from ptokit.isa.targets import TARGETS
 from ptokit.lang.signatures import CONTROLS
-from ptokit.reference.markup import escaped, link, table
+from ptokit.reference.listing import families, is_extension
+from ptokit.reference.markup import escaped, table
 
 _INTRODUCTION = """\
 Each instruction is a function of `ptokit.lang`, with PTO's name and operand order. Its page gives its meaning, types,
@@ -37,16 +37,8 @@ form has both, so these three take the same kernels, although only the simulator
 The columns for the chips follow Ascend's public interface and have not been checked on an NPU."""
 
 
-def families() -> dict[str, list[str]]:
-    """The names in each family, in the order that they are declared."""
-    names = defaultdict(list)
-    for name, forms in INSTRUCTIONS.items():
-        names[forms[0].family].append(name)
-    return names | {"control": list(CONTROLS)}
-
-
-def is_extension(name: str) -> bool:
-    return name in INSTRUCTIONS and all(form.extension for form in INSTRUCTIONS[name])
+def link(name: str) -> str:
+    return f"[{name}]({name}.md)"
 
 
 def index() -> Iterator[str]:

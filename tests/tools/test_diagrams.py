@@ -2,10 +2,10 @@ import dataclasses
 from xml.etree import ElementTree
 
 import pytest
+from reference_site.diagram import panel_of, svg_of
 
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.model import Kind
-from ptokit.reference.diagram import panel_of, svg_of
 from ptokit.reference.recording import record
 from ptokit.reference.samples import setup_of
 

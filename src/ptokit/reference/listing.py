@@ -1,0 +1,18 @@
+"""The names that the reference lists."""
+
+from collections import defaultdict
+
+from ptokit.isa import INSTRUCTIONS
+from ptokit.lang.signatures import CONTROLS
+
+
+def families() -> dict[str, list[str]]:
+    """The names in each family, in the order that they are declared."""
+    names = defaultdict(list)
+    for name, forms in INSTRUCTIONS.items():
+        names[forms[0].family].append(name)
+    return names | {"control": list(CONTROLS)}
+
+
+def is_extension(name: str) -> bool:
+    return name in INSTRUCTIONS and all(form.extension for form in INSTRUCTIONS[name])

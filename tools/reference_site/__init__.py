@@ -1,0 +1,1 @@
+"""The parts of the reference that only the site has: its overview pages and diagrams, and the type stub."""
