@@ -17,6 +17,7 @@ from ptokit.backends.cpu.writer import Module, Value, constant, i64, size_of
 from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.lower import lower
 
+_STRETCH = 4096  # Iterations.
 _MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
 
 
@@ -76,7 +77,7 @@ class _Statements:
             case ir.Loop():
                 head, end = code.label(), code.label()
                 code.jump(head, head)
-                self.polling.begin_iteration()
+                self.polling.begin_iterations()
                 self.nested(statement.body, {ir.Break: end, ir.Continue: head})
                 code.jump(head, end)
             case ir.Scope():
@@ -102,17 +103,34 @@ class _Statements:
         start, stop, step = map(self.scalar, (loop.start, loop.stop, loop.step))
         rising = code.op("icmp sgt", step, 0)
         stride = code.select(rising, step, code.op("mul", step, -1))
-        body, latch, end = code.label(), code.label(), code.label()
+
+        def distance(index: Value, goal: Value) -> Value:
+            return code.select(rising, code.op("sub", goal, index), code.op("sub", index, goal))
+
+        stretch, body, latch, end = (code.label() for _ in range(4))
         counter.set(start)
-        code.branch(code.select(rising, code.op("icmp slt", start, stop), code.op("icmp sgt", start, stop)), body, end)
-        code.begin(body)
-        self.polling.begin_iteration()
+        runs = code.select(rising, code.op("icmp slt", start, stop), code.op("icmp sgt", start, stop))
+        code.branch(runs, stretch, end)
+        code.begin(stretch)
+        pause, unfinished = stop, constant("i1", "false")
+        # A poll would show in the time of a loop of a few scalar operations, so that polls between stretches.
+        is_tight = not any(isinstance(inner, ir.Primitive | ir.For | ir.Loop) for inner in ir.walk(loop.body))
+        if is_tight:
+            remaining = distance(counter.get(), stop)
+            unfinished = code.op("icmp ugt", code.op("udiv", remaining, _STRETCH), stride)
+            pause = code.select(unfinished, code.op("add", counter.get(), code.op("mul", step, _STRETCH)), stop)
+            self.polling.begin_iterations(code.intrinsic("umin", remaining, i64(_STRETCH)))
+        code.jump(body, body)
+        if not is_tight:
+            self.polling.begin_iterations()
         self.nested(loop.body, {ir.Break: end, ir.Continue: latch})
         code.jump(latch, latch)
         index = counter.get()  # Comparing what remains with the step cannot overflow, as the next index could.
-        remaining = code.select(rising, code.op("sub", stop, index), code.op("sub", index, stop))
         counter.set(code.op("add", index, step))
-        code.branch(code.op("icmp ugt", remaining, stride), body, end)
+        paused = code.label()
+        code.branch(code.op("icmp ugt", distance(index, pause), stride), body, paused)
+        code.begin(paused)
+        code.branch(unfinished, stretch, end)
         code.begin(end)
 
     def count_work(self, step: ir.Primitive) -> None:

@@ -21,7 +21,7 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _target_machine(machine: Machine) -> Any:
+def _target_machine(machine: Machine, effort: int = 2) -> Any:
     _initialise()
     # A processor's name implies features that this one, or its hypervisor, may have switched off.
     absent = host_features().keys() - machine.features if machine.cpu == host("native").cpu else ()
@@ -29,15 +29,15 @@ def _target_machine(machine: Machine) -> Any:
     # LLVM's Mach-O linker makes no stubs for far calls, and on Apple Silicon a near one reaches only 128 MiB.
     model = "large" if machine.system == "macos" else "small"
     target = llvm.Target.from_triple(machine.triple)
-    return target.create_target_machine(machine.cpu, ",".join(features), reloc="pic", codemodel=model, jit=True)
+    return target.create_target_machine(machine.cpu, ",".join(features), effort, reloc="pic", codemodel=model, jit=True)
 
 
-def _optimised(text: str, machine: Machine) -> tuple[Any, Any]:
+def _optimised(text: str, machine: Machine, effort: int = 2) -> tuple[Any, Any]:
     require_memory(_BYTES_TO_COMPILE + _BYTES_PER_CHARACTER * len(text))
     if machine.system == "windows":
         # The linker puts __chkstk's address beside an object's writable data, and aborts if there is none.
         text += "\n@writable = internal global i64 1"
-    target = _target_machine(machine)
+    target = _target_machine(machine, effort)
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     module.verify()
@@ -52,8 +52,9 @@ def _optimised(text: str, machine: Machine) -> tuple[Any, Any]:
     return target, module
 
 
-def object_code(text: str, machine: Machine) -> bytes:
-    target, module = _optimised(text, machine)
+def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
+    """`effort` is the level, from 0 to 3, at which LLVM selects instructions and allocates registers."""
+    target, module = _optimised(text, machine, effort)
     return bytes(target.emit_object(module))
 
 

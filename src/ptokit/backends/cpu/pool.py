@@ -33,7 +33,8 @@ def runtime_code(machine: Machine) -> bytes:
     def build() -> bytes:
         from ptokit.backends.cpu.runtime import launcher
 
-        return jit.object_code(launcher.module_text(machine), machine)
+        # Its time goes on atomics and calls. More effort would treble the compile, which a first call waits for.
+        return jit.object_code(launcher.module_text(machine), machine, effort=0)
 
     # Pythons with and without a GIL share the cache, and the headers of their objects differ in size.
     return jit.cached(f"runtime {layout.ArrayObject.data.offset}", machine, build)

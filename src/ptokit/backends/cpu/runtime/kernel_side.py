@@ -46,20 +46,20 @@ def _stop_unless(code: Function, sound: Value) -> None:
 class Polling:
     """Has a kernel ask whether to go on after a set amount of work, which is how Ctrl-C and other cores stop it.
 
-    The work is counted down in a register and tested once for each iteration of the kernel's own loops. The vector
-    loops inside an instruction are left as they are.
+    The work is counted down in a register and tested at the head of the kernel's own loops. The vector loops
+    inside an instruction are left as they are.
     """
 
     def __init__(self, code: Function) -> None:
         self._code, self._left = code, code.slot_with(i64(_WORK_BETWEEN_POLLS))
 
-    def count(self, elements: Value | int) -> None:
+    def count(self, elements: Value) -> None:
         self._left.set(self._code.op("sub", self._left.get(), elements))
 
-    def begin_iteration(self) -> None:
+    def begin_iterations(self, count: Value | int = 1) -> None:
         code = self._code
         due, onward = code.label(), code.label()
-        self.count(_WORK_OF_AN_ITERATION)
+        self.count(code.op("mul", i64(count), _WORK_OF_AN_ITERATION))
         code.branch(code.op("icmp sge", self._left.get(), 0), onward, due, likely=True)
         code.begin(due)
         _stop_unless(code, code.call(layout.POLL, [JOB], "i1"))

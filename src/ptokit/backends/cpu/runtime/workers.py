@@ -29,7 +29,7 @@ from ptokit.backends.cpu.writer import Function, Value, constant, i64
 
 _SPINNING, _ASLEEP, _BUSY = range(3)
 _SPINS_BEFORE_SLEEP = 400
-_CORES_BETWEEN_POLLS = 8  # A core that ends soon never polls for itself, but there may be thousands of them.
+_CORES_BETWEEN_POLLS = 16  # A core that ends soon never polls for itself, but there may be thousands of them.
 _ARENA_ALIGNMENT = 64
 
 
@@ -65,27 +65,22 @@ def run_cores(code: Function, job: Record, arena_home: Value) -> None:
     arena = code.offset(block, "i8", code.op("sub", i64(2 * _ARENA_ALIGNMENT), misalignment))
 
     mode = system.swap_float_mode(code, system.default_float_mode(code))
+    request, kernel = request_of(code, job), _descriptor(code, job).function.get()
+    arguments, cores = code.offset(request.address, "i8", ctypes.sizeof(Request)), request.cores.get()
     turns = code.slot_with(i64(0))
     with forever(code) as leave_if:
         core = job.next_core.add(1, "monotonic")
-        leave_if(code.op("icmp sge", core, request_of(code, job).cores.get()))
+        leave_if(code.op("icmp sge", core, cores))
         leave_if(negated(code, is_sound(code, job)))
-        _run_core(code, job, core, arena)
+        site = code.let("i32", 1, f"call i32 {kernel.name}({arguments}, {core}, {cores}, {arena}, {job.address})")
+        with code.when(code.op("icmp ne", site, 0)), code.when(claim_fault(job, code.cast("sext", site, "i64"))):
+            code.store(job.values.address, code.load(arena, "i64", layout.REPORT_VALUES))
         job.finished_cores.add(1, "release")
         turns.set(code.op("add", turns.get(), 1))
         with code.when(code.op("icmp eq", code.op("urem", turns.get(), _CORES_BETWEEN_POLLS), 0)):
             poll(code, job)
     system.swap_float_mode(code, mode)
     code.call("free", [home.exchange(block, "acq_rel")])  # Another caller may have left its own there meanwhile.
-
-
-def _run_core(code: Function, job: Record, core: Value, arena: Value) -> None:
-    request = request_of(code, job)
-    arguments = code.offset(request.address, "i8", ctypes.sizeof(Request))
-    operands = ", ".join(map(str, (arguments, core, request.cores.get(), arena, job.address)))
-    site = code.let("i32", 1, f"call i32 {_descriptor(code, job).function.get().name}({operands})")
-    with code.when(code.op("icmp ne", site, 0)), code.when(claim_fault(job, code.cast("sext", site, "i64"))):
-        code.store(job.values.address, code.load(arena, "i64", layout.REPORT_VALUES))
 
 
 @routine(Worker)
