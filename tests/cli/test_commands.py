@@ -1,12 +1,12 @@
 import json
 import os
 import pickle
-import pty
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import ROOT
@@ -98,6 +98,61 @@ def test_output_is_whole_or_absent(run, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "write",
+    [
+        lambda file: file.write(b"my notes"),
+        lambda file: np.save(file, X),
+        lambda file: np.savez(file, weights=X),
+        lambda file: np.savez(file, values=X, indices=np.int64(X > 0), labels=X),
+        lambda file: np.savez(file, values=X, indices=np.arange(3)),
+        lambda file: np.savez(file, q=X, values=X),
+        lambda file: np.savez_compressed(file, values=X, indices=np.int64(X > 0)),
+    ],
+)
+@pytest.mark.parametrize("name", ["notes.txt", "mine.npz"])
+def test_another_file_is_never_replaced(run, name, write):
+    with open(name, "wb") as file:
+        write(file)
+    before = Path(name).read_bytes()
+    status, output, errors = run("median x.npy -o", name)
+    assert (status, output, Path(name).read_bytes()) == (1, "", before) and "move it away" in errors
+
+
+def test_any_commands_results_and_an_empty_file_are_replaced(run):
+    Path("out.npz").touch()
+    for command in ("median x.npy --axis none", "quantile x.npy -q 0,1 --axis 1", "topk x.npy -k 0", "sort x.npy"):
+        assert run(f"{command} -o out.npz")[0] == 0
+    with np.load("out.npz") as saved:
+        np.testing.assert_array_equal(saved["values"], np.sort(X))
+
+
+def test_what_follows_the_first_array_gets_a_line(run):
+    with open("x.npy", "ab") as file:
+        np.save(file, X + 100)
+    status, output, errors = run("kthvalue x.npy -k 1 --json")
+    assert (status, json.loads(output)["values"]) == (0, [-1, "-Infinity"])
+    assert errors.count("\n") == 1 and "x.npy holds several arrays" in errors
+    np.save("x.npy", X)
+    Path("x.npy").write_bytes(Path("x.npy").read_bytes() + bytes(3))
+    assert "3 bytes after its array" in run("median x.npy")[2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_header_from_python_2_makes_no_noise(run):
+    Path("old.npy").write_bytes(Path("x.npy").read_bytes().replace(b"(2, 5), }  ", b"(2L, 5L), }"))
+    with pytest.warns(UserWarning, match="Python 2"):
+        np.load("old.npy")
+    assert parsed(run("median old.npy --json"))["values"] == [5, "NaN"]
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_a_type_that_npy_cannot_name_gets_a_hint(run, name):
+    np.save("narrow.npy", X.astype(getattr(ml_dtypes, name)))
+    status, _, errors = run("median narrow.npy")
+    assert status == 1 and name.partition("_")[0] in errors and "astype(np.float32)" in errors
+
+
+@pytest.mark.parametrize(
     ("line", "words"),
     [
         ("median missing.npy", "missing.npy: No such file"),
@@ -166,7 +221,7 @@ def test_a_result_too_large_for_memory_is_refused_at_once(run, monkeypatch):
 
 
 def test_a_terminal_gets_a_progress_bar(run):
-    ours, terminal = pty.openpty()
+    ours, terminal = pytest.importorskip("pty").openpty()
     command = [sys.executable, "-m", "ptokit", "topk", "x.npy", "-k", "1", "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     os.close(terminal)

@@ -1,5 +1,6 @@
 """The `ptokit` command. A command imports what it needs when it runs, so that the others start quickly."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ptokit.cli import demo, export, isa, plan, profile, selection
-from ptokit.cli.text import printable
+from ptokit.cli.text import complain
 from ptokit.errors import KernelError
 
 app = typer.Typer(
@@ -49,6 +50,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A command reports bad input by raising, and that becomes one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows lacks some characters of the reference.
+        sys.stdout.reconfigure(errors="backslashreplace")
     given = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return app(given or ["--help"], prog_name="ptokit", standalone_mode=False) or 0
@@ -64,5 +67,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _failed(message: str, status: int) -> int:
-    print(f"ptokit: {printable(message)}", file=sys.stderr)
+    complain(message)
     return status

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ptokit.cli.text import complain
 from ptokit.dtypes import Array
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Inputs(NamedTuple):
         for file in files:
             if file.dtype != files[0].dtype:
                 raise TypeError(f"{file.path} holds {file.dtype}, but {files[0].path} holds {files[0].dtype}")
+            if file.ignored:
+                complain(f"{file.path} {file.ignored}")
         files = [file._replace(shape=file.shape or (1,)) for file in files]
         if (axis or "").lower() == "none" or (axis is None and len(files) > 1):
             return cls(files, None)

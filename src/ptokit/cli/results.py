@@ -1,10 +1,9 @@
-"""A command's results as a table, as JSON, and in a file."""
+"""A command's results as a table or as JSON."""
 
 from __future__ import annotations
 
 import json
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from rich.table import Column, Table
 
 from ptokit.cli.inputs import Inputs
+from ptokit.cli.output import check_output, save
 from ptokit.cli.text import console, printable
 from ptokit.dtypes import Array
 
@@ -30,22 +30,13 @@ class Report:
     as_json: bool
 
     def __post_init__(self) -> None:
-        path = self.output
-        if path is None:
-            return
-        if path.exists() and any(path.samefile(file.path) for file in self.inputs.files):
-            raise ValueError(f"{path} is an input; write the results to another file")
-        if path.exists() and not path.is_file():
-            raise ValueError(f"{path} is not a regular file; -o takes the name of a .npz file")
-        if path.suffix == ".npy":
-            raise ValueError(f"the results are several arrays; name the output {path.with_suffix('.npz')}")
-        if not path.resolve().parent.is_dir() or not os.access(path.resolve().parent, os.W_OK):
-            raise ValueError(f"{path} cannot be written: its directory is missing or read-only")
+        if self.output:
+            check_output(self.output, [file.path for file in self.inputs.files])
 
     def give(self, arrays: dict[str, Array], along: int | None) -> None:
         """`along` is the axis on which one row's results lie, if it has several."""
         if self.output:
-            _save(self.output.resolve(), arrays)
+            save(self.output, arrays)
         if self.as_json:
             about = {"operator": self.operator, "axis": self.inputs.axis, "dtype": arrays["values"].dtype.name}
             print(json.dumps(about | {name: _listed(array) for name, array in arrays.items()}, allow_nan=False))
@@ -57,18 +48,6 @@ class Report:
             screen.print(f"... and {count - MOST_LINES:,} more{'' if self.output else '; -o or --json gives them all'}")
         if self.output:
             screen.print(printable(f"wrote {' and '.join(arrays)} to {self.output}"), soft_wrap=True)
-
-
-def _save(path: Path, arrays: dict[str, Any]) -> None:
-    partial = path.with_name(f".ptokit-{os.urandom(8).hex()}.partial")
-    try:
-        with partial.open("xb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _listed(array: Array) -> Any:

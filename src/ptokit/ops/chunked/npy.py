@@ -6,8 +6,9 @@ import math
 import os
 import stat
 import tokenize
+import warnings
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -24,6 +25,7 @@ class NpyFile(NamedTuple):
     fortran_order: bool
     stored_type: DType
     offset: int
+    ignored: str = ""  # What follows the array in the file, as the rest of a sentence about the file.
 
     @property
     def dtype(self) -> DType:
@@ -59,21 +61,38 @@ def open_npy(path: Path) -> NpyFile:
     if not stat.S_ISREG(status.st_mode):
         raise ValueError(f"{path} is not a regular file")
     with path.open("rb") as file:
-        shape, fortran_order, dtype = _header(path, file)
+        shape, fortran_order, dtype = read_header(path, file)
         found = NpyFile(path, shape, fortran_order, dtype, file.tell())
+        needed, present = found.size * dtype.itemsize, status.st_size - found.offset
+        file.seek(found.offset + min(needed, present))
+        following = file.read(len(npy_format.MAGIC_PREFIX))
     if dtype.hasobject:
         raise ValueError(f"{path} holds pickled Python objects, which are never loaded; save numbers instead")
+    if dtype.kind == "V" and not dtype.names and dtype.itemsize <= 2:
+        raise _nameless(path, "bfloat16" if dtype.itemsize == 2 else "float8")
     try:
         arrays.element_type(dtype)
     except TypeError as error:
         raise TypeError(f"{path}: {error}") from None
-    needed, present = found.size * dtype.itemsize, status.st_size - found.offset
     if present < needed:
         raise ValueError(f"{path} is truncated: it has {present:,} bytes of data, and its header promises {needed:,}")
+    if following == npy_format.MAGIC_PREFIX:
+        return found._replace(
+            ignored="holds several arrays, of which only the first is read; save each to its own file"
+        )
+    if following:
+        return found._replace(ignored=f"has {present - needed:,} bytes after its array, which are ignored")
     return found
 
 
-def _header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, DType]:
+def _nameless(path: Path, likely: str) -> TypeError:
+    return TypeError(
+        f"{path} seems to hold {likely}, for which the .npy format has no name; save x.astype(np.float32) instead"
+    )
+
+
+def read_header(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
+    """The shape, whether it is in Fortran order, and the type. `path` is for the errors."""
     magic = file.read(npy_format.MAGIC_LEN)
     if not magic.startswith(npy_format.MAGIC_PREFIX):
         hints = {
@@ -82,9 +101,12 @@ def _header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, DType]:
         }
         raise ValueError(f"{path} is not a NumPy .npy file{hints.get(magic[:1], '')}")
     try:
-        # Version 3 is version 2 with field names in UTF-8.
-        shape, fortran_order, dtype = _HEADER_READERS[2 if magic[-2] == 3 else magic[-2]](file)
+        with warnings.catch_warnings(action="ignore"):  # NumPy warns of a header from Python 2, and reads it well.
+            # Version 3 is version 2 with field names in UTF-8.
+            shape, fortran_order, dtype = _HEADER_READERS[2 if magic[-2] == 3 else magic[-2]](file)
         np.broadcast_to(False, shape)
-    except (KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError):
+    except (KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        if "f1'" in str(error):  # NumPy writes this for float8_e5m2, and cannot read it.
+            raise _nameless(path, "float8") from None
         raise ValueError(f"{path} has a truncated or damaged .npy header") from None
     return shape, fortran_order, dtype
