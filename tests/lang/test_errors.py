@@ -22,16 +22,6 @@ def unset(x, n):
     x[0] = value  # here
 
 
-def changing_tile(x, n):
-    tile, other = pto.Tile(x.dtype, (1, 8)), pto.Tile(x.dtype, (1, 8))
-    for _ in range(n):
-        tile, other = other, tile  # here
-
-
-def tile_arithmetic(x, n):
-    return pto.Tile(x.dtype, (1, 8)) + 1  # here
-
-
 def run_time_shape(x, n):
     pto.Tile(x.dtype, (1, n))  # here
 
@@ -77,8 +67,6 @@ def failing_python(x, n):
     ("body", "advice"),
     [
         (unset, "give it a value before"),
-        (changing_tile, "use one name for each tile"),
-        (tile_arithmetic, "pto.TADD"),
         (run_time_shape, "set_valid"),
         (run_time_subscript, "tuple(range(n))"),
         (growing_list, "cannot change here"),

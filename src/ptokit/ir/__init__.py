@@ -77,6 +77,7 @@ from ptokit.ir.statements import (
     SyncAll,
     WaitFlag,
     WriteElement,
+    simultaneously,
     walk,
 )
 
@@ -162,6 +163,7 @@ __all__ = [
     "nodes",
     "rewrite",
     "select",
+    "simultaneously",
     "substitute",
     "variable",
     "walk",

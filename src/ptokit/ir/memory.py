@@ -142,6 +142,9 @@ class View(NamedTuple):
     def cols(self) -> Expr:
         return self.shape[1]
 
+    def transposed(self) -> View:
+        return self._replace(axes=self.axes[::-1], shape=self.shape[::-1])
+
     def as_matrix(self, column: bool = False) -> View:
         """A view of at most two axes, with exactly two. One axis becomes a row, or a column if asked."""
         added = 2 - len(self.axes)

@@ -6,12 +6,12 @@ assigned in more than one place only where control flow joins.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from ptokit.errors import Fault, Location
-from ptokit.ir.expr import ZERO, Expr
+from ptokit.ir.expr import ZERO, Expr, variable
 from ptokit.ir.memory import Buffer, Pipe, Tensor, Tile
 
 if TYPE_CHECKING:
@@ -225,6 +225,23 @@ class Launch(Protocol):
     """A loaded program. It takes an array, int or float for each parameter, and trusts them to match."""
 
     def __call__(self, cores: int, /, *arguments: Any) -> None: ...
+
+
+def simultaneously(moves: Sequence[tuple[Expr, Expr]], location: Location | None) -> Block:
+    """Assignments of values to variables, in which each value is as it was before any of them."""
+    early: Block = []
+    late: Block = []
+    overwritten: set[Expr] = set()
+    for target, value in moves:
+        if value is target:
+            continue
+        if value.leaves & overwritten:
+            saved = variable(f"next_{target.payload}", target.dtype)
+            early.append(Assign(saved, value, location=location))
+            value = saved
+        late.append(Assign(target, value, location=location))
+        overwritten.add(target)
+    return early + late
 
 
 def walk(block: Block) -> Iterator[Statement]:

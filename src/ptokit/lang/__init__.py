@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from ptokit.ir import BLayout, Event, PadValue, Pipe, SLayout, TileType
 from ptokit.lang import names as _names
 from ptokit.lang.kernel import Kernel, kernel
-from ptokit.lang.types import Const, Tensor, Tile
+from ptokit.lang.tiles.public import *  # noqa: F403
+from ptokit.lang.types import Const, Mask, Tensor, Tile
 
 # Type checkers read the generated stub, and must not see a __getattr__, which would excuse any name.
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         "Const",
         "Event",
         "Kernel",
+        "Mask",
         "PadValue",
         "Pipe",
         "SLayout",

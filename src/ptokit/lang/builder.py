@@ -35,6 +35,8 @@ class Builder:
         self.location: Location | None = None
         self.definitions: dict[ir.Expr, ir.Expr] = {}
         self.namers: dict[ir.Tile, int] = {}  # The inlining depth of the function that named each tile.
+        self.temporaries: set[ir.Tile] = set()  # The tiles that expressions made.
+        self.elementwise: set[ir.Tile] = set()  # Those of them that could be computed in the place of a source.
         self.scopes: tuple[Exit, ...] = ()  # The ends of the helpers and unrolled loops being translated.
         # The lists, dicts and sets that the kernel made, by id, each with the block and scopes that made it.
         self._containers: dict[int, tuple[object, ir.Block, tuple[Exit, ...]]] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 from collections.abc import MappingView
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,9 @@ from ptokit.errors import Fault, OutsideKernel
 from ptokit.lang import intrinsics, scalars, types
 from ptokit.lang.builder import Builder
 from ptokit.lang.captures import snapshot
+from ptokit.lang.tiles import public, syntax
+from ptokit.lang.tiles.functions import FUNCTIONS
+from ptokit.lang.tiles.kinds import TileValue
 from ptokit.lang.values import Closure, has_runtime_number, is_runtime, require_known_key, stand_in
 
 if TYPE_CHECKING:
@@ -42,6 +46,11 @@ def call(scope: Evaluator, callee: Any, args: list[Any], kwargs: dict[str, Any])
         scope.builder.require_mutable(args[0])
         return args[0].pop(0) if args[0] else next(iter(()), *args[1:])
     if isinstance(callee, FunctionType):
+        if callee in FUNCTIONS:
+            return FUNCTIONS[callee](scope.builder, *args, **kwargs)
+        # An operator such as ptokit.topk names the helper that does its work on a tile.
+        if hasattr(callee, "on_tiles") and any(isinstance(arg, TileValue) for arg in (*args, *kwargs.values())):
+            callee = pkgutil.resolve_name(callee.on_tiles)
         return _call_function(scope, callee, args, kwargs)
     method: Any = type(callee).__call__
     if isinstance(method, FunctionType) and not isinstance(callee, type):
@@ -79,13 +88,16 @@ def _copied(value: Any) -> Any:
 
 def _call_at_run_time(builder: Builder, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if callee in intrinsics.SCALAR_FUNCTIONS:
+        listed = args[0] if args and isinstance(args[0], tuple | list) else ()
+        if any(isinstance(arg, TileValue) for arg in (*args, *listed)):
+            return syntax.builtin(builder, callee, *args)
         for arg in args:
-            if isinstance(arg, ir.Tile | ir.View):
+            if isinstance(arg, ir.View):
                 raise Fault(f"{callee.__name__}() takes numbers, not {scalars.describe(arg)}")
         return intrinsics.SCALAR_FUNCTIONS[callee](builder, *args, **kwargs)
     if callee is isinstance:
         return isinstance(stand_in(args[0]), args[1])
-    if callee is len and isinstance(args[0], ir.View | ir.Tile):
+    if callee is len and isinstance(args[0], ir.View | TileValue):
         return args[0].shape[0]
     if callee is range:
         raise Fault("a run-time range belongs directly in `for i in range(...)`; to go backwards, give it a step of -1")
@@ -115,6 +127,8 @@ def _name(callee: Any) -> str:
 
 
 def _mend(callee: Any) -> str:
+    if _name(callee) in public.__all__:
+        return f"on tiles, use pto.{_name(callee)}"
     if isinstance(callee, type) and callee.__module__.partition(".")[0] not in ("builtins", "numpy", "ml_dtypes"):
         return "group them in a NamedTuple"
     return "use an instruction, or call it outside the kernel"

@@ -13,9 +13,11 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault
-from ptokit.lang import calls, indexing, intrinsics, joins, scalars
+from ptokit.lang import calls, intrinsics, joins, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.captures import Captures
+from ptokit.lang.tiles import arithmetic, masks, methods, syntax
+from ptokit.lang.tiles.kinds import TileValue
 from ptokit.lang.values import Closure, is_runtime, require_known_key
 
 OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
@@ -88,7 +90,7 @@ class Evaluator:
 
     def _evaluate_Attribute(self, node: ast.Attribute) -> Any:
         owner, name = self.evaluate(node.value), node.attr
-        if isinstance(owner, ir.Tile | ir.View | ir.Expr):
+        if isinstance(owner, TileValue | ir.View | ir.Expr):
             return self._runtime_attribute(owner, name)
         member = getattr(type(owner), name, None)
         if isinstance(member, property) and isinstance(member.fget, FunctionType):
@@ -97,17 +99,14 @@ class Evaluator:
             return getattr(owner, name)
         return self.captures.read(lambda: getattr(owner, name))
 
-    def _runtime_attribute(self, owner: ir.Tile | ir.View | ir.Expr, name: str) -> Any:
-        if isinstance(owner, ir.Tile):
-            if name in ("dtype", "shape", "loc", "layout", "inner_layout", "pad"):
-                return getattr(owner, name)
-            if name in ("valid_rows", "valid_cols"):
-                return self.builder.name(name, owner.rows if name == "valid_rows" else owner.cols)
-            if name == "set_valid":
-                return intrinsics.Intrinsic(name, functools.partial(intrinsics.set_valid, owner))
-        elif isinstance(owner, ir.View):
+    def _runtime_attribute(self, owner: TileValue | ir.View | ir.Expr, name: str) -> Any:
+        if isinstance(owner, TileValue):
+            if name not in methods.METHODS:
+                return methods.attribute(self.builder, owner, name)
+            return intrinsics.Intrinsic(name, lambda builder, *a, **k: methods.METHODS[name](builder, owner, *a, **k))
+        if isinstance(owner, ir.View):
             shape = tuple(map(scalars.lower, owner.shape))
-            known = {"dtype": owner.dtype, "ndim": len(shape), "shape": shape}
+            known = {"dtype": owner.dtype, "ndim": len(shape), "shape": shape, "T": owner.transposed()}
             if name in known or name == "size":
                 return known[name] if name in known else math.prod(shape)
         elif name == "bit_length":
@@ -116,8 +115,10 @@ class Evaluator:
 
     def _evaluate_Subscript(self, node: ast.Subscript) -> Any:
         owner, index = self.evaluate(node.value), self.evaluate(node.slice)
-        if isinstance(owner, ir.Tile | ir.View):
-            return indexing.read(self.builder, owner, index)
+        if isinstance(owner, TileValue | ir.View):
+            return syntax.read(self.builder, owner, index)
+        if isinstance(owner, tuple | list) and isinstance(index, ir.Expr) and joins.holds_tiles(owner):
+            return joins.chosen(self.builder, owner, index)
         require_known_key(owner, index)
         if not isinstance(owner, tuple | list | dict):  # Those were noted whole when they were read.
             return self.captures.read(lambda: owner[index])
@@ -137,7 +138,7 @@ class Evaluator:
         return values
 
     def elements(self, value: Any) -> list[Any]:
-        if isinstance(value, ir.Tile | ir.View | ir.Expr):
+        if isinstance(value, TileValue | ir.View | ir.Expr):
             raise Fault(f"cannot iterate over {scalars.describe(value)}; loop over range() and index it")
         return list(value)
 
@@ -202,9 +203,11 @@ class Evaluator:
 
     def arithmetic(self, op: ast.operator, left: Any, right: Any) -> Any:
         name, native = OPERATORS[type(op)]
-        if isinstance(left, ir.Expr | ir.Tile | ir.View) or isinstance(right, ir.Expr | ir.Tile | ir.View):
+        if isinstance(left, TileValue) or isinstance(right, TileValue):
+            return syntax.binary(self.builder, name, left, right)
+        if isinstance(left, ir.Expr | ir.View) or isinstance(right, ir.Expr | ir.View):
             if name == "matmul":
-                raise Fault("@ is not an operator of kernels; use pto.TMATMUL")
+                raise Fault("`@` takes two tiles; make them with pto.load")
             return scalars.binary(self.builder, name, left, right)
         return native(left, right)
 
@@ -218,7 +221,9 @@ class Evaluator:
         if isinstance(node.op, ast.UAdd):
             return value
         negate = isinstance(node.op, ast.USub)
-        if isinstance(value, ir.Expr | ir.Tile | ir.View):
+        if isinstance(value, TileValue):
+            return arithmetic.unary(self.builder, "neg" if negate else "not", value)
+        if isinstance(value, ir.Expr | ir.View):
             return scalars.unary("neg" if negate else "not", scalars.lift(value))
         return -value if negate else ~value
 
@@ -227,6 +232,7 @@ class Evaluator:
             for side in (left, right):
                 if isinstance(side, ir.Event):
                     bool(side)  # Refuses an event that is None on only some paths.
+            joins.require_known_identity(left, right)
             return (left is right) == isinstance(op, ast.Is)
         if isinstance(op, ast.In | ast.NotIn):
             if is_runtime(left) or (is_runtime(right) and not isinstance(right, dict)):
@@ -234,6 +240,8 @@ class Evaluator:
                 found = self.builder.fold(operator.or_, [ir.FALSE, *matches])
                 return found if isinstance(op, ast.In) else ~found
             return (left in right) == isinstance(op, ast.In)
+        if isinstance(left, TileValue) or isinstance(right, TileValue):
+            return masks.compare(self.builder, _ORDERINGS[type(op)], left, right)
         if not is_runtime(left) and not is_runtime(right):
             return getattr(operator, _ORDERINGS[type(op)])(left, right)
         if isinstance(op, ast.Eq | ast.NotEq) and not (scalars.is_scalar(left) and scalars.is_scalar(right)):
@@ -291,7 +299,7 @@ class Evaluator:
         self.builder.emit(ir.If(condition, edges[0].block, edges[1].block))
         result = joins.join(edges)["choice"]
         if isinstance(result, joins.Unusable):
-            raise Fault("a run-time condition can only choose between numbers; use an `if` statement")
+            raise Fault("a run-time condition chooses between numbers, or tiles of one type and capacity; use `if`")
         return result
 
     def _evaluate_Call(self, node: ast.Call) -> Any:

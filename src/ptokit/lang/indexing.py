@@ -1,5 +1,6 @@
-"""Subscripts of tiles and tensors. Unlike Python's, they never clip or count from the end."""
+"""Subscripts of tensors, and the checks that tiles share. Unlike Python's, they never clip or count from the end."""
 
+from collections import Counter
 from typing import Any
 
 from ptokit import ir
@@ -8,22 +9,46 @@ from ptokit.errors import Fault
 from ptokit.lang import scalars
 from ptokit.lang.builder import Builder
 
+_DEEPEST = 6  # How far into a slice's bounds to look for a constant length.
+
 
 def within(value: ir.Expr, limit: ir.Expr) -> ir.Expr:
     """0 <= value <= limit, for a limit that is not negative."""
     return value.convert(U64) <= limit.convert(U64)
 
 
-def _check_index(builder: Builder, index: ir.Expr, extent: ir.Expr, place: str) -> None:
+def check_index(builder: Builder, index: ir.Expr, extent: ir.Expr, place: str) -> None:
     message = f"index {{}} is outside {place}, which has {{}}; keep it from 0 to one less than that"
     builder.check(index.convert(U64) < extent.convert(U64), message, index, extent)
 
 
+def _add_terms(builder: Builder, terms: Counter[ir.Expr], expr: ir.Expr, factor: int, depth: int = 0) -> None:
+    """Add factor × expr to a sum that counts how often it holds each term."""
+    value = builder.definitions.get(expr, expr) if depth < _DEEPEST else expr
+    if value.is_const:
+        terms[ir.ONE] += factor * value.value
+    elif value.op in ("add", "sub") and depth < _DEEPEST:
+        _add_terms(builder, terms, value.args[0], factor, depth + 1)
+        _add_terms(builder, terms, value.args[1], factor if value.op == "add" else -factor, depth + 1)
+    elif value.op == "mul" and any(arg.is_const for arg in value.args):
+        other, constant = sorted(value.args, key=lambda arg: arg.is_const)
+        _add_terms(builder, terms, other, factor * constant.value, depth + 1)
+    else:
+        terms[expr] += factor
+
+
 def _length(builder: Builder, start: ir.Expr, stop: ir.Expr) -> ir.Expr:
-    """stop - start, in a form that later passes can match with a tile's valid extent."""
+    """stop - start: a constant if it is one, or else a form that later passes can match with a tile's valid extent."""
     total = builder.definitions.get(stop, stop)
     if total.op == "add" and start in total.args:
         return total - start
+    if start is not ir.ZERO:
+        terms: Counter[ir.Expr] = Counter()
+        _add_terms(builder, terms, stop, 1)
+        _add_terms(builder, terms, start, -1)
+        constant = terms.pop(ir.ONE, 0)
+        if not any(terms.values()):
+            return ir.const(constant)
     return stop - start
 
 
@@ -45,57 +70,34 @@ def subview(builder: Builder, view: ir.View, index: Any) -> ir.View:
         position, (axis, extent) = next(remaining)
         place = f"axis {position} of {view.name}"
         if isinstance(part, slice):
-            start, length = _slice(builder, part, extent, place)
+            if part.step is not None and scalars.lift(part.step) is not ir.ONE:
+                raise Fault("a slice in a kernel has no step; pass a strided array, or use MGATHER")
+            start, length = checked_slice(builder, part, extent, place, "shorten the last block with min()")
             kept.append((axis, length))
         else:
             start = scalars.integer(part, "an index")
-            _check_index(builder, start, extent, place)
+            check_index(builder, start, extent, place)
         if axis is not None:
             origin[axis] += start
     return ir.View(view.tensor, tuple(origin), tuple(axis for axis, _ in kept), tuple(n for _, n in kept))
 
 
-def _slice(builder: Builder, part: slice, extent: ir.Expr, place: str) -> tuple[ir.Expr, ir.Expr]:
-    if part.step is not None and scalars.lift(part.step) is not ir.ONE:
-        raise Fault("a slice in a kernel has no step; pass a strided array, or use MGATHER")
+def checked_slice(builder: Builder, part: slice, extent: ir.Expr, place: str, mend: str) -> tuple[ir.Expr, ir.Expr]:
+    """A slice's start and length."""
     start = ir.ZERO if part.start is None else scalars.integer(part.start, "a slice bound")
     stop = extent if part.stop is None else scalars.integer(part.stop, "a slice bound")
-    message = f"slice {{}}:{{}} is outside {place}, which has {{}}; shorten the last block with min()"
+    message = f"slice {{}}:{{}} is outside {place}, which has {{}}; {mend}"
     builder.check(within(start, stop) & within(stop, extent), message, start, stop, extent)
     return start, _length(builder, start, stop)
 
 
-def _tile_position(builder: Builder, tile: ir.Tile, index: Any) -> tuple[ir.Expr, ir.Expr]:
-    if not isinstance(index, tuple) or len(index) != 2 or any(isinstance(part, slice) for part in index):
-        raise Fault("a tile is indexed as tile[row, column]; use TEXTRACT or TINSERT for a window")
-    row, col = (scalars.integer(part, "an index") for part in index)
-    _check_index(builder, row, tile.rows, f"the valid rows of {tile.name}")
-    _check_index(builder, col, tile.cols, f"the valid columns of {tile.name}")
-    return row, col
-
-
-def read(builder: Builder, source: ir.Buffer, index: Any) -> ir.View | ir.Expr:
-    """`source[index]`: a smaller view, or the value of one element."""
-    if isinstance(source, ir.Tile):
-        row, col = _tile_position(builder, source, index)
-    else:
-        view = subview(builder, source, index)
-        if view.axes:
-            return view
-        source, row, col = view.as_matrix(), ir.ZERO, ir.ZERO
+def read_element(builder: Builder, source: ir.Buffer, row: ir.Expr, col: ir.Expr) -> ir.Expr:
     variable = ir.variable(f"{source.name}_element", scalars.scalar_type(source.dtype))
     builder.emit(ir.ReadElement(variable, source, row, col))
     return variable
 
 
-def write(builder: Builder, target: ir.Buffer, index: Any, value: Any) -> None:
-    if isinstance(target, ir.Tile):
-        row, col = _tile_position(builder, target, index)
-    else:
-        view = subview(builder, target, index)
-        if view.axes:
-            raise Fault("only one element can be assigned at a time; write a slice with pto.TSTORE")
-        target, row, col = view.as_matrix(), ir.ZERO, ir.ZERO
+def write_element(builder: Builder, target: ir.Buffer, row: ir.Expr, col: ir.Expr, value: Any) -> None:
     lifted = scalars.lift(value)
     if is_float(lifted.dtype) and not is_float(target.dtype):
         raise Fault(f"{target.name} holds {target.dtype}, not floats; convert the value with int()")

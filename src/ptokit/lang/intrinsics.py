@@ -12,15 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import ELEMENT_TYPES, F64, I64, U64
+from ptokit.dtypes import F64, I64, U64
 from ptokit.errors import Fault, OutsideKernel
 from ptokit.isa import INSTRUCTIONS
-from ptokit.isa.binding import bind
-from ptokit.isa.tiles import new_tile
-from ptokit.lang import indexing, scalars
+from ptokit.lang import scalars
 from ptokit.lang.builder import Builder
-
-_MOST_TILE_BYTES = 1 << 48  # Far enough from 2**63 that no sum of tiles overflows an address.
+from ptokit.lang.tiles import emitting, functions, operands
 
 
 class Intrinsic:
@@ -57,33 +54,17 @@ def _events(wait: Any) -> tuple[ir.Event, ...]:
 
 
 def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, **kwargs: Any) -> ir.Event:
-    form, arguments = bind(INSTRUCTIONS[name], args, kwargs, None if builder.lenient else builder.target)
-    builder.calls += 1
-    return builder.emit(ir.Call(form, arguments, _events(wait), ir.Event(ir.const(builder.calls)))).event
+    waits = _events(wait)
+    call = emitting.call(builder, name, *args, **kwargs)
+    call.waits = waits
+    return call.event
 
 
 def declare_tile(builder: Builder, dtype: Any, shape: Any, *extra: Any, **options: Any) -> ir.Tile:
     if extra:
         raise Fault("write pto.Tile(dtype, (rows, columns)), and anything else by keyword, as in loc=pto.TileType.Mat")
-    sides = tuple(shape) if isinstance(shape, tuple | list) else ()
-    if len(sides) != 2 or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
-        raise Fault("a tile's shape is two positive compile-time integers; use set_valid for a run-time size")
-    if np.dtype(dtype) not in ELEMENT_TYPES:
-        raise Fault(f"a tile cannot hold {np.dtype(dtype)}; use one of {', '.join(map(str, ELEMENT_TYPES))}")
-    tile = new_tile(np.dtype(dtype), (int(sides[0]), int(sides[1])), builder.target, **options)
-    if tile.nbytes > _MOST_TILE_BYTES:
-        raise Fault(f"a tile of {tile.nbytes} bytes is more than any memory holds; use smaller tiles and loop")
-    tile.location = builder.location
+    tile = emitting.undeclared(builder, "tile", operands.element_type(dtype), functions.capacity(shape), **options)
     return builder.emit(ir.Declare(tile)).tile
-
-
-def set_valid(tile: ir.Tile, builder: Builder, rows: Any, cols: Any) -> None:
-    extents = [scalars.integer(side, "a valid extent") for side in (rows, cols)]
-    fits = [indexing.within(side, ir.const(limit)) for side, limit in zip(extents, tile.shape, strict=True)]
-    shape = f"{tile.shape[0]} × {tile.shape[1]}"
-    message = f"a valid region of {{}} × {{}} does not fit {tile.name}, which is {shape}; limit it with min()"
-    builder.check(fits[0] & fits[1], message, *extents)
-    builder.emit(ir.SetValid(tile, extents[0], extents[1]))
 
 
 def _require_manual(builder: Builder, name: str) -> None:

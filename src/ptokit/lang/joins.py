@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ptokit import ir
-from ptokit.dtypes import I64
-from ptokit.errors import Location
+from ptokit.dtypes import I64, U64
+from ptokit.errors import Fault, Location
 from ptokit.lang import scalars
+from ptokit.lang.builder import Builder
+from ptokit.lang.tiles.kinds import Joined, Mask, Rebind, TileValue, TileWindow, describe, tile_type
 
 Names: TypeAlias = dict[str, Any]
 
@@ -21,8 +23,8 @@ class Unusable(NamedTuple):
 
 UNSET = Unusable("is not set on every path that reaches here; give it a value before the branch or loop")
 VARYING = Unusable(
-    "changes in a run-time branch or loop, where only numbers, events and tuples of them may change; "
-    "use one name for each tile, or write the loop as `for _ in tuple(range(n))`, which is unrolled"
+    "changes in a run-time branch or loop, where only numbers, events, tiles of one type and capacity, and tuples of "
+    "them may change; use another name, or write the loop as `for _ in tuple(range(n))`, which is unrolled"
 )
 
 
@@ -33,21 +35,13 @@ class Edge(NamedTuple):
     names: Names
     location: Location | None
 
-    def assign(self, moves: Sequence[tuple[ir.Expr, ir.Expr]]) -> None:
-        """Add simultaneous assignments to the end of the path, ahead of its jump."""
-        moves = [(variable, value) for variable, value in moves if value is not variable]
-        early: list[ir.Statement] = []
-        late: list[ir.Statement] = []
-        overwritten: set[ir.Expr] = set()
-        for variable, value in moves:
-            if value.leaves & overwritten:
-                saved = ir.variable(f"next_{variable.payload}", variable.dtype)
-                early.append(ir.Assign(saved, value, location=self.location))
-                value = saved
-            late.append(ir.Assign(variable, value, location=self.location))
-            overwritten.add(variable)
+    def assign(self, moves: Sequence[tuple[Any, Any]]) -> None:
+        """Add simultaneous assignments of variables and tiles to the end of the path, ahead of its jump."""
+        tiles = [move for move in moves if isinstance(move[0], ir.Tile)]
+        added: ir.Block = [Rebind(tiles, location=self.location)] if tiles else []
+        added += ir.simultaneously([move for move in moves if isinstance(move[0], ir.Expr)], self.location)
         end = len(self.block) - bool(self.block and isinstance(self.block[-1], ir.Jump))
-        self.block[end:end] = early + late
+        self.block[end:end] = added
 
 
 def is_record(value: Any) -> bool:
@@ -77,17 +71,66 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
         return ir.variable(name, scalars.common_type(scalars.lift(value).dtype for value in values))
     if all(map(_is_event, values)) and any(value is not None for value in values):
         return ir.Event(ir.variable(name, I64))
+    if isinstance(first, TileValue) and all(isinstance(value, TileValue) for value in values):
+        return _tile_holder(name, values)
     if is_record(first) and all(type(value) is type(first) and len(value) == len(first) for value in values):
         fields = getattr(first, "_fields", range(len(first)))
         columns = zip(fields, zip(*values, strict=True), strict=True)
         parts = [holder(f"{name}_{field}", column, always_new) for field, column in columns]
-        return VARYING if any(isinstance(part, Unusable) for part in parts) else rebuild_record(first, parts)
+        return next((part for part in parts if isinstance(part, Unusable)), None) or rebuild_record(first, parts)
     if all(_same(value, first) for value in values):
         return first
     return next((value for value in values if isinstance(value, Unusable)), VARYING)
 
 
-def moves_into(target: Any, value: Any) -> list[tuple[ir.Expr, ir.Expr]]:
+def _tile_holder(name: str, values: Sequence[TileValue]) -> TileValue | Unusable:
+    first = values[0]
+    for other in values:
+        if tile_type(other) != tile_type(first):
+            return Unusable(
+                f"is {describe(first)} on one run-time path and {describe(other)} on another, which need one type, "
+                "capacity and buffer; make them agree with .astype() or a window, or use another name"
+            )
+    if isinstance(first, Mask):
+        return Mask(Joined.like(first.bits, name), first.width, ir.variable(f"{name}_cols", I64))
+    if isinstance(first, TileWindow):
+        return Joined(first.dtype, first.shape, name, location=first.tile.location)
+    return Joined.like(first, name)
+
+
+def holds_tiles(value: Any) -> bool:
+    return isinstance(value, TileValue) or ((is_record(value) or type(value) is list) and any(map(holds_tiles, value)))
+
+
+def chosen(builder: Builder, options: Sequence[Any], index: ir.Expr) -> Any:
+    """`options[index]`, for a run-time index."""
+    at, count = scalars.integer(index, "an index"), len(options)
+    inside = index < count if index.dtype == U64 else (at >= -count) & (at < count)
+    builder.check(inside, f"index {{}} is outside these {count} tiles; keep it from 0 to {count - 1}", at)
+    at, edges, block = builder.name("index", ir.select(at < 0, at + count, at)), [], builder.block
+    for number, option in enumerate(options[:-1]):
+        branch = ir.If(at.eq(number), [], [], location=builder.location)
+        block.append(branch)
+        edges.append(Edge(branch.then, {"chosen": option}, builder.location))
+        block = branch.otherwise
+    result = join([*edges, Edge(block, {"chosen": options[-1]}, builder.location)])["chosen"]
+    if isinstance(result, Unusable):
+        raise Fault(f"what a run-time index chooses {result.reason}")
+    return result
+
+
+def require_known_identity(left: Any, right: Any) -> None:
+    """`is` is answered when compiling, which is too early for a tile that is chosen at run time."""
+    tiles = [side.bits if isinstance(side, Mask) else side for side in (left, right) if isinstance(side, TileValue)]
+    if len(tiles) == 2 and left is not right and any(isinstance(tile, Joined) for tile in tiles):
+        raise Fault("`is` cannot tell which tile a run-time branch or loop chose; keep a flag or an index beside it")
+
+
+def moves_into(target: Any, value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(target, Mask) and target is not value:
+        return [(target.bits, value.bits), (target.cols, value.cols)]
+    if isinstance(target, ir.Tile) and target is not value:
+        return [(target, value)]
     if isinstance(target, ir.Expr) and target is not value:
         return [(target, scalars.lift(value).convert(target.dtype))]
     if isinstance(target, ir.Event) and target is not value:
@@ -103,6 +146,8 @@ def holds(target: Any, value: Any) -> bool:
         return scalars.common_type([target.dtype, scalars.lift(value).dtype]) == target.dtype
     if isinstance(target, ir.Event):
         return _is_event(value)
+    if isinstance(target, TileValue):
+        return isinstance(value, TileValue) and tile_type(value) == tile_type(target)
     if is_record(target):
         return type(value) is type(target) and len(value) == len(target) and all(map(holds, target, value))
     return isinstance(target, Unusable) or _same(target, value)

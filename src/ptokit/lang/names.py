@@ -8,11 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from ptokit.isa import enums
+from ptokit.lang.tiles import public
 
 ENUMS = {name: value for name, value in vars(enums).items() if isinstance(value, enum.EnumType)}
 # `from ptokit.lang import x` looks x up here before it imports it.
 _MODULES = frozenset(path.stem for path in Path(__file__).parent.glob("*.py"))
-_BASICS = ("BLayout", "Const", "Event", "Kernel", "PadValue", "Pipe", "SLayout", "Tensor", "Tile", "TileType", "kernel")
+_BASICS = (
+    "BLayout",
+    "Const",
+    "Event",
+    "Kernel",
+    "Mask",
+    "PadValue",
+    "Pipe",
+    "SLayout",
+    "Tensor",
+    "Tile",
+    "TileType",
+    "kernel",
+)
 
 
 @functools.cache
@@ -24,7 +38,7 @@ def declared() -> dict[str, Any]:
 
 
 def public_names() -> list[str]:
-    return [*_BASICS, *sorted(declared())]
+    return [*_BASICS, *public.__all__, *sorted(declared())]
 
 
 def look_up(name: str) -> Any:
@@ -49,6 +63,6 @@ def look_up(name: str) -> Any:
 def _suggestion(name: str) -> str:
     import difflib
 
-    spellings = {known.upper(): known for known in declared()}
+    spellings = {known.upper(): known for known in public_names()}
     close = difflib.get_close_matches(name.upper(), spellings, n=1)
     return f"; did you mean {spellings[close[0]]}?" if close else ""

@@ -9,6 +9,8 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, F64, I64, U64, DType, is_float
 from ptokit.errors import Fault
 from ptokit.lang.builder import Builder
+from ptokit.lang.tiles import kinds
+from ptokit.lang.tiles.kinds import TileValue
 
 _PROMOTION = (BOOL, I64, U64, F64)
 
@@ -45,10 +47,10 @@ def lower(value: ir.Expr) -> Any:
 
 
 def describe(value: Any) -> str:
-    if isinstance(value, ir.Tile):
-        return "a tile (tiles are combined by instructions, such as pto.TADD)"
+    if isinstance(value, TileValue):
+        return kinds.describe(value)
     if isinstance(value, ir.View):
-        return "a view of a tensor (bring it into a tile with pto.TLOAD)"
+        return "a view of a tensor (bring it into a tile with pto.load)"
     return f"a run-time {value.dtype}" if isinstance(value, ir.Expr) else f"a {type(value).__name__}"
 
 
@@ -70,7 +72,12 @@ def integer(value: Any, role: str) -> ir.Expr:
 
 
 def truth(value: Any) -> ir.Expr:
-    if isinstance(value, ir.Tile | ir.View):
+    if isinstance(value, kinds.Mask):
+        raise Fault(
+            "a mask has a truth for each position, and not one; combine masks with &, | and ~, "
+            "choose by one with pto.where, or test mask.any() or mask.all()"
+        )
+    if isinstance(value, TileValue | ir.View):
         raise Fault("a tile or a view has no truth value; test one element, such as tile[0, 0]")
     if not isinstance(value, ir.Expr):
         return ir.TRUE if value else ir.FALSE

@@ -11,10 +11,13 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError, Location
-from ptokit.lang import indexing, joins, scalars, source
+from ptokit.lang import joins, scalars, source
 from ptokit.lang.builder import Builder, Exit
 from ptokit.lang.captures import Captures
 from ptokit.lang.expressions import OPERATORS, Evaluator
+from ptokit.lang.tiles import syntax
+from ptokit.lang.tiles.finishing import finish
+from ptokit.lang.tiles.kinds import Mask, TileValue, TileWindow
 from ptokit.lang.values import Closure, require_known_key
 
 MAX_INLINE_DEPTH = 32
@@ -43,6 +46,7 @@ class Translator(Evaluator):
             defaults = self.function.__defaults__ or (), self.function.__kwdefaults__ or {}
             self.names = _bind_parameters(definition.args, *defaults, list(given.args), given.kwargs)
         self.run(definition.body)
+        finish(self.builder)
 
     def run(self, body: list[ast.stmt]) -> bool:
         for node in body:
@@ -92,6 +96,10 @@ class Translator(Evaluator):
             owner, index = (ast.Constant(self.evaluate(part)) for part in (target.value, target.slice))
             target = ast.Subscript(owner, index)
         old, operand = self.evaluate(target), self.evaluate(node.value)
+        picks = isinstance(target, ast.Subscript) and isinstance(index.value, TileValue)  # That gives a new tile.
+        if isinstance(old, ir.Tile | TileWindow) and not picks:
+            syntax.update(self.builder, OPERATORS[type(node.op)][0], old, operand)
+            return
         in_place = getattr(old, f"__i{OPERATORS[type(node.op)][0]}__", None)
         if in_place and isinstance(old, list | dict | set):  # Every other name for it sees the change.
             self.builder.require_mutable(old)
@@ -130,8 +138,8 @@ class Translator(Evaluator):
             self._unpack(target.elts, self.elements(value))
         elif isinstance(target, ast.Subscript):
             owner, index = self.evaluate(target.value), self.evaluate(target.slice)
-            if isinstance(owner, ir.Tile | ir.View):
-                indexing.write(self.builder, owner, index, value)
+            if isinstance(owner, TileValue | ir.View):
+                syntax.write(self.builder, owner, index, value)
             else:
                 self.builder.require_mutable(owner)
                 require_known_key(owner, index)
@@ -152,9 +160,10 @@ class Translator(Evaluator):
     def _named(self, name: str, value: Any) -> Any:
         if isinstance(value, ir.Expr):
             return self.builder.name(name, value)
-        if isinstance(value, ir.Tile) and self.builder.namers.get(value, MAX_INLINE_DEPTH + 1) > self.depth:
-            value.name = name  # The outermost function's name for a tile is the one that its author knows.
-            self.builder.namers[value] = self.depth
+        tile = value.bits if isinstance(value, Mask) else value
+        if isinstance(tile, ir.Tile) and self.builder.namers.get(tile, MAX_INLINE_DEPTH + 1) > self.depth:
+            tile.name = name  # The outermost function's name for a tile is the one that its author knows.
+            self.builder.namers[tile] = self.depth
         return value
 
     def _run_If(self, node: ast.If) -> bool:
@@ -341,7 +350,10 @@ class Translator(Evaluator):
         result = self.names["result"] if self._scoped(self.returns, translate) else None
         self.names = locals_at_end  # A closure that is returned still reads them.
         if isinstance(result, joins.Unusable):
-            raise Fault(f"{self.name} returns different things on different run-time paths; only numbers may differ")
+            raise Fault(
+                f"{self.name} returns different things on different run-time paths; "
+                "only numbers, and tiles of one type and capacity, may differ"
+            )
         return result
 
 

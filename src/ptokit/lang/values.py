@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ptokit import ir
 from ptokit.errors import Fault
 from ptokit.lang import types
+from ptokit.lang.tiles.kinds import Mask, TileValue
 
 if TYPE_CHECKING:
     from ptokit.lang.expressions import Evaluator
@@ -30,7 +31,7 @@ class Closure:
 
 
 def is_runtime(value: Any) -> bool:
-    if isinstance(value, ir.Expr | ir.Tile | ir.View | ir.Event | Closure):
+    if isinstance(value, ir.Expr | TileValue | ir.View | ir.Event | Closure):
         return True
     if isinstance(value, tuple | list | set):
         return any(map(is_runtime, value))
@@ -62,6 +63,7 @@ def require_known_key(container: Any, key: Any) -> None:
 
 def stand_in(value: Any) -> Any:
     """An object of the type that a kernel's author sees, for `isinstance`."""
-    if isinstance(value, ir.Tile | ir.View):
-        return object.__new__(types.Tile if isinstance(value, ir.Tile) else types.Tensor)
+    if isinstance(value, TileValue | ir.View):
+        kind = types.Tensor if isinstance(value, ir.View) else types.Mask if isinstance(value, Mask) else types.Tile
+        return object.__new__(kind)
     return value.dtype.type().item() if isinstance(value, ir.Expr) else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 from ptokit import ir
@@ -11,9 +12,13 @@ _NONE: Tiles = frozenset()
 
 
 class Liveness:
-    """`before` and `after` give the live tiles around each statement of a block, before or after lowering."""
+    """`before` and `after` give the live tiles around each statement of a block, before or after lowering.
 
-    def __init__(self, block: ir.Block) -> None:
+    `summary` may say in its own way what a statement needs and what it replaces.
+    """
+
+    def __init__(self, block: ir.Block, summary: Callable[[ir.Statement], tuple[Tiles, Tiles]] | None = None) -> None:
+        self._summary = summary or _summary
         self.before: dict[ir.Statement, Tiles] = {}
         self.after: dict[ir.Statement, Tiles] = {}
         self._summaries: dict[ir.Statement, tuple[Tiles, Tiles]] = {}
@@ -36,7 +41,7 @@ class Liveness:
         if isinstance(statement, ir.If):
             live = self._block(statement.then, live, targets) | self._block(statement.otherwise, live, targets)
         if statement not in self._summaries:
-            self._summaries[statement] = _summary(statement)
+            self._summaries[statement] = self._summary(statement)
         used, replaced = self._summaries[statement]
         return (live - replaced) | used if used or replaced else live
 

@@ -34,6 +34,11 @@ _CHIP_TYPES = (I8, F16, BF16, F32)
 _TYPES = on_targets([dtype for group in _PRODUCTS for dtype in group], _CHIP_TYPES + FLOAT8S, _CHIP_TYPES)
 
 
+def sum_type(factor: DType) -> DType:
+    """The type in which products of this one are added up."""
+    return next(total for group, total in _PRODUCTS.items() if factor in group)
+
+
 def _check(name: str, dst: Tile, a: Tile, b: Tile, target: str | None, **start: Tile) -> None:
     group = next(group for group in _PRODUCTS if a.dtype in group)
     partners = [dtype for dtype in group if dtype in _TYPES[target]]
