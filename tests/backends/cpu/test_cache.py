@@ -18,7 +18,7 @@ import ptokit.lang as pto
 from ptokit.backends.cpu import jit
 
 compiled, compile_ = [], jit.object_code
-jit.object_code = lambda *args: compiled.append(1) or compile_(*args)
+jit.object_code = lambda *args, **options: compiled.append(1) or compile_(*args, **options)
 SCALE = {scale}
 
 def helper(value):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ptokit.backends import cache
@@ -32,16 +33,23 @@ def _target_machine(machine: Machine, effort: int = 2) -> Any:
     return target.create_target_machine(machine.cpu, ",".join(features), effort, reloc="pic", codemodel=model, jit=True)
 
 
-def _optimised(text: str, machine: Machine, effort: int = 2) -> tuple[Any, Any]:
+@contextlib.contextmanager
+def _optimised(text: str, machine: Machine, effort: int = 2) -> Iterator[tuple[Any, Any]]:
     require_memory(_BYTES_TO_COMPILE + _BYTES_PER_CHARACTER * len(text))
     if machine.system == "windows":
         # The linker puts __chkstk's address beside an object's writable data, and aborts if there is none.
         text += "\n@writable = internal global i64 1"
     target = _target_machine(machine, effort)
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(target.target_data)
-    module.verify()
-    # The loops come vectorised, unrolled and hoisted, so the rest of LLVM's pipeline would only double the time.
+    # Closed here, because the garbage collector might free the context before its module, which crashes.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
+        module.verify()
+        _run_passes(module, target)
+        yield target, module
+
+
+def _run_passes(module: Any, target: Any) -> None:
+    """The loops come vectorised, unrolled and hoisted, so the rest of LLVM's pipeline would only double the time."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
@@ -49,18 +57,17 @@ def _optimised(text: str, machine: Machine, effort: int = 2) -> tuple[Any, Any]:
     passes.add_loop_rotate_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
-    return target, module
 
 
 def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
     """`effort` is the level, from 0 to 3, at which LLVM selects instructions and allocates registers."""
-    target, module = _optimised(text, machine, effort)
-    return bytes(target.emit_object(module))
+    with _optimised(text, machine, effort) as (target, module):
+        return bytes(target.emit_object(module))
 
 
 def assembly(text: str, machine: Machine) -> str:
-    target, module = _optimised(text, machine)
-    return str(target.emit_assembly(module))
+    with _optimised(text, machine) as (target, module):
+        return str(target.emit_assembly(module))
 
 
 def cached(key: str, machine: Machine, build: Callable[[], bytes]) -> bytes:
@@ -79,7 +86,7 @@ def link(objects: Iterable[bytes], machine: Machine | None = None) -> Callable[[
     An object must come before those that it calls, for only then do its calls reach any distance.
     """
     require_memory(_BYTES_TO_LINK)
-    machine, empty = machine or host("native"), llvm.parse_assembly("", llvm.create_context())
+    machine, empty = machine or host("native"), llvm.parse_assembly("")
     empty.triple = machine.triple
     # LLVM's own memory manager may put an object's code and constants on either side of a 2 GiB array, and abort.
     engine = llvm.create_mcjit_compiler(empty, _target_machine(machine), use_lmm=True)
