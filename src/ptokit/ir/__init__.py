@@ -1,6 +1,6 @@
 """A small typed structured IR."""
 
-from ptokit.ir.effects import Effect, effects, written_tensors
+from ptokit.ir.effects import Effect, effects, leaves_of, storage_of, surviving, synchronises, written_tensors
 from ptokit.ir.expr import (
     COL,
     CORE_COUNT,
@@ -29,6 +29,7 @@ from ptokit.ir.expr import (
 )
 from ptokit.ir.memory import BLayout, Buffer, Memory, PadValue, Pipe, SLayout, Tensor, Tile, TileType, View, Window
 from ptokit.ir.primitives import (
+    FUSIBLE,
     Compress,
     Fused,
     Histogram,
@@ -44,8 +45,10 @@ from ptokit.ir.primitives import (
     Scatter,
     Sort,
     expressions,
+    folds_columns,
     is_serial,
     is_striped,
+    steps_of,
 )
 from ptokit.ir.printer import format_program
 from ptokit.ir.statements import (
@@ -86,6 +89,7 @@ __all__ = [
     "CORE_COUNT",
     "CORE_ID",
     "FALSE",
+    "FUSIBLE",
     "ONE",
     "ROW",
     "TRUE",
@@ -153,10 +157,12 @@ __all__ = [
     "const_bits",
     "effects",
     "expressions",
+    "folds_columns",
     "format_program",
     "is_serial",
     "is_striped",
     "item",
+    "leaves_of",
     "load",
     "maximum",
     "minimum",
@@ -164,7 +170,11 @@ __all__ = [
     "rewrite",
     "select",
     "simultaneously",
+    "steps_of",
+    "storage_of",
     "substitute",
+    "surviving",
+    "synchronises",
     "variable",
     "walk",
     "written_tensors",

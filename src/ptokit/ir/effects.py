@@ -1,11 +1,14 @@
 """Which buffers a statement reads and writes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ptokit.ir import primitives
-from ptokit.ir.memory import Memory, Tensor, Tile, View
-from ptokit.ir.statements import Assign, Call, Check, If, Program, ReadElement, Statement, WriteElement, walk
+from ptokit.ir.expr import Expr
+from ptokit.ir.memory import Memory, Tensor, Tile, View, Window
+from ptokit.ir.statements import Assign, Call, Check, If, Program, ReadElement, Statement, SyncAll, WriteElement, walk
+
+_T = TypeVar("_T")
 
 
 class Effect(NamedTuple):
@@ -36,17 +39,53 @@ def effects(statement: Statement) -> Iterator[Effect]:
         for expr in primitives.expressions(statement):
             for load in expr.loads:
                 yield Effect(load.payload, True, False)
-        for name, value in vars(statement).items():
-            if name in ("bins", "left", "right"):
-                yield Effect(value, True, False)
-            elif name in ("dst", "count", "previous") and value is not None:
-                yield Effect(value, name == "dst" and _keeps_destination(statement), True)
+        yield from _operands(statement)
 
 
-def _keeps_destination(statement: Statement) -> bool:
-    if isinstance(statement, primitives.Map):
-        return statement.keep
-    return isinstance(statement, primitives.Scatter | primitives.Sort | primitives.Matmul)
+def _operands(step: Statement) -> list[Effect]:
+    """The buffers that a primitive names outside its expressions."""
+    match step:
+        case primitives.Map():
+            return [Effect(step.dst, step.keep, True)]
+        case primitives.PackBits() | primitives.Reduce() | primitives.Scan():
+            return [Effect(step.dst, False, True)]
+        case primitives.Compress():
+            return [Effect(step.dst, False, True), Effect(step.count, False, True)]
+        case primitives.Scatter():
+            return [Effect(step.dst, True, True), *([Effect(step.previous, False, True)] if step.previous else [])]
+        case primitives.Histogram():
+            return [Effect(step.dst, False, True), Effect(step.bins, True, False)]
+        case primitives.Sort():
+            return [Effect(step.dst, True, True)]
+        case primitives.Merge() | primitives.Matmul():
+            adds = isinstance(step, primitives.Matmul)
+            return [Effect(step.dst, adds, True), Effect(step.left, True, False), Effect(step.right, True, False)]
+    return []
+
+
+def storage_of(buffer: Memory) -> Tile | int:
+    """Two buffers can share bytes only if this is the same for both."""
+    return buffer if isinstance(buffer, Tile) else buffer.tensor.memory
+
+
+def surviving(known: dict[Expr, _T], written: Memory) -> dict[Expr, _T]:
+    """The entries whose expression keeps its value when a buffer is written."""
+    changed = storage_of(written)
+    return {expr: entry for expr, entry in known.items() if all(storage_of(x.payload) != changed for x in expr.loads)}
+
+
+def leaves_of(statement: Statement) -> set[Expr]:
+    """The variables and other leaves that a lowered statement mentions, without those of nested statements."""
+    parts = [statement, *statement.steps] if isinstance(statement, primitives.Fused) else [statement]
+    held = [expr for part in parts for expr in primitives.expressions(part)]
+    for buffer, _, _ in effects(statement):
+        if isinstance(buffer, Window):
+            held += [buffer.start, buffer.row_stride, buffer.col_stride]
+    return {leaf for expr in held for leaf in expr.leaves}
+
+
+def synchronises(program: Program) -> bool:
+    return any(isinstance(statement, SyncAll) for statement in walk(program.body))
 
 
 def written_tensors(program: Program) -> set[Tensor]:
@@ -54,5 +93,5 @@ def written_tensors(program: Program) -> set[Tensor]:
         effect.buffer.tensor
         for statement in walk(program.body)
         for effect in effects(statement)
-        if effect.writes and isinstance(effect.buffer, View)
+        if effect.writes and not isinstance(effect.buffer, Tile)
     }

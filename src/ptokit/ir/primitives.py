@@ -42,10 +42,14 @@ class Map(Primitive):
 
 @dataclass(eq=False)
 class PackBits(Primitive):
-    """Bit COL of row ROW of dst = value. The spare bits of each row's last element are 0."""
+    """Bit COL of row ROW of dst = value. The bits left over in each row's last element are `spare`.
+
+    Only a uint8 tile may have its spare bits set.
+    """
 
     dst: Tile
     value: Expr
+    spare: bool = False
 
 
 @dataclass(eq=False)
@@ -177,10 +181,21 @@ class Fused(Primitive):
     """One loop that runs its steps in order at each position: Let, Map, PackBits, Require, Reduce, Compress.
 
     Only the fusion pass makes these. A loop with a column Reduce has no row Reduce and no Compress. The results
-    of PackBits, Reduce and Compress are not touched by other steps, and a Compress reads no memory itself.
+    of Reduce and Compress are not touched by other steps, and a Compress reads no memory itself.
     """
 
     steps: list[Primitive]
+
+
+FUSIBLE = (Map, PackBits, Require, Reduce, Compress)
+
+
+def steps_of(primitive: Primitive) -> list[Primitive]:
+    return primitive.steps if isinstance(primitive, Fused) else [primitive]
+
+
+def folds_columns(primitive: Primitive) -> bool:
+    return any(isinstance(step, Reduce) and step.axis == 0 for step in steps_of(primitive))
 
 
 def is_serial(step: Statement) -> bool:

@@ -14,8 +14,7 @@ from ptokit.backends.cpu.runtime import launcher
 from ptokit.backends.device import Checked
 from ptokit.kernels import vectors as v
 from ptokit.passes.native.arena import lay_out
-from ptokit.passes.native.fuse import fuse
-from ptokit.passes.native.lower import lower
+from ptokit.passes.native.pipeline import to_loops
 from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cpu.best import Threshold
 from ptokit.selection.targets.cpu.ranks import Band
@@ -84,7 +83,7 @@ def runnable(name):
 
 
 def test_a_filter_is_one_loop_that_stores_no_intermediate_tile():
-    fused = fuse(lower(filter_program()))
+    fused = to_loops(filter_program())
     first, _ = (statement for statement in ir.walk(fused.body) if isinstance(statement, ir.Fused))
     assert [type(step) for step in first.steps if not isinstance(step, ir.Let)] == [ir.Compress]
     assert sorted(tile.nbytes for tile in lay_out(fused, lambda tile: tile.nbytes).offsets) == [4, 2048]
@@ -108,7 +107,7 @@ def test_compress_of_less_than_a_register(width, dtype):
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
 def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
     assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
-    names = ("histogram", "merge.i64", "transpose.i32")
+    names = ("histogram", "merge.i64", "transpose.4xi32")
     for text in (launcher.module_text(machine), *(routines.generate(n, machine) for n in names)):
         assert jit.object_code(text, machine)
 

@@ -13,8 +13,6 @@ from ptokit.backends.cpu.machine import Machine, host
 from ptokit.backends.cpu.pool import pool
 from ptokit.backends.cpu.runtime import layout
 from ptokit.backends.threads import get_num_threads
-from ptokit.dtypes import U64, wrap
-from ptokit.errors import KernelError
 from ptokit.float_mode import in_default_float_mode
 
 
@@ -87,7 +85,4 @@ class _NativeKernel:
             raise RuntimeError("a signal's handler forked while this kernel ran, and its threads stayed in the parent")
         from ptokit.backends.cpu import codegen
 
-        # Source lines are not part of the cache's key, so they are found again from the program as it is now.
-        site = codegen.generate(self._program(), self._machine).sites[number - 1]
-        shown = [wrap(v, U64) if unsigned else v for v, unsigned in zip(values, site.unsigned, strict=False)]
-        raise KernelError(site.message.format(*shown), site.location)
+        raise codegen.generate(self._program(), self._machine).sites.error(number, values)

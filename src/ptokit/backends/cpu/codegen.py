@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.backends.cpu import sorting, transposition
-from ptokit.backends.cpu.frame import HEADING, FaultSite, Frame, stored_as
-from ptokit.backends.cpu.lanes import Lanes
+from ptokit.backends.cpu.columns import Columns
+from ptokit.backends.cpu.frame import HEADING, Frame, stored_as
 from ptokit.backends.cpu.loops import Loop
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.runtime import kernel_side
 from ptokit.backends.cpu.writer import Module, Value, constant, i64, size_of
-from ptokit.passes.native.fuse import fuse
-from ptokit.passes.native.lower import lower
+from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
+from ptokit.passes.native.pipeline import to_loops
 
 _STRETCH = 4096  # Iterations.
-_MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
 
 
 class Generated(NamedTuple):
     text: str
     routines: list[str]
-    sites: list[FaultSite]
+    sites: FaultSites
 
 
 def generate(program: ir.Program, machine: Machine) -> Generated:
-    fused, module = fuse(lower(program), functools.partial(transposition.takes, machine)), Module(machine)
+    fused, module = to_loops(program, apart=transposition.takes), Module(machine)
     frame = Frame(module, fused)
     _Statements(frame).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
-    synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
+    synchronises = ir.synchronises(fused)
     module.define("descriptor", lambda: kernel_side.descriptor(frame.arena.size, synchronises))
     return Generated(module.text(), list(module.routines), frame.sites)
 
@@ -44,7 +42,7 @@ class _Statements:
         self.polling = kernel_side.Polling(self.code)
 
     def scalar(self, expr: ir.Expr) -> Value:
-        return Lanes(self.frame).value(expr)
+        return Columns(self.frame).value(expr)
 
     def block(self, block: ir.Block) -> None:
         for statement in block:
@@ -61,9 +59,9 @@ class _Statements:
             case ir.Assign():
                 self.frame.slot(statement.variable).set(self.scalar(statement.value))
             case ir.Check(condition=condition):
-                lanes = Lanes(self.frame)
-                holds = lanes.value(condition.holds)
-                self.frame.fail_unless(holds, condition, lambda: [lanes.integer(v) for v in condition.values])
+                columns = Columns(self.frame)
+                holds = columns.value(condition.holds)
+                self.frame.fail_unless(holds, condition, lambda: [columns.integer(v) for v in condition.values])
             case ir.If():
                 labels, end = (code.label(), code.label()), code.label()
                 code.branch(self.scalar(statement.condition), *labels)
@@ -89,7 +87,7 @@ class _Statements:
             case ir.Jump():
                 code.jump(self.targets[statement.label if isinstance(statement, ir.Leave) else type(statement)])
             case ir.SyncAll():
-                self.frame.fail_unless(kernel_side.barrier(code), ir.Condition(ir.TRUE, _MISSED_BARRIER), list)
+                self.frame.fail_unless(kernel_side.barrier(code), MISSED_BARRIER, list)
             case _:
                 raise NotImplementedError(statement)
 
@@ -141,16 +139,15 @@ class _Statements:
     def primitive(self, step: ir.Primitive) -> None:
         code, frame = self.code, self.frame
         if isinstance(step, ir.Fused | ir.Scan | ir.Scatter):
-            steps: list[ir.Primitive] = step.steps if isinstance(step, ir.Fused) else [step]
+            steps = ir.steps_of(step)
             atomic = any(isinstance(part, ir.Map | ir.Scatter) and part.atomic for part in steps)
             with kernel_side.exclusive(code) if atomic else contextlib.nullcontext():
-                Loop(frame, step.rows, step.cols, steps).emit()
+                Loop(frame, step).emit()
             return
         rows, cols = self.scalar(step.rows), self.scalar(step.cols)
         match step:
             case ir.Map(dst=ir.Tile() as dst):
-                tiles = self.with_pitches(dst, step.value.payload)
-                code.call_routine(f"transpose.i{8 * dst.dtype.itemsize}", [*tiles, rows, cols])
+                transposition.call(frame, dst, step.value.payload, rows, cols)
             case ir.Histogram():
                 with code.count(0, rows) as row:
                     code.call_routine("histogram", [frame.tile(step.dst, row), frame.tile(step.bins, row), cols])
@@ -162,13 +159,10 @@ class _Statements:
                 lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
                 code.call_routine(f"merge.{self.key_type(step)}", [frame.tile(step.dst), *lists])
             case ir.Matmul():
-                tiles = self.with_pitches(step.dst, step.left, step.right)
+                tiles = frame.with_pitches(step.dst, step.left, step.right)
                 code.call_routine(f"matmul.{stored_as(step.dst)}", [*tiles, rows, cols, self.scalar(step.depth)])
             case _:
                 raise NotImplementedError(step)
-
-    def with_pitches(self, *tiles: ir.Tile) -> list[Value]:
-        return [part for tile in tiles for part in (self.frame.tile(tile), i64(tile.shape[1]))]
 
     def key_type(self, step: ir.Sort | ir.Merge) -> str:
         """Before AVX-512, x86 has no 64-bit integer min and max, but small keys order as doubles do."""

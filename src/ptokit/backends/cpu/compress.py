@@ -9,14 +9,14 @@ import functools
 from collections.abc import Sequence
 
 from ptokit import ir
-from ptokit.backends.cpu.lanes import Lanes
+from ptokit.backends.cpu.columns import Columns
 from ptokit.backends.cpu.writer import Function, Slot, Value, constant, size_of
 
 MOST_LANES = 64  # Of one round of the loop, so that their masks fit one integer.
 _FEW = 4
 
 
-def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Lanes], masks: Sequence[Value]) -> None:
+def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Columns], masks: Sequence[Value]) -> None:
     """Append from neighbouring vectors. Each mask is an i64 of bits."""
     code, width = copies[0].code, copies[0].width
     bits = functools.reduce(
@@ -30,7 +30,7 @@ def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Lanes],
         _write_few(code, code.offset(row, first.element, before), bits, first)
     # Filters mostly select next to nothing, and where they select much this branch is as easy to predict.
     with code.when(code.op("icmp ugt", count, _FEW if first else 0)) if len(copies) > 1 else contextlib.nullcontext():
-        _write_all(code, row, before, [lanes.copy().wide(step.value) for lanes in copies], bits, first)
+        _write_all(code, row, before, [columns.copy().wide(step.value) for columns in copies], bits, first)
 
 
 def _write_few(code: Function, end: Value, bits: Value, first: Value) -> None:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.backends.cpu import arithmetic, compress
+from ptokit.backends.cpu.columns import Columns, may_overrun
 from ptokit.backends.cpu.frame import FIRST_COL, OVERRUN, Frame, stored_as
-from ptokit.backends.cpu.lanes import Lanes, may_overrun
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
 from ptokit.dtypes import BOOL
 
 _FALSE = constant("i1", "false")
-_POLYNOMIAL = range(4, 20)  # FMAs in a body that waits on one chain of them, but is not slow to compile.
+# A body with this many FMAs is taken for a polynomial, in which each waits for the last. Longer ones compile slowly.
+_POLYNOMIAL = range(4, 20)
 _NOT_HOISTED = ("acc", "item", "bit", "div", "rem", "floordiv", "mod")
 _PREFETCH_BYTES = 16384  # Far enough to cover what a kernel does between two chunks, or two short rows.
 _SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
@@ -23,17 +24,20 @@ _SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
 class Loop:
     """A main loop over whole, contiguous vectors, then a masked one that takes the rest and anything strided."""
 
-    def __init__(self, frame: Frame, rows: ir.Expr, cols: ir.Expr, steps: list[ir.Primitive]) -> None:
-        self.frame, self.code, self.rows, self.cols, self.steps = frame, frame.code, rows, cols, steps
+    def __init__(self, frame: Frame, loop: ir.Primitive) -> None:
+        self.frame, self.code, self.rows, self.cols = frame, frame.code, loop.rows, loop.cols
+        self.steps = steps = ir.steps_of(loop)
         seen: set[ir.Expr] = set()
         self.nodes = [n for step in steps for e in ir.expressions(step) for n in ir.nodes(e, seen)]
         self.folds = [step for step in steps if isinstance(step, ir.Reduce | ir.Scan)]
         self.compresses = [step for step in steps if isinstance(step, ir.Compress)]
-        self.by_columns = any(isinstance(step, ir.Reduce) and step.axis == 0 for step in steps)
-        self.probe = Lanes(frame)
+        self.written = {effect.buffer for effect in ir.effects(loop) if effect.writes}
+        self.by_columns = ir.folds_columns(loop)
+        self.probe = Columns(frame)
         self.probe.varying.update(step.variable for step in steps if isinstance(step, ir.Let))
         self.runs = self._buffers_moved_in_runs()
         self.width = self._choose_width()
+        self.counted = {fold: what for fold in self.folds if (what := self._counted_condition(fold)) is not None}
         self.totals: dict[tuple[ir.Primitive, int], Slot] = {}
         self.lengths: dict[ir.Primitive, Slot] = {}
 
@@ -55,6 +59,22 @@ class Loop:
         width = min(width, max(2, 1 << (self._most_columns() - 1).bit_length()))
         uses_bits = any(node.op == "bit" for node in self.nodes) or any(isinstance(s, ir.PackBits) for s in self.steps)
         return max(width, 8) if uses_bits else width
+
+    def _counted_condition(self, fold: ir.Primitive) -> ir.Expr | None:
+        """The condition that a sum of ones and zeros counts, if counting the bits of its mask is the cheaper way.
+
+        It is when the data are narrower than the sum, which would otherwise take several registers.
+        """
+        if not isinstance(fold, ir.Reduce) or self.by_columns or fold.value.dtype.kind not in "iu":
+            return None
+        dtype, machine = fold.value.dtype, self.code.machine
+        value = next((s.value for s in self.steps if isinstance(s, ir.Let) and s.variable is fold.value), fold.value)
+        if value.op == "select" and value.args[1:] == (ir.const(1, dtype), ir.const(0, dtype)):
+            value = value.args[0].convert(dtype)
+        if value.op != "convert" or value.args[0].dtype != BOOL or fold.combine is not ir.acc(dtype) + ir.item(dtype):
+            return None
+        pays = machine.is_x86 and machine.vector_bytes < self.width * dtype.itemsize and self.width <= 64
+        return value.args[0] if pays and all(load.payload not in self.written for load in value.loads) else None
 
     def _most_columns(self) -> int:
         bounds = [
@@ -113,25 +133,24 @@ class Loop:
             self._columns(known)
             self._finish_row(known)
 
-    def _hoisted(self, known: dict[ir.Expr, Value], changing: set[ir.Expr]) -> Lanes:
+    def _hoisted(self, known: dict[ir.Expr, Value], changing: set[ir.Expr]) -> Columns:
         """Work out ahead of a loop what does not change in it, and cannot trap."""
-        lanes = Lanes(self.frame, self.width, known)
-        written = {effect.buffer for step in self.steps for effect in ir.effects(step) if effect.writes}
+        columns = Columns(self.frame, self.width, known)
         for node in self.nodes:
             if node.op == "load":
-                fixed = node.payload not in written and _is_row_constant(node)
+                fixed = node.payload not in self.written and _is_row_constant(node)
             else:
                 fixed = node.op not in _NOT_HOISTED and node not in changing
-            if fixed and all(arg in lanes.known for arg in node.args) and changing.isdisjoint(node.leaves):
-                lanes.value(node)
+            if fixed and all(arg in columns.known for arg in node.args) and changing.isdisjoint(node.leaves):
+                columns.value(node)
         for node in self.nodes:
             if node.op not in ("load", "bit") and not self.probe.varying.isdisjoint(node.leaves):
                 for arg in node.args:
-                    if arg in lanes.known and arg.dtype != BOOL:
-                        lanes.wide(arg)
+                    if arg in columns.known and arg.dtype != BOOL:
+                        columns.wide(arg)
         for buffer in self._stepped_buffers():
-            lanes.origin(buffer)
-        return lanes
+            columns.origin(buffer)
+        return columns
 
     def _stepped_buffers(self) -> list[ir.Memory]:
         return self.runs + [n.payload for n in self.nodes if n.op == "load" and n.args[1].leaves & self.probe.varying]
@@ -139,7 +158,9 @@ class Loop:
     @contextlib.contextmanager
     def _rows(self, known: dict[ir.Expr, Value]) -> Iterator[dict[ir.Expr, Value]]:
         once = self.rows is ir.ONE
-        with contextlib.nullcontext(i64(0)) if once else self.code.count(0, Lanes(self.frame).value(self.rows)) as row:
+        with (
+            contextlib.nullcontext(i64(0)) if once else self.code.count(0, Columns(self.frame).value(self.rows)) as row
+        ):
             yield self._hoisted(known | {ir.ROW: row}, self.probe.varying).known
 
     def _columns(self, known: dict[ir.Expr, Value]) -> None:
@@ -156,20 +177,20 @@ class Loop:
         done = i64(0)
         if self._most_columns() >= step:
             contiguous = functools.reduce(lambda a, b: a & b, (w.col_stride.eq(1) for w in windows), ir.TRUE)
-            done = Lanes(self.frame, 1, known).value(ir.select(contiguous, self.cols & -step, 0))
+            done = Columns(self.frame, 1, known).value(ir.select(contiguous, self.cols & -step, 0))
             unit_strides = {window.col_stride: i64(1) for window in windows if not window.col_stride.is_const}
             with code.count(0, done, step) as col:
                 self._vectors(known | unit_strides, col, self.unrolling, None)
                 if (self.compresses or self.folds) and not self.by_columns:
-                    self._prefetch(Lanes(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
+                    self._prefetch(Columns(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
         with code.count(done, count, self.width) as col:
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
 
-    def _prefetch(self, lanes: Lanes, count: int) -> None:
+    def _prefetch(self, columns: Columns, count: int) -> None:
         """Filters and reductions stream, and the processor does not run far enough ahead of them by itself."""
         for node in self.nodes:
             if node.op == "load" and isinstance(node.payload, ir.Window) and node.args == (ir.ROW, ir.COL):
-                start = lanes.address(node.payload, node.args[0], FIRST_COL)
+                start = columns.address(node.payload, node.args[0], FIRST_COL)
                 for line in range(0, count * node.dtype.itemsize, 64):
                     hints = [constant("i32", hint) for hint in (0, 2, 1)]  # To read, into the second level, as data.
                     self.code.call("llvm.prefetch.p0", [self.code.offset(start, "i8", _PREFETCH_BYTES + line), *hints])
@@ -177,8 +198,8 @@ class Loop:
     def _vectors(self, known: dict[ir.Expr, Value], col: Value, copies: int, count: Value | None) -> None:
         firsts = [self.code.op("add nuw nsw", col, copy * self.width) if copy else col for copy in range(copies)]
 
-        def at(first: Value, row: dict[ir.Expr, Value]) -> Lanes:
-            return Lanes(self.frame, self.width, row | {FIRST_COL: first}, count)
+        def at(first: Value, row: dict[ir.Expr, Value]) -> Columns:
+            return Columns(self.frame, self.width, row | {FIRST_COL: first}, count)
 
         if not self.by_columns:
             self._compress([self._body(at(first, known), 0) for first in firsts])
@@ -194,8 +215,8 @@ class Loop:
 
     def _start_folds(self, copy: int) -> None:
         for fold in self.folds:
-            lanes = min(self.width, _stripes(fold) or self.width)
-            self.totals[fold, copy] = self.code.slot_with(Lanes(self.frame, lanes).wide(fold.identity))
+            stripes = 1 if fold in self.counted else min(self.width, _stripes(fold) or self.width)
+            self.totals[fold, copy] = self.code.slot_with(Columns(self.frame, stripes).wide(fold.identity))
 
     def _start_row(self, known: dict[ir.Expr, Value]) -> None:
         self._start_folds(0)
@@ -207,88 +228,96 @@ class Loop:
         for step in self.steps:
             if isinstance(step, ir.PackBits) and 8 * step.dst.dtype.itemsize > self.width:
                 last = ir.maximum(self.cols - 1, 0) // (8 * step.dst.dtype.itemsize)
-                address = Lanes(self.frame, 1, known).address(step.dst, ir.ROW, last)
+                address = Columns(self.frame, 1, known).address(step.dst, ir.ROW, last)
                 self.code.store(address, constant(stored_as(step.dst), 0))
 
     def _finish_row(self, known: dict[ir.Expr, Value]) -> None:
-        code, lanes = self.code, Lanes(self.frame, 1, known)
+        code, columns = self.code, Columns(self.frame, 1, known)
         for fold in self.folds:
             if isinstance(fold, ir.Reduce):
                 total = self.totals[fold, 0].get()
                 while total.lanes > 1:
                     halves = range(total.lanes // 2), range(total.lanes // 2, total.lanes)
-                    total = lanes.fold(fold.combine, code.shuffle(total, halves[0]), code.shuffle(total, halves[1]))
-                code.store(lanes.address(fold.dst, ir.ROW, ir.ZERO), total)
+                    total = columns.fold(fold.combine, code.shuffle(total, halves[0]), code.shuffle(total, halves[1]))
+                code.store(columns.address(fold.dst, ir.ROW, ir.ZERO), total)
         for step in self.compresses:
             length = code.cast("trunc", self.lengths[step].get(), stored_as(step.count))
-            code.store(lanes.address(step.count, ir.ROW, ir.ZERO), length)
+            code.store(columns.address(step.count, ir.ROW, ir.ZERO), length)
 
-    def _body(self, lanes: Lanes, copy: int) -> Lanes:
+    def _body(self, columns: Columns, copy: int) -> Columns:
         for step in self.steps:
             self.frame.location = step.location
             match step:
                 case ir.Let():
-                    lanes.name(step.variable, lanes.wide(step.value))
+                    columns.name(step.variable, columns.wide(step.value))
                 case ir.Map():
-                    lanes.store(step.dst, ir.ROW + step.row, FIRST_COL + step.col, lanes.wide(step.value), step.keep)
-                    lanes.forget_loads(step.dst)
+                    columns.store(
+                        step.dst, ir.ROW + step.row, FIRST_COL + step.col, columns.wide(step.value), step.keep
+                    )
+                    columns.forget_loads(step.dst)
                 case ir.PackBits():
-                    lanes.store_bits(step.dst, lanes.wide(step.value))
+                    columns.store_bits(step.dst, columns.wide(step.value), step.spare)
                 case ir.Require():
-                    self._require(lanes, step.condition)
+                    self._require(columns, step.condition)
                 case ir.Reduce():
-                    self._reduce(lanes, step, self.totals[step, copy])
+                    self._reduce(columns, step, self.totals[step, copy])
                 case ir.Scan():
-                    self._scan(lanes, step)
+                    self._scan(columns, step)
                 case ir.Scatter():
-                    self._scatter(lanes, step)
-        return lanes
+                    self._scatter(columns, step)
+        return columns
 
-    def _reduce(self, lanes: Lanes, step: ir.Reduce, total: Slot) -> None:
-        items, stripes = lanes.wide(step.value), total.place.lanes
+    def _reduce(self, columns: Columns, step: ir.Reduce, total: Slot) -> None:
+        if step in self.counted:
+            found = self.code.intrinsic("ctpop", self._where(columns, self.counted[step]))
+            total.set(self.code.op("add", total.get(), self.code.cast("trunc", found, total.place.element)))
+            return
+        items, stripes = columns.wide(step.value), total.place.lanes
         if not self.by_columns:
-            items = lanes.masked(items, arithmetic.literal(step.identity))
+            items = columns.masked(items, arithmetic.literal(step.identity))
         for first in range(0, self.width, stripes):
-            total.set(lanes.fold(step.combine, total.get(), self.code.shuffle(items, range(first, first + stripes))))
+            total.set(columns.fold(step.combine, total.get(), self.code.shuffle(items, range(first, first + stripes))))
 
-    def _as_integer(self, mask: Value) -> Value:
-        """Opaque, or LLVM would carry the mask between blocks as a vector, at a shuffle each way."""
+    def _where(self, columns: Columns, condition: ir.Expr) -> Value:
+        """An i64 with a bit set for each real column in which the condition holds."""
+        mask = columns.masked(columns.wide(condition), _FALSE)
+        # Seeing where the integer came from, LLVM would keep the vector instead, and convert it again at each use.
         return self.code.opaque(self.code.cast("zext", self.code.cast("bitcast", mask, f"i{mask.lanes}", 1), "i64"))
 
-    def _require(self, lanes: Lanes, condition: ir.Condition) -> None:
+    def _require(self, columns: Columns, condition: ir.Condition) -> None:
         code = self.code
-        failing = self._as_integer(lanes.masked(lanes.wide(~condition.holds), _FALSE))
+        failing = self._where(columns, ~condition.holds)
 
         def values() -> list[Value]:
-            lane, cold = code.intrinsic("cttz", failing, _FALSE), lanes.copy()
+            lane, cold = code.intrinsic("cttz", failing, _FALSE), columns.copy()
             return [code.lane(cold.integer(value), lane) for value in condition.values]
 
         self.frame.fail_unless(code.op("icmp eq", failing, 0), condition, values)
 
-    def _compress(self, copies: list[Lanes]) -> None:
+    def _compress(self, copies: list[Columns]) -> None:
         for step in self.compresses:
-            masks = [self._as_integer(lanes.masked(lanes.wide(step.where), _FALSE)) for lanes in copies]
+            masks = [self._where(columns, step.where) for columns in copies]
             compress.append(self.frame.tile(step.dst, copies[0].value(ir.ROW)), self.lengths[step], step, copies, masks)
 
-    def _scan(self, lanes: Lanes, step: ir.Scan) -> None:
+    def _scan(self, columns: Columns, step: ir.Scan) -> None:
         code, width, carry = self.code, self.width, self.totals[step, 0]
-        identity, value = code.splat(arithmetic.literal(step.identity), width), lanes.wide(step.value)
+        identity, value = code.splat(arithmetic.literal(step.identity), width), columns.wide(step.value)
         for shift in (1 << level for level in range(width.bit_length() - 1)):
             order = [lane - shift if lane >= shift else width for lane in range(width)]
-            value = lanes.fold(step.combine, code.shuffle(value, order, identity), value)
+            value = columns.fold(step.combine, code.shuffle(value, order, identity), value)
         before = carry.get()
-        lanes.store(step.dst, ir.ROW, FIRST_COL, lanes.fold(step.combine, before, value), False)
-        carry.set(lanes.fold(step.combine, before, code.shuffle(value, [width - 1] * width)))
+        columns.store(step.dst, ir.ROW, FIRST_COL, columns.fold(step.combine, before, value), False)
+        carry.set(columns.fold(step.combine, before, code.shuffle(value, [width - 1] * width)))
 
-    def _scatter(self, lanes: Lanes, step: ir.Scatter) -> None:
+    def _scatter(self, columns: Columns, step: ir.Scatter) -> None:
         code = self.code
-        with code.when(lanes.value(step.where)):
-            address = lanes.address(step.dst, step.row, step.col)
+        with code.when(columns.value(step.where)):
+            address = columns.address(step.dst, step.row, step.col)
             old = code.load(address, stored_as(step.dst))
-            lanes.known.update((leaf, old) for leaf in step.value.leaves if leaf.op == "acc")
-            code.store(address, lanes.value(step.value))
+            columns.known.update((leaf, old) for leaf in step.value.leaves if leaf.op == "acc")
+            code.store(address, columns.value(step.value))
             if step.previous:
-                code.store(lanes.address(step.previous, ir.ROW, ir.COL), old)
+                code.store(columns.address(step.previous, ir.ROW, ir.COL), old)
 
 
 def _stripes(fold: ir.Reduce | ir.Scan) -> int:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
 from ptokit.backends.cuda.frame import Frame, padded_bytes
-from ptokit.backends.cuda.sharing import LOOPS, share, steps_of
+from ptokit.backends.cuda.teams import LOOPS, teams_for
 
 
 class _Access(NamedTuple):
@@ -90,18 +90,18 @@ class _Analysis:
         if not isinstance(statement, LOOPS):
             yield from (self._access(effect.buffer, effect.writes, None) for effect in ir.effects(statement))
             return
-        sharing = share(statement, self.frame.threads)
-        for step in steps_of(statement):
+        teams = teams_for(statement, self.frame.threads)
+        for step in ir.steps_of(statement):
             for load in (load for expr in ir.expressions(step) for load in expr.loads):
                 in_place = load.op == "load" and load.args == (ir.ROW, ir.COL)
-                yield self._access(load.payload, False, sharing if in_place else None)
+                yield self._access(load.payload, False, teams if in_place else None)
             in_place = isinstance(step, ir.Scan) or (isinstance(step, ir.Map) and step.row is step.col is ir.ZERO)
             for effect in ir.effects(step):
                 if effect.writes:
-                    yield self._access(effect.buffer, True, sharing if in_place else None)
+                    yield self._access(effect.buffer, True, teams if in_place else None)
 
-    def _access(self, buffer: ir.Memory, writes: bool, sharing: Hashable | None) -> _Access:
+    def _access(self, buffer: ir.Memory, writes: bool, teams: Hashable | None) -> _Access:
         if not isinstance(buffer, ir.Tile):
             return _Access(buffer.tensor.memory, 0, 1, writes, None)
         start = self.frame.arena.offsets[buffer]
-        return _Access(None, start, start + padded_bytes(buffer), writes, (buffer, sharing) if sharing else None)
+        return _Access(None, start, start + padded_bytes(buffer), writes, (buffer, teams) if teams else None)

@@ -6,19 +6,17 @@ from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.backends.cuda.barriers import needing_barriers
-from ptokit.backends.cuda.frame import FaultSite, Frame, padded_bytes
+from ptokit.backends.cuda.frame import Frame, padded_bytes
 from ptokit.backends.cuda.loops import Loop
 from ptokit.backends.cuda.prelude import prelude
-from ptokit.backends.cuda.sharing import LOOPS, default_threads
-from ptokit.backends.cuda.unread import drop_unread_variables
+from ptokit.backends.cuda.teams import LOOPS, default_threads
 from ptokit.backends.cuda.values import Values
 from ptokit.backends.cuda.writer import comment, stored_as
 from ptokit.backends.export_files import ascii_name
 from ptokit.errors import KernelError, Location
-from ptokit.passes.native.fuse import fuse
-from ptokit.passes.native.lower import lower
+from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
+from ptokit.passes.native.pipeline import to_loops
 
-_MISSED_BARRIER = "a core finished without reaching this SYNCALL; make every core call it equally often"
 _TILES_LISTED = 6
 # This allows a thread 128 registers. Left to itself, the assembler spills in order to fit more blocks.
 _RESIDENT_THREADS = 512
@@ -34,7 +32,7 @@ class Generated(NamedTuple):
     shared_bytes: int
     synchronises: bool
     tiles: list[ir.Tile]
-    sites: list[FaultSite]
+    sites: FaultSites
 
     @property
     def source(self) -> str:
@@ -60,11 +58,10 @@ def checked_threads(threads: int | None) -> int | None:
 
 
 def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
-    fused = fuse(lower(program), apart=ir.is_striped)
-    drop_unread_variables(fused.body)
+    fused = to_loops(program, apart=ir.is_striped)
     frame = Frame(fused, threads or default_threads(program))
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)
-    synchronises = any(isinstance(statement, ir.SyncAll) for statement in ir.walk(fused.body))
+    synchronises = ir.synchronises(fused)
     entry = entry or f"ptokit_{ascii_name(program.name)}"
     parameters = [*(f"{kind} {name}" for kind, name in frame.parameters), "Report* report", "u64* meeting"]
     resident = max(_RESIDENT_THREADS // frame.threads, 1)
@@ -122,7 +119,7 @@ class _Statements:
             case ir.Check(condition=condition):
                 self.fail_unless(value(condition.holds), condition, value)
             case ir.SyncAll():
-                self.fail_unless("core.meet(meeting)", ir.Condition(ir.TRUE, _MISSED_BARRIER), value)
+                self.fail_unless("core.meet(meeting)", MISSED_BARRIER, value)
             case ir.If():
                 with code.braces(f"if ({value(statement.condition)})"):
                     self.block(statement.then)

@@ -97,7 +97,7 @@ def _launcher(code: Writer, kernel: Generated) -> None:
     code.line("// `report` is a zeroed Report on the device, or null to make a fault abort the launch. Its sites:")
     for number, site in enumerate(kernel.sites, 1):
         place = f"{site.location.function}:{site.location.line}: " if site.location else ""
-        code.line(comment(f"{number}: {place}{site.message}"))
+        code.line(comment(f"{number}: {place}{site.condition.message}"))
     listed = [
         "int cores",
         "cudaStream_t stream",

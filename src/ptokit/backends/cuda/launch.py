@@ -8,7 +8,7 @@ import json
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from ptokit.backends.cuda.codegen import Generated, generate
 from ptokit.backends.cuda.errors import bindings
 from ptokit.backends.cuda.prelude import prelude
 from ptokit.device_arrays import DeviceArray, address_of
-from ptokit.dtypes import U64, wrap
-from ptokit.errors import KernelError
 
 _REPORT_WORDS = 7  # As in include/core.cuh.
 
@@ -101,12 +99,6 @@ class Function:
         else:
             driver.call("cuLaunchKernel", handle, *shape, queue.stream, ctypes.addressof(pointers), 0)
 
-    def raise_fault(self, number: int, *values: int) -> NoReturn:
-        # Source lines are not part of the cache's key, so they are found again from the program as it is now.
-        site = self.generated().sites[number - 1]
-        shown = [wrap(v, U64) if unsigned else v for v, unsigned in zip(values, site.unsigned, strict=False)]
-        raise KernelError(site.message.format(*shown), site.location)
-
 
 class Launch:
     """Runs a user's kernel on device arrays in place, and on host arrays by copying there and back."""
@@ -134,7 +126,7 @@ class Launch:
             self._function.enqueue(queue, cores, list(placed.values()), address)
             queue.download(address_of(report), address, report.nbytes)
             if report[0]:
-                self._function.raise_fault(*report.tolist())
+                raise self._function.generated().sites.error(int(report[0]), report[1:].tolist())
             for at in self._written:
                 if at in on_host:
                     staging.download(queue, arguments[at], placed[at])

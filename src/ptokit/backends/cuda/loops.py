@@ -11,19 +11,20 @@ from collections.abc import Callable, Iterator
 
 from ptokit import ir
 from ptokit.backends.cuda.frame import Frame
-from ptokit.backends.cuda.sharing import folds_columns, share, steps_of
+from ptokit.backends.cuda.teams import teams_for
 from ptokit.backends.cuda.values import Values, literal
 from ptokit.backends.cuda.writer import stored_as, type_name
 from ptokit.dtypes import I64, DType, bit_width, is_float
+from ptokit.passes.native.positions import start_of_count
 
 _FIRST = ir.variable("first", I64)
 
 
 class Loop:
     def __init__(self, frame: Frame, loop: ir.Primitive) -> None:
-        self.frame, self.code, self.loop, self.steps = frame, frame.code, loop, steps_of(loop)
-        self.teams, self.team, self.width = share(loop, frame.threads)
-        self.by_columns = folds_columns(self.steps)
+        self.frame, self.code, self.loop, self.steps = frame, frame.code, loop, ir.steps_of(loop)
+        self.teams, self.team, self.width = teams_for(loop, frame.threads)
+        self.by_columns = ir.folds_columns(loop)
         self.may_fail = any(isinstance(step, ir.Require) for step in self.steps)
         self.varying = {ir.COL, *(step.variable for step in self.steps if isinstance(step, ir.Let))}
         self.folds = [step for step in self.steps if isinstance(step, ir.Reduce | ir.Scan)]
@@ -105,7 +106,7 @@ class Loop:
                     values = self._computed(pack, step.value)
                     self._store(pack, step.dst, ir.ROW + step.row, _FIRST + step.col, values, step.keep)
                 case ir.PackBits():
-                    bits, row = self._bits(pack, step.value), pack.address(step.dst, ir.ROW, ir.ZERO)
+                    bits, row = self._bits(pack, step.value, step.spare), pack.address(step.dst, ir.ROW, ir.ZERO)
                     within = f"first < {_rounded_cols(bit_width(step.dst.dtype))}"
                     self.code.line(f"if ({within}) reinterpret_cast<u8*>({row})[first / 8] = u8({bits});")
                 case ir.Require():
@@ -125,16 +126,6 @@ class Loop:
                 case ir.Scatter():
                     self._scatter(pack, step)
 
-    def _first_of_run(self, col: ir.Expr) -> ir.Expr | None:
-        """If `col` counts up by one with the column, its value at the thread's first."""
-        if col is ir.COL:
-            return _FIRST
-        for counter, fixed in {"add": (col.args, col.args[::-1]), "sub": (col.args,)}.get(col.op, ()):
-            first = self._first_of_run(counter) if self.varying.isdisjoint(fixed.leaves) else None
-            if first is not None:
-                return ir.apply(col.op, first, fixed)
-        return None
-
     def _in_whole_packs(self, buffer: ir.Memory, first: ir.Expr) -> bool:
         return isinstance(buffer, ir.Tile) and first is _FIRST and buffer.shape[1] % self.width == 0
 
@@ -142,7 +133,7 @@ class Loop:
         for node in ir.nodes(expr, set(pack.known)):
             if node.op != "load" or not self.varying.isdisjoint(node.args[0].leaves):
                 continue
-            buffer, first = node.payload, self._first_of_run(node.args[1])
+            buffer, first = node.payload, start_of_count(node.args[1], ir.COL, _FIRST, self.varying)
             if first is not None:
                 address = pack.address(buffer, node.args[0], first)
                 run = f"load_run<{self.width}>({address}, {_step(pack, buffer)}, count)"
@@ -171,10 +162,11 @@ class Loop:
             self.code.line(f"{name}.at[e] = {element(expr)};")
         return name
 
-    def _bits(self, pack: Values, condition: ir.Expr) -> str:
+    def _bits(self, pack: Values, condition: ir.Expr, spare: bool = False) -> str:
+        """A bit for each of the thread's columns. Those of columns that are not real are `spare`."""
         bits = self.code.let("u32", "0", "bits")
         with self._elements(pack, condition) as element:
-            self.code.line(f"{bits} |= u32(e < count && {element(condition)}) << e;")
+            self.code.line(f"{bits} |= u32(e < count ? {element(condition)} : {str(spare).lower()}) << e;")
         return bits
 
     def _store(self, pack: Values, buffer: ir.Memory, row: ir.Expr, first: ir.Expr, values: str, keep: bool) -> None:

@@ -46,10 +46,7 @@ class Values:
         return f"{self.frame.name(buffer.tensor)} + {self(offset)}"
 
     def forget_loads(self, written: ir.Memory) -> None:
-        def stale(buffer: ir.Memory) -> bool:
-            return buffer is written or not (isinstance(buffer, ir.Tile) or isinstance(written, ir.Tile))
-
-        self.known = {e: text for e, text in self.known.items() if not any(stale(load.payload) for load in e.loads)}
+        self.known = ir.surviving(self.known, written)
 
     def _formula(self, expr: ir.Expr) -> str:
         kind = type_name(expr.dtype)

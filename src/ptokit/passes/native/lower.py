@@ -26,6 +26,18 @@ def lower(program: ir.Program) -> ir.Program:
     return dataclasses.replace(program, body=_Lowering(program).block(program.body))
 
 
+def _conjuncts(holds: ir.Expr) -> list[ir.Expr]:
+    return [part for arg in holds.args for part in _conjuncts(arg)] if holds.op == "and" else [holds]
+
+
+def equalities(holds: ir.Expr) -> Iterator[tuple[ir.Expr, ir.Expr]]:
+    """Each integer leaf that a condition fixes, with the leaf or constant that can then stand for it."""
+    for part in _conjuncts(holds):
+        if part.op == "eq" and all(arg.dtype == I64 and not arg.args for arg in part.args):
+            a, b = part.args
+            yield (a, b) if b.is_const else (b, a)
+
+
 def _valid_extents(statement: ir.Statement) -> Iterable[tuple[ir.Expr, ir.Expr]]:
     if isinstance(statement, ir.SetValid):
         return ((statement.tile.rows, statement.rows), (statement.tile.cols, statement.cols))
@@ -90,6 +102,8 @@ class _Lowering:
             self.general(statement, location)
 
     def assign(self, variable: ir.Expr, value: ir.Expr, location: Any) -> None:
+        if self._simpler(variable) is value:
+            return
         self.out.append(ir.Assign(variable, value, location=location))
         self.forget({variable})
         if variable not in value.leaves and not value.loads:
@@ -133,11 +147,13 @@ class _Lowering:
         self.out.append(lowered)
 
     def assume(self, holds: ir.Expr) -> None:
-        if holds.op == "and":
-            for part in holds.args:
-                self.assume(part)
-        elif not holds.is_const:
-            self.learn(holds, ir.TRUE)
+        for part in _conjuncts(holds):
+            if not part.is_const:
+                self.learn(part, ir.TRUE)
+        for pair in equalities(holds):
+            old, new = map(self._simpler, pair)
+            if old is not new and not old.is_const:
+                self.learn(old, new)
 
     def assigned_in(self, statement: ir.Statement) -> set[ir.Expr]:
         changed = set()
@@ -155,7 +171,9 @@ class _Lowering:
             expr = self.homes[expr]
         elif expr.op == "load" and isinstance(expr.payload, ir.View):
             return node("load", expr.args, expr.dtype, self.window(expr.payload))
-        return self.known.get(expr, expr)
+        while expr in self.known:
+            expr = self.known[expr]
+        return expr
 
     def window(self, view: ir.View) -> ir.Window:
         tensor = view.tensor

@@ -13,11 +13,11 @@ _MOST_THREADS = 256  # By default. Several small blocks hide each other's barrie
 _ELEMENTS_PER_THREAD = 8
 
 
-class Sharing(NamedTuple):
-    """Rows are dealt to `teams` teams of `team` threads, and a row's columns to its threads `width` at a time."""
+class Teams(NamedTuple):
+    """Rows are dealt to `number` teams of `size` threads, and a row's columns to its threads `width` at a time."""
 
-    teams: int
-    team: int
+    number: int
+    size: int
     width: int
 
 
@@ -31,23 +31,15 @@ def default_threads(program: ir.Program) -> int:
     return min(max(power_of_two_above(largest // _ELEMENTS_PER_THREAD), WARP), _MOST_THREADS)
 
 
-def steps_of(statement: ir.Primitive) -> list[ir.Primitive]:
-    return statement.steps if isinstance(statement, ir.Fused) else [statement]
-
-
-def folds_columns(steps: list[ir.Primitive]) -> bool:
-    return any(isinstance(step, ir.Reduce) and step.axis == 0 for step in steps)
-
-
-def share(loop: ir.Primitive, threads: int) -> Sharing:
-    steps = steps_of(loop)
+def teams_for(loop: ir.Primitive, threads: int) -> Teams:
+    steps = ir.steps_of(loop)
     if isinstance(loop, ir.Scatter):  # Its writes are ordered, which one warp can arrange cheaply.
-        return Sharing(1, WARP, 1)
-    by_columns = folds_columns(steps)
+        return Teams(1, WARP, 1)
+    by_columns = ir.folds_columns(loop)
     if any(map(ir.is_serial, steps)):
-        return Sharing(threads, 1, 1)
+        return Teams(threads, 1, 1)
     if ir.is_striped(loop):  # Each thread of a warp keeps one partial result.
-        return Sharing(threads // WARP, WARP, 1)
+        return Teams(threads // WARP, WARP, 1)
     loads = [load for step in steps for expr in ir.expressions(step) for load in expr.loads]
     stored = [step.dst for step in steps if isinstance(step, ir.Map | ir.Scan)]
     aligned = stored + [load.payload for load in loads if load.op == "load" and load.args == (ir.ROW, ir.COL)]
@@ -56,7 +48,7 @@ def share(loop: ir.Primitive, threads: int) -> Sharing:
     team = threads if by_columns else min(power_of_two_above(-(-cols // width)), threads)
     if any(isinstance(step, ir.Reduce | ir.Scan | ir.Compress) for step in steps) and not by_columns:
         team = threads if team > WARP and 2 * rows * WARP <= threads else WARP
-    return Sharing(threads // team, team, width)
+    return Teams(threads // team, team, width)
 
 
 def _most(extent: ir.Expr, axis: int, buffers: list[ir.Memory]) -> int:

@@ -7,11 +7,12 @@ from ptokit.backends.cpu import arithmetic, gathers, partial_moves
 from ptokit.backends.cpu.arithmetic import element_of
 from ptokit.backends.cpu.frame import FIRST_COL, Frame, stored_as
 from ptokit.backends.cpu.writer import Value, constant, i64, size_of, vector
-from ptokit.dtypes import I64, U64
+from ptokit.dtypes import I64, U64, bit_width
 from ptokit.ir.expr import node
+from ptokit.passes.native.positions import start_of_count
 
 
-class Lanes:
+class Columns:
     """`width` columns from FIRST_COL. In a loop's tail only the first `count` of them are real."""
 
     def __init__(
@@ -21,24 +22,21 @@ class Lanes:
         self.known = dict(known or {})
         self.varying = {ir.COL}
 
-    def copy(self) -> Lanes:
+    def copy(self) -> Columns:
         """For a branch, whose values the code after it cannot use."""
-        twin = Lanes(self.frame, self.width, self.known, self.count)
+        twin = Columns(self.frame, self.width, self.known, self.count)
         twin.varying = self.varying
         return twin
 
-    def scalars(self) -> Lanes:
-        return Lanes(self.frame, 1, {expr: value for expr, value in self.known.items() if value.lanes == 1})
+    def scalars(self) -> Columns:
+        return Columns(self.frame, 1, {expr: value for expr, value in self.known.items() if value.lanes == 1})
 
     def name(self, variable: ir.Expr, value: Value) -> None:
         self.known[variable] = value
         self.varying.add(variable)
 
     def forget_loads(self, written: ir.Memory) -> None:
-        def stale(buffer: ir.Memory) -> bool:
-            return buffer is written or not (isinstance(buffer, ir.Tile) or isinstance(written, ir.Tile))
-
-        self.known = {e: v for e, v in self.known.items() if not any(stale(load.payload) for load in e.loads)}
+        self.known = ir.surviving(self.known, written)
 
     def active(self, element: str = "i32") -> Value | None:
         """The mask of real lanes, made by a comparison as wide as the elements that it will select."""
@@ -62,7 +60,8 @@ class Lanes:
         code, lanes = self.code, self.width
         if value.element != "i1" or value.name[0] != "%":
             return code.splat(value, lanes)
-        # LLVM keeps a broadcast condition in narrow lanes, and packs every other mask down to meet it.
+        # LLVM would broadcast a condition into byte lanes, and then narrow every mask that it meets to match.
+        # Making it by a comparison keeps it as wide as the data.
         counter = f"i{8 * min(max(code.machine.vector_bytes // lanes, 1), 8)}"
         return code.lanes_below(code.opaque(code.select(value, i64(lanes), i64(0))), lanes, counter)
 
@@ -76,19 +75,7 @@ class Lanes:
 
     def first_of_count(self, expr: ir.Expr) -> ir.Expr | None:
         """If the lanes of `expr` count up by one, in its own wrapping arithmetic, the value of the first."""
-        if expr is ir.COL:
-            return FIRST_COL
-        if ir.COL not in expr.leaves or expr.dtype.kind not in "iu":
-            return None
-        source = expr.args[0]
-        if expr.op == "convert" and expr.dtype.itemsize <= source.dtype.itemsize:
-            first = self.first_of_count(source)
-            return None if first is None else first.convert(expr.dtype)
-        for counter, fixed in {"add": (expr.args, expr.args[::-1]), "sub": (expr.args,)}.get(expr.op, ()):
-            first = self.first_of_count(counter) if self.varying.isdisjoint(fixed.leaves) else None
-            if first is not None:
-                return ir.apply(expr.op, first, fixed)
-        return None
+        return start_of_count(expr, ir.COL, FIRST_COL, self.varying)
 
     def _evaluate(self, expr: ir.Expr) -> Value:
         code = self.code
@@ -154,9 +141,13 @@ class Lanes:
         place = code.cast("trunc", self.value(FIRST_COL & 7), "i8")
         return code.cast("trunc", code.op("lshr", code.load(self._predicate_byte(tile), "i8"), place), "i1")
 
-    def store_bits(self, tile: ir.Tile, mask: Value) -> None:
-        packed = self.code.cast("bitcast", self.masked(mask, constant("i1", "false")), f"i{self.width}", 1)
-        self.code.store(self._predicate_byte(tile), packed)
+    def store_bits(self, tile: ir.Tile, mask: Value, spare: bool) -> None:
+        code, address, word = self.code, self._predicate_byte(tile), bit_width(tile.dtype)
+        mask = self.masked(mask, constant("i1", str(spare).lower()))
+        if self.count and tile.shape[0] > 1 and tile.shape[1] * word % self.width:  # The vector reaches the next row.
+            own = code.op("and", code.op("add", self.count, word - 1), -word)
+            mask = code.select(code.lanes_below(own, self.width), mask, self._bits(tile))
+        code.store(address, code.cast("bitcast", mask, f"i{self.width}", 1))
 
     def store(self, buffer: ir.Memory, row: ir.Expr, first: ir.Expr, value: Value, keep: bool) -> None:
         code, address = self.code, self.address(buffer, row, first)
@@ -168,7 +159,7 @@ class Lanes:
         code.store(address, value)
 
     def fold(self, combine: ir.Expr, total: Value, item: Value) -> Value:
-        step = Lanes(self.frame, total.lanes)
+        step = Columns(self.frame, total.lanes)
         for leaf in combine.leaves:
             if leaf.op in ("acc", "item"):
                 step.name(leaf, total if leaf.op == "acc" else item)

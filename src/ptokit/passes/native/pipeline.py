@@ -1,0 +1,19 @@
+"""The passes that the CPU and CUDA back ends share, in their order."""
+
+from collections.abc import Callable
+
+from ptokit import ir
+from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variables
+from ptokit.passes.native.forwarding import forward_definitions
+from ptokit.passes.native.fuse import fuse
+from ptokit.passes.native.hoisting import hoist_scalars
+from ptokit.passes.native.lower import lower
+from ptokit.passes.native.transposed_views import stage_transposed_views
+
+
+def to_loops(program: ir.Program, apart: Callable[[ir.Statement], bool] = lambda step: False) -> ir.Program:
+    """A program of fused loops. `apart` names the primitives for which the back end has a better way."""
+    program = stage_transposed_views(lower(program))
+    program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
+    program = fuse(drop_dead_stores(program), apart)
+    return drop_dead_stores(program)
