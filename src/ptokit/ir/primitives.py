@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ptokit.ir.expr import TRUE, ZERO, Expr
+from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr
 from ptokit.ir.memory import Memory, Tile
 from ptokit.ir.statements import Condition, Statement
 
@@ -44,12 +44,12 @@ class Map(Primitive):
 class PackBits(Primitive):
     """Bit COL of row ROW of dst = value. The bits left over in each row's last element are `spare`.
 
-    Only a uint8 tile may have its spare bits set.
+    `spare` is the same at all positions, and can be true only for a uint8 tile.
     """
 
     dst: Tile
     value: Expr
-    spare: bool = False
+    spare: Expr = FALSE
 
 
 @dataclass(eq=False)

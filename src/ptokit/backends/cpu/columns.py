@@ -141,9 +141,9 @@ class Columns:
         place = code.cast("trunc", self.value(FIRST_COL & 7), "i8")
         return code.cast("trunc", code.op("lshr", code.load(self._predicate_byte(tile), "i8"), place), "i1")
 
-    def store_bits(self, tile: ir.Tile, mask: Value, spare: bool) -> None:
+    def store_bits(self, tile: ir.Tile, mask: Value, spare: ir.Expr) -> None:
         code, address, word = self.code, self._predicate_byte(tile), bit_width(tile.dtype)
-        mask = self.masked(mask, constant("i1", str(spare).lower()))
+        mask = self.masked(mask, self.value(spare))
         if self.count and tile.shape[0] > 1 and tile.shape[1] * word % self.width:  # The vector reaches the next row.
             own = code.op("and", code.op("add", self.count, word - 1), -word)
             mask = code.select(code.lanes_below(own, self.width), mask, self._bits(tile))

@@ -162,11 +162,11 @@ class Loop:
             self.code.line(f"{name}.at[e] = {element(expr)};")
         return name
 
-    def _bits(self, pack: Values, condition: ir.Expr, spare: bool = False) -> str:
+    def _bits(self, pack: Values, condition: ir.Expr, spare: ir.Expr = ir.FALSE) -> str:
         """A bit for each of the thread's columns. Those of columns that are not real are `spare`."""
         bits = self.code.let("u32", "0", "bits")
         with self._elements(pack, condition) as element:
-            self.code.line(f"{bits} |= u32(e < count ? {element(condition)} : {str(spare).lower()}) << e;")
+            self.code.line(f"{bits} |= u32(e < count ? {element(condition)} : {element(spare)}) << e;")
         return bits
 
     def _store(self, pack: Values, buffer: ir.Memory, row: ir.Expr, first: ir.Expr, values: str, keep: bool) -> None:

@@ -12,7 +12,7 @@ import dataclasses
 from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, U8
+from ptokit.dtypes import U8
 from ptokit.passes.native.positions import offset_from
 from ptokit.passes.rewriting import with_blocks, with_expressions
 
@@ -46,7 +46,7 @@ def _forwarded(block: ir.Block, outer: Known) -> ir.Block:
         if isinstance(statement, ir.Map | ir.PackBits) and isinstance(statement.dst, ir.Tile):
             needs = {statement.dst, *statement.rows.leaves, *statement.cols.leaves}
             if isinstance(statement, ir.PackBits):
-                known[statement.dst] = _Definition(statement, frozenset(needs))
+                known[statement.dst] = _Definition(statement, frozenset(needs | statement.spare.leaves))
             elif _is_cheap_to_repeat(statement):
                 needs |= {*statement.value.leaves, *(load.payload for load in statement.value.loads)}
                 known[statement.dst] = _Definition(statement, frozenset(needs))
@@ -102,29 +102,31 @@ def _as_logic_on_bits(step: ir.Primitive, known: Known) -> ir.Primitive:
     """A source is undefined past the last byte that was packed, so the result needs no bytes beyond that one."""
     if not isinstance(step, ir.Map) or step.keep or not isinstance(step.dst, ir.Tile) or step.dst.dtype != U8:
         return step
-    sources = [node for node in ir.nodes(step.value) if node.op == "load"]
-    packers = {load.payload: known[load.payload].step for load in sources if load.payload in known}
-    first = next((packer for packer in packers.values() if isinstance(packer, ir.PackBits)), None)
-    if first is None or not _is_bitwise(step.value, step.dst):
+    sources = [node.payload for node in ir.nodes(step.value) if node.op == "load"]
+    writers = (known[tile].step for tile in sources if tile in known)
+    packers = [writer for writer in writers if isinstance(writer, ir.PackBits)]
+    value = _on_bits(step.value, step.dst) if packers else None
+    if value is None:
         return step
-
-    def spare_bit(tile: ir.Tile) -> ir.Expr:
-        packer = packers.get(tile)
-        if isinstance(packer, ir.PackBits) and packer.cols is first.cols:
-            return ir.const(packer.spare, BOOL)
-        return ir.variable("unknown", BOOL)
-
-    value = ir.substitute(step.value, {load: ir.bit(load.payload) for load in sources})
-    spare = ir.substitute(step.value, {load: spare_bit(load.payload) for load in sources})
-    if not spare.is_const:
+    first = packers[0]
+    spare = ir.substitute(value, {ir.bit(other.dst): other.spare for other in packers if other.cols is first.cols})
+    if spare.loads:  # The spare bits depend on a predicate of which nothing is known.
         return step
-    return ir.PackBits(first.rows, first.cols, step.dst, value, spare.value, location=step.location)
+    return ir.PackBits(first.rows, first.cols, step.dst, value, spare, location=step.location)
 
 
-def _is_bitwise(value: ir.Expr, dst: ir.Tile) -> bool:
-    """Whether a value is logic on the bytes at the current position of tiles like dst."""
-    if value.op == "load":
-        return (
-            isinstance(value.payload, ir.Tile) and value.payload.shape == dst.shape and value.args == (ir.ROW, ir.COL)
-        )
-    return value.op in ("and", "or", "xor", "not") and all(_is_bitwise(arg, dst) for arg in value.args)
+def _on_bits(byte: ir.Expr, dst: ir.Tile) -> ir.Expr | None:
+    """If a byte is bitwise logic on predicates like dst, and on bytes of eight equal bits, that logic on one bit."""
+    if byte.op == "load":
+        is_like_dst = isinstance(byte.payload, ir.Tile) and byte.payload.shape == dst.shape
+        return ir.bit(byte.payload) if is_like_dst and byte.args == (ir.ROW, ir.COL) else None
+    if byte.is_const:
+        return {0: ir.FALSE, 0xFF: ir.TRUE}.get(byte.value)
+    if byte.op == "convert" and (choice := byte.args[0]).op == "select":
+        flag = choice.args[0]
+        is_scalar = not flag.loads and flag.leaves.isdisjoint((ir.ROW, ir.COL))
+        return flag if is_scalar and choice.args[1:] == (ir.const(0xFF), ir.ZERO) else None
+    if byte.op not in ("and", "or", "xor", "not"):
+        return None
+    bits = [bit for arg in byte.args if (bit := _on_bits(arg, dst)) is not None]
+    return ir.apply(byte.op, *bits) if len(bits) == len(byte.args) else None
