@@ -120,7 +120,7 @@ class Writer:
 
     def source(self):
         self.names = [Value(name, True, True) for name in "abcd"]
-        view = self.random.choice(("x[1]", "y.T", "x[1]"))
+        view = self.random.choice(("x[1]", "y.T", "flat.reshape(x.shape)[1]", "x.reshape(-1, x.shape[2])[:rows]"))
         self.lines = [
             "def case(out: pto.Tensor, x: pto.Tensor, y: pto.Tensor, flat: pto.Tensor, n: int):",
             f"    T, rows = np.{self.dtype}, x.shape[1]",

@@ -119,12 +119,17 @@ class View(NamedTuple):
 
     `origin` has an entry for each axis of the tensor. The view's axis i runs along the tensor's axis
     `axes[i]`, or is an added axis of extent 1 where that is None. An instruction's views have two axes.
+
+    After a reshape, several axes may run along one of the tensor's, each by its own entry of `steps`. If the reshape
+    `joined` axes of the tensor, the view runs past the end of the last of them and on into the next row.
     """
 
     tensor: Tensor
     origin: tuple[Expr, ...]
     axes: tuple[int | None, ...]
     shape: tuple[Expr, ...]
+    steps: tuple[Expr, ...] = ()
+    joined: bool = False
 
     @property
     def dtype(self) -> DType:
@@ -142,15 +147,22 @@ class View(NamedTuple):
     def cols(self) -> Expr:
         return self.shape[1]
 
+    def step(self, axis: int) -> Expr:
+        """How far along the tensor's axis one step along this axis of the view goes."""
+        return self.steps[axis] if self.steps else ONE
+
     def transposed(self) -> View:
-        return self._replace(axes=self.axes[::-1], shape=self.shape[::-1])
+        return self._replace(axes=self.axes[::-1], shape=self.shape[::-1], steps=self.steps[::-1])
 
     def as_matrix(self, column: bool = False) -> View:
         """A view of at most two axes, with exactly two. One axis becomes a row, or a column if asked."""
         added = 2 - len(self.axes)
-        if column:
-            return self._replace(axes=self.axes + (None,) * added, shape=self.shape + (ONE,) * added)
-        return self._replace(axes=(None,) * added + self.axes, shape=(ONE,) * added + self.shape)
+        if not column and added:
+            return self.as_matrix(column=True).transposed()
+        ones = (ONE,) * added
+        return self._replace(
+            axes=self.axes + (None,) * added, shape=self.shape + ones, steps=self.steps and self.steps + ones
+        )
 
 
 class Window(NamedTuple):

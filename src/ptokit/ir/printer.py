@@ -35,6 +35,7 @@ class _Printer:
             return self._unique(value, value.name)
         if isinstance(value, View):
             box = f"at {self.text(value.origin)} along {value.axes} for {self.text(value.shape)}"
+            box += f" by {self.text(value.steps)}" if value.steps else ""
             return f"{self.text(value.tensor)}[{box}]"
         if isinstance(value, tuple | list):
             return f"({', '.join(map(self.text, value))})"

@@ -16,7 +16,7 @@ from ptokit.errors import Fault
 from ptokit.lang import calls, intrinsics, joins, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.captures import Captures
-from ptokit.lang.tiles import arithmetic, masks, methods, syntax
+from ptokit.lang.tiles import arithmetic, masks, methods, reshaping, syntax
 from ptokit.lang.tiles.kinds import TileValue
 from ptokit.lang.values import Closure, is_runtime, require_known_key
 
@@ -105,6 +105,8 @@ class Evaluator:
                 return methods.attribute(self.builder, owner, name)
             return intrinsics.Intrinsic(name, lambda builder, *a, **k: methods.METHODS[name](builder, owner, *a, **k))
         if isinstance(owner, ir.View):
+            if name == "reshape":
+                return intrinsics.Intrinsic(name, functools.partial(reshaping.reshape, owner))
             shape = tuple(map(scalars.lower, owner.shape))
             known = {"dtype": owner.dtype, "ndim": len(shape), "shape": shape, "T": owner.transposed()}
             if name in known or name == "size":

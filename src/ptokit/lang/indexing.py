@@ -61,11 +61,11 @@ def subview(builder: Builder, view: ir.View, index: Any) -> ir.View:
     parts[gap : gap + 1] = [slice(None)] * spare
 
     origin = list(view.origin)
-    kept: list[tuple[int | None, ir.Expr]] = []
+    kept: list[tuple[int | None, ir.Expr, ir.Expr]] = []
     remaining = enumerate(zip(view.axes, view.shape, strict=True))
     for part in parts:
         if part is None:
-            kept.append((None, ir.ONE))
+            kept.append((None, ir.ONE, ir.ONE))
             continue
         position, (axis, extent) = next(remaining)
         place = f"axis {position} of {view.name}"
@@ -73,13 +73,14 @@ def subview(builder: Builder, view: ir.View, index: Any) -> ir.View:
             if part.step is not None and scalars.lift(part.step) is not ir.ONE:
                 raise Fault("a slice in a kernel has no step; pass a strided array, or use MGATHER")
             start, length = checked_slice(builder, part, extent, place, "shorten the last block with min()")
-            kept.append((axis, length))
+            kept.append((axis, length, view.step(position)))
         else:
             start = scalars.integer(part, "an index")
             check_index(builder, start, extent, place)
         if axis is not None:
-            origin[axis] += start
-    return ir.View(view.tensor, tuple(origin), tuple(axis for axis, _ in kept), tuple(n for _, n in kept))
+            origin[axis] += start * view.step(position)
+    axes, shape, steps = (tuple(part[field] for part in kept) for field in range(3))
+    return view._replace(origin=tuple(origin), axes=axes, shape=shape, steps=view.steps and steps)
 
 
 def checked_slice(builder: Builder, part: slice, extent: ir.Expr, place: str, mend: str) -> tuple[ir.Expr, ir.Expr]:

@@ -37,9 +37,9 @@ def _stride(tensor: ir.Tensor, axis: int) -> ir.Expr:
 def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
     """Of an element of a C-ordered tensor, by default the view's first."""
     index, offset = list(view.origin), ir.ZERO
-    for axis, step in zip(view.axes, position, strict=False):
+    for side, (axis, at) in enumerate(zip(view.axes, position, strict=False)):
         if axis is not None:
-            index[axis] += step
+            index[axis] += at * view.step(side)
     for axis, at in enumerate(index):
         offset = offset * view.tensor.extent(axis) + at
     return offset
@@ -163,7 +163,7 @@ class Body:
     def _global(self, view: ir.View, by_columns: bool) -> str:
         outer, inner = (1, 0) if by_columns else (0, 1)
         axis = view.axes[outer]
-        stride = view.shape[inner] if axis is None else _stride(view.tensor, axis)
+        stride = view.shape[inner] if axis is None else _stride(view.tensor, axis) * view.step(outer)
         start = self._scalars.added_to(self._names[view.tensor], _offset(view))
         parts = start, f"{{{self._text(view.rows)}, {self._text(view.cols)}}}", f"{{{self._text(stride)}}}"
         name = self._names.fresh(f"{view.name}_view")

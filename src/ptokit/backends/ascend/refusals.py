@@ -44,8 +44,10 @@ def _element_reason(buffer: ir.Buffer) -> str | None:
 
 def _has_no_gaps(table: ir.View) -> bool:
     last = table.tensor.rank - 1
-    whole_rows = table.axes == (last - 1, last) and table.cols is table.tensor.extent(last)
-    return whole_rows or (table.rows is ir.ONE and is_contiguous(table, 1)) or table.axes == (last, None)
+    if ir.ONE in table.shape and is_contiguous(table, 0) and is_contiguous(table, 1):
+        return True
+    pitch = table.step(0) * table.tensor.extent(last) if table.axes[0] == last - 1 else table.step(0)
+    return is_contiguous(table, 1) and table.axes[0] in (last - 1, last) and table.cols is pitch
 
 
 def _call_reason(call: ir.Call, liveness: Liveness) -> str | None:

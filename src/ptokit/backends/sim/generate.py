@@ -112,6 +112,7 @@ class _Writer:
             return self.name(buffer)
         origin = "".join(f"{self.text(start)}, " for start in buffer.origin)
         shape = f"{self.text(buffer.rows)}, {self.text(buffer.cols)}"
+        shape += "".join(f", {self.text(step)}" for step in buffer.steps)
         return f"{self.name(buffer.tensor)}.view(core, ({origin}), {buffer.axes}, {shape})"
 
     def _write_Assign(self, statement: ir.Assign) -> None:

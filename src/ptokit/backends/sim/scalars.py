@@ -76,6 +76,9 @@ class ScalarWriter:
                 return self._name(expr.value) if is_float(expr.dtype) else repr(expr.payload)
             case "valid":
                 return f"{self._name(expr.payload[0])}.{('rows', 'cols')[expr.payload[1]]}"
+            case "stride":
+                tensor, axis = expr.payload
+                return f"({self._name(tensor)}.strides[{axis}] // {tensor.dtype.itemsize})"
             case "extent":
                 return f"{self._name(expr.payload[0])}.shape[{expr.payload[1]}]"
             case "var":

@@ -84,10 +84,19 @@ class TensorData:
             lowest = array[(*(slice(-1, None) if step < 0 else slice(1) for step in array.strides), ...)]
             self.bytes = as_strided(lowest.reshape(1).view(U8), (high - low,), (1,))
 
-    def view(self, core: Core, origin: Sequence[int], axes: Sequence[int | None], rows: int, cols: int) -> ViewData:
+    def view(
+        self,
+        core: Core,
+        origin: Sequence[int],
+        axes: Sequence[int | None],
+        rows: int,
+        cols: int,
+        row_step: int = 1,
+        col_step: int = 1,
+    ) -> ViewData:
         first = self.first + sum(map(int.__mul__, origin, self.strides))
-        down = 0 if axes[0] is None or rows < 2 else self.strides[axes[0]]
-        across = 0 if axes[1] is None or cols < 2 else self.strides[axes[1]]
+        down = 0 if axes[0] is None or rows < 2 else self.strides[axes[0]] * row_step
+        across = 0 if axes[1] is None or cols < 2 else self.strides[axes[1]] * col_step
         return ViewData(core, self, first, rows, cols, (down, across))
 
 

@@ -18,7 +18,8 @@ def is_column_major(value: Any) -> bool:
 
 def is_contiguous(view: ir.View, axis: int) -> bool:
     """Whether a matrix's elements along an axis are neighbours in a C-ordered tensor."""
-    return view.axes[axis] in (None, view.tensor.rank - 1) or view.shape[axis] is ir.ONE
+    along_last = view.axes[axis] == view.tensor.rank - 1 and view.step(axis) is ir.ONE
+    return along_last or view.axes[axis] is None or view.shape[axis] is ir.ONE
 
 
 def _may_be_column(operand: Operand, tile: ir.Tile) -> bool:
@@ -44,7 +45,7 @@ def _transfer(sequence: Sequence, form: Form, **arguments: Any) -> bool:
     if not is_contiguous(view, 1):
         if is_column_major(tile):
             raise Fault(f"this view of {view.name} is strided; move it through a RowMajor tile")
-        view = view._replace(axes=view.axes[::-1], shape=view.shape[::-1])
+        view = view.transposed()
     staged = sequence.tile(f"{tile.name}_staged", tile.dtype, along.shape[::-1], along.cols, along.rows)
     if stores:
         sequence.TTRANS(staged, along)

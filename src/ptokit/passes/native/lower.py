@@ -181,4 +181,5 @@ class _Lowering:
         if not start.is_const and (start.op != "var" or start.payload != _START):
             value, start = start, ir.variable(_START, I64)
             self.assign(start, value, None)
-        return ir.Window(tensor, start, *map(tensor.stride, view.axes))
+        strides = (self.simplify(tensor.stride(axis) * view.step(side)) for side, axis in enumerate(view.axes))
+        return ir.Window(tensor, start, *strides)

@@ -59,7 +59,7 @@ class Prover:
 
     def apart(self, earlier: ir.View, later: ir.View, limits: tuple[tuple[int, int] | None, ...]) -> bool:
         """`limits` holds, for each view, a shape that it is known not to exceed, or None."""
-        if earlier.tensor is not later.tensor:
+        if earlier.tensor is not later.tensor or earlier.joined or later.joined:
             return False
         for axis in range(earlier.tensor.rank):
             if earlier.origin[axis] is later.origin[axis] and earlier.origin[axis].is_const:
@@ -74,11 +74,13 @@ class Prover:
     def _span(
         self, view: ir.View, axis: int, limit: tuple[int, int] | None, context: _Context
     ) -> tuple[Polynomial, list[Polynomial]]:
-        start, lengths = self._value(view.origin[axis], context), [_number(1)]
-        if axis in view.axes:
-            side = view.axes.index(axis)
+        start = self._value(view.origin[axis], context)
+        stops = [_sum(start, _number(1))]
+        for side in (side for side, along in enumerate(view.axes) if along == axis):
             lengths = [self._value(view.shape[side], context), *([_number(limit[side])] if limit else [])]
-        return start, [_sum(start, length) for length in lengths]
+            step = self._value(view.step(side), context)
+            stops = [_sum(stop, _product(_sum(length, _number(-1)), step)) for stop in stops for length in lengths]
+        return start, stops
 
     def _not_negative(self, polynomial: Polynomial) -> bool:
         last = max((term[-1] for term in polynomial if term), default=None)
