@@ -14,6 +14,8 @@ import numpy as np
 from ptokit.dtypes import BF16, BOOL, F8_E4M3, F8_E5M2, F16, F32, F64, SIGNED, UNSIGNED, Array, DType, bit_width
 
 LEGACY_STREAM = 1  # The default stream, to DLPack and to the driver alike.
+# What libraries raise for an array that DLPack cannot describe. The standard asks for the first.
+DECLINED = (BufferError, RuntimeError, TypeError, ValueError)
 _CUDA, _CUDA_MANAGED = 2, 13
 _READ_ONLY = 1
 _BY_CODE = {0: SIGNED, 1: UNSIGNED, 2: (F16, F32, F64), 4: (BF16,), 6: (BOOL,), 10: (F8_E4M3,), 12: (F8_E5M2,)}
@@ -75,7 +77,15 @@ def may_overlap(a: Array | DeviceArray, b: Array | DeviceArray) -> bool:
 def is_on_gpu(value: Any) -> bool:
     if getattr(value, "is_cuda", None) is False:  # For torch, this is far quicker to ask.
         return False
-    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
+    return device_type(value) in (_CUDA, _CUDA_MANAGED)
+
+
+def device_type(value: Any) -> int | None:
+    """DLPack's code for the kind of memory that an array is in, or None if the array declines to say."""
+    try:
+        return int(value.__dlpack_device__()[0])
+    except (AttributeError, *DECLINED):
+        return None
 
 
 def library_of(value: Any) -> str | None:
@@ -136,8 +146,6 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 def from_dlpack(value: Any, name: str) -> DeviceArray:
     library = library_of(value)
-    if library == "torch" and value.requires_grad:  # torch refuses to export such a tensor.
-        value = value.detach()
     with on_own_device(value):
         stream = _current_stream(library)
         # -1 asks for no ordering, which the library's own stream needs none of. Any other library makes the

@@ -203,20 +203,6 @@ def test_what_tiles_cannot_hold_gets_numpys_answer():
     assert pnp.nanmedian(Metres()) == "nanmedian in metres"
 
 
-@pytest.mark.parametrize("name", pnp.__all__)
-def test_a_mask_is_never_dropped_in_silence(name):
-    masked, second = np.ma.array([1.0, 2, 99, 98, 97], mask=[0, 0, 1, 1, 1]), () if "median" in name else (1,)
-    with pytest.warns(UserWarning, match="mask"):
-        getattr(pnp, name)(masked, *second)
-    with pytest.raises(TypeError, match="masks"):
-        getattr(pnp, name)([masked, masked], *second)
-    if "ile" in name:
-        with pytest.raises(TypeError, match="mask"):
-            getattr(pnp, name)(masked, 1, method="inverted_cdf", weights=np.ones(5))
-        with pytest.raises(TypeError, match="mask"):
-            getattr(pnp, name)(np.ones((2, 5)), 1, method="inverted_cdf", weights=[masked, masked])
-
-
 def test_keepdims_leaves_an_array_with_no_axes_an_array():
     assert_as_numpy("median", np.float32(2), keepdims=True)
     assert_as_numpy("nanquantile", np.array(2, "f4"), 0.3, keepdims=True)

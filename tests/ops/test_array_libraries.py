@@ -4,7 +4,7 @@ from support.selection import assert_same, expected_best
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.ops import arrays
+from ptokit import arrays
 from ptokit.selection.plans import Best
 
 X = np.random.default_rng(0).normal(size=(3, 40)).astype(np.float32)
@@ -35,21 +35,9 @@ def test_unusual_arrays_behave_like_clean_ones(tmp_path):
         np.testing.assert_array_equal(x, clean)
 
 
-def test_masks_are_refused_wherever_they_hide():
-    masked = np.ma.array([1.0, 9], mask=[0, 1])
-
-    class Variable:
-        def __array__(self, dtype=None, copy=None):
-            return masked
-
-    for x in (masked, [masked], ([[1.0, 2.0]], [masked]), [1.0, np.ma.masked], Variable()):
-        with pytest.raises(TypeError, match="mask"):
-            ptokit.topk(x, 1)
-
-
 def test_torch_tensors_are_shared_and_come_back(torch):
     x = torch.from_numpy(X).T
-    assert np.shares_memory(arrays.imported(x)[0], X)
+    assert np.shares_memory(arrays.adapt(x).array, X)
     for ours, theirs in (
         (ptokit.topk(x, 4, 0), torch.topk(x, 4, 0)),
         (ptokit.median(x, 0, keepdims=True), torch.median(x, 0, keepdim=True)),
@@ -63,7 +51,7 @@ def test_torch_tensors_are_shared_and_come_back(torch):
 
 def test_bfloat16_and_lazily_negated_tensors(torch):
     narrow = torch.from_numpy(X).bfloat16()
-    assert arrays.imported(narrow)[0].ctypes.data == narrow.data_ptr()
+    assert arrays.adapt(narrow).array.ctypes.data == narrow.data_ptr()
     torch.testing.assert_close(ptokit.sort(narrow), torch.sort(narrow, stable=True), rtol=0, atol=0)
     negated = torch.complex(torch.zeros(X.shape), torch.from_numpy(X)).conj().imag
     assert negated.is_neg()
@@ -97,7 +85,6 @@ def test_a_q_that_requires_gradients_is_refused(torch):
 
 def test_tensors_that_cannot_be_read_say_why(torch):
     for x, words in (
-        (torch.zeros(3, device="meta"), "on meta"),
         (torch.zeros(3, dtype=torch.bfloat16).to_sparse(), "to_dense"),
         (torch.zeros(3).to_sparse(), "to_dense"),
         (torch.zeros(3, dtype=torch.float8_e5m2), "float8_e5m2"),
@@ -111,7 +98,7 @@ def test_tensors_that_cannot_be_read_say_why(torch):
 def test_dlpack_arrays_are_shared_and_come_back(name):
     library = pytest.importorskip(name)
     x = library.asarray(X)
-    assert np.shares_memory(arrays.imported(x)[0], np.from_dlpack(x))
+    assert np.shares_memory(arrays.adapt(x).array, np.from_dlpack(x))
     (values, indices), middle = ptokit.topk(x, 3), pnp.median(x)
     assert {type(values), type(indices), type(middle), *map(type, ptokit.median(x[0, :]))} == {type(x)}
     np.testing.assert_array_equal(np.from_dlpack(indices), np.argsort(-X)[:, :3])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import inspect
 import operator
-import sys
 import typing
 from collections.abc import Collection, Sequence
 from types import FunctionType
@@ -14,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit import device_arrays
+from ptokit.arrays import Place, adapt_bare, tensors
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import BF16, ELEMENT_TYPES, FLOAT8S, Array, DType
+from ptokit.dtypes import ELEMENT_TYPES, Array, DType
 from ptokit.errors import KernelError, Location
 from ptokit.lang import types
 
@@ -77,29 +77,16 @@ def checked(name: str, role: Role, value: Any) -> Any:
 
 
 def _checked_array(name: str, value: Any) -> Array | DeviceArray:
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array, and a kernel cannot see its mask; pass {name}.filled(...)")
-    if not isinstance(value, np.ndarray):
+    if type(value) is not np.ndarray:
         if not hasattr(value, "__dlpack__"):
             raise TypeError(f"{name} must be an array, not {type(value).__name__}")
-        if device_arrays.is_on_gpu(value):
-            return device_arrays.from_dlpack(value, name)
-        value = _from_dlpack(value)
+        adapted = tensors.adapt(value, name) if tensors.is_tensor(value) else adapt_bare(value, name)
+        if adapted.place is Place.GPU:
+            return device_arrays.from_dlpack(adapted.array, name)
+        value = adapted.on_host(name).array
     if value.dtype.newbyteorder("=") not in ELEMENT_TYPES:
         raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {', '.join(map(str, ELEMENT_TYPES))}")
-    return np.asarray(value)
-
-
-def _from_dlpack(value: Any) -> Array:
-    """NumPy's side of DLPack lacks bfloat16 and float8, and torch's refuses a tensor that has gradients."""
-    name = str(getattr(value, "dtype", "")).removeprefix("torch.")
-    narrow = next((dtype for dtype in (BF16, *FLOAT8S) if dtype.name == name), None)
-    if device_arrays.library_of(value) != "torch":
-        return np.from_dlpack(value) if narrow is None else np.asarray(value)
-    if narrow is None:
-        return np.asarray(value.detach().numpy())
-    bits = value.detach().view(getattr(sys.modules["torch"], f"int{8 * narrow.itemsize}"))
-    return np.asarray(bits.numpy()).view(narrow)
+    return value  # type: ignore[no-any-return]
 
 
 def is_writeable(array: Array | DeviceArray) -> bool:

@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, overload
 
 from ptokit import ir
+from ptokit.arrays import tensors
 from ptokit.device_arrays import DeviceArray
 from ptokit.dtypes import F64, I64
 from ptokit.errors import Fault, KernelError, Location
@@ -104,11 +105,22 @@ class Kernel:
 
         With `as_exported`, the simulator runs the instructions that `export` writes for the target.
         """
+        if tensors.is_compiling():
+            from ptokit.arrays import uncompiled
+
+            uncompiled.call(
+                self.run, *args, backend=backend, target=target, cores=cores, as_exported=as_exported, **kwargs
+            )
+            return
         check_backend(backend)
         if as_exported and backend != "sim":
             raise ValueError(f'only the simulator runs a kernel as exported; pass backend="sim", not {backend!r}')
         options = self._options(kwargs, backend, "Simulation" if backend == "sim" else "load")
-        given = self._checked(args, kwargs, gpu=backend == "cuda")
+        passed = self._by_name(args, kwargs)
+        from_torch = tensors.among(passed)
+        for name, tensor in from_torch.items():
+            tensors.refuse_if_watched(tensor, name)
+        given = self._checked(passed, gpu=backend == "cuda")
         compiled, values = self._prepared(given, target, as_exported)
         for name in compiled.written:
             if not arguments.is_writeable(given[name]):
@@ -118,6 +130,8 @@ class Kernel:
         if launch is None:
             launch = backend_module(backend).load(compiled.program, **options)
             compiled.launches.keep(key, launch, _MOST_LAUNCHES)
+        for name in from_torch.keys() & compiled.written:
+            tensors.note_write(from_torch[name])
         launch(_checked_cores(cores), *self._at_run_time(values))
         for name in compiled.written:
             if values[name] is not given[name]:
@@ -156,7 +170,7 @@ class Kernel:
         self, *args: Any, target: str | None = None, as_exported: bool = False, **kwargs: Any
     ) -> tuple[ir.Program, list[Any]]:
         """The kernel's IR for these arguments, and the values of its run-time parameters."""
-        compiled, values = self._prepared(self._checked(args, kwargs), target, as_exported)
+        compiled, values = self._prepared(self._checked(self._by_name(args, kwargs)), target, as_exported)
         return compiled.program, self._at_run_time(values)
 
     def _options(self, kwargs: dict[str, Any], backend: str, *takers: str) -> dict[str, Any]:
@@ -173,13 +187,15 @@ class Kernel:
                 )
         return options
 
-    def _checked(self, args: Sequence[Any], kwargs: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
+    def _by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         if kwargs or len(args) != len(self.roles):
             bound = self._signature.bind(*args, **kwargs)
             bound.apply_defaults()
             args = list(bound.arguments.values())
-        pairs = zip(self.roles.items(), args, strict=True)
-        values = {name: arguments.checked(name, role, value) for (name, role), value in pairs}
+        return dict(zip(self.roles, args, strict=True))
+
+    def _checked(self, passed: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
+        values = {name: arguments.checked(name, role, passed[name]) for name, role in self.roles.items()}
         for name in () if gpu else self._tensors:
             if isinstance(values[name], DeviceArray):
                 raise ValueError(f'{name} is on a GPU; run with backend="cuda", or copy it to the host')
@@ -211,13 +227,13 @@ class Kernel:
     ) -> _Compiled:
         if as_exported and target is None:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}, not None")
-        tensors = arguments.tensor_types(list(arrays.values()))
+        types = arguments.tensor_types(list(arrays.values()))
         constants = {name: values[name] for name, role in self.roles.items() if role is Role.CONST}
-        key = (target, as_exported, *arrays, *tensors, *map(constant_key, constants.values()))
+        key = (target, as_exported, *arrays, *types, *map(constant_key, constants.values()))
         compiled: _Compiled | None = self._compiled.find(key)
         if compiled is None or not compiled.captures.unchanged():
             captures = Captures()
-            known = constants | dict.fromkeys(self._tensors) | dict(zip(arrays, tensors, strict=True))
+            known = constants | dict.fromkeys(self._tensors) | dict(zip(arrays, types, strict=True))
             program = self.translate(known, target, captures, lenient=as_exported)
             if as_exported:
                 program = backend_module("ascend").rewrite_for_chip(program)

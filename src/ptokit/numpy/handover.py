@@ -1,35 +1,67 @@
-"""The one place where a call is left to NumPy: when tiles cannot hold its data, or there is none."""
+"""The one place where a call is left to NumPy: when tiles cannot hold its data, or its class has rules of its own."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from ptokit import arrays
+from ptokit.arrays import lazy, ndarrays
 from ptokit.dtypes import Array
-from ptokit.ops import arrays
-
-_PLAIN = (np.ndarray, np.memmap)
+from ptokit.selection.rows import other_axes
 
 
-def unwrapped(a: Any) -> tuple[Any, arrays.Export]:
-    """As `arrays.unwrapped`, but an array with its own meaning for NumPy's functions, such as units, is left whole."""
+def has_own_rules(a: Any) -> bool:
+    """Whether NumPy's functions mean something else for a's class, which then sees to its own units and the like.
+
+    Few such classes heed a mask or get an empty shape right, so those arrays are not left to them.
+    """
     kind = type(a)
-    if hasattr(kind, "__array_function__") and not hasattr(kind, "__dlpack__") and not hasattr(kind, "__dask_graph__"):
-        return a, None
-    return arrays.unwrapped(a)
-
-
-def fits_tiles(array: Any) -> bool:
-    """False for other types, and for subclasses, which may carry a mask or a unit."""
-    if type(array) not in _PLAIN:
+    if kind is np.ndarray or kind is np.memmap or not hasattr(kind, "__array_function__") or ndarrays.has_mask(a):
         return False
-    return (array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")) in arrays.OPERATOR_TYPES
+    if not isinstance(a, np.ndarray):
+        return not lazy.is_lazy(a) and (not hasattr(kind, "__dlpack__") or ndarrays.unit_of(a) is not None)
+    own_functions = kind.__array_function__ is not np.ndarray.__array_function__
+    return a.size > 0 and (own_functions or ndarrays.carried_by(a) is None)
 
 
-def by_numpy(name: str, array: Array, export: arrays.Export, *arguments: Any, **keywords: Any) -> Any:
-    if keywords.get("weights") is not None:  # Otherwise NumPy heeds a mask, or warns that it does not.
-        arrays.refuse_masked(array)
-        arrays.refuse_masked(unwrapped(keywords["weights"])[0])
-    result = getattr(np, name)(array, *arguments, **keywords)
-    return result if export is None or keywords.get("out") is not None else export(np.asarray(result))
+def whole(name: str, a: Any, **keywords: Any) -> Any:
+    """NumPy's function on an array that `has_own_rules`. Other arguments of such classes are its concern too."""
+    for key in ("q", "weights", "kth"):
+        value = keywords.get(key)
+        if value is not None and not has_own_rules(value):
+            numbers = arrays.numbers(value, key)
+            keywords[key] = value if np.isscalar(value) else numbers
+    if keywords.get("out") is not None and not has_own_rules(keywords["out"]):
+        arrays.numbers(keywords["out"], "out")
+    return getattr(np, name)(a, **keywords)
+
+
+def row_by_row(name: str, array: Array, valid: Array | None, axis: Any, axes: tuple[int, ...], quantile: Any) -> Array:
+    """A median or quantiles of each row's valid elements, with the axes (*q's, row). An empty row's is undefined."""
+    function, kept = getattr(np, name), other_axes(array.ndim, axes)
+    grid = math.prod(array.shape[at] for at in kept), math.prod(array.shape[at] for at in axes)
+
+    def rows_of(x: Array | bool) -> Array:
+        return np.broadcast_to(x, array.shape).transpose(*kept, *axes).reshape(grid)
+
+    unweighted = {key: value for key, value in quantile.items() if key != "weights"}
+    weights = None if quantile.get("weights") is None else rows_of(_spread(quantile["weights"], array.shape, axis))
+    result = function(np.zeros(1, array.dtype), keepdims=True, **unweighted).repeat(grid[0], -1)
+    for at, (row, present) in enumerate(zip(rows_of(array), rows_of(True if valid is None else valid), strict=True)):
+        if present.any():
+            own_weights = {} if weights is None else {"weights": weights[at, present]}
+            result[..., at] = function(row[present], **unweighted, **own_weights)
+    return result  # type: ignore[no-any-return]
+
+
+def _spread(weights: Array, shape: tuple[int, ...], axis: Any) -> Array:
+    """Weights that broadcast to the array. They may have come with only the reduced axes, in the order of `axis`."""
+    if weights.shape == shape:
+        return weights
+    axes = () if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, len(shape))
+    if not axes or weights.shape != tuple(shape[at] for at in axes):
+        raise ValueError(f"weights has the shape {weights.shape}, which is neither a's nor that of the reduced axes")
+    return np.expand_dims(weights.transpose(np.argsort(axes)), other_axes(len(shape), axes))

@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ptokit import arrays
+from ptokit.arrays import Adapted, Place, tensors
+from ptokit.arrays.adapted import is_operator_type, would_lose
 from ptokit.backends.device import CPU
 from ptokit.dtypes import I64, Array
-from ptokit.numpy import gradients, handover
-from ptokit.ops import arrays
+from ptokit.float_mode import in_default_float_mode
+from ptokit.numpy import handover
+from ptokit.ops import operators, requests
+from ptokit.ops.requests import Request, Shape
 from ptokit.selection import calls, rows
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job
 from ptokit.selection.targets.cpu.thresholds import partition
@@ -22,38 +27,62 @@ _MOST_RANKS = 16
 
 def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -> Any:
     """NumPy's function of that name."""
-    if arrays.is_dask(a):
+    if kind != "introselect":
+        raise ValueError(f"select kind must be 'introselect' (got {kind!r})")
+    if order is None and tensors.needs_custom_op(a, kth):
+        from ptokit.numpy.torch_ops import dispatch_partition
+
+        return dispatch_partition(name, a, kth, axis)
+    if tensors.is_compiling():
+        from ptokit.arrays import uncompiled
+
+        return uncompiled.call(partitioned, name, a, kth, axis, kind, order)
+    if handover.has_own_rules(a):
+        return handover.whole(name, a, kth=kth, axis=axis, order=order)
+    source, kth = arrays.adapt(a, "a"), arrays.numbers(kth, "kth")
+    if source.place is Place.DASK:
         raise TypeError(
             f"{name} would move a whole Dask array; use ptokit.topk or ptokit.kthvalue, or pass a.compute()"
         )
-    array, export = handover.unwrapped(a)
-    if order is not None or not handover.fits_tiles(array) or not array.size or not array.ndim:
-        return handover.by_numpy(name, array, export, kth, axis=axis, kind=kind, order=order)
-    if kind != "introselect":
-        raise ValueError(f"select kind must be 'introselect' (got {kind!r})")
-    x = arrays.addressable(array)
-    x, along = (x.reshape(-1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
-    with_indices = name == "argpartition" or gradients.wanted(a)
-    values, indices = np.empty(x.shape, x.dtype), np.empty(x.shape if with_indices else 0, I64)
+    array, wants_indices = source.on_host("a").array, name == "argpartition"
+    if order is None and is_operator_type(array.dtype) and array.ndim:
+        values, indices = of_adapted(source, kth, axis, wants_indices)
+        result = indices if wants_indices else values.astype(array.dtype, copy=False)
+    elif source.valid is None or not array.ndim:
+        result = getattr(np, name)(array, kth, axis=axis, order=order)
+    else:
+        raise would_lose("a", f"a mask or nulls among {array.dtype} elements", "drop or fill them first")
+    return source.as_indices(result) if wants_indices else source.as_values(result)
+
+
+def request_for(shape: Shape, axis: Any) -> Request:
+    """A partition has the shape of a sort, which is one."""
+    return requests.sort(shape, None if axis is None else normalize_axis_index(axis, len(shape)), False)
+
+
+@in_default_float_mode
+def of_adapted(source: Adapted, kth: Array, axis: Any, with_indices: bool) -> tuple[Array, Array]:
+    """Values, and indices if they are wanted."""
+    x = arrays.addressable(source.array)
+    request = request_for(x.shape, axis)
+    ranks = _ranks(kth, request.n)
+    if source.valid is not None:
+        return operators.select(("sort", axis, False), Adapted(x, valid=source.valid), None, None)
+    along = request.axis or 0
+    values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape if with_indices else 0, I64)
     origins = rows.as_rows(indices, along) if with_indices else None
-    _partition(rows.as_rows(x, along), _ranks(kth, x.shape[along]), rows.as_rows(values, along), origins)
-    result = indices if with_indices else values.astype(array.dtype, copy=False)
-    if export is None:
-        return result
-    if name == "partition" and with_indices:
-        return a.reshape(x.shape).gather(along, export(indices))
-    return export(result)
+    _partition(rows.as_rows(x.reshape(request.shape), along), ranks, rows.as_rows(values, along), origins)
+    return values, indices
 
 
-def _ranks(kth: Any, n: int) -> list[int]:
-    given = np.asarray(arrays.unwrapped(kth)[0])
+def _ranks(given: Array, n: int) -> list[int]:
     if given.dtype.kind == "b":
         raise ValueError("Booleans unacceptable as partition index")
     if given.dtype.kind not in "iu":
         raise TypeError("Partition index must be integer")
     if given.ndim > 1:
         raise ValueError(f"kth must be an integer or a sequence of them, not of the shape {given.shape}")
-    ranks = given.reshape(-1).tolist()
+    ranks = given.reshape(-1).tolist() if n else []
     for rank in ranks:
         if not -n <= rank < n:
             raise ValueError(f"kth(={rank}) out of bounds ({n})")

@@ -11,18 +11,19 @@ import numpy as np
 from ptokit.backends.device import CPU
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
+from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.model import Engine
-from ptokit.selection.calls import order_statistics
+from ptokit.ops.missing import count_nans, order_statistics
+from ptokit.selection.calls import along
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
-from ptokit.selection.targets.cpu.nans import count_nans
 
 _MOST_WARNINGS = 100
 _MOST_REMEMBERED = 128  # Quantiles in one call.
-_CALLER = 5  # Frames from the warning up to the caller of a public function.
+_CALLER = 7  # Frames from the warning up to the caller of a public function.
 
 
 class Places(NamedTuple):
@@ -70,12 +71,17 @@ class Statistic(NamedTuple):
         ranks[1::2] += weights > 0
         return Places(ranks, weights)
 
-    def search(self, rows: Array) -> tuple[Array, Places, Nans]:
+    def search(self, rows: Array, valid: Array | None = None) -> tuple[Array, Places, Nans]:
         """What to select from rows with the axes (outer, inner, along the row), and how many values of each count."""
         n = rows.shape[2]
         treatment = Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
+        if valid is not None:
+            numbers = np.count_nonzero(valid, 2)
+            if self.skips_nans and is_float(rows.dtype):
+                numbers -= count_nans(CPU, rows, get_num_threads(), valid)
+            return numbers, self.places(numbers, n), treatment
         if self.skips_nans and is_float(rows.dtype):
-            nans = count_nans(CPU, rows, get_num_threads())
+            nans = count_nans(CPU, rows, get_num_threads(), None)
             if np.count_nonzero(nans):
                 numbers = np.subtract(n, nans, out=nans)
                 return numbers, self.places(numbers, n), treatment
@@ -89,11 +95,34 @@ class Statistic(NamedTuple):
         numbers = np.array(n, I64, ndmin=2)
         return numbers, self.places(numbers, n)
 
-    def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
-        rows = rows_along(block, axes, in_order=False)
-        numbers, (ranks, weights), nans = self.search(rows)
-        values = order_statistics(CPU, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False))
+    def of_block(self, block: Array, axes: tuple[int, ...], valid: Array | None = None) -> tuple[Array, ...]:
+        """The result for a row with no valid element is undefined."""
+        rows = rows_along(block, axes, in_order=valid is not None)
+        if not rows.size:
+            count, (dtype,) = self.layout(rows.dtype)
+            return (np.zeros((count, *rows.shape[:2]), dtype),)
+        valid = None if valid is None else rows_along(valid, axes, in_order=True)
+        numbers, (ranks, weights), nans = self.search(rows, valid)
+        values = order_statistics(CPU, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid)
         return (self._combined(values, weights, numbers),)
+
+    @in_default_float_mode
+    def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+        """Where in its row the two elements behind each result are, and their shares in it.
+
+        Both have the axes (outer, inner, result, 2). An element with no share has the position -1.
+        """
+        rows = rows_along(block, axes, in_order=True)
+        shape = (*rows.shape[:2], self.layout(rows.dtype)[0], 2)
+        positions, shares = np.full(shape, -1, I64), np.zeros(shape, F64)
+        if rows.size and positions.size:
+            _, (ranks, weights), nans = self.search(rows)
+            _, found = along(CPU, Ranks(len(ranks), nans), rows, 2, len(ranks), ranks.transpose(1, 2, 0))
+            positions[...] = found.reshape(*shape[:3], -1)
+            np.moveaxis(shares[..., 1], 2, 0)[...] = 0 if weights is None else weights
+            shares[..., 0] = 1 - shares[..., 1]
+            positions[shares == 0] = -1
+        return positions, shares
 
     def of_strip(self, engine: Engine) -> Any:
         search = digits.find_keys(engine, CPU, functools.partial(self._ranks, engine.n))

@@ -2,114 +2,87 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ptokit.arrays import Adapted, Place, addressable, element_type
+from ptokit.arrays.gpu import as_default_integers, check_library, clamped, empty_beside, working_beside
 from ptokit.backends.cuda import staging
 from ptokit.backends.cuda.device import Gpu
-from ptokit.device_arrays import DeviceArray, from_dlpack, library_of, on_own_device
-from ptokit.dtypes import I64, Array, DType
-from ptokit.ops import arrays
+from ptokit.device_arrays import DeviceArray, from_dlpack
+from ptokit.dtypes import I64, Array
+from ptokit.ops.requests import Request, Shape
 from ptokit.selection import planner, rows
-from ptokit.selection.plans import Best, Job, Problem, Ranks
+from ptokit.selection.plans import Best, Job, Problem
 
 
-def _empty_like(x: Any, shape: tuple[int, ...], dtype: DType) -> Any:
-    library = library_of(x)
-    if library == "torch":
-        return x.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
-    if library == "cupy":
-        return sys.modules["cupy"].empty(shape, dtype)
-    return sys.modules["jax"].numpy.zeros(shape, dtype, device=x.device)
+def select(backend: str | None, request: Request, source: Adapted, lengths: Any) -> tuple[Any, Any]:
+    """Values and indices, in the memory that the input is in."""
+    if source.place is Place.GPU and backend not in (None, "cuda"):
+        raise ValueError(f"an array on a GPU needs backend='cuda' or None, not {backend!r}; or copy it to the host")
+    if source.valid is not None:
+        raise TypeError("backend='cuda' cannot heed a mask or nulls; leave out backend")
+    x, axis = (source.array.reshape(-1), 0) if request.axis is None else (source.array, request.axis)
+    given = request.given() if lengths is None else lengths
+    shape = (*x.shape[:axis], request.width, *x.shape[axis + 1 :])
+    if source.place is Place.HOST:
+        values, indices = _of_host_array(request, addressable(x), axis, shape, given)
+    else:
+        values, indices = _of_device_array(request, x, axis, shape, given)
+    if shape != request.shape:
+        values, indices = values.reshape(request.shape), indices.reshape(request.shape)
+    return values, as_default_integers(indices)
 
 
-def _run(device: Gpu, goal: Best | Ranks, axis: int, given: Any, *values_indices_x: DeviceArray) -> None:
-    values, indices, x = (rows.device_rows(array, axis) for array in values_indices_x)
-    assert values and indices and x
-    if isinstance(goal, Best) and isinstance(given, np.ndarray) and given.size:
-        (given,) = staging.uploaded(device.queue, [given])
-    outer, inner, n = x.shape
-    plan = planner.choose(Problem(goal, outer, inner, n, x.dtype, device.queue.device.processors, "cuda")).plan
-    plan.run(device, Job._make((goal, values, indices, x, given)))
+def clamped_lengths(lengths: Any, shape: Shape, request: Request) -> DeviceArray:
+    """Lengths for rows of a shape, with the axes (outer, inner). To refuse a value would take a wait for the GPU."""
+    split = rows.outer_axes(len(shape) + 1, request.axis or 0)
+    check_library(lengths)
+    with working_beside(lengths):
+        if from_dlpack(lengths, "lengths").dtype.kind not in "iu":
+            raise TypeError(f"lengths must be integers, not {lengths.dtype}")
+        spread = clamped(lengths, request.n, shape)
+        return from_dlpack(spread.reshape(math.prod(shape[:split]), math.prod(shape[split:])), "lengths")
 
 
-def _with_count(shape: Sequence[int], axis: int, count: int) -> tuple[int, ...]:
-    return (*shape[:axis], count, *shape[axis + 1 :])
-
-
-def _along_host_array(goal: Best | Ranks, x: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
-    results = [np.empty(_with_count(x.shape, axis, count), dtype) for dtype in (x.dtype, I64)]
+def _of_host_array(request: Request, x: Array, axis: int, shape: Shape, given: Array) -> tuple[Array, Array]:
+    results = np.empty(shape, x.dtype), np.empty(shape, I64)
     with staging.queue_for(()) as queue:
-        if results[0].size:
+        if math.prod(shape):
             device, dense = Gpu(queue), np.ascontiguousarray(x)
-            outputs = [device.allocate(result.shape, result.dtype) for result in results]
-            _run(device, goal, axis, given, *outputs, *staging.uploaded(queue, [dense]))
+            outputs = [device.allocate(shape, result.dtype) for result in results]
+            _run(device, request, axis, given, *outputs, *staging.uploaded(queue, [dense]))
             for result, output in zip(results, outputs, strict=True):
                 staging.download(queue, result, output)
-    return results[0], results[1]
+    return results
 
 
-def plain(x: Any) -> Any:
-    """A caller's device array, as DLPack can describe it."""
-    library = library_of(x)
-    if library is None:
-        raise TypeError(
-            f"on a GPU ptokit takes torch, CuPy and JAX arrays, not {type(x).__name__}; use their from_dlpack"
-        )
-    return x.detach().resolve_neg() if library == "torch" else x
-
-
-def _wide_integers(x: Any) -> contextlib.AbstractContextManager[Any]:
-    return sys.modules["jax"].enable_x64(True) if library_of(x) == "jax" else contextlib.nullcontext()
-
-
-def lengths_on_gpu(lengths: Any, shape: tuple[int, ...], axis: int) -> DeviceArray:
-    """The lengths with the axes (outer, inner). To refuse a value would take a wait, so they are clamped instead."""
-    lengths, others = plain(lengths), (*shape[:axis], *shape[axis + 1 :])
-    if from_dlpack(lengths, "lengths").dtype.kind not in "iu":
-        raise TypeError(f"lengths must be integers, not {lengths.dtype}")
-    try:
-        np.broadcast_to(np.broadcast_to(0, lengths.shape), others)
-    except ValueError:
-        raise ValueError(f"lengths has shape {tuple(lengths.shape)}, but the rows have shape {others}") from None
-    split, library = rows.outer_axes(len(shape), axis), library_of(lengths)
-    module = sys.modules["jax.numpy" if library == "jax" else str(library)]
-    with on_own_device(lengths), _wide_integers(lengths):
-        wide = lengths.long() if library == "torch" else lengths.astype(I64)
-        spread = module.broadcast_to(wide.clip(0, shape[axis]), others)
-        return from_dlpack(spread.reshape(math.prod(others[:split]), math.prod(others[split:])), "lengths")
-
-
-def _along_device_array(goal: Best | Ranks, x: Any, axis: int, count: int, given: Any) -> tuple[Any, Any]:
+def _of_device_array(request: Request, x: Any, axis: int, shape: Shape, given: Any) -> tuple[Any, Any]:
     """Torch and CuPy reuse memory in stream order, so arrays may be dropped while launches still wait to use them."""
-    with on_own_device(x), _wide_integers(x):
+    with working_beside(x):
         source = from_dlpack(x, "x")
-        dtype, shape = arrays.element_type(source.dtype), _with_count(source.shape, axis, count)
-        results = _empty_like(x, shape, dtype), _empty_like(x, shape, I64)
+        results = empty_beside(x, shape, element_type(source.dtype)), empty_beside(x, shape, I64)
         if not math.prod(shape):
             return results
         if rows.device_rows(source, axis) is None:
             source = from_dlpack(x.reshape(-1).reshape(source.shape), "x")
         outputs = [from_dlpack(result, "a result") for result in results]
         with staging.queue_for((source, given)) as queue:
-            device = Gpu(queue, lambda shape, dtype, name: from_dlpack(_empty_like(x, shape, dtype), name))
-            _run(device, goal, axis, given, *outputs, source)
+            device = Gpu(queue, lambda shape, dtype, name: from_dlpack(empty_beside(x, shape, dtype), name))
+            _run(device, request, axis, given, *outputs, source)
             if source.foreign or getattr(given, "foreign", False):
                 queue.synchronise()
     return results
 
 
-def along(backend: str | None, goal: Best | Ranks, x: Any, axis: int, count: int, given: Any) -> tuple[Any, Any]:
-    """As `calls.along`, for a host array or for what `plain` returned."""
-    if type(x) is np.ndarray:
-        return _along_host_array(goal, x, axis, count, given)
-    if backend not in (None, "cuda"):
-        raise ValueError(f"an array on a GPU needs backend='cuda' or None, not {backend!r}; or copy it to the host")
-    values, indices = _along_device_array(goal, x, axis, count, given)
-    # JAX has no use for int64 unless it is set up for it.
-    return values, indices.astype(int) if library_of(x) == "jax" else indices
+def _run(device: Gpu, request: Request, axis: int, given: Any, *values_indices_x: DeviceArray) -> None:
+    values, indices, x = (rows.device_rows(array, axis) for array in values_indices_x)
+    assert values and indices and x
+    goal = request.goal
+    if isinstance(goal, Best) and isinstance(given, np.ndarray) and given.size:
+        (given,) = staging.uploaded(device.queue, [given])
+    outer, inner, n = x.shape
+    plan = planner.choose(Problem(goal, outer, inner, n, x.dtype, device.queue.device.processors, "cuda")).plan
+    plan.run(device, Job._make((goal, values, indices, x, given)))

@@ -85,7 +85,10 @@ def test_a_kernel_reads_a_tensor_that_has_gradients(fake_torch, scale):
     import torch
 
     out, x = fake_torch.to_gpu(torch.zeros(4)), fake_torch.to_gpu(torch.ones(4)).requires_grad_()
-    scale.run(out, x, 2, backend="cuda")
+    with pytest.raises(TypeError, match="x requires a gradient"):
+        scale.run(out, x, 2, backend="cuda")
+    with torch.no_grad():
+        scale.run(out, x, 2, backend="cuda")
     assert out.tolist() == [2, 2, 2, 2]
 
 

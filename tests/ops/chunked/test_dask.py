@@ -192,11 +192,11 @@ def test_empty_results():
         (lambda x: pnp.median(x[x > 0]), ValueError, "compute_chunk_sizes"),
         (lambda x: pnp.median(x, out=np.empty(())), TypeError, "no out"),
         (lambda x: pnp.quantile(x, 0.5, method="inverted_cdf", weights=np.ones(6)), TypeError, "no weights"),
-        (lambda x: pnp.quantile(np.ones(x.shape), 0.5, method="inverted_cdf", weights=x), TypeError, "lazy Array"),
+        (lambda x: pnp.quantile(np.ones(x.shape), 0.5, method="inverted_cdf", weights=x), TypeError, "lazy Dask array"),
         (lambda x: pnp.median(x.astype(complex)), TypeError, "complex128"),
         (lambda x: pnp.median(da.ma.masked_equal(x, 0)), TypeError, "mask"),
-        (lambda x: pnp.median([x, x]), TypeError, "lazy Array"),
-        (lambda x: pnp.quantile(np.ones(3), x), TypeError, "lazy Array"),
+        (lambda x: pnp.median([x, x]), TypeError, "lazy Dask array"),
+        (lambda x: pnp.quantile(np.ones(3), x), TypeError, "lazy Dask array"),
     ],
 )
 def test_what_is_not_supported_says_so_and_computes_nothing(call, error, words):

@@ -40,6 +40,12 @@ def pretend_torch(torch, mock, monkeypatch):
     class OnGpu(torch.Tensor):
         is_cuda = True
 
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            if getattr(function, "namespace", None) == "ptokit":  # What its kernel makes is on the GPU too.
+                return torch.overrides.redispatch_function(function, types, args, kwargs or {})
+            return super().__torch_function__(function, types, args, kwargs)
+
         def __dlpack_device__(self):
             return CUDA, state.device
 

@@ -15,23 +15,15 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.utils import funcname
 
+from ptokit import arrays
 from ptokit.backends.threads import one_thread
 from ptokit.dtypes import Array, DType
-from ptokit.ops import arrays
 from ptokit.ops.chunked.dask_chunks import regrouped
 from ptokit.ops.chunked.dask_reads import Reads
 from ptokit.ops.chunked.model import Box, Chunk, Question
 from ptokit.selection.rows import other_axes
 
 _FAN_IN = 8
-
-
-def stand_in(x: Any) -> Array:
-    """An array with x's shape and type but no memory, on which to check a call's arguments."""
-    arrays.refuse_masked(x._meta)
-    if math.isnan(x.size):
-        raise ValueError("the array's chunk sizes are unknown; call x.compute_chunk_sizes() first")
-    return np.broadcast_to(np.zeros((), arrays.element_type(x.dtype)), x.shape)
 
 
 def lazy(array: Array) -> Any:
@@ -152,7 +144,7 @@ def _on_chunk(
     loaded: Any,
     *shared: Any,
 ) -> Any:
-    block = arrays.imported(loaded)[0]
+    block = arrays.addressable(arrays.numbers(loaded, "a chunk"))
     if (block.dtype, block.shape) != (dtype, shape):
         raise ValueError(f"the array declares a chunk as {dtype} {shape}, but it is {block.dtype} {block.shape}")
     return function(Chunk(block, axes, box), *shared)

@@ -7,26 +7,20 @@ from typing import Any
 import numpy as np
 
 from ptokit.backends.device import Device
-from ptokit.ops.chunked.dask_engine import answer, restored, stand_in
+from ptokit.ops.chunked.dask_engine import answer, restored
 from ptokit.ops.chunked.questions import BestOf, RankOf
-from ptokit.selection.contract import Nans
+from ptokit.ops.requests import Request
 from ptokit.selection.plans import Best
 
-__all__ = ["best", "one_rank", "stand_in"]
 
-
-def best(device: Device, goal: Best, x: Any, axis: int | None, lengths: Any) -> tuple[Any, ...]:
+def select(device: Device, request: Request, x: Any, lengths: object) -> tuple[Any, ...]:
+    """Lazy values and indices."""
+    if request.missing_last:
+        raise TypeError("sort would move a whole Dask array; use topk or the quantiles, or pass x.compute()")
     if lengths is not None:
         raise TypeError("topk of a Dask array takes no lengths; fill the rest of each row with dask.array.where")
-    return tuple(np.moveaxis(array, 0, axis or 0) for array in answer(BestOf(device, goal), x, _axes(x, axis)))
-
-
-def one_rank(
-    device: Device, n: int, rank: int, nans: Nans, x: Any, axis: int | None, keepdims: bool
-) -> tuple[Any, ...]:
-    axes = _axes(x, axis)
-    return tuple(restored(array[0], x.ndim, axes, keepdims) for array in answer(RankOf(device, n, rank, nans), x, axes))
-
-
-def _axes(x: Any, axis: int | None) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None or not x.ndim else (int(axis) % x.ndim,)
+    goal, axes = request.goal, tuple(range(x.ndim)) if request.axis is None else (request.axis,)
+    if isinstance(goal, Best):
+        return tuple(np.moveaxis(array, 0, request.axis or 0) for array in answer(BestOf(device, goal), x, axes))
+    question, keepdims = RankOf(device, request.n, request.given().item(), goal.nans), len(request.shape) == x.ndim
+    return tuple(restored(array[0], x.ndim, axes, keepdims) for array in answer(question, x, axes))

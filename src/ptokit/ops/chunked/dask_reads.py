@@ -11,7 +11,7 @@ from dask._task_spec import convert_legacy_graph
 from dask.core import flatten, toposort
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
-from ptokit.ops.arrays import is_instance
+from ptokit.arrays import is_instance
 
 
 class Reads:

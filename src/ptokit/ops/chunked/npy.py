@@ -13,8 +13,8 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
+from ptokit import arrays
 from ptokit.dtypes import U8, Array, DType
-from ptokit.ops import arrays
 
 _HEADER_READERS = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
 

@@ -1,0 +1,101 @@
+"""Arrays of any library, in and out: one adapter for each, and the choice between them.
+
+What an array carries beside its numbers is either described by its `Adapted`, or refused by name. No adapter imports
+its library, which has already been imported if one of its arrays exists.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ptokit.arrays import arrow, dlpack, gpu, lazy, ndarrays, pandas, tensors
+from ptokit.arrays.adapted import Adapted, Place, addressable, element_type, is_instance, would_lose
+from ptokit.device_arrays import is_on_gpu
+from ptokit.dtypes import Array
+
+__all__ = ["Adapted", "Place", "adapt", "adapt_bare", "addressable", "element_type", "is_instance", "numbers"]
+
+_NUMBERS = frozenset((int, float, bool))
+_MOST_AXES = 64
+
+
+def adapt(x: Any, name: str = "x") -> Adapted:
+    """An argument as ptokit reads it, which shares its memory where it can. `name` is for errors."""
+    adapted = _adapt(x, name)
+    return adapted._replace(valid=None) if adapted.valid is not None and adapted.valid.all() else adapted
+
+
+def adapt_bare(x: Any, name: str) -> Adapted:
+    """An argument that may carry nothing but its numbers."""
+    adapted = _adapt(x, name)
+    if adapted.valid is not None:
+        raise would_lose(name, "a mask or nulls", "fill the masked or null elements first")
+    if adapted.like is not None:
+        raise would_lose(name, ndarrays.carried_by(adapted.like))
+    return adapted
+
+
+def numbers(x: Any, name: str) -> Array:
+    """An argument that may carry nothing but its numbers, and is needed in the host's memory."""
+    return adapt_bare(x, name).on_host(name).array  # type: ignore[no-any-return]
+
+
+def _adapt(x: Any, name: str) -> Adapted:
+    if type(x) is np.ndarray:
+        return Adapted(x)
+    if type(x) in _NUMBERS or isinstance(x, np.generic):
+        return Adapted(np.asarray(x))
+    if tensors.is_tensor(x):
+        tensors.refuse_if_watched(x, name)
+        return tensors.adapt(x, name)
+    if lazy.is_dask(x):
+        numbers(x._meta, f"each chunk of {name}")
+        return lazy.adapt(x)
+    if pandas.is_pandas(x):
+        return pandas.adapt(x, name)
+    if arrow.is_arrow(x):
+        return arrow.adapt(x, name)
+    if isinstance(x, np.ndarray):
+        return gpu.adapt(x) if is_on_gpu(x) else ndarrays.adapt(x, name)
+    return _adapt_other(x, name)
+
+
+def _adapt_other(x: Any, name: str) -> Adapted:
+    """An object that has no adapter of its own is judged by the protocols that it follows."""
+    lazy.refuse_if_lazy(x, name)
+    if unit := ndarrays.unit_of(x):
+        raise would_lose(name, unit)
+    if hasattr(x, "__dlpack__"):
+        return gpu.adapt(x) if is_on_gpu(x) else dlpack.adapt(x, name)
+    if hasattr(type(x), "__array_function__"):
+        raise would_lose(name, f"what {type(x).__name__} adds to NumPy's functions")
+    if (inner := _wrapped_by(x)) is not None:
+        return _adapt(inner, name)._replace(to_library=None)
+    _check_items(x, name)
+    adapted = ndarrays.adapt(np.asanyarray(x), name)
+    if adapted.valid is None and ndarrays.has_mask(x):
+        raise would_lose(name, "a mask", "pass a numpy.ma array")
+    return adapted
+
+
+def _wrapped_by(x: Any) -> Any:
+    """The array that a labelled container such as xarray's holds, if it is one that np.asarray could strip."""
+    inner = getattr(x, "data", None)
+    if inner is x or type(inner) in (np.ndarray, memoryview) or not hasattr(inner, "shape"):
+        return None
+    return inner if hasattr(x, "__array__") and inner.shape == getattr(x, "shape", None) else None
+
+
+def _check_items(x: Any, name: str, depth: int = 0) -> None:
+    """np.asarray strips every item of a sequence, at any depth."""
+    if isinstance(x, str | bytes | memoryview | range):
+        return
+    if isinstance(x, Sequence) and not hasattr(x, "__array__"):
+        if depth < _MOST_AXES and not _NUMBERS.issuperset(map(type, x)):
+            for item in x:
+                _check_items(item, name, depth + 1)
+    elif depth and type(x) not in _NUMBERS:
+        numbers(x, f"an item of {name}")

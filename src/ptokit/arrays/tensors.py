@@ -1,0 +1,115 @@
+"""torch tensors, and when torch needs to see what is done with them."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ptokit.arrays import gpu
+from ptokit.arrays.adapted import Adapted, is_instance, read_only
+from ptokit.dtypes import BF16, FLOAT8S, I16, Array
+
+_modules = sys.modules
+_NARROW = {f"torch.{dtype.name}": dtype for dtype in (BF16, *FLOAT8S)}  # Tensor.numpy lacks these.
+
+
+def is_tensor(x: Any) -> bool:
+    """A tensor, or what stands for one under torch.fx.symbolic_trace."""
+    torch = _modules.get("torch")
+    return torch is not None and (isinstance(x, getattr(torch, "Tensor", ())) or is_instance(x, "torch.fx", "Proxy"))
+
+
+def among(values: dict[str, Any]) -> dict[str, Any]:
+    """Those of the values that are tensors."""
+    if "torch" not in _modules:
+        return {}
+    return {name: value for name, value in values.items() if type(value) is not np.ndarray and is_tensor(value)}
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is reading the calling code, and not running it."""
+    return "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling()
+
+
+def is_plain(x: Any) -> bool:
+    """Whether torch would do nothing but compute, were this tensor given to one of its own operators."""
+    torch = _modules["torch"]
+    state = torch._C
+    return not (
+        state._has_torch_function_unary(x)
+        or type(x) is not torch.Tensor
+        or x.requires_grad
+        or torch.autograd.forward_ad._current_level >= 0
+        or state._len_torch_dispatch_stack()
+        or state._are_functorch_transforms_active()
+        or state._is_tracing()
+    )
+
+
+def needs_custom_op(x: Any, *others: Any) -> bool:
+    """Whether a call on x, with these other arguments, has to go through torch's dispatcher."""
+    if not is_tensor(x):
+        return False
+    return is_compiling() or not is_plain(x) or x.is_meta or any(is_tensor(a) and not is_plain(a) for a in others)
+
+
+def refuse_if_watched(x: Any, name: str) -> None:
+    """Reading a tensor's memory is hidden from torch, which would then record a constant or lose a derivative."""
+    if is_plain(x):
+        return
+    torch = _modules["torch"]
+    if tracer := _tracer_of(torch, x):
+        raise TypeError(
+            f"{name} is a tensor under {tracer}, which cannot see this use of it; make the call inside a"
+            " torch.library.custom_op"
+        )
+    if x.requires_grad and torch.is_grad_enabled():
+        raise TypeError(f"{name} requires a gradient, which this call cannot give; pass {name}.detach()")
+    if torch.autograd.forward_ad.unpack_dual(x).tangent is not None:
+        raise TypeError(f"{name} has a forward-mode tangent, which this call cannot carry; pass {name}.detach()")
+
+
+def _tracer_of(torch: Any, x: Any) -> str | None:
+    if not isinstance(x, torch.Tensor):
+        return "torch.fx.symbolic_trace"
+    if torch._C._is_tracing():
+        return "torch.jit.trace"
+    if torch._C._are_functorch_transforms_active():
+        return "a torch.func transform"
+    before_dispatch = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+    if before_dispatch or torch._C._len_torch_dispatch_stack():
+        return "a dispatch mode, as in torch.export and make_fx"
+    return None
+
+
+def adapt(x: Any, name: str) -> Adapted:
+    """The tensor's elements, whoever may be watching."""
+    plain = x.detach()
+    if x.is_cuda:
+        return gpu.adapt(plain.resolve_neg())
+    lazy, narrow = plain.is_neg() or plain.is_conj(), _NARROW.get(str(x.dtype))
+    try:
+        plain = plain.resolve_conj().resolve_neg() if lazy else plain
+        if narrow is None:
+            array = plain.numpy()
+        else:
+            array = plain.view(getattr(_modules["torch"], f"int{8 * narrow.itemsize}")).numpy().view(narrow)
+    except (TypeError, RuntimeError) as error:
+        if x.device.type != "cpu":
+            raise TypeError(f"{name} is a tensor on {x.device}, which cannot be read here; pass {name}.cpu()") from None
+        if x.layout is not _modules["torch"].strided:
+            raise TypeError(f"a tensor with the layout {x.layout} cannot be read; pass {name}.to_dense()") from None
+        raise TypeError(f"this {type(x).__name__} of {x.dtype} cannot be read as a plain array") from error
+    return Adapted(read_only(array) if lazy else array, to_library=from_numpy)
+
+
+def from_numpy(array: Array) -> Any:
+    torch = _modules["torch"]
+    return torch.from_numpy(array.view(I16)).view(torch.bfloat16) if array.dtype == BF16 else torch.from_numpy(array)
+
+
+def note_write(x: Any) -> None:
+    """Tell autograd that a tensor changes, as torch's own in-place operators do."""
+    _modules["torch"].autograd.graph.increment_version(x)

@@ -1,0 +1,120 @@
+"""The operators' arguments, checked against the input's shape and turned into what is to be selected.
+
+Under torch's tracers an extent or k may be a symbol. A comparison with one is not `True`, and so is left for the
+call on real tensors to check.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ptokit.dtypes import I64, Array
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks
+
+Shape: TypeAlias = tuple[int, ...]
+# An operator's name, and then the arguments that follow `shape` in its function below.
+Call: TypeAlias = tuple[Any, ...]
+
+
+class Selection(NamedTuple):
+    """Values, with the input's own bits, and their int64 positions along the axis."""
+
+    values: Any
+    indices: Any
+
+
+class Request(NamedTuple):
+    goal: Best | Ranks
+    axis: int | None  # Counted from 0. None if the whole array is one row.
+    n: int  # Elements in a row.
+    shape: Shape  # Of the results.
+    rank: int | None = None  # For Ranks, counted from 0. None for the lower middle.
+    missing_last: bool = False  # Slots that no element fills get the positions of the missing ones.
+
+    @property
+    def width(self) -> int:
+        """Results in a row."""
+        return self.goal.k if isinstance(self.goal, Best) else 1
+
+    def given(self, valid: Array | None = None) -> Array:
+        """What `Job.given` holds, unless there are lengths. `valid` has the axes (outer, inner, along the row)."""
+        if isinstance(self.goal, Best):
+            return WHOLE_ROWS
+        if self.rank is not None:
+            return np.array(self.rank, I64, ndmin=3)
+        counts = np.array(self.n, I64, ndmin=3) if valid is None else np.count_nonzero(valid, 2, keepdims=True)
+        return np.maximum(counts - 1, 0) // 2  # type: ignore[no-any-return]
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def _row(shape: Shape, axis: int | None) -> tuple[int | None, int]:
+    """The axis counted from 0, and its length. An array with no axes is one row of one element."""
+    if axis is not None and not -(len(shape) or 1) <= axis < (len(shape) or 1):
+        raise np.exceptions.AxisError(axis, len(shape))
+    return (None, math.prod(shape)) if axis is None or not shape else (axis % len(shape), shape[axis])
+
+
+def _in_place_of(shape: Shape, axis: int | None, *extents: int) -> Shape:
+    return extents if axis is None else (*shape[:axis], *extents, *shape[axis + 1 :])
+
+
+def topk(shape: Shape, k: int, axis: int | None, largest: bool, ordered: bool) -> Request:
+    along, n = _row(shape, axis)
+    if (k < 0) is True or (k > n) is True:
+        raise ValueError(f"k must be from 0 to {n}, the length of the axis, not {k}")
+    return Request(Best(k, largest, ordered), along, n, _in_place_of(shape, along, k))
+
+
+def sort(shape: Shape, axis: int | None, descending: bool) -> Request:
+    along, n = _row(shape, axis)
+    return Request(Best(n, descending), along, n, (n,) if axis is None else shape, missing_last=True)
+
+
+def _one_rank(name: str, shape: Shape, axis: int | None, keepdims: bool, nans: Nans) -> Request:
+    along, n = _row(shape, axis)
+    if (n == 0) is True:
+        raise ValueError(f"{name} needs at least one element, but axis {axis} of shape {shape} is empty")
+    kept = () if not keepdims else (1,) * (len(shape) if along is None else 1)
+    return Request(Ranks(1, nans), along, n, _in_place_of(shape, along, *kept))
+
+
+def kthvalue(shape: Shape, k: int, axis: int | None, keepdims: bool) -> Request:
+    request = _one_rank("kthvalue", shape, axis, keepdims, Nans.ORDERED)
+    if (k < 1) is True or (k > request.n) is True:
+        raise ValueError(f"k counts from 1 and must be at most {request.n}, the length of the axis, not {k}")
+    return request._replace(rank=k - 1)
+
+
+def median(shape: Shape, axis: int | None, keepdims: bool) -> Request:
+    return _one_rank("median", shape, axis, keepdims, Nans.PROPAGATE)
+
+
+def nanmedian(shape: Shape, axis: int | None, keepdims: bool) -> Request:
+    return _one_rank("nanmedian", shape, axis, keepdims, Nans.MEDIAN_OF_REST)
+
+
+OPERATORS: dict[str, Callable[..., Request]] = {
+    function.__name__: function for function in (topk, sort, kthvalue, median, nanmedian)
+}
+WITH_K = ("topk", "kthvalue")  # Their k comes before the axis, which is the others' first argument.
+
+
+def rows_shape(lengths: Shape, shape: Shape, axis: int | None) -> Shape:
+    """The input's shape without the axis, to which the shape of `lengths` must broadcast."""
+    rows = _in_place_of(shape, axis)
+    mismatched = ((a != 1) is True and (a != b) is True for a, b in zip(lengths[::-1], rows[::-1], strict=False))
+    if len(lengths) > len(rows) or any(mismatched):
+        raise ValueError(f"lengths has shape {lengths}, but the rows have shape {rows}")
+    return rows

@@ -1,0 +1,114 @@
+"""topk, sort, kthvalue, median and nanmedian as custom ops."""
+
+from __future__ import annotations
+
+import abc
+import math
+from typing import Any
+
+import torch
+
+from ptokit.arrays import tensors
+from ptokit.ops import operators, requests
+from ptokit.ops.requests import Call, Request, Selection, Shape
+from ptokit.ops.torch import custom_ops
+from ptokit.ops.torch.custom_ops import CustomOp, Derivative, Results, Tensor
+
+
+class _Picked(Derivative):
+    """Each value is the element at its index."""
+
+    def __init__(self, shape: Shape, request: Request, indices: Tensor) -> None:
+        self.saved, self._shape, self._request = (indices,), shape, request
+        self._axis = axis = request.axis or 0
+        others = () if request.axis is None else shape
+        self._with_axis = (*others[:axis], request.width, *others[axis + 1 :])
+
+    def forward(self, tangent: Tensor, *saved: Tensor) -> Tensor:
+        rows = tangent.flatten() if self._request.axis is None else tangent
+        return custom_ops.gathered(rows, self._axis, saved[0].reshape(self._with_axis)).reshape(self._request.shape)
+
+    def backward(self, gradient: Tensor, *saved: Tensor) -> Tensor:
+        parts, indices = gradient.reshape(self._with_axis), saved[0].reshape(self._with_axis)
+        return custom_ops.scattered(parts, self._axis, indices, self._request.n).reshape(self._shape)
+
+
+class SelectionOp(CustomOp):
+    """An op that gives values and their indices along its option `axis`."""
+
+    @abc.abstractmethod
+    def request(self, shape: Shape, options: dict[str, Any]) -> Request: ...
+
+    def describe(self, x: Tensor, options: dict[str, Any]) -> Results:
+        shape = self.request(tuple(x.shape), options).shape
+        return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
+
+    def batch(self, x: Tensor, options: dict[str, Any], batched: set[str]) -> Results:
+        size, *shape = x.shape
+        request = self.request(tuple(shape), options)
+        rows, axis = (x.reshape(size, math.prod(shape)), 1) if request.axis is None else (x, request.axis + 1)
+        options = options | {"axis": axis}
+        if (lengths := options.get("lengths")) is not None:
+            lengths = lengths if "lengths" in batched else lengths[None]
+            rank = len(requests.rows_shape(tuple(lengths.shape[1:]), tuple(shape), request.axis))
+            options["lengths"] = lengths[(slice(None), *(None,) * (rank + 1 - lengths.ndim))]
+        return tuple(result.reshape(size, *request.shape) for result in self.call(rows, options))
+
+    def derivative(self, x: Tensor, options: dict[str, Any], results: Results) -> Derivative:
+        return _Picked(tuple(x.shape), self.request(tuple(x.shape), options), results[1])
+
+
+class _Operator(SelectionOp):
+    def _call(self, options: dict[str, Any]) -> Call:
+        return (self.name, *(value for name, value in options.items() if name not in ("lengths", "backend")))
+
+    def request(self, shape: Shape, options: dict[str, Any]) -> Request:
+        request = requests.OPERATORS[self.name](shape, *self._call(options)[1:])
+        if options.get("lengths") is not None:
+            requests.rows_shape(tuple(options["lengths"].shape), shape, request.axis)
+        return request
+
+    def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
+        lengths = None if options.get("lengths") is None else tensors.adapt(options["lengths"], "lengths")
+        return operators.select(self._call(options), tensors.adapt(x, "x"), lengths, options["backend"])
+
+
+# What comes between x and backend in each op's signature.
+_OPTIONS = {
+    "topk": "SymInt k, int? axis, bool largest, bool sorted, Tensor? lengths",
+    "sort": "int? axis, bool descending",
+    "kthvalue": "SymInt k, int? axis, bool keepdims",
+    "median": "int? axis, bool keepdims",
+    "nanmedian": "int? axis, bool keepdims",
+}
+
+
+def _define(name: str, options: str) -> None:
+    signature = f"(Tensor x, {options}, str? backend) -> (Tensor, Tensor)"
+    op = _Operator(name, signature).op
+    if "SymInt k" in options:  # torch.jit.trace gives each extent as a tensor, and would freeze a k made from one.
+        with_tensor = signature.replace("SymInt k", "Tensor k")
+        custom_ops.define_composite(f"{name}.tensor_k", with_tensor, lambda x, k, *rest: op(x, k.item(), *rest))
+
+
+for _name, _options in _OPTIONS.items():
+    _define(_name, _options)
+# So that torch.export can save a program that returns one.
+torch.utils._pytree._register_namedtuple(Selection, serialized_type_name="ptokit.Selection")
+
+
+def dispatch(call: Call, x: Tensor, lengths: Any, backend: str | None) -> Selection:
+    """Make a call through torch's dispatcher. It may not look at x, which under symbolic_trace has no shape."""
+    name, *options = call
+    overloads = getattr(torch.ops.ptokit, name)
+    op, has_k = overloads.default, name in requests.WITH_K
+    if has_k and isinstance(options[0], torch.Tensor):
+        op = overloads.tensor_k
+    elif has_k:
+        options[0] = custom_ops.as_integer(options[0], "k")
+    if options[int(has_k)] is not None:
+        options[int(has_k)] = custom_ops.as_integer(options[int(has_k)], "axis")
+    if name == "topk":
+        options.append(custom_ops.as_tensor(lengths, "lengths"))
+    results = op(x, *options, backend)
+    return Selection(results[0], results[1])
