@@ -351,6 +351,58 @@ def vector_product(out: pto.Tensor, out_small: pto.Tensor, a: pto.Tensor, b: pto
 
 
 @pto.kernel
+def row_product(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
+    left, total = pto.Tile(F16, (1, 256), loc=pto.TileType.Left), result_for(out, 1, 32, loc=pto.TileType.Acc)
+    right = pto.Tile(F16, (256, 32), loc=pto.TileType.Right)
+    pto.TMOV(left, loaded(a, 1, 256, loc=pto.TileType.Mat))
+    pto.TMOV(right, loaded(b, 256, 32, loc=pto.TileType.Mat))
+    pto.TMATMUL(total, left, right)
+    pto.TSTORE(out, total)
+
+
+@pto.kernel
+def counting(out: pto.Tensor, start: int):
+    for at, descending in enumerate((False, True)):
+        row, converted = result_for(out[at, :1], 1, 128), pto.Tile(F32, (1, 128))
+        pto.TCI(row, start, descending=descending, tmp=pto.Tile(F32, (1, 192)))
+        pto.TSTORE(out[at], row)
+        converted.set_valid(1, out.shape[2])
+        pto.TCVT(converted, row)
+
+
+@pto.kernel
+def patched_rows(out: pto.Tensor, a: pto.Tensor):
+    for row in range(a.shape[0]):
+        pto.TSTORE(out[row], loaded(a[row : row + 1], 1))
+        out[row, 0] = row + 1
+
+
+@pto.kernel
+def scattered(out: pto.Tensor, out_table: pto.Tensor, a: pto.Tensor, index: pto.Tensor):
+    x, positions, add = loaded(a), loaded(index), pto.ScatterAtomicOp.Add
+    for at, oob in enumerate((pto.ScatterOOB.Skip, pto.ScatterOOB.Clamp, pto.ScatterOOB.Wrap)):
+        pto.MSCATTER(out_table[at], x, positions, atomic=add, oob=oob)
+    pto.MGATHER(x, out_table[0], positions, oob=pto.GatherOOB.Zero)
+    pto.TSTORE(out, x)
+
+
+@pto.kernel
+def empty_rows(out: pto.Tensor, a: pto.Tensor, n: int):
+    x, total = loaded(a[:, :n]), result_for(out[0], 4, 8)
+    for at, instruction in enumerate((pto.TROWSUM, pto.TROWMAX)):
+        instruction(total, x)
+        pto.TSTORE(out[at], total)
+
+
+@pto.kernel
+def padded_in_place(out: pto.Tensor, a: pto.Tensor):
+    x = loaded(a, pad=pto.PadValue.Min)
+    pto.TFILLPAD(x, x)
+    x.set_valid(4, 64)
+    pto.TSTORE(out, x)
+
+
+@pto.kernel
 def positions(out: pto.Tensor, out_index: pto.Tensor, a: pto.Tensor):
     x, y, best, index = loaded(a[0]), loaded(a[1]), result_for(a[0]), result_for(out_index[0])
     first, second = result_for(out_index[0]), result_for(out_index[0])
@@ -525,6 +577,14 @@ with np.errstate(all="ignore"):
                 *(sample(F16, (1, 32)), sample(F16, (32, 32), 1), sample(F32, (1, 32), 2)),
             ),
         ),
+        "row-product": Case(row_product, (_zeros(1, 32, dtype=F32), sample(F16, (1, 256)), sample(F16, (256, 32), 1))),
+        "counting": Case(counting, (_zeros(2, 1, 32), 31)),
+        "patched-rows": Case(patched_rows, (_zeros(3, 45), sample(I32))),
+        "scattered": Case(
+            scattered, (_zeros(2, 9), _zeros(3, 2, 8), sample(I32, (2, 9)), sample(I32, (2, 9)) % 25 - 4)
+        ),
+        "empty-rows": Case(empty_rows, (_zeros(2, 3, 1) + 5, sample(I32), 0)),
+        "padded-in-place": Case(padded_in_place, (_zeros(4, 64), sample(I32))),
         "positions": Case(positions, (_zeros(1, 45, dtype=F32), _zeros(2, 3, 45, dtype=U32), sample(F32, (2, 3, 45)))),
         "blocks": Case(
             blocks, (_zeros(2, 64), sample(I32, (64,)), np.arange(224, -1, -32).astype(U32)[None], _zeros(1, 1) + 128)

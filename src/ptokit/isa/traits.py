@@ -27,6 +27,8 @@ class Trait(enum.Flag):
     TABLE = enum.auto()  # It reaches the view `table` at the positions in `idx`.
     COMPARES = enum.auto()  # It compares two sources into a predicate.
     REDUCES = enum.auto()  # Each result holds one value for each row, or each column, of src.
+    MULTIPLIES = enum.auto()  # It multiplies the matrices a and b on the cube unit.
+    OF_ONE_ROW = enum.auto()  # With MULTIPLIES: a is one row.
     PARTIAL = enum.auto()  # A source may cover less than dst's valid region.
     ATOMIC = enum.auto()  # It updates global memory indivisibly, whatever its options.
     HINT = enum.auto()  # Leaving it out changes nothing.
@@ -112,6 +114,16 @@ class ChipLimits(NamedTuple):
     one_row: bool = False
     # The operands that C++ takes by pointer.
     pointers: tuple[str, ...] = ()
+    # A chip does not run it on an empty region. That is so of all reductions, transfers and products too.
+    needs_elements: bool = False
+    # For a reduction, what an empty line of a type gives. A chip writes nothing then.
+    identity: Callable[[DType], Any] | None = None
+    # The chips on which, given a `tmp`, it leaves the vector mask set for the next instruction to trip over.
+    leaves_mask_set: tuple[str, ...] = ()
+    # The chips on which the scalar unit touches its tiles without first waiting for the vector unit.
+    starts_on_scalar_unit: tuple[str, ...] = ()
+    # For a product, the instruction that gives the same result from a Left tile in the other of its two layouts.
+    twin: str | None = None
     # Why a call cannot be exported and what to write instead, or None.
     refusal: Callable[..., str | None] = lambda **arguments: None
     # The pinned version of the library lacks it, so the export writes another instruction.

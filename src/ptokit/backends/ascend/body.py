@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ptokit import ir
-from ptokit.backends.ascend import tidy
+from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.declarations import Declarations, tile_type
+from ptokit.backends.ascend.empty import without_empty_calls
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
 from ptokit.backends.ascend.operands import Operands
 from ptokit.backends.ascend.refusals import is_cube_kernel
@@ -22,16 +22,13 @@ from ptokit.isa.model import Kind
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import seen_arguments
 from ptokit.passes.ascend.layouts import is_column_major
+from ptokit.passes.ascend.limits import Limit, is_known_at_launch, line_stride, moves_by_columns
 
 
 def readable(block: ir.Block) -> ir.Block:
     """The statements that are printed. They do what the block does, without its checks."""
-    block = tidy.without_dead_code(Regions(tidy.structured(block)).body)
+    block = tidy.without_dead_code(Regions(without_empty_calls(tidy.structured(block))).body)
     return tidy.without_copies(tidy.structured(block))
-
-
-def _stride(tensor: ir.Tensor, axis: int) -> ir.Expr:
-    return math.prod((tensor.extent(later) for later in range(axis + 1, tensor.rank)), start=ir.ONE)
 
 
 def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
@@ -50,7 +47,8 @@ class Body:
 
     def __init__(self, program: ir.Program, names: Names) -> None:
         assert program.target is not None
-        self._regions = Regions(readable(tidy.without_unread_counts(program.body)))
+        in_kernel = [step for step in program.body if not is_known_at_launch(step)]
+        self._regions = Regions(readable(tidy.without_unread_counts(in_kernel)))
         body = self._regions.body
         self._names, self._scalars, self._target = names, Scalars(names), program.target
         self._operands = Operands(names, self._scalars, program.target)
@@ -125,7 +123,8 @@ class Body:
         self._assign(step.variable, self._text(step.value))
 
     def _write_Check(self, step: ir.Check) -> None:
-        self._call("PTO_ASSERT", self._text(step.condition.holds), string(step.condition.message.format()))
+        macro = "PTOKIT_REQUIRE" if isinstance(step.condition, Limit) else "PTO_ASSERT"
+        self._call(macro, self._text(step.condition.holds), string(step.condition.message.format()))
 
     def _write_Declare(self, step: ir.Declare) -> None:
         region = self._births.get(step) or map(ir.const, step.tile.shape)
@@ -161,9 +160,7 @@ class Body:
         self._call(callee, self._position(step), self._scalars.as_type(step.value, step.buffer.dtype))
 
     def _global(self, view: ir.View, by_columns: bool) -> str:
-        outer, inner = (1, 0) if by_columns else (0, 1)
-        axis = view.axes[outer]
-        stride = view.shape[inner] if axis is None else _stride(view.tensor, axis) * view.step(outer)
+        stride = line_stride(view, by_columns)
         start = self._scalars.added_to(self._names[view.tensor], _offset(view))
         parts = start, f"{{{self._text(view.rows)}, {self._text(view.cols)}}}", f"{{{self._text(stride)}}}"
         name = self._names.fresh(f"{view.name}_view")
@@ -173,7 +170,8 @@ class Body:
     def _operand_texts(self, call: ir.Call, given: dict[str, Any]) -> dict[str, str]:
         form, texts = call.form, {}
         scalars = {part.name: part for part in form.operands if part.kind is Kind.SCALAR}
-        by_columns = "table" not in given and any(map(is_column_major, given.values()))
+        tiles = (value for value in given.values() if isinstance(value, ir.Tile))
+        by_columns = Trait.TRANSFER in form.traits and moves_by_columns(next(tiles))
         typed = form.template if written_options(form, given) else ()
         for name, value in given.items():
             if name == "executed":
@@ -197,10 +195,12 @@ class Body:
         given, debugging = seen_arguments(call), Trait.DEBUGGING in call.form.traits
         self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
         texts = self._operand_texts(call, given)
+        self.lines += (self._indent + line for line in modes.ahead_of(call, self._target, self._written))
         template, arguments = call_parts(call.form, texts, given)
         *heading, callee = wrapped(f"{call.form.name}<", template, ">", self._indent) if template else [call.form.name]
         self.lines += heading
         self._call(callee.removeprefix(self._indent), *arguments)
+        self.lines += (self._indent + line for line in modes.after(call, self._target))
         self.lines += ["#endif"] * debugging
         if given.get("exhausted") and call.arguments["executed"] is not None:
             lists = sum(operand.access.reads for operand in call.form.operands)

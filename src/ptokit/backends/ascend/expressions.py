@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 from ptokit import ir
 from ptokit.backends.ascend.text import Names
@@ -74,7 +75,7 @@ def converted(text: str, source: DType, dtype: DType) -> str:
 
 
 class Scalars:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names | Mapping[ir.Expr, str]) -> None:
         self._names = names
 
     def text(self, expr: ir.Expr) -> str:

@@ -8,14 +8,16 @@ from importlib import resources
 from typing import NamedTuple
 
 from ptokit import ir
+from ptokit.backends.ascend import modes
 from ptokit.backends.ascend.body import Body
 from ptokit.backends.ascend.example import Example
-from ptokit.backends.ascend.expressions import element_type, literal, scalar_type
+from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
 from ptokit.backends.ascend.refusals import is_cube_kernel
 from ptokit.backends.ascend.remarks import place
 from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, string, wrapped
 from ptokit.backends.export_files import ascii_name
 from ptokit.dtypes import BF16, F16, F32, I64
+from ptokit.passes.ascend.limits import is_known_at_launch
 
 _SUPPORT = ("ptokit-kernel.hpp", "ptokit-cpu-sim.hpp", "ptokit-check.hpp")
 _KINDS = {F16: "Float16", BF16: "BFloat16", F32: "Float32"}
@@ -58,6 +60,9 @@ class Sources:
         self._control = [self._names.fresh("ffts")] if self._synchronises and program.target == "a2a3" else []
         with self._names.scope():
             self._body = Body(program, self._names).lines
+        checks = (step for step in program.body if isinstance(step, ir.Check) and is_known_at_launch(step))
+        self._limits = [check.condition for check in checks]
+        self._names.used.update(leaf for limit in self._limits for leaf in limit.holds.leaves)
         used = self._names.used
         if route:  # Its kernel also serves other routes, which need more.
             self._tensors = [tensor for tensor in self._tensors if tensor in used]
@@ -105,13 +110,23 @@ class Sources:
         parameters = [f"__gm__ {element_type(tensor.dtype)}* {names[tensor]}" for tensor in self._tensors]
         parameters += [*map(self._declared, self._numbers), *(f"uint64_t {name}" for name in self._control)]
         yield from wrapped(f'extern "C" __global__ AICORE void {self._kernel}(', parameters, ")")
-        yield from ("{", *(f"{INDENT}set_ffts_base_addr({name});" for name in self._control), *self._body, "}", "")
+        assert program.target is not None
+        setup = (*modes.at_start(program.target, cube), *(f"set_ffts_base_addr({name});" for name in self._control))
+        yield from ("{", *(INDENT + line for line in setup), "", *self._body, "}", "")
+        yield from self._launch()
+
+    def _launch(self) -> Iterator[str]:
+        names, owner = self._names, f"{self._plan}." if self._route else ""
         yield from (*self._launcher_heading(")"), "{")
+        cores = ir.variable(self._cores, I64)
+        given = Scalars({cores: owner + self._cores, **{number: owner + names[number] for number in self._numbers}})
+        for limit in self._limits:
+            condition = given.text(ir.substitute(limit.holds, {ir.CORE_COUNT: cores}))
+            yield from wrapped("require_at_launch(", [condition, string(limit.message)], ");", INDENT)
         for name in self._control:
             length = names.fresh(f"{name}_bytes")
             yield from (f"{INDENT}uint64_t {name} = 0;", f"{INDENT}uint32_t {length} = 0;")
             yield f"{INDENT}rtGetC2cCtrlAddr(&{name}, &{length});"
-        owner = f"{self._plan}." if self._route else ""
         arguments = [self._kernel, owner + self._cores, self._stream]
         arguments += [f"static_cast<{element_type(tensor.dtype)}*>({names[tensor]})" for tensor in self._tensors]
         arguments += [*(owner + names[number] for number in self._numbers), *self._control]
@@ -141,6 +156,10 @@ class Sources:
         for tensor in self._tensors:
             use = "written" if tensor in example.tolerances else "not written"
             yield comment(f"  {self._names[tensor]}: {tensor.dtype} {list(example.values[tensor].shape)}, {use}")
+        if self._limits:
+            yield comment(
+                "It throws std::invalid_argument, and starts nothing, if these are past a limit of the chip's."
+            )
         yield from self._launcher_heading(");")
 
     def _check(self, example: Example) -> Iterator[str]:

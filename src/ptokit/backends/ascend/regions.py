@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from ptokit import ir
-from ptokit.dtypes import BOOL
+from ptokit.dtypes import BOOL, I64
 from ptokit.passes.rewriting import with_blocks, with_expressions
 
 # For each variable and valid extent, its value in terms that no later statement changes.
@@ -31,9 +31,14 @@ def value_of(expr: ir.Expr, known: Known) -> ir.Expr:
     return ir.rewrite(expr, lambda node: known.get(node, node))
 
 
-def is_positive(expr: ir.Expr) -> bool:
-    if expr.op == "mul":
-        return all(map(is_positive, expr.args))
+def is_positive(expr: ir.Expr, given: frozenset[ir.Expr] = frozenset()) -> bool:
+    """Whether an integer is above zero, if those that are `given` are."""
+    if expr in given:
+        return True
+    if expr.op in ("mul", "min", "max", "add"):
+        return (any if expr.op == "max" else all)(is_positive(part, given) for part in expr.args)
+    if expr.op == "sub" and expr.args[0].op == "min":
+        return all(is_positive(part - expr.args[1], given) for part in expr.args[0].args)
     return expr is ir.CORE_COUNT or (expr.is_const and expr.value > 0)
 
 
@@ -56,6 +61,8 @@ class Regions:
         # What has held each value, earliest first.
         self._holders: dict[ir.Expr, list[ir.Expr]] = {}
         self._copies: set[ir.Expr] = set()
+        # What the enclosing loops and branches show to be above zero, in the terms that `Known` has its values in.
+        self._positive: frozenset[ir.Expr] = frozenset()
         self.body = self._block(block, {})
 
     def _learn(self, known: Known, leaf: ir.Expr, value: ir.Expr | None) -> ir.Expr:
@@ -63,7 +70,27 @@ class Regions:
         self._holders.setdefault(value, []).append(leaf)
         return value
 
+    def _assume(self, condition: ir.Expr, holds: bool, known: Known) -> None:
+        if condition.op == "not":
+            self._assume(condition.args[0], not holds, known)
+        elif condition.op == ("and" if holds else "or"):
+            for part in condition.args:
+                self._assume(part, holds, known)
+        elif condition.args and condition.args[0].dtype == I64:
+            if condition.op == ("lt" if holds else "le"):
+                low, high = condition.args if holds else condition.args[::-1]
+                self._positive |= {value_of(high - low, known)}
+            elif condition.op == ("ne" if holds else "eq") and condition.args[1] is ir.ZERO:
+                self._nonzero(value_of(condition.args[0], known), known)
+
+    def _nonzero(self, value: ir.Expr, known: Known) -> None:
+        """An extent is never negative."""
+        if value.op == "extent" or any(side.op == "valid" and held is value for side, held in known.items()):
+            self._positive |= {value}
+
     def _simplest(self, node: ir.Expr, known: Known) -> ir.Expr:
+        if node.op == "lt" and node.args[0] is ir.ZERO and is_positive(value_of(node.args[1], known), self._positive):
+            return ir.TRUE
         if node.op == "ne" and node.args[1] is ir.ZERO:
             return _truth(node.args[0])
         if node.op == "clz" and node.args[0].is_const and node.args[0].value >= 0:
@@ -75,8 +102,10 @@ class Regions:
             return next(holder for holder in self._holders[value] if known.get(holder) is value)
         return node
 
-    def _block(self, block: ir.Block, known: Known) -> ir.Block:
+    def _block(self, block: ir.Block, known: Known, condition: ir.Expr = ir.TRUE, holds: bool = True) -> ir.Block:
         done: ir.Block = []
+        outer = self._positive
+        self._assume(condition, holds, known)
         for statement in block:
             for step in self._statement(statement, known):
                 checks = [each.condition for each in (*done[-1:], step) if isinstance(each, ir.Check)]
@@ -84,6 +113,7 @@ class Regions:
                     done.append(step)
             if done and isinstance(done[-1], ir.Jump):
                 break
+        self._positive = outer
         return done
 
     def _statement(self, original: ir.Statement, known: Known) -> Iterator[ir.Statement]:
@@ -116,19 +146,25 @@ class Regions:
             for leaf, new in changes
             if new is None or new.leaves & touched or known.get(leaf) is not value_of(new, known)
         )
-        inside = dict(known)
+        before, inside = dict(known), dict(known)
         for leaf in changed:
             self._learn(known, leaf, None)
             if not isinstance(nest, ir.Scope):
                 self._learn(inside, leaf, None)
-        return with_blocks(nest, lambda body: self._block(body, inside))
+        running = ir.TRUE
+        if isinstance(nest, ir.For) and is_positive(nest.step):
+            running = inside[nest.variable] < value_of(nest.stop, before)
+        return with_blocks(nest, lambda body: self._block(body, inside, running))
 
     def _branch(self, branch: ir.If, known: Known) -> ir.Block:
         condition = value_of(branch.condition, known)
         if condition.is_const:
             return self._block(branch.then if condition.value else branch.otherwise, known)
         yes, no = dict(known), dict(known)
-        branch.then, branch.otherwise = self._block(branch.then, yes), self._block(branch.otherwise, no)
+        branch.then = self._block(branch.then, yes, condition)
+        branch.otherwise = self._block(branch.otherwise, no, condition, holds=False)
+        if branch.then and isinstance(branch.then[-1], ir.Jump):
+            self._assume(condition, False, known)
         joined: dict[tuple[ir.Expr, ir.Expr], ir.Expr] = {}
         for leaf in yes | no:
             a, b = yes.get(leaf), no.get(leaf)

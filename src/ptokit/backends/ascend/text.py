@@ -23,7 +23,8 @@ errno linux unix i386 stdin stdout stderr math_errhandling aicore block_idx bloc
 set_flag wait_flag pipe_barrier set_ffts_base_addr core_id core_count valid_rows valid_cols as cut like transposed
 narrowed whole_words row_indices match_mask from_bits to_float to_bfloat16 to_int64 min_of max_of abs_of floor_div
 floor_mod floor_of ceil_of trunc_of rint_of sqrt_of leading_zeros load_scalar store_scalar store_counts quant_scale
-rtGetC2cCtrlAddr
+rtGetC2cCtrlAddr set_atomic_none set_mask_norm set_vector_mask set_loop_size_outtoub set_loop_size_outtol1 single_pass
+wait_for_vector_pipe drop_scalar_cache require_at_launch trap
 """
 _RESERVED = frozenset((_KEYWORDS + _TAKEN).split())
 # Capitals may be a macro or a type of the library's, and so may these.

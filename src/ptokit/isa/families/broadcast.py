@@ -45,7 +45,7 @@ FORMS = (
         "broadcast",
         COPY,
         Source("src", Spread.PER_ROW, column=Column.ALLOWED),
-        chip=NOT_IN_PLACE,
+        chip=NOT_IN_PLACE._replace(needs_elements=True),
         costs=Costs(Cost(24, 1, TESTS, per_row=13), A5_LIKE_NEG),
     ),
     *_operations(

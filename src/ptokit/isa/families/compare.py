@@ -46,8 +46,8 @@ _PACKING = "Column c is bit c % 8 of byte c // 8, each row starts on a new eleme
 
 
 def _tile_predicate_type(dst: Tile, src0: Tile, **others: object) -> dict[str, DType]:
-    """The vendor's CPU simulator takes only uint32 for most types of source."""
-    return {} if src0.dtype in (I32, F16, F32) else {"dst": U32}
+    """a2a3 counts its way through dst in bytes. For the other sources the vendor's CPU simulator takes only uint32."""
+    return {"dst": U8 if src0.dtype in (I32, F16, F32) else U32}
 
 
 def _scalar_comparison_limits(left: Source) -> ChipLimits:
@@ -164,7 +164,7 @@ FORMS = (
     _comparison("TCMPS", SRC, SCALAR, _scalar_comparison_limits(SRC), LIKE_MULS),
     _comparison("TCMPS", SRC0, Source("src1", Spread.FIRST), _scalar_comparison_limits(SRC0), LIKE_MULS),
     _selection("TSEL", SRC0, SRC1, _TILE_SELECTION_LIMITS),
-    _selection("TSELS", SRC, SCALAR, _SELECTION_LIMITS),
+    _selection("TSELS", SRC, SCALAR, _SELECTION_LIMITS._replace(starts_on_scalar_unit=("a2a3",))),
     _selection(
         "TPARTSEL",
         SRC0,

@@ -61,7 +61,7 @@ FORMS = (
         pipe=Pipe.S,
         scratch_at=2,
         scratch_pipe=Pipe.V,
-        chip=ChipLimits(one_row=True),
+        chip=ChipLimits(one_row=True, needs_elements=True, leaves_mask_set=("a2a3",)),
         costs=lambda **arguments: _VECTOR_COUNT_COSTS if "tmp" in arguments else SCALAR_COUNT_COSTS,
         constraints=("dst has one valid row.", "The values wrap.", "With a tmp it runs on pipe V, not S."),
         rulings=("Without a target, 64-bit integers are allowed too.",),

@@ -134,6 +134,7 @@ def _ragged_form(summary: str, *total: Operand) -> Form:
         requires=_ragged_requires,
         types=on_targets(ELEMENT_TYPES),
         costs=_CONCAT_COSTS,
+        chip=ChipLimits(starts_on_scalar_unit=("a2a3",)),
         distinct=(
             *(("dst", name) for name in ("src1", "idx0", "idx1")),
             *((operand.name, name) for operand in total for name in ("dst", "src0", "src1")),

@@ -18,7 +18,7 @@ from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import exactly, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
 from ptokit.isa.numerics import exact, formats
-from ptokit.isa.traits import Trait
+from ptokit.isa.traits import ChipLimits, Trait
 
 # The types that may be multiplied together, and the type of their sum.
 _PRODUCTS: dict[tuple[DType, ...], DType] = {
@@ -91,6 +91,12 @@ def _expand(dst: Tile, a: Tile, b: Tile, acc: Tile | None = None, bias: Tile | N
         yield Map(dst.rows, dst.cols, dst, formats.canonical(load(dst)))
 
 
+def _refusal(dst: Tile, acc: Tile | None = None, **others: Tile) -> str | None:
+    if acc is not None and acc is not dst:
+        return f"a chip adds the product to dst, whatever acc is; pass {acc.name} as both"
+    return None
+
+
 _DST = Operand("dst", access=Access.WRITE, locations=(TileType.Acc,))
 _FACTORS = (Operand("a", locations=(TileType.Left,)), Operand("b", locations=(TileType.Right,)))
 _VARIANTS: dict[str, tuple[str, tuple[Operand, ...], tuple[str, ...]]] = {
@@ -128,7 +134,8 @@ def _form(stem: str, suffix: str) -> Form:
         types=_TYPES,
         typed="a",
         pipe=Pipe.M,
-        traits=Trait.INEXACT_ON_CHIP,
+        traits=Trait.MULTIPLIES | Trait.INEXACT_ON_CHIP | (Trait.OF_ONE_ROW if one_row else Trait.NONE),
+        chip=ChipLimits(twin=("TMATMUL" if one_row else "TGEMV") + suffix, refusal=_refusal),
         costs=from_a2a3(Cost(6, 1, MODEL, Unit.FRACTAL)),
         constraints=(
             f"The valid regions are {height} × K for a, K × N for b and {height} × N for dst.",

@@ -260,6 +260,7 @@ FORMS = (
         "The window lies inside dst's valid region.",
         Trait.WINDOW,
         chip=ChipLimits(within=lambda **arguments: {"src": "dst"}),
+        over="src",
         sized_by=("src",),
         reference=_insert,
         expand=_expand_insert,

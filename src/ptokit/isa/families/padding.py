@@ -18,7 +18,7 @@ from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import extents, has_room, on_targets
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.numerics import formats
-from ptokit.isa.traits import ChipLimits, Trait
+from ptokit.isa.traits import ChipLimits, Region, Trait
 
 
 def pad_value(pad: PadValue, dtype: DType, finite: bool = False) -> Any:
@@ -71,6 +71,11 @@ def _refusal(dst: Tile, src: Tile, **others: object) -> str | None:
     return None
 
 
+def _padded_region(dst: Tile, **others: object) -> dict[str, Region]:
+    """In Vec a chip pads only as far down as dst is valid."""
+    return {"dst": extents(dst)} if dst.loc is TileType.Vec else {}
+
+
 def _form(name: str, summary: str, *more: Operand, one_shape: bool = False, **fields: Any) -> Form:
     locations = (TileType.Vec, TileType.Mat)
     fields.setdefault("types", on_targets(ELEMENT_TYPES))
@@ -89,7 +94,7 @@ def _form(name: str, summary: str, *more: Operand, one_shape: bool = False, **fi
         requires=lambda dst, src, **others: [has_room(dst, src.rows, src.cols)],
         pipe=lambda dst, **others: Pipe.MTE2 if dst.loc is TileType.Mat else Pipe.V,
         traits=Trait.PADS | Trait.TRANSPOSABLE,
-        chip=ChipLimits(refusal=_refusal),
+        chip=ChipLimits(refusal=_refusal, regions=_padded_region),
         costs=lambda dst, **others: MAT_FILL if dst.loc is TileType.Mat else LIKE_MULS,
         **fields,
     )

@@ -353,7 +353,8 @@ FORMS = (
         requires=_blocks_requires,
         types=_TYPES,
         distinct=(("dst", "src"),),
-        chip=ChipLimits(one_row=True, regions=lambda src, **others: {"dst": (None, src.cols)}),
+        chip=ChipLimits(one_row=True, needs_elements=True, regions=lambda src, **others: {"dst": (None, src.cols)}),
+        over="src",
         costs=_block_costs,
         sized_by=("src",),
         constraints=(

@@ -42,7 +42,7 @@ from ptokit.isa.families.shared.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Option, Types
 from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
-from ptokit.isa.traits import Column, Spread, Trait
+from ptokit.isa.traits import ChipLimits, Column, Spread, Trait
 
 
 class _Direction(NamedTuple):
@@ -161,6 +161,7 @@ def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs
         reference=reference,
         expand=expand,
         types=types,
+        chip=ChipLimits(identity=lambda dtype: start),
         options=(_STRIPED,) * may_stripe,
         rulings=(
             f"It starts from {start} and goes in ascending order, wrapping or rounding to src's type at each step.",
@@ -219,6 +220,7 @@ def _extreme(direction: _Direction, largest: bool, types: Types, costs: Costs) -
         reference=lambda dst, src: dst.write(_best_value(src.read(), direction.axis, largest)),
         expand=expand,
         types=types,
+        chip=ChipLimits(identity=lambda dtype: _best_value(np.empty((1, 0), dtype), 1, largest).item()),
         rulings=(EXTREMES, "Reducing nothing gives the value that loses to every other: NaN, or an integer's limit."),
     )
 

@@ -20,7 +20,11 @@ from ptokit.passes.ascend import (
     types,
     windows,
 )
+from ptokit.passes.ascend.cube import with_cube_layouts
+from ptokit.passes.ascend.flag_ids import without_flag_zero
+from ptokit.passes.ascend.limits import with_limits
 from ptokit.passes.ascend.manual import fenced, with_addresses
+from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import Rule, Sequence
 from ptokit.passes.rewriting import rewritten
@@ -62,6 +66,18 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
         temporaries.append(sequence.tiles)
         return fenced(sequence.block, call) if program.manual else sequence.block
 
+    def by_store(_: ir.Statement, write: ir.Statement) -> ir.Block:
+        if not isinstance(write, ir.WriteElement) or not isinstance(write.buffer, ir.View):
+            return [write]
+        if write.buffer.tensor.memory not in stored:
+            return [write]
+        sequence = Sequence(target, write.location, _RULES)
+        store_element(sequence, write.buffer, write.row, write.col, write.value)
+        temporaries.append(sequence.tiles)
+        return fenced(sequence.block, write) if program.manual else sequence.block
+
     body = rewritten(body, rule)
-    body = with_addresses(body, temporaries, target) if program.manual else body
+    stored = stored_memories(body, target)
+    body = with_limits(with_cube_layouts(rewritten(body, by_store), target), target)
+    body = with_addresses(without_flag_zero(body, target), temporaries, target) if program.manual else body
     return dataclasses.replace(program, body=body, rewritten=True)

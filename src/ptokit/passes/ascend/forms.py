@@ -46,7 +46,9 @@ MATCHES = {
         reference=lambda counts, **others: _MATCHES.reference(counts=_InBytes(counts), **others),
         scratch=lambda **others: (U32, (1, 1)),
     ),
-    "a2a3": dataclasses.replace(_MATCHES, scratch=_a2a3_scratch),
+    "a2a3": dataclasses.replace(
+        _MATCHES, scratch=_a2a3_scratch, chip=_MATCHES.chip._replace(starts_on_scalar_unit=("a2a3",))
+    ),
 }
 
 _SCATTER = form_of("MSCATTER", "conflict")

@@ -10,6 +10,8 @@ from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
+from ptokit.passes.ascend.limits import Limit
+from ptokit.passes.ascend.scalar_cache import scatter_by_stores
 from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
 
 _OUTSIDE = -1
@@ -51,7 +53,7 @@ def _swap(sequence: Sequence, form: Form, dst: ir.Tile, table: ir.View, idx: ir.
     if is_float(dst.dtype):
         raise Fault("the scalar unit compares floats by value and not by bits; pass the table as integers")
     message = "PTO has no atomic compare-and-swap, so MGATHER_CAS is exported for one core only; pass cores=1"
-    sequence.add(ir.Check(ir.Condition(ir.CORE_COUNT.eq(1), message)))
+    sequence.add(ir.Check(Limit(ir.CORE_COUNT.eq(1), message)))
     with sequence.each_element(dst) as (row, col):
         position = sequence.read("position", idx, row, col)
         place = (ir.ZERO, position) if table.rows is ir.ONE else (position // table.cols, position % table.cols)
@@ -72,4 +74,4 @@ def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
         sequence.native(form, arguments)
 
 
-RULES = (_by_bytes, _wide_indices, _masked, _swap, _plain)
+RULES = (_by_bytes, _wide_indices, _masked, _swap, scatter_by_stores, _plain)

@@ -8,6 +8,7 @@ from ptokit.isa.model import Access, Form, Kind, Operand
 from ptokit.isa.targets import aligned
 from ptokit.isa.traits import Column, Role, Trait
 from ptokit.passes.ascend.aliases import base_of, transposed
+from ptokit.passes.ascend.limits import moves_by_columns
 from ptokit.passes.ascend.sequence import Sequence, replaces
 from ptokit.passes.ascend.windows import are_plain
 
@@ -36,8 +37,12 @@ def _transfer(sequence: Sequence, form: Form, **arguments: Any) -> bool:
     stores = form.operand("dst").kind is Kind.VIEW
     tile_name, view_name = ("src", "dst") if stores else ("dst", "src")
     tile, view = arguments[tile_name], arguments[view_name]
-    if is_contiguous(view, 0 if is_column_major(tile) else 1):
+    if tile.loc is ir.TileType.Mat and tile.layout.name == tile.inner_layout.name:
+        raise Fault(f"no transfer fills a Mat tile with the layout of {tile.name}; leave its layouts out")
+    if is_contiguous(view, 0 if moves_by_columns(tile) else 1):
         return False
+    if tile.loc is ir.TileType.Mat and moves_by_columns(tile):
+        raise Fault(f"{tile.name}'s layout takes columns that lie along the last axis of {view.name}; leave it out")
     if tile.loc is not ir.TileType.Vec or not (is_contiguous(view, 1) or view.rows is ir.ONE):
         raise Fault(f"a transfer needs rows that lie along the last axis of {view.name}; move one row at a time")
     # A strided row is moved as a column, an element to each row of the staged tile.

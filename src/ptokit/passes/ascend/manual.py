@@ -10,7 +10,7 @@ from ptokit.passes.scheduling.pipes import pipe_of
 from ptokit.passes.scheduling.placement import aligned, place_scratch
 
 
-def fenced(block: ir.Block, original: ir.Call) -> ir.Block:
+def fenced(block: ir.Block, original: ir.Statement) -> ir.Block:
     """The author's events concern one instruction on one pipe, so anything else stands between barriers."""
     if not block or (len(block) == 1 and isinstance(block[0], ir.Call) and pipe_of(block[0]) is pipe_of(original)):
         return block

@@ -21,7 +21,7 @@ Number: TypeAlias = ir.Expr | int
 Position: TypeAlias = tuple[Number, Number]
 # A rule returns whether it has replaced the instruction. If not, it may still have changed the arguments.
 Rule: TypeAlias = Callable[["Sequence", Form, dict[str, Any]], bool]
-_COUNTING_SCRATCH = (1, 512)
+_COUNTING_SCRATCH = (1, 640)  # a2a3's TCI writes this far into its tmp.
 
 
 def only_for(subject: str | Trait, having: str = "") -> Callable[[Rule], Rule]:

@@ -8,6 +8,7 @@ from ptokit import ir
 from ptokit.dtypes import I32, I64, U16, bit_width, signed
 from ptokit.errors import Fault
 from ptokit.isa.enums import GatherAxis, MaskPattern
+from ptokit.isa.families.padding import pad_value
 from ptokit.isa.families.patterns import PATTERNS
 from ptokit.isa.model import Form
 from ptokit.isa.targets import aligned
@@ -97,13 +98,22 @@ def _scratch(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
 
 @only_for("TCI", having="tmp")
 def _vector_count(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    """With a `tmp`, a2a3 counts only in signed types, and needs that tile to be of one type and size."""
-    if sequence.target == "a2a3":
-        tmp = arguments["tmp"]
-        dst, start = viewed(arguments["dst"], signed(arguments["dst"].dtype)), arguments["start"]
-        arguments.update(dst=dst, start=start.convert(dst.dtype) if start.is_const else start)
-        arguments["tmp"] = tmp if tmp in sequence.tiles else sequence.counting_scratch()
-    return False
+    """With a `tmp`, a2a3 counts only upwards and in signed types, and needs that tile to be of one type and size."""
+    if sequence.target != "a2a3":
+        return False
+    dst, start, tmp = viewed(arguments["dst"], signed(arguments["dst"].dtype)), arguments["start"], arguments["tmp"]
+    start = -start.convert(I64) if arguments["descending"] else start
+    start, tmp = start.convert(dst.dtype) if start.is_const else start, tmp if tmp in sequence.tiles else None
+    sequence.native(form, {"dst": dst, "start": start, "descending": False, "tmp": tmp or sequence.counting_scratch()})
+    if arguments["descending"]:
+        sequence.TMULS(dst, dst, -1)
+    return True
+
+
+@replaces("TPREFETCH")
+def _prefetch(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.View) -> None:
+    """The library's lays the rows end to end, whatever the tile's pitch."""
+    sequence.TLOAD(dst, src)
 
 
 @replaces("TGATHER", having="pattern")
@@ -136,12 +146,19 @@ def _scatter_by_pattern(
             sequence.TGATHER(line, src, sequence.counted("offsets", I32, line.shape[1], kept, row * kept))
             sequence.TSCATTER(spread, line, pattern)
             sequence.TINSERT(dst, spread, row, 0)
+    elif axis is GatherAxis.COL and sequence.target == "a2a3" and (dst.dtype.itemsize == 1 or dst.nbytes > 1 << 17):
+        raise Fault("a2a3 spreads rows only of 16- or 32-bit elements, within 128 KiB; write a TINSERT for each row")
     else:
         sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
 
 
 @replaces(Trait.PADS)
 def _padding(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
+    if sequence.target == "a2a3" and dst.loc is ir.TileType.Vec:
+        # It skips the end of a row's last block if src has the same pad value, and has corrupted rows on a device.
+        scalar = ir.const(pad_value(dst.pad, dst.dtype), dst.dtype)
+        sequence.emit(form_of("TFILLPAD", "scalar"), {"dst": dst, "src": src, "scalar": scalar})
+        return
     in_place = base_of(dst) is base_of(src)
     name = "TFILLPAD_INPLACE" if in_place else "TFILLPAD" if dst.shape == src.shape else "TFILLPAD_EXPAND"
     sequence.native(form_of("TFILLPAD" if dst.loc is ir.TileType.Mat else name, "dst"), {"dst": dst, "src": src})
@@ -155,6 +172,7 @@ RULES = (
     _one_type,
     _scratch,
     _vector_count,
+    _prefetch,
     _gather_by_pattern,
     _scatter_by_pattern,
     _padding,

@@ -12,6 +12,11 @@ using namespace ptokit;
 extern "C" __global__ AICORE void extensions_kernel(
     __gm__ int32_t* out, __gm__ int32_t* a, int64_t out_shape0, int64_t a_shape0, int64_t shift)
 {
+    // An earlier kernel may have left the core in other modes than the library assumes.
+    set_atomic_none();
+    set_mask_norm();
+    set_vector_mask(-1, -1);
+
     // kernels.py:39  x = pto.Tile(a.dtype, (1, 64))
     VecTile<int32_t, 1, 64> x(1, 64);
     TASSIGN(x, 0x0);

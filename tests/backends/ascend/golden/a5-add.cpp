@@ -13,6 +13,10 @@ extern "C" __global__ AICORE void add_kernel(
     __gm__ float* out, __gm__ float* a, __gm__ float* b, int64_t out_shape1, int64_t a_shape0, int64_t a_shape1,
     int64_t b_shape1)
 {
+    // An earlier kernel may have left the core in other modes than the library assumes.
+    set_atomic_none();
+    set_loop_size_outtoub(single_pass);
+
     int64_t parity = 1;
     // kernels.py:8  x = pto.Tile(a.dtype, (16, 64))
     VecTile<float, 16, 64> x(16, 64);
@@ -55,6 +59,12 @@ void launch_add(
     void* stream, void* out, void* a, void* b, uint32_t cores, int64_t out_shape1, int64_t a_shape0, int64_t a_shape1,
     int64_t b_shape1)
 {
+    require_at_launch(
+        a_shape1 <= 0x3fffffff, "a's rows may be at most 1073741823 elements apart on a5; move them one by one");
+    require_at_launch(
+        b_shape1 <= 0x3fffffff, "b's rows may be at most 1073741823 elements apart on a5; move them one by one");
+    require_at_launch(
+        out_shape1 <= 0x3fffffff, "out's rows may be at most 1073741823 elements apart on a5; move them one by one");
     PTOKIT_LAUNCH(
         add_kernel, cores, stream, static_cast<float*>(out), static_cast<float*>(a), static_cast<float*>(b), out_shape1,
         a_shape0, a_shape1, b_shape1);

@@ -12,6 +12,10 @@ using namespace ptokit;
 extern "C" __global__ AICORE void extensions_kernel(
     __gm__ int32_t* out, __gm__ int32_t* a, int64_t out_shape0, int64_t a_shape0, int64_t shift)
 {
+    // An earlier kernel may have left the core in other modes than the library assumes.
+    set_atomic_none();
+    set_loop_size_outtoub(single_pass);
+
     // kernels.py:39  x = pto.Tile(a.dtype, (1, 64))
     VecTile<int32_t, 1, 64> x(1, 64);
     TASSIGN(x, 0x0);
@@ -38,8 +42,10 @@ extern "C" __global__ AICORE void extensions_kernel(
     // kernels.py:43  pto.TSTORE(out, x)
     set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
     wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
-    GlobalRows<int32_t> out_view(out, {1, out_shape0}, {out_shape0});
-    TSTORE(out_view, x);
+    if (valid_cols(x) > 0) {
+        GlobalRows<int32_t> out_view(out, {1, out_shape0}, {out_shape0});
+        TSTORE(out_view, x);
+    }
 }
 
 void launch_extensions(

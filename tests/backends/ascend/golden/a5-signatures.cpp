@@ -13,6 +13,10 @@ extern "C" __global__ AICORE void signatures_kernel(
     __gm__ uint32_t* counts, __gm__ half* total, __gm__ uint16_t* keys, __gm__ float* scores, int64_t counts_shape0,
     int64_t total_shape0, int64_t keys_shape0, int64_t scores_shape0)
 {
+    // An earlier kernel may have left the core in other modes than the library assumes.
+    set_atomic_none();
+    set_loop_size_outtoub(single_pass);
+
     // kernels.py:22  words, top = pto.Tile(keys.dtype, (1, 64)), pto.Tile("uint8", (32, 1))
     VecTile<uint16_t, 1, 64> words(1, 64);
     TASSIGN(words, 0x0);

@@ -12,6 +12,10 @@ using namespace ptokit;
 extern "C" __global__ AICORE void u6c42u548c_kernel(
     __gm__ int32_t* new_, __gm__ int32_t* 输入, int64_t new_shape0, int64_t 输入_shape0, int64_t NULL_)
 {
+    // An earlier kernel may have left the core in other modes than the library assumes.
+    set_atomic_none();
+    set_loop_size_outtoub(single_pass);
+
     // kernels.py:48  template = pto.Tile(输入.dtype, (1, 64))
     VecTile<int32_t, 1, 64> template_(1, 64);
     TASSIGN(template_, 0x100);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <barrier>
+#include <cstdlib>
 #include <pto/pto-inst.hpp>
 #include <thread>
 #include <vector>
@@ -42,6 +43,10 @@ void fold_columns(Dst& dst, Src& src, Combine combine)
 
 #define PTOKIT_LAUNCH(kernel, cores, stream, ...) ptokit::run_on_threads(cores, [&] { kernel(__VA_ARGS__); })
 
+inline void trap() { std::abort(); }
+inline void set_atomic_none() {}
+inline void set_loop_size_outtoub(uint64_t) {}
+inline void set_loop_size_outtol1(uint64_t) {}
 inline void set_ffts_base_addr(uint64_t) {}
 inline void rtGetC2cCtrlAddr(uint64_t*, uint32_t*) {}
 

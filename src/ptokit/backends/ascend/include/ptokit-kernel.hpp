@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <pto/pto-inst.hpp>
+#include <stdexcept>
 #include <type_traits>
 
 #ifdef __CPU_SIM
@@ -12,7 +13,24 @@
 #define PTOKIT_LAUNCH(kernel, cores, stream, ...) kernel<<<cores, nullptr, stream>>>(__VA_ARGS__)
 #endif
 
+// In a kernel: stop the core if an instruction is about to pass one of the chip's limits.
+#define PTOKIT_REQUIRE(condition, message) \
+    do {                                   \
+        PTO_ASSERT(condition, message);    \
+        if (!(condition)) {                \
+            trap();                        \
+        }                                  \
+    } while (0)
+
 namespace ptokit {
+
+// In a launcher: refuse tensors that would take an instruction past one of the chip's limits.
+inline void require_at_launch(bool condition, const char* message)
+{
+    if (!condition) {
+        throw std::invalid_argument(message);
+    }
+}
 
 // The library declares its tiles only under this condition.
 #if defined(__CPU_SIM) || defined(__CCE_AICORE__)
@@ -105,7 +123,7 @@ PTO_INTERNAL View& row_indices(T& tile, View&& view = View())
 {
     view.SetValidCol(tile.GetValidCol());
     TASSIGN(view, reinterpret_cast<uintptr_t>(tile.data()));
-    return view;
+    return static_cast<View&>(view);
 }
 
 // For the compare form of TGATHER on A2/A3, which also uses the bytes that follow its tmp.
@@ -116,6 +134,23 @@ PTO_INTERNAL View& match_mask(T& tile, View&& view = View())
 }
 
 // Instructions.
+
+// A5 can repeat a load in two outer loops, whose counts share a register. This is one round of each.
+constexpr uint64_t single_pass = 1 << 21 | 1;
+
+// For instructions in which the scalar unit touches a tile before it has waited for the vector unit.
+PTO_INTERNAL void wait_for_vector_pipe()
+{
+    set_flag(PIPE_V, PIPE_S, EVENT_ID0);
+    wait_flag(PIPE_V, PIPE_S, EVENT_ID0);
+}
+
+// For A2/A3's gather of elements, which reads through the scalar unit's cache.
+PTO_INTERNAL void drop_scalar_cache()
+{
+    dcci((__gm__ void*)0, cache_line_t::ENTIRE_DATA_CACHE);
+    dsb(DSB_DDR);
+}
 
 // For versions of the library that have the old names. Where it has these itself, overload resolution prefers its own.
 template <typename... Tiles>
@@ -145,6 +180,7 @@ template <typename T>
 PTO_INTERNAL T load_scalar(__gm__ T* address)
 {
     dcci((__gm__ void*)address, cache_line_t::SINGLE_CACHE_LINE);
+    dsb(DSB_DDR);
     return *address;
 }
 
