@@ -49,14 +49,15 @@ from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
 from ptokit.isa.numerics.formats import bits_of
 from ptokit.isa.traits import ChipLimits, Region
 
-RUN = 32
-_PLACE_BITS = 5
-# A key of at most 62 bits sorts fastest, which leaves this many for a float32's index.
+RUN = 32  # The columns that TSORT32 sorts together.
+_PLACE_BITS = 5  # Enough for a place in a run.
+# Native code sorts keys that pack a value's rank, its index and its place. Those of at most 62 bits sort fastest,
+# which leaves this many for the index beside a float32.
 _TIE_BITS = 25
 
 
 def _width(tile: Tile | Data) -> int:
-    """The elements of a record."""
+    """How many of the tile's elements one record takes."""
     return 8 // tile.dtype.itemsize
 
 
@@ -84,7 +85,7 @@ def _write_records(dst: Tile, rows: Expr, count: Expr, records: Tile) -> Map:
 
 
 def _fold(rows: Expr, cols: Expr, height: int, value: Expr, combine: Expr) -> Generator[Statement, None, Expr]:
-    """A variable with the fold of `value` over all positions, starting from 0."""
+    """Reduce `value` over all positions with `combine`, starting from 0, and return a variable with the result."""
     by_row, total, result = (
         Tile(value.dtype, (height, 1), "part"),
         Tile(value.dtype, (1, 1), "total"),
@@ -156,7 +157,7 @@ def _merge_lists(dst: Data, executed: Data, exhausted: bool, **sources: Data) ->
 
 
 class _Merger:
-    """Merges lists of records by keys that end in each record's place in one pool."""
+    """Merges lists of records. They are copied to one pool, and only keys move, whose low bits say where in it."""
 
     def __init__(self, like: Tile, capacity: int) -> None:
         self.width, self.shift = _width(like), (capacity - 1).bit_length()

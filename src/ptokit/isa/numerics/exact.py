@@ -18,7 +18,7 @@ def canonical(values: Array) -> Array:
 
 
 def rounds_away(mode: RoundMode, negative: Array, odd: Array, rest: Array, half: Any) -> Array:
-    """Whether a magnitude goes up to the next step, given its parity when cut short and the `rest` cut off."""
+    """Whether rounding makes a magnitude larger, given whether its kept part is odd and the `rest` that is cut off."""
     inexact = rest > 0
     match mode:
         case RoundMode.CAST_RINT:
@@ -63,7 +63,7 @@ def to_float(values: Array, dtype: DType, mode: RoundMode = NEAREST, saturate: b
     clamped = np.clip(rounded, -greatest, greatest)
     if saturate:
         return np.where(np.isnan(rounded), 0.0, clamped).astype(dtype)
-    # A value past the greatest, which is odd, overflows if the mode would round most of a step away from it.
+    # Past the greatest finite value, a mode gives infinity if it would round an odd number plus 0.75 away from zero.
     overflows = rounds_away(mode, rounded < 0, np.array(True), np.array(0.75), 0.5) | np.isinf(rounded)
     return canonical(np.where((clamped != rounded) & overflows, rounded * math.inf, clamped).astype(dtype))
 

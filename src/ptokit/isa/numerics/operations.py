@@ -1,4 +1,7 @@
-"""Arithmetic on one element, each operation in NumPy and, apart from that, as a lane expression."""
+"""Arithmetic on one element, written twice so that each tests the other: in NumPy, and in the IR.
+
+A *lane* is one element as an IR expression; native code computes a vector of them at once.
+"""
 
 import math
 import operator
@@ -16,7 +19,7 @@ from ptokit.isa.numerics import exact, formats
 
 
 def rounded(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Integers wrap and floats round once. Float64 is wide enough to stand for exactness on the narrow floats."""
+    """Make integers wrap and floats round once. Narrow floats compute in float64, whose error is too small to show."""
 
     def compute(*values: Array) -> Array:
         dtype = values[0].dtype
@@ -129,7 +132,7 @@ def remainder_lanes(a: Expr, b: Expr) -> Expr:
 
 
 def root_lanes(a: Expr) -> Expr:
-    """LLVM drops a test for NaN around a plain square root, and with it the canonical NaN."""
+    """A square root that tests the sign itself, since LLVM would optimise away a test of the result for NaN."""
     return select(a < 0.0, math.nan, formats.with_sign_of(apply("sqrt", abs(a)), a))
 
 

@@ -14,7 +14,7 @@ _LN2_EXCESS = 2.3190468138462996e-17  # ln 2 less the float64 nearest to it.
 class _Precision(NamedTuple):
     exp_terms: int
     log_terms: int
-    ln2_bits: int  # So few that a multiple of ln 2's leading part by any exponent is exact.
+    ln2_bits: int  # The bits kept of ln 2: so few that multiplying them by any exponent is exact.
     exp_limit: float  # Beyond this either way, exp is 0 or infinite.
 
     @property
@@ -50,7 +50,7 @@ def exp(x: Expr, tail: Expr | None = None) -> Expr:
     # The low bits of `shifted` are the sum of two exponent fields, since 2 ** n itself may be out of range.
     half = bits_of(shifted) >> 1
     first, second = ((part << layout.fraction).bitcast(x.dtype) for part in (half, bits_of(shifted) - half))
-    # Some processors are slow at a product that underflows, and masked-out scores are common.
+    # Some processors are slow at a product that underflows, and softmax often takes exp(-inf).
     return series * select(x < -precision.exp_limit, 0.0, first) * second
 
 

@@ -46,7 +46,10 @@ def combined_lane(op: ScatterAtomicOp, old: Expr, new: Expr, dtype: DType) -> Ex
 
 
 def turns(positions: Array) -> Iterator[Array]:
-    """Indices into `positions`: those of each value's first occurrence, then of each second, and so on."""
+    """Split updates into rounds in which no position repeats, so that NumPy can apply a round at once.
+
+    The first has the indices of each position's first occurrence, the next those of each second, and so on.
+    """
     order = np.argsort(positions, kind="stable")
     ordered = positions[order]
     occurrence = np.arange(order.size) - np.searchsorted(ordered, ordered)

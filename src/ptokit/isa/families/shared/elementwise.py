@@ -28,7 +28,7 @@ class Operation(NamedTuple):
     ulps: Mapping[DType, float] = {}
     divides: bool = False  # A zero as the second source is a fault on integers.
     traits: Trait = Trait.NONE
-    on_scalars: Callable[..., Expr] | None = None  # As a form's.
+    on_scalars: Callable[..., Expr] | None = None  # See `Form.on_scalars`.
 
 
 class Source(NamedTuple):
@@ -63,7 +63,7 @@ class Source(NamedTuple):
         return load(value, *self.spread.along(ROW, COL, ZERO))
 
     def detach(self, arguments: dict[str, Any], dst: Tile) -> Iterator[Statement]:
-        """Swap a vector that is also the destination for a copy, since its elements are each read many times."""
+        """If dst is also this row or column, use a copy of it: dst would overwrite elements that are read again."""
         if arguments[self.name] is dst and self.spread is not Spread.EACH:
             copy = arguments[self.name] = Tile(dst.dtype, dst.shape, self.name)
             rows, cols = self.spread.along(dst.rows, dst.cols, ONE)

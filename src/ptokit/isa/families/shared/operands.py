@@ -1,4 +1,4 @@
-"""What the instructions that move data share: their types, conditions on regions, and physical offsets."""
+"""What instructions ask of their operands, in types and valid regions, and how they find an offset in one."""
 
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal
@@ -37,7 +37,7 @@ INDEX_TYPES = (I16, U16, I32, U32, I64, U64)
 def on_targets(
     ours: Sequence[DType], a5: Sequence[DType] = A5_MOVES, a2a3: Sequence[DType] = A2A3_MOVES
 ) -> dict[str | None, Sequence[DType]]:
-    """A form's `types`. A chip takes those of ours that it lists, and lacks the form if that leaves none."""
+    """A form's `types`: `ours` without a target, and on each chip those of them that are in its list."""
     listed = {None: ours, "a5": a5, "a2a3": a2a3}
     shared = {target: tuple(dtype for dtype in ours if dtype in types) for target, types in listed.items()}
     return {target: types for target, types in shared.items() if types}
