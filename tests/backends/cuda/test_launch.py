@@ -1,5 +1,6 @@
 """Arguments, streams and errors. Most of this can only be shown on the mock driver."""
 
+import multiprocessing
 import subprocess
 import sys
 
@@ -130,12 +131,35 @@ def test_a_failure_of_any_driver_call_is_raised_and_leaks_nothing(mock):
 
 
 def test_an_old_driver_and_a_missing_gpu_are_explained(mock, scale):
-    x, mock.version = np.ones(4, np.float32), 12040
-    with pytest.raises(CudaError, match=r"release 580 or later, but this one is for CUDA 12\.4"):
+    x, mock.version = np.ones(4, np.float32), 11080
+    with pytest.raises(CudaError, match=r"needs a driver for CUDA 1\d, but this one is for CUDA 11\.8"):
         scale.run(x, x, 1, backend="cuda")
     mock.unplug()
     with pytest.raises(CudaError, match=r"needs an NVIDIA GPU.*CUDA_ERROR_NO_DEVICE"):
         scale.run(x, x, 1, backend="cuda")
+
+
+def test_a_driver_as_old_as_the_compilers_major_version_is_enough(mock, scale):
+    x, mock.version = np.ones(4, np.float32), 1000 * nvrtc.version()[0]
+    scale.run(x, x, 2, backend="cuda")
+    assert (x == 2).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_child_of_a_fork_is_refused_the_gpu_before_it_reaches_the_driver(mock, scale):
+    x = np.ones(4, np.float32)
+    scale.run(x, x, 2, backend="cuda")
+
+    def in_child():
+        mock.calls.clear()
+        with pytest.raises(CudaError, match="spawn"):
+            scale.run(x, x, 2, backend="cuda")
+        assert not mock.calls
+
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_code_comes_from_the_disk_cache(mock, monkeypatch):

@@ -44,11 +44,12 @@ def _optimised(text: str, machine: Machine, effort: int = 2) -> Iterator[tuple[A
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
-        _run_passes(module, target)
+        _passes().run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
         yield target, module
 
 
-def _run_passes(module: Any, target: Any) -> None:
+@functools.cache  # llvmlite never frees a pass manager, and one that has run holds 60 KiB.
+def _passes() -> Any:
     """The loops come vectorised, unrolled and hoisted, so the rest of LLVM's pipeline would only double the time."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -56,7 +57,7 @@ def _run_passes(module: Any, target: Any) -> None:
     passes.add_instruction_combine_pass()
     passes.add_loop_rotate_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+    return passes
 
 
 def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:

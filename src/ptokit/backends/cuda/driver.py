@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ptokit import forks
+from ptokit.backends.cuda import nvrtc
 from ptokit.backends.cuda.errors import CudaError, bindings
 from ptokit.device_arrays import LEGACY_STREAM
 
-_OLDEST_DRIVER = 13000  # CUDA 13.0. A driver runs machine code from any compiler of its own major version.
-_NEEDS_DRIVER = "the CUDA back end needs an NVIDIA GPU and its driver, release 580 or later"
+_NEEDS_DRIVER = "the CUDA back end needs an NVIDIA GPU and its driver"
+_started_in: int | None = None  # A process's number.
 
 
 def call(name: str, *arguments: Any) -> Any:
@@ -25,15 +28,23 @@ def call(name: str, *arguments: Any) -> Any:
 
 @functools.cache
 def start() -> None:
+    global _started_in
+    # A child inherits the driver's locks without its threads, so any call of the driver might hang there.
+    if _started_in not in (None, os.getpid()):
+        raise CudaError('CUDA cannot be used after a fork of a process that has used it; start processes by "spawn"')
     bindings("driver")
-    try:
-        call("cuInit", 0)
-    except RuntimeError as error:
-        raise CudaError(f"{_NEEDS_DRIVER}; install it from nvidia.com/drivers ({error})") from error
-    release = call("cuDriverGetVersion")
-    if release < _OLDEST_DRIVER:
+    with forks.compiling:
+        try:
+            call("cuInit", 0)
+        except RuntimeError as error:
+            raise CudaError(f"{_NEEDS_DRIVER}; install it from nvidia.com/drivers ({error})") from error
+        _started_in = os.getpid()
+    # A driver runs machine code from any compiler of its own major version, or of an earlier one.
+    release, compiler = call("cuDriverGetVersion"), nvrtc.version()[0]
+    if release // 1000 < compiler:
         raise CudaError(
-            f"{_NEEDS_DRIVER}, but this one is for CUDA {release // 1000}.{release % 1000 // 10}; update it"
+            f"NVRTC {compiler} needs a driver for CUDA {compiler}, but this one is for CUDA {release // 1000}."
+            f"{release % 1000 // 10}; update it or, for a driver for CUDA 12, install the extra ptokit[cuda12]"
         )
 
 
@@ -59,6 +70,10 @@ def device(ordinal: int) -> Device:
         )
     )
     return Device(ordinal, call("cuDevicePrimaryCtxRetain", handle), 10 * major + minor, processors, shared)
+
+
+forks.in_child(start.cache_clear)
+forks.in_child(device.cache_clear)
 
 
 def current_device() -> int:

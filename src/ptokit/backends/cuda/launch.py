@@ -6,19 +6,19 @@ import ctypes
 import functools
 import json
 import struct
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptokit import ir
+from ptokit import forks, ir
 from ptokit.backends import cache
 from ptokit.backends.cuda import driver, nvrtc, staging
 from ptokit.backends.cuda.codegen import Generated, generate
 from ptokit.backends.cuda.errors import bindings
 from ptokit.backends.cuda.prelude import prelude
 from ptokit.device_arrays import DeviceArray, address_of
+from ptokit.float_mode import in_default_float_mode
 
 _REPORT_WORDS = 7  # As in include/core.cuh.
 
@@ -52,8 +52,8 @@ class Function:
     def __init__(self, key: str, program: Callable[[], ir.Program], threads: int | None = None) -> None:
         self._key, self._program, self._threads = key, program, threads
         self._loaded: dict[int, tuple[_Binary, Any]] = {}
-        self._lock = threading.Lock()
 
+    @in_default_float_mode
     def generated(self) -> Generated:
         return generate(self._program(), self._threads)
 
@@ -77,9 +77,9 @@ class Function:
     def enqueue(self, queue: driver.Queue, cores: int, arguments: Sequence[Any], report: int = 0) -> None:
         """Launch without waiting. With no address to `report` to, a fault aborts the launch."""
         gpu = queue.device
-        with self._lock:
-            if gpu.ordinal not in self._loaded:
-                self._loaded[gpu.ordinal] = self._load(gpu)
+        if gpu.ordinal not in self._loaded:
+            with forks.compiling:
+                self._loaded[gpu.ordinal] = self._loaded.get(gpu.ordinal) or self._load(gpu)
         binary, handle = self._loaded[gpu.ordinal]
         if binary.synchronises:
             query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"

@@ -3,10 +3,11 @@
 import functools
 from typing import Any, NamedTuple
 
+from ptokit import forks
 from ptokit.backends.cuda.errors import INSTALL, CudaError, bindings
 
-# NVRTC's own cache would start the driver, and ptokit has one anyway.
-_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--no-cache", "--ptxas-options=--verbose")
+_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--ptxas-options=--verbose")
+_FIRST_WITH_CACHE = (12, 9)  # NVRTC's own cache would start the driver, and ptokit has one anyway.
 
 
 class Compiled(NamedTuple):
@@ -26,7 +27,8 @@ def _call(name: str, *arguments: Any) -> list[Any]:
 def version() -> tuple[int, int]:
     module = bindings("nvrtc")
     try:
-        module.nvrtcVersion()
+        with forks.compiling:  # This loads the library.
+            module.nvrtcVersion()
     except RuntimeError as error:
         raise CudaError(f"the CUDA back end needs NVIDIA's compiler, NVRTC; {INSTALL}") from error
     major, minor = _call("nvrtcVersion")
@@ -44,7 +46,14 @@ def compile_source(source: str, architecture: int) -> Compiled:
     release = ".".join(map(str, version()))
     if architecture not in _call("nvrtcGetSupportedArchs")[0]:
         raise CudaError(f"NVRTC {release} cannot compile for this GPU, an sm_{architecture}")
-    options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture=sm_{architecture}")]
+    options = [*_OPTIONS, f"--gpu-architecture=sm_{architecture}"]
+    if version() >= _FIRST_WITH_CACHE:
+        options.append("--no-cache")
+    with forks.compiling:
+        return _compiled(source, [option.encode() for option in options], release)
+
+
+def _compiled(source: str, options: list[bytes], release: str) -> Compiled:
     (program,) = _call("nvrtcCreateProgram", source.encode(), b"kernel.cu", 0, [], [])
     try:
         (status,) = bindings("nvrtc").nvrtcCompileProgram(program, len(options), options)
