@@ -34,6 +34,13 @@ def body(a: pto.Tile, b: pto.Tile, x: pto.Tensor) -> int:
     pto.TSTORE(a, a)  # call-overload
     pto.TCMP(b, a, a)  # call-arg
     pto.TSLL(a, a, 1.5)  # arg-type
+    t: pto.Tile = pto.exp(1 - pto.load(x.T[0:4], (4, 64)) / a.sum(axis=1))[:, :8] @ b.T
+    chosen: pto.Mask = (t > 0) & ~(t == a)
+    pto.store(x.reshape(-1, 8), pto.where(chosen, t, 0.0)[chosen].astype(np.float16))
+    t = t > 0  # assignment
+    pto.exp(chosen)  # arg-type
+    pto.store(x, t << 0.5)  # arg-type
+    t.mean(1)  # attr-defined
     return pto.core_id() * pto.core_count()
 """
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
+import math
 import operator
 import typing
 from collections.abc import Collection, Sequence
@@ -101,14 +102,20 @@ def is_native(array: Array | DeviceArray) -> bool:
     return array.dtype.isnative and array.flags.aligned and all(stride % size == 0 for stride in array.strides)
 
 
-def native_copies(arrays: dict[str, Any]) -> dict[str, Array]:
-    """Copies of the arrays that kernels cannot address. Arguments that are the very same elements share one."""
+def is_in_c_order(array: Array | DeviceArray) -> bool:
+    """NumPy's flag would overlook the stride of an axis of length 1. An array on a GPU is taken as it is."""
+    if isinstance(array, DeviceArray) or not array.size:
+        return True
+    return array.strides == tuple(array.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
+
+
+def copies_of(arrays: dict[str, Any], names: Sequence[str]) -> dict[str, Array]:
+    """Native copies, in C order, of some of the arrays. Arguments that are the very same elements share one."""
     made: dict[tuple[Any, ...], Array] = {}
-    foreign = {name: array for name, array in arrays.items() if not is_native(array)}
-    for array in foreign.values():
+    for array in map(arrays.__getitem__, names):
         if _elements(array) not in made:
-            made[_elements(array)] = array.astype(array.dtype.newbyteorder("="))
-    return {name: made[_elements(array)] for name, array in foreign.items()}
+            made[_elements(array)] = array.astype(array.dtype.newbyteorder("="), order="C")
+    return {name: made[_elements(arrays[name])] for name in names}
 
 
 def _elements(array: Array) -> tuple[Any, ...]:
@@ -117,7 +124,7 @@ def _elements(array: Array) -> tuple[Any, ...]:
 
 def require_separate_copies(arrays: dict[str, Any], copies: dict[str, Array], written: Collection[str]) -> None:
     """A write to a copy is not seen through another view of the same memory, and copying back would undo others."""
-    mend = "a big-endian or unaligned array is copied for the kernel, so pass it in native order and aligned"
+    mend = "such an array is copied for the kernel, so pass it in native byte order, aligned and in C order"
     for name in copies:
         array = arrays[name]
         if name in written and _overlaps_itself(array):

@@ -54,6 +54,7 @@ class _Compiled(NamedTuple):
     program: ir.Program
     captures: Captures
     written: frozenset[str]
+    in_c_order: frozenset[str]  # The tensors whose axes a reshape joins.
     launches: _Recent
 
 
@@ -206,10 +207,13 @@ class Kernel:
     ) -> tuple[_Compiled, dict[str, Any]]:
         """The code for these arguments, and the arguments as it can address them."""
         arrays = {name: given[name] for name in self._tensors if given[name] is not None}
-        if all(map(arguments.is_native, arrays.values())):
-            return self._compile(given, arrays, target, as_exported), given
-        copies = arguments.native_copies(arrays)
+        copies = arguments.copies_of(arrays, [name for name in arrays if not arguments.is_native(arrays[name])])
         compiled = self._compile(given, arrays | copies, target, as_exported)
+        if scattered := [name for name in compiled.in_c_order if not arguments.is_in_c_order(arrays[name])]:
+            copies = arguments.copies_of(arrays, [*copies, *scattered])
+            compiled = self._compile(given, arrays | copies, target, as_exported)
+        if not copies:
+            return compiled, given
         arguments.require_separate_copies(arrays, copies, compiled.written)
         return compiled, given | copies
 
@@ -238,7 +242,7 @@ class Kernel:
             if as_exported:
                 program = backend_module("ascend").rewrite_for_chip(program)
             written = frozenset(tensor.name for tensor in ir.written_tensors(program))
-            compiled = _Compiled(program, captures, written, _Recent())
+            compiled = _Compiled(program, captures, written, _joined_tensors(program), _Recent())
             self._compiled.keep(key, compiled, MOST_VARIANTS)
         return compiled
 
@@ -270,6 +274,12 @@ class Kernel:
         except Fault as fault:
             raise KernelError(str(fault), self.location) from None
         return ir.Program(self.function.__name__, parameters, builder.block, target, self.manual, self.location)
+
+
+def _joined_tensors(program: ir.Program) -> frozenset[str]:
+    """Only a reshape that joins axes checks a stride."""
+    checks = (step.condition.holds for step in ir.walk(program.body) if isinstance(step, ir.Check))
+    return frozenset(leaf.payload[0].name for holds in checks for leaf in holds.leaves if leaf.op == "stride")
 
 
 @functools.cache

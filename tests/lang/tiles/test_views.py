@@ -38,6 +38,13 @@ def test_as_numpy(name, launch):
     assert np.array_equal(out, VIEWS[name](X, 2))
 
 
+@pytest.mark.parametrize("x", [np.asfortranarray(X), X[::-1], X.astype(">f4"), X[:, 0, 0, None, None]])
+def test_axes_are_joined_whatever_the_arrays_order(x):
+    out = np.empty((6, x[0].size), np.float32)
+    viewed.run(out, x, 6, lambda x, n: x.reshape(-1).reshape(n, -1))
+    assert np.array_equal(out, x.reshape(6, -1))
+
+
 @pto.kernel
 def swap_halves(out: pto.Tensor, x: pto.Tensor):
     for row in range(pto.core_id(), x.shape[0], pto.core_count()):
