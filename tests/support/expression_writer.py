@@ -5,10 +5,13 @@ numbers and halves, so that the order of a sum cannot show.
 """
 
 import random
+import runpy
 import types
 from typing import NamedTuple
 
 import numpy as np
+
+import ptokit.lang as pto
 
 TYPES = ("float32", "float32", "int32", "int32", "int16", "float16", "uint8", "uint32", "int64", "float64")
 
@@ -143,7 +146,7 @@ def _store(view, tile):
     view[...] = tile
 
 
-ON_ARRAYS = types.SimpleNamespace(
+_ON_ARRAYS = types.SimpleNamespace(
     Tensor=None,
     load=lambda view, shape: view.copy(),
     store=_store,
@@ -151,3 +154,15 @@ ON_ARRAYS = types.SimpleNamespace(
     maximum=np.maximum,
     minimum=np.minimum,
 )
+
+
+def check(writer, directory, *launches):
+    """Run a kernel in each way, and compare it with its lines as NumPy code."""
+    source, (out, *inputs) = writer.source(), writer.arguments()
+    (path := directory / "case.py").write_text(source)
+    expected = out.copy()
+    runpy.run_path(str(path), {"np": np, "pto": _ON_ARRAYS})["case"](expected, *inputs)
+    kernel = pto.kernel(runpy.run_path(str(path), {"np": np, "pto": pto})["case"])
+    for launch in launches:
+        kernel.run(got := out.copy(), *inputs, **launch)
+        assert np.array_equal(got, expected), f"{launch}\n{source}"

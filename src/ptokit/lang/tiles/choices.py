@@ -18,13 +18,16 @@ def _candidates(block: ir.Block) -> dict[ir.Tile, list[ir.Tile]]:
     """For each joined name whose tiles were all made before its paths parted, those tiles."""
     sources: dict[ir.Tile, list[ir.Tile]] = {}
     made_at: dict[ir.Tile, list[tuple[int, ...]]] = {}
+    joined_with: dict[ir.Tile, set[ir.Tile]] = {}
     for statement, path in uses.with_paths(block):
         if isinstance(statement, ir.Declare):
             made_at[statement.tile] = [path]
-        for target, source in statement.pairs if isinstance(statement, Rebind) else ():
+        pairs = statement.pairs if isinstance(statement, Rebind) else []
+        for target, source in pairs:
             assert isinstance(source, ir.Tile)
             sources.setdefault(target, []).append(source)
             made_at.setdefault(target, []).append(path)
+            joined_with.setdefault(target, set()).update(other for other, _ in pairs)
     names: set[ir.Tile] = {tile for tile in sources if isinstance(tile, Joined)}
 
     def reached(name: ir.Tile) -> list[ir.Tile]:
@@ -40,6 +43,13 @@ def _candidates(block: ir.Block) -> dict[ir.Tile, list[ir.Tile]]:
             name
             for name, tiles in candidates.items()
             if any(max(made_at[tile]) >= uses.enclosing(made_at[name]) for tile in tiles)
+        }
+        # Where one name of a join copies a tile, so do the others, or a write could not be traced to one of them.
+        too_late |= {
+            name
+            for name, tiles in candidates.items()
+            for other in joined_with[name] - names
+            if not set(tiles).isdisjoint(sources[other])
         }
         if not too_late:
             return candidates
