@@ -10,9 +10,10 @@ import ptokit.lang as pto
 
 # Enough seeds that every form has its turn.
 SEEDS = range(-(-len(FORMS) // FORMS_IN_TURN))
+CASES = [pytest.param(seed, None, marks=[pytest.mark.portable] * (seed % 5 == 0)) for seed in SEEDS]
 
 
-@pytest.mark.parametrize(("seed", "target"), [*((seed, None) for seed in SEEDS), (1, "a5"), (2, "a2a3")])
+@pytest.mark.parametrize(("seed", "target"), [*CASES, (1, "a5"), (2, "a2a3")])
 def test_simulator_and_cpu_agree(seed, target):
     case = random_kernel(seed, target)
     assert not case.differences(case.run("sim"), case.run("cpu")), case.source

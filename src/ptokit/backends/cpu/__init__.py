@@ -10,7 +10,7 @@ import numpy as np
 from ptokit import forks, ir
 from ptokit.backends.cpu import jit
 from ptokit.backends.cpu.machine import Machine, host
-from ptokit.backends.cpu.pool import pool
+from ptokit.backends.cpu.pool import shared_pool
 from ptokit.backends.cpu.runtime import layout
 from ptokit.backends.threads import get_num_threads
 from ptokit.float_mode import in_default_float_mode
@@ -49,7 +49,7 @@ def _routine(name: str, machine: Machine) -> bytes:
 
 class _NativeKernel:
     def __init__(self, key: str, program: Callable[[], ir.Program], machine: Machine) -> None:
-        self._program, self._machine, self._pool = program, machine, pool()
+        self._program, self._machine, self._pool = program, machine, shared_pool()
         names, _, code = jit.cached(key, machine, self._build).partition(b"\n")
         self._symbol = jit.link([code, *(_routine(name, machine) for name in names.decode().split())])
         self._descriptor = self._symbol("descriptor")

@@ -90,6 +90,6 @@ class Pool:
 
 
 @functools.cache
-def pool() -> Pool:
+def shared_pool() -> Pool:
     """The process's one pool. Hold `forks.compiling`, or two threads may each make one."""
     return Pool()

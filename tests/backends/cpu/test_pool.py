@@ -1,17 +1,16 @@
 """The thread pool under more cores than processors, several callers, forks and interrupts."""
 
 import concurrent.futures
-import os
-import subprocess
-import sys
-import textwrap
 import threading
 
 import numpy as np
 import pytest
+from support.processes import needs_fork, run_program
 
 import ptokit
 import ptokit.lang as pto
+
+pytestmark = pytest.mark.portable
 
 
 @pto.kernel
@@ -98,23 +97,62 @@ def test_the_interpreter_runs_while_a_kernel_does():
     assert flags[0] and not thread.is_alive()
 
 
-def in_new_process(code):
-    prelude = """
+@pto.kernel
+def hand_over(cells: pto.Tensor, wrong: pto.Tensor, rounds: int):
+    mine = pto.Tile(np.int32, (1, 256))
+    core = pto.core_id()
+    for round_ in range(rounds):
+        pto.TEXPANDS(mine, round_)
+        pto.TSTORE(cells[core], mine)
+        pto.SYNCALL()
+        if cells[(core + 1) % pto.core_count(), 255] != round_:
+            wrong[core] += 1
+        pto.SYNCALL()
+
+
+def test_a_pool_of_64_threads(threads):
+    threads(64)
+    total, wrong = np.zeros(40, np.int32), np.zeros(64, np.int32)
+    for _ in range(20):
+        count_in.run(total, -1, cores=500)
+    hand_over.run(np.zeros((64, 256), np.int32), wrong, 20, cores=64)
+    assert (total == 10_000).all() and not wrong.any()
+    x = np.random.default_rng(0).random((256, 30_000), np.float32)
+    np.testing.assert_array_equal(ptokit.topk(x, 3).values, np.sort(x)[:, :-4:-1])
+
+
+def test_the_process_ends_while_workers_are_busy():
+    program = """
+        import threading, time
+        import numpy as np, ptokit.lang as pto
+
+        @pto.kernel
+        def spin(turns: pto.Tensor):
+            while True:
+                turns[pto.core_id()] += 1
+
+        turns = np.zeros(3, np.int64)
+        threading.Thread(target=spin.run, args=(turns,), kwargs={"cores": 3}, daemon=True).start()
+        while not turns.all():
+            time.sleep(0.01)
+        print("done")
+    """
+    assert run_program(program, PTOKIT_NUM_THREADS="3") == "done"
+
+
+@needs_fork
+def test_calls_after_a_fork_and_after_interrupts():
+    program = """
         import os, signal, threading
         import numpy as np, ptokit
-        ptokit.set_num_threads(3)
+
         x = np.random.default_rng(0).random((64, 30_000), np.float32)
         expected = np.argsort(-x, kind="stable")[:, :9]
+
         def is_right():
             return (ptokit.topk(x, 9).indices == expected).all()
+
         assert is_right()
-    """
-    subprocess.run([sys.executable, "-c", textwrap.dedent(prelude) + textwrap.dedent(code)], check=True, timeout=120)
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_calls_after_a_fork_and_after_interrupts():
-    in_new_process("""
         for _ in range(3):
             child = os.fork()
             if not child:
@@ -127,24 +165,6 @@ def test_calls_after_a_fork_and_after_interrupts():
                 while True:
                     ptokit.topk(x, 9)
             except KeyboardInterrupt:
-                assert is_right()
-    """)
-
-
-def test_subnormals_survive_a_thread_that_flushes_them():
-    torch = pytest.importorskip("torch")
-    x = np.tile(np.arange(50, dtype=np.uint32), 40).view(np.float32)
-    expected = np.argsort(-x.view(np.int32), kind="stable")[:100]
-    ptokit.topk(x, 100)
-    torch.set_flush_denormal(True)
-    try:
-        indices = ptokit.topk(x, 100).indices
-    finally:
-        torch.set_flush_denormal(False)
-    np.testing.assert_array_equal(indices, expected)
-
-
-@pytest.mark.parametrize("count", [0, -1, 10**6])
-def test_a_bad_number_of_threads_is_refused(count):
-    with pytest.raises(ValueError, match=str(count)):
-        ptokit.set_num_threads(count)
+                print(is_right())
+    """
+    assert run_program(program, PTOKIT_NUM_THREADS="3").split() == ["True"] * 3

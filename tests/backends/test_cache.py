@@ -2,11 +2,10 @@
 
 import concurrent.futures
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from support.processes import run_program
 
 import ptokit
 from ptokit.backends import cache
@@ -36,12 +35,11 @@ print(out[0], len(compiled))
 
 def run_script(folder, scale=1, offset=0):
     """The result, and how many modules were compiled."""
-    script = folder / f"script{os.urandom(4).hex()}.py"
-    script.write_text(SCRIPT.format(scale=scale, offset=offset))
-    environment = os.environ | {"PTOKIT_CACHE_DIR": str(folder / "cache")}
-    return tuple(map(int, subprocess.check_output([sys.executable, script], env=environment).split()))
+    printed = run_program(SCRIPT.format(scale=scale, offset=offset), PTOKIT_CACHE_DIR=str(folder / "cache"))
+    return tuple(map(int, printed.split()))
 
 
+@pytest.mark.portable
 def test_processes_share_code_until_a_helper_or_a_constant_changes(tmp_path):
     with concurrent.futures.ThreadPoolExecutor() as executor:
         assert [result for result, _ in executor.map(run_script, [tmp_path] * 2)] == [10, 10]
@@ -65,6 +63,26 @@ def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("PTOKIT_CACHE_DIR", str(tmp_path / "file" / "cache"))
     assert cache.cached("key", lambda: b"code") == b"code"
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("limit", "value"), [("MOST_ENTRIES", 20), ("MOST_BYTES", 20 * 1032)])
+def test_the_cache_keeps_what_was_used_last_and_spares_other_files(limit, value, tmp_path, monkeypatch):
+    monkeypatch.setenv("PTOKIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, limit, value)
+    foreign = tmp_path / ("0" * 64)
+    foreign.write_bytes(b"somebody's")
+    os.utime(foreign, (0, 0))
+    cache.cached("favourite", lambda: b"first")
+    counts = []
+    for number in range(300):
+        for entry in tmp_path.iterdir():  # Files' clocks are too coarse to tell these entries apart.
+            os.utime(entry, (max(entry.stat().st_mtime - 10, 0),) * 2)
+        assert cache.cached("favourite", lambda: b"again") == b"first"
+        cache.cached(str(number), lambda: bytes(1000))
+        counts.append(len(list(tmp_path.iterdir())))
+    assert min(counts[200:]) == 21 and max(counts) < 100
+    assert foreign.exists()
 
 
 def test_a_new_shape_or_k_on_the_same_route_compiles_nothing(monkeypatch):
