@@ -13,6 +13,13 @@ def is_dask(x: Any) -> bool:
 
 
 def adapt(x: Any) -> Adapted:
+    from dask.array import array_expr_enabled
+
+    if array_expr_enabled():
+        raise TypeError(
+            "with array.query-planning on, Dask has no public way to make an array from a graph, which ptokit needs;"
+            " turn it off before dask.array is imported, or pass x.compute()"
+        )
     if math.isnan(x.size):
         raise ValueError("the array's chunk sizes are unknown; call x.compute_chunk_sizes() first")
     return Adapted(x, Place.DASK)

@@ -14,8 +14,8 @@ from ptokit.cli.text import complain
 from ptokit.dtypes import Array
 
 if TYPE_CHECKING:
-    from ptokit.ops.chunked.model import Question
     from ptokit.ops.chunked.npy import NpyFile
+    from ptokit.ops.chunked.strips import Question
 
 _WORKSPACE = 4  # What merging the chunks of a large topk or a sort holds at once, in sizes of the result.
 

@@ -160,7 +160,4 @@ def _lazily(name: str, a: Any, axis: Any, out: Any, keepdims: bool, asked: Any, 
     if not a.size:
         nothing = np.empty(a.shape, arrays.element_type(a.dtype))
         return dask_engine.lazy(reduce(name, nothing, axis, None, keepdims, **quantile))
-    (result,) = dask_engine.answer(statistic, a, axes)
-    if len(leading) != 1:
-        result = result.reshape(*leading, *result.shape[1:]) if leading else result[0]
-    return dask_engine.restored(result, a.ndim, axes, keepdims)
+    return dask_engine.answer(statistic, a, axes, leading, keepdims=keepdims)[0]

@@ -14,7 +14,7 @@ from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
 from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
-from ptokit.ops.chunked.model import Engine
+from ptokit.ops.chunked.strips import Engine
 from ptokit.ops.missing import count_nans, order_statistics
 from ptokit.selection.calls import along
 from ptokit.selection.contract import Nans

@@ -10,6 +10,7 @@ from support.selection import assert_same
 import ptokit
 import ptokit.numpy as pnp
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
@@ -53,6 +54,25 @@ def test_a_result_keeps_its_persisted_input_alive(client):
     del held
     client.submit(int).result()
     assert result.compute() == np.median(X[0] + 1)
+
+
+def test_retries_and_workers_hold_in_every_read(client, tmp_path):
+    chosen = min(client.scheduler_info()["workers"])
+
+    def load(chunk, block_id):
+        """Every other attempt fails."""
+        assert distributed.get_worker().address == chosen
+        with open(tmp_path / str(block_id), "a") as log:
+            log.write(".")
+        if (tmp_path / str(block_id)).stat().st_size % 2:
+            raise OSError("a passing fault")
+        return chunk
+
+    with dask.annotate(retries=1, workers=chosen):
+        flaky = da.from_array(X[0], 20_000).map_blocks(load, meta=X[0, :0])
+    with dask.config.set({"optimization.fuse.active": False}):
+        assert_same(da.compute(*ptokit.median(flaky), scheduler=client), ptokit.median(X[0]))
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["." * 6] * 4
 
 
 def test_a_worker_killed_part_way(client, tmp_path):

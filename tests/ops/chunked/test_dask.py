@@ -1,5 +1,9 @@
 import collections
+import operator
+import os
 import pickle
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -13,6 +17,7 @@ from ptokit.selection.plans import Best
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
+cloudpickle = pytest.importorskip("cloudpickle")
 slow = pytest.mark.slow
 LONG = 70_000  # Too long for a row to be gathered.
 
@@ -210,3 +215,106 @@ def test_a_chunk_that_is_not_as_declared():
     x = da.zeros(6, chunks=3).map_blocks(lambda chunk: chunk, dtype="f4")
     with pytest.raises(ValueError, match=r"declares a chunk as float32"):
         pnp.median(x).compute()
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_results_lie_along_the_axis_in_every_strip(axis):
+    x = make_rows(np.random.default_rng(0), "normal", (5, 6, 7), "f4")
+    lazy = da.from_array(x, (2, (4, 0, 2), 3))
+    assert_same(dask.compute(*ptokit.topk(lazy, 2, axis)), ptokit.topk(x, 2, axis))
+    kept, dropped = (ptokit.median(lazy, axis, keepdims=keepdims).values for keepdims in (True, False))
+    np.testing.assert_array_equal(*dask.compute(kept.squeeze(axis), dropped), strict=True)
+
+
+def masked(chunk):
+    return np.ma.masked_less(chunk, 3)
+
+
+def with_astropy_mask(chunk):
+    return pytest.importorskip("astropy.utils.masked").Masked(chunk, chunk < 3)
+
+
+def with_astropy_unit(chunk):
+    return chunk * pytest.importorskip("astropy.units").m
+
+
+def with_pint_unit(chunk):
+    return pytest.importorskip("pint").Quantity(chunk, "m")
+
+
+@pytest.mark.parametrize("wrap", [masked, with_astropy_mask, with_astropy_unit, with_pint_unit])
+@pytest.mark.parametrize("n", [12, LONG], ids=["joined", "read in place"])
+def test_a_chunk_never_loses_its_mask_or_unit(wrap, n):
+    wrap(np.zeros(1))
+    x = da.arange(n, chunks=n // 2, dtype="f8").map_blocks(wrap, meta=np.empty(0))
+    for call in (pnp.median, lambda x: ptokit.topk(x, 1, largest=False)):
+        with pytest.raises(TypeError, match=r"mask|missing|unit"):
+            dask.compute(call(x))
+
+
+@pytest.mark.dependency
+def test_tasks_written_as_tuples_lists_and_keys_are_read_again():
+    x, calls = np.arange(2 * LONG, dtype="f4"), []
+
+    def load(half):
+        calls.append(half)
+        return x[half * LONG :][:LONG]
+
+    graph = {"one": 1.0, "stored": x[:LONG], "renamed": "stored", "loaded": (load, 1), "both": ["loaded", "one"]}
+    graph |= {
+        ("x", 0): "renamed",
+        ("sum", 1): (operator.add, (operator.getitem, "both", 0), "one"),
+        ("x", 1): ("sum", 1),
+    }
+    lazy = da.Array(graph, "x", ((LONG, LONG),), dtype="f4")
+    assert pnp.quantile(lazy, [0.25, 0.75], method="lower").compute().tolist() == [LONG // 2 - 1, 3 * LONG // 2]
+    assert calls == [1, 1]
+
+
+def test_a_result_can_be_selected_from_again():
+    x = make_rows(np.random.default_rng(0), "normal", (LONG,), "f4")
+    lazy = da.from_array(x, LONG // 3)
+    assert pnp.median(abs(lazy - pnp.median(lazy))).compute() == np.median(abs(x - np.median(x)))
+
+
+def annotations_by_task(result):
+    """What a cluster would be told of each task, by the first word of its key."""
+    with dask.config.set({"optimization.fuse.active": False}):
+        graph = result.__dask_optimize__(pickle.loads(cloudpickle.dumps(result.dask)), result.__dask_keys__())
+    found = collections.defaultdict(list)
+    for layer in graph.layers.values():
+        for key in layer:
+            said = {kind: value(key) if callable(value) else value for kind, value in (layer.annotations or {}).items()}
+            found[dask.utils.key_split(key).partition("-")[0]].append(said)
+    return found
+
+
+@pytest.mark.dependency
+def test_every_read_keeps_the_arrays_annotations_and_our_tasks_take_those_in_force():
+    loading, ours = {"resources": {"disk": 1}, "retries": 3, "team": "a"}, {"workers": ["w"], "priority": 5}
+    with dask.annotate(**loading):
+        x = da.arange(LONG, chunks=LONG // 2, dtype="f8")
+    with dask.annotate(priority=lambda key: {("negative", 0): 10, ("negative", 1): 11}[key], team="b"):
+        x = da.blockwise(np.negative, "i", x, "i", name="negative", dtype="f8")
+    with dask.annotate(**ours):
+        found = annotations_by_task(pnp.median(x))
+    assert found.pop("arange") == [loading] * 8
+    assert sorted(said["priority"] for said in found.pop("negative")) == [10] * 4 + [11] * 4
+    assert found and all(said == ours for tasks in found.values() for said in tasks)
+
+
+def test_the_graph_is_not_made_until_it_is_run():
+    x = da.zeros(100_000 * LONG, chunks=LONG, dtype="f8")
+    for result in (ptokit.median(x).indices, pnp.quantile(x, [0.1, 0.9]), ptokit.topk(x, 5).values):
+        assert len(cloudpickle.dumps(result)) < 4 * len(cloudpickle.dumps(x))
+        assert not any(layer.is_materialized() for layer in result.dask.layers.values())
+
+
+@pytest.mark.dependency
+def test_query_planning_is_refused_with_the_reason():
+    program = """
+import dask.array as da, pytest, ptokit
+for call in (ptokit.median, ptokit.numpy.median):
+    pytest.raises(TypeError, call, da.ones(9, chunks=3)).match("array.query-planning")
+"""
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}, check=True)

@@ -5,13 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ptokit.ops.chunked.model import MOST_ROWS
+import numpy as np
+
+from ptokit import arrays
+from ptokit.dtypes import Array
+from ptokit.ops.chunked.strips import MOST_ROWS
 from ptokit.ops.chunked.wide_radix import BINS
 from ptokit.selection.rows import other_axes
 
 SHORT_ROW = BINS  # A row of no more elements than a histogram has bins travels itself.
 _SHORT_PIECE = BINS // 4
 _LEAST_BLOCK = 1 << 20
+
+
+def numbers_in(chunk: Any) -> Array:
+    """A chunk as a plain array. One with a mask or a unit is refused, whatever the Dask array said of its chunks."""
+    return arrays.addressable(arrays.numbers(chunk, "a chunk"))
 
 
 def regrouped(x: Any, axes: tuple[int, ...]) -> Any:
@@ -29,6 +38,8 @@ def regrouped(x: Any, axes: tuple[int, ...]) -> Any:
         piece //= x.chunksize[axis]
         chunks[axis] = _joined(chunks[axis], -(-_SHORT_PIECE // piece)) if n > SHORT_ROW else (x.shape[axis],)
         piece *= max(chunks[axis])
+    # Joining chunks can drop what they carry, so they are checked first.
+    x = x.map_blocks(numbers_in, meta=np.empty((0,) * x.ndim, arrays.element_type(x.dtype)))
     # A peer-to-peer shuffle could not be repeated for a later read.
     return x.rechunk(tuple(chunks), method="tasks" if n > SHORT_ROW else None)
 

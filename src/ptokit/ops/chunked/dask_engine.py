@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import dask.array
 import numpy as np
@@ -18,135 +18,188 @@ from dask.utils import funcname
 from ptokit import arrays
 from ptokit.backends.threads import one_thread
 from ptokit.dtypes import Array, DType
-from ptokit.ops.chunked.dask_chunks import regrouped
+from ptokit.float_mode import in_default_float_mode
+from ptokit.ops.chunked.dask_chunks import numbers_in, regrouped
+from ptokit.ops.chunked.dask_layers import LazyLayer
 from ptokit.ops.chunked.dask_reads import Reads
-from ptokit.ops.chunked.model import Box, Chunk, Question
+from ptokit.ops.chunked.strips import Box, Chunk, Question
 from ptokit.selection.rows import other_axes
 
 _FAN_IN = 8
+Function = Callable[..., Any]
+_Chunks = tuple[tuple[int, ...], ...]
 
 
 def lazy(array: Array) -> Any:
     return dask.array.from_array(np.asarray(array), chunks=-1)
 
 
-def answer(question: Question, x: Any, axes: tuple[int, ...]) -> tuple[Any, ...]:
-    """Lazy arrays with the axes (result, *the others), for rows along `axes` that are not empty."""
+def answer(
+    question: Question, x: Any, axes: tuple[int, ...], results: tuple[int, ...], at: int = 0, keepdims: bool = False
+) -> tuple[Any, ...]:
+    """Lazy arrays for the rows along `axes`, which are not empty.
+
+    They have x's other axes, and with `keepdims` a length of 1 for each of `axes`. Among those, `at` is the place of
+    the axes that hold one row's results, whose shape is `results`.
+    """
     count, dtypes = question.layout(arrays.element_type(x.dtype))
-    kept = other_axes(x.ndim, axes)
+    x = regrouped(x, axes) if axes and x.size else x
+    chunks = [(1,) if axis in axes else tuple(filter(None, sizes)) or (0,) for axis, sizes in enumerate(x.chunks)]
+    chunks = [sizes for axis, sizes in enumerate(chunks) if keepdims or axis not in axes]
+    chunks[at:at] = ((extent,) for extent in results)
     if not count or not x.size:
-        return tuple(lazy(np.empty((count, *(x.shape[axis] for axis in kept)), dtype)) for dtype in dtypes)
-    if not axes:
-        x, axes = x[None], (0,)
-    engine = _Graph(regrouped(x, axes), axes)
-    if len(engine.pieces) == 1:
-        result = engine.fold(_only, engine.read(functools.partial(_of_block, question)))
+        return tuple(lazy(np.empty([*map(sum, chunks)], dtype)) for dtype in dtypes)
+    engine = _Graph(x, axes) if axes else _Graph(x[None], (0,))
+    if engine.grid.pieces == 1:
+        found = engine.fold(_only, engine.read(functools.partial(_of_block, question)))
     else:
-        result = question.of_strip(engine)
-    return tuple(engine.array(result, part, count, dtype) for part, dtype in enumerate(dtypes))
+        found = question.of_strip(engine)
+    return tuple(engine.array(found, part, dtype, tuple(chunks), at, count) for part, dtype in enumerate(dtypes))
 
 
-def restored(result: Any, rank: int, axes: tuple[int, ...], keepdims: bool) -> Any:
-    """With `keepdims`, the result with a length of 1 for each of the `axes` of an input with `rank` of them."""
-    return result[(..., *(None if axis in axes else slice(None) for axis in range(rank)))] if keepdims else result
+class _Grid(NamedTuple):
+    """An array's chunks that are not empty, numbered by their strip and by the piece of it that they are."""
+
+    chunks: _Chunks
+    axes: tuple[int, ...]
+    strips: int
+    pieces: int
+
+    @classmethod
+    def of(cls, chunks: _Chunks, axes: tuple[int, ...]) -> _Grid:
+        counts = [len(sizes) - sizes.count(0) for sizes in chunks]
+        pieces = math.prod(counts[axis] for axis in axes)
+        return cls(chunks, axes, math.prod(counts) // pieces, pieces)
+
+    def blocks(self) -> Iterator[tuple[int, int, tuple[int, ...], tuple[int, ...], tuple[int, ...]]]:
+        """Each chunk's strip and piece, and for every axis its number, its start and its length."""
+        order = other_axes(len(self.chunks), self.axes) + self.axes
+        places = [order.index(axis) for axis in range(len(order))]
+        for number, spans in enumerate(itertools.product(*(_spans(self.chunks[axis]) for axis in order))):
+            block, start, shape = zip(*(spans[place] for place in places), strict=True)
+            yield *divmod(number, self.pieces), block, start, shape
 
 
-def _spans(chunks: tuple[int, ...]) -> list[tuple[int, int, int]]:
-    """The number, start and size of each chunk along an axis that is not empty."""
-    starts = itertools.accumulate(chunks, initial=0)
-    return [(number, start, size) for number, (start, size) in enumerate(zip(starts, chunks, strict=False)) if size]
+def _spans(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [(number, start, size) for number, (start, size) in enumerate(zip(starts, sizes, strict=False)) if size]
 
 
 class _Graph:
-    """An `Engine` for all strips at once. A result is a name, whose keys add a strip and perhaps a piece of it."""
+    """An `Engine` for all strips at once. A result is a layer's name, whose keys add a strip and perhaps a piece."""
 
     def __init__(self, x: Any, axes: tuple[int, ...]) -> None:
         self.dtype, self.n = arrays.element_type(x.dtype), math.prod(x.shape[axis] for axis in axes)
-        self._x, self._axes, self._kept, self._reads = x, axes, other_axes(x.ndim, axes), Reads(x)
-        self._spans = [_spans(chunks) for chunks in x.chunks]
-        self._strips = list(itertools.product(*(self._spans[axis] for axis in self._kept)))
-        self.pieces = list(itertools.product(*(self._spans[axis] for axis in axes)))
-        self._tasks = dict(self._reads.shared)
+        self.grid, self._x, self._reads = _Grid.of(x.chunks, axes), x, Reads(x)
+        self._graphs: list[HighLevelGraph] = []
 
-    def _name(self, function: Callable[..., Any], *inputs: Any) -> str:
-        return (
-            f"{funcname(function).strip('_').replace('_', '-')}-{tokenize(self._x.name, self._axes, function, inputs)}"
-        )
-
-    def _add(self, key: Any, function: Callable[..., Any], *inputs: Any) -> Any:
-        self._tasks[key] = Task(key, _alone, function, *map(TaskRef, inputs))
-        return key
-
-    def read(self, function: Callable[..., Any], *shared: str) -> str:
-        name, token = self._name(function, *shared), tokenize(self._x.name, shared)
-        awaited = itertools.product(shared, range(len(self._strips)))
-        gate = self._add(f"wait-{token}", _nothing, *awaited) if shared else None
-        self._tasks |= self._reads.tasks(token, gate)
-        whole = tuple(self._x.shape[axis] for axis in self._axes)
-        for (strip, outer), (piece, inner) in itertools.product(enumerate(self._strips), enumerate(self.pieces)):
-            spans = dict(zip(self._kept + self._axes, outer + inner, strict=True))
-            block, _, shape = zip(*(spans[axis] for axis in range(self._x.ndim)), strict=True)
-            _, start, extents = zip(*inner, strict=True)
-            on_block = functools.partial(_on_chunk, function, self.dtype, shape, self._axes, Box(start, extents, whole))
-            source = self._reads.key((self._x.name, *block), token)
-            self._add((name, strip, piece), on_block, source, *((other, strip) for other in shared))
+    def _add(self, make: Function, function: Function, *inputs: str, title: str = "") -> str:
+        """A layer of the tasks that make(name, grid, function, *inputs) gives. It is named for the function."""
+        title = (title or funcname(function)).strip("_").replace("_", "-")
+        name = f"{title}-{tokenize(self._x.name, self.grid.axes, function, inputs)}"
+        layer = LazyLayer(functools.partial(make, name, self.grid, function, *inputs))
+        self._graphs.append(HighLevelGraph({name: layer}, {name: set(inputs)}))
         return name
+
+    def read(self, function: Function, *shared: str) -> str:
+        gate, token = self._add(_gate, _wait, *shared) if shared else None, tokenize(self._x.name, shared)
+        self._graphs.append(self._reads.layers(token, gate))
+        whole = tuple(self._x.shape[axis] for axis in self.grid.axes)
+        on_block = functools.partial(_on_block, function, self.dtype, self.grid.axes, whole)
+        make = functools.partial(_read_tasks, self._reads)
+        return self._add(make, on_block, token, *shared, title=funcname(function))
 
     def keep(self, results: str) -> str:
         return results
 
-    def each(self, function: Callable[..., Any], results: str, *shared: str) -> str:
-        name = self._name(function, results, *shared)
-        for strip, piece in np.ndindex(len(self._strips), len(self.pieces)):
-            self._add((name, strip, piece), function, (results, strip, piece), *((other, strip) for other in shared))
-        return name
+    def each(self, function: Function, results: str, *shared: str) -> str:
+        return self._add(_piece_tasks, function, results, *shared)
 
-    def fold(self, merge: Callable[..., Any], results: str) -> str:
-        name = self._name(merge, results)
-        for strip in range(len(self._strips)):
-            keys: list[Any] = [(results, strip, piece) for piece in range(len(self.pieces))]
-            while len(keys) > _FAN_IN:
-                keys = [
-                    self._add((f"partly-{name}", strip, len(keys), at), merge, *keys[at : at + _FAN_IN])
-                    for at in range(0, len(keys), _FAN_IN)
-                ]
-            self._add((name, strip), merge, *keys)
-        return name
+    def fold(self, merge: Function, results: str) -> str:
+        return self._add(_tree_tasks, merge, results)
 
-    def call(self, function: Callable[..., Any], *shared: str) -> str:
-        name = self._name(function, *shared)
-        for strip in range(len(self._strips)):
-            self._add((name, strip), function, *((other, strip) for other in shared))
-        return name
+    def call(self, function: Function, *shared: str) -> str:
+        return self._add(_strip_tasks, function, *shared)
 
-    def array(self, result: str, part: int, count: int, dtype: DType) -> Any:
+    def array(self, found: str, part: int, dtype: DType, chunks: _Chunks, at: int, count: int) -> Any:
         """One array of the answers, with a chunk for each strip."""
-        name = self._name(_part, result, part)
-        chunks = ((count,), *(tuple(size for _, _, size in self._spans[axis]) for axis in self._kept))
-        blocks = zip(np.ndindex(*map(len, chunks)), itertools.product(*chunks), strict=True)
-        for strip, (block, shape) in enumerate(blocks):
-            self._add((name, *block), functools.partial(_part, part, shape), (result, strip))
-        graph = HighLevelGraph.from_collections(name, dict(self._tasks))
+        title = "x".join(str(sum(sizes)) for sizes in chunks)  # Answers may differ in their shape alone.
+        function = functools.partial(_result, part, at, count)
+        name = self._add(functools.partial(_result_tasks, chunks), function, found, title=f"result-{title}")
+        graph = HighLevelGraph.merge(*self._graphs).cull_layers([name])
         return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-def _alone(function: Callable[..., Any], *inputs: Any) -> Any:
+# The tasks of each kind of layer.
+
+
+def _task(key: Any, function: Function, *inputs: Any, given: tuple[Any, ...] = ()) -> Task:
+    return Task(key, _alone, function, *given, *map(TaskRef, inputs))
+
+
+def _gate(name: str, grid: _Grid, function: Function, *shared: str) -> Iterator[Task]:
+    yield _task(name, function, *itertools.product(shared, range(grid.strips)))
+
+
+def _read_tasks(reads: Reads, name: str, grid: _Grid, on_block: Function, token: str, *shared: str) -> Iterator[Task]:
+    for strip, piece, block, start, shape in grid.blocks():
+        inputs = reads.chunk_key(block, token), *((other, strip) for other in shared)
+        yield _task((name, strip, piece), on_block, *inputs, given=(start, shape))
+
+
+def _piece_tasks(name: str, grid: _Grid, function: Function, results: str, *shared: str) -> Iterator[Task]:
+    for strip, piece in itertools.product(range(grid.strips), range(grid.pieces)):
+        yield _task((name, strip, piece), function, (results, strip, piece), *((other, strip) for other in shared))
+
+
+def _tree_tasks(name: str, grid: _Grid, merge: Function, results: str) -> Iterator[Task]:
+    for strip in range(grid.strips):
+        keys: list[Any] = [(results, strip, piece) for piece in range(grid.pieces)]
+        while len(keys) > _FAN_IN:
+            level = [
+                _task((f"partly-{name}", strip, len(keys), first), merge, *keys[first : first + _FAN_IN])
+                for first in range(0, len(keys), _FAN_IN)
+            ]
+            yield from level
+            keys = [task.key for task in level]
+        yield _task((name, strip), merge, *keys)
+
+
+def _strip_tasks(name: str, grid: _Grid, function: Function, *shared: str) -> Iterator[Task]:
+    for strip in range(grid.strips):
+        yield _task((name, strip), function, *((other, strip) for other in shared))
+
+
+def _result_tasks(chunks: _Chunks, name: str, grid: _Grid, function: Function, found: str) -> Iterator[Task]:
+    blocks = zip(np.ndindex(*map(len, chunks)), itertools.product(*chunks), strict=True)
+    for strip, (block, shape) in enumerate(blocks):
+        yield _task((name, *block), function, (found, strip), given=(shape,))
+
+
+# What the tasks run.
+
+
+@in_default_float_mode
+def _alone(function: Function, *inputs: Any) -> Any:
+    """Dask already has a thread for each core."""
     with one_thread():
         return function(*inputs)
 
 
-def _on_chunk(
-    function: Callable[..., Any],
+def _on_block(
+    function: Function,
     dtype: DType,
-    shape: tuple[int, ...],
     axes: tuple[int, ...],
-    box: Box,
+    whole: tuple[int, ...],
+    start: tuple[int, ...],
+    shape: tuple[int, ...],
     loaded: Any,
     *shared: Any,
 ) -> Any:
-    block = arrays.addressable(arrays.numbers(loaded, "a chunk"))
+    block = numbers_in(loaded)
     if (block.dtype, block.shape) != (dtype, shape):
         raise ValueError(f"the array declares a chunk as {dtype} {shape}, but it is {block.dtype} {block.shape}")
+    box = Box(tuple(start[axis] for axis in axes), tuple(shape[axis] for axis in axes), whole)
     return function(Chunk(block, axes, box), *shared)
 
 
@@ -158,9 +211,10 @@ def _only(result: Any) -> Any:
     return result
 
 
-def _nothing(*_: Any) -> None:
+def _wait(*_: Any) -> None:
     return None
 
 
-def _part(part: int, shape: tuple[int, ...], arrays: tuple[Array, ...]) -> Array:
-    return arrays[part].reshape(shape)
+def _result(part: int, at: int, count: int, shape: tuple[int, ...], found: tuple[Array, ...]) -> Any:
+    """One array of a strip's answer, with its axis of results moved to `at`. Without axes it is a scalar."""
+    return found[part].reshape(count, math.prod(shape[:at]), -1).swapaxes(0, 1).reshape(shape)[()]

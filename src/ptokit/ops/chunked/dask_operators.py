@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ptokit.backends.device import Device
-from ptokit.ops.chunked.dask_engine import answer, restored
+from ptokit.ops.chunked.dask_engine import answer
 from ptokit.ops.chunked.questions import BestOf, RankOf
 from ptokit.ops.requests import Request
 from ptokit.selection.plans import Best
@@ -21,6 +19,6 @@ def select(device: Device, request: Request, x: Any, lengths: object) -> tuple[A
         raise TypeError("topk of a Dask array takes no lengths; fill the rest of each row with dask.array.where")
     goal, axes = request.goal, tuple(range(x.ndim)) if request.axis is None else (request.axis,)
     if isinstance(goal, Best):
-        return tuple(np.moveaxis(array, 0, request.axis or 0) for array in answer(BestOf(device, goal), x, axes))
+        return answer(BestOf(device, goal), x, axes, (goal.k,), request.axis or 0)
     question, keepdims = RankOf(device, request.n, request.given().item(), goal.nans), len(request.shape) == x.ndim
-    return tuple(restored(array[0], x.ndim, axes, keepdims) for array in answer(question, x, axes))
+    return answer(question, x, axes, (), keepdims=keepdims)

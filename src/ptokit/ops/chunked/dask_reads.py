@@ -1,62 +1,147 @@
-"""Further copies of a Dask array's tasks, so that a later pass loads its chunks again and need not pin them.
+"""Copies of a Dask array's tasks, one for each read, so that a later read loads its chunks again and need not pin them.
 
 dask.graph_manipulation.bind is meant for this, but it leaves the references inside `Task` objects unrenamed.
 """
 
 from __future__ import annotations
 
+import functools
+import graphlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from dask._task_spec import convert_legacy_graph
-from dask.core import flatten, toposort
-from dask.task_spec import Alias, DataNode, Task, TaskRef
+import dask.core
+from dask.blockwise import optimize_blockwise
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
-from ptokit.arrays import is_instance
+from ptokit.ops.chunked.dask_layers import LazyLayer
 
 
 class Reads:
+    """It holds the array's graph, which also keeps the futures of a persisted array alive."""
+
     def __init__(self, x: Any) -> None:
-        given = dict(x.__dask_graph__().cull(set(flatten(x.__dask_keys__()))))
-        nodes = convert_legacy_graph(given)
-        order = toposort(nodes, {key: node.dependencies & nodes.keys() for key, node in nodes.items()})
-        fixed = _shuffled(nodes, order)
-        self._nodes: dict[Any, Any] = {}
-        for key in order:
-            node = nodes[key]
-            stored = isinstance(node, DataNode) or (isinstance(node, Alias) and node.target not in self._nodes)
-            if not stored and key not in fixed:
-                self._nodes[key] = node
-        # What every read shares. The futures of a persisted array live as long as a graph holds them.
-        self.shared = {key: nodes.get(key, value) for key, value in given.items() if key not in self._nodes}
+        self._name, self._numblocks = x.name, x.numblocks
+        # Dask would not fuse the copies in this way, since it does not see them as elementwise.
+        self._graph = optimize_blockwise(x.__dask_graph__(), keys=[x.name])
 
-    def key(self, key: Any, token: str) -> Any:
-        """What a key of the array's is called in the copy that `token` names."""
-        if key not in self._nodes:
-            return key
-        return (f"{key[0]}-{token}", *key[1:]) if isinstance(key, tuple) else f"{key}-{token}"
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_nodes", "_repeated")}
 
-    def tasks(self, token: str, gate: Any) -> dict[Any, Any]:
-        """A copy, none of which runs before the task `gate` has, if there is one."""
-        copies = {}
-        for key, node in self._nodes.items():
-            renamed = {other: self.key(other, token) for other in node.dependencies if other in self._nodes}
-            new = self.key(key, token)
-            if renamed:
-                copies[new] = node.substitute(renamed, key=new)
+    def layers(self, token: str, gate: str | None) -> HighLevelGraph:
+        """A copy with the array's annotations, none of which runs before the task and layer `gate`, if there is one.
+
+        Its layers form a chain that ends in the one named `token`.
+        """
+        below = {name: sorted(others, key=str) for name, others in sorted(self._graph.dependencies.items(), key=str)}
+        order = graphlib.TopologicalSorter(below).static_order()
+        # Neighbours with equal annotations share a layer, because Dask's time to cull grows with the layers.
+        runs = [list(run) for _, run in itertools.groupby(order, lambda name: self._graph.layers[name].annotations)]
+        layers, dependencies, previous = {}, {}, {gate} if gate else set()
+        for number, run in enumerate(runs, 1):
+            name = token if number == len(runs) else f"{token}-{number}"
+            annotations = {
+                kind: functools.partial(_by_old_key, value, token) if callable(value) else value
+                for kind, value in (self._graph.layers[run[0]].annotations or {}).items()
+            }
+            layers[name] = LazyLayer(functools.partial(self._copies, run, token, gate), annotations)
+            dependencies[name], previous = previous, {name}
+        return HighLevelGraph(layers, dependencies)
+
+    def chunk_key(self, block: tuple[int, ...], token: str) -> Any:
+        """The key of one of the array's chunks in a copy."""
+        key = (self._name, *block)
+        return _new_key(key, token) if key in self._repeated else key
+
+    @functools.cached_property
+    def _nodes(self) -> dict[Any, GraphNode]:
+        """All that the array's chunks need, except futures, which the cluster has already."""
+        chunks = set(itertools.product([self._name], *map(range, self._numblocks)))
+        graph = {key: value for layer in self._graph.cull(chunks).layers.values() for key, value in layer.items()}
+        nodes = {key: _as_node(key, value, graph) for key, value in graph.items()}
+        return {key: node for key, node in nodes.items() if key not in node.dependencies}
+
+    @functools.cached_property
+    def _repeated(self) -> set[Any]:
+        """The keys that each read makes anew. The others keep their names, and so all reads share them."""
+        once = _run_once(self._nodes)
+        tasks = {key: node for key, node in self._nodes.items() if key not in once and not isinstance(node, DataNode)}
+        return {key for key, node in tasks.items() if not _only_names_another(node, tasks)}
+
+    def _copies(self, layers: Sequence[str], token: str, gate: str | None) -> Iterator[GraphNode]:
+        nodes, repeated = self._nodes, self._repeated
+        for key in (key for name in layers for key in self._graph.layers[name].get_output_keys() if key in nodes):
+            node, new = nodes[key], _new_key(key, token)
+            if key not in repeated:
+                yield node.substitute({}, key=key)
+            elif renamed := {other: _new_key(other, token) for other in node.dependencies if other in repeated}:
+                yield node.substitute(renamed, key=new)
             else:
-                copies[new] = Task(new, _first, node, gate and TaskRef(gate), _data_producer=node.data_producer)
-        return copies
+                yield (_Loading if node.data_producer else Task)(new, _first, node, gate and TaskRef(gate))
+
+
+class _Loading(Task):
+    """A task that loads data. A cluster starts one only when a worker is ready to use the result."""
+
+    __slots__ = ()
+
+    @property
+    def data_producer(self) -> bool:
+        return True
+
+
+def _new_key(key: Any, token: str) -> Any:
+    return (f"{key[0]}-{token}", *key[1:]) if isinstance(key, tuple) else f"{key}-{token}"
+
+
+def _by_old_key(annotation: Callable[[Any], Any], token: str, key: Any) -> Any:
+    """An annotation that is a function of a task's key, asked about a copy."""
+    suffix = f"-{token}"
+    return annotation((key[0].removesuffix(suffix), *key[1:]) if isinstance(key, tuple) else key.removesuffix(suffix))
 
 
 def _first(value: Any, _: Any) -> Any:
     return value
 
 
-def _shuffled(nodes: dict[Any, Any], order: list[Any]) -> set[Any]:
-    """The outputs of peer-to-peer shuffles, which a cluster can run only once, and all that leads to them."""
-    barriers = {key for key in order if is_instance(nodes[key], "distributed.shuffle._core", "P2PBarrierTask")}
-    fixed = {key for key in order if not barriers.isdisjoint(nodes[key].dependencies)}
-    for key in reversed(order):
-        if key in fixed:
-            fixed |= nodes[key].dependencies
-    return fixed
+def _as_node(key: Any, value: Any, graph: Mapping[Any, Any]) -> GraphNode:
+    """A graph may also hold bare data, futures, and tasks written as tuples, lists or keys."""
+    if isinstance(value, GraphNode):
+        return Alias(key, value.target) if isinstance(value, Alias) else value
+    inputs = tuple(dask.core.get_dependencies(graph, task=[value]))
+    if not inputs and not dask.core.istask(value):
+        return DataNode(key, value)
+    if isinstance(value, str | tuple) and inputs == (value,):
+        return Alias(key, value)
+    return Task(key, functools.partial(_run_tuple, key, value, inputs), *map(TaskRef, inputs))
+
+
+def _run_tuple(key: Any, task: Any, inputs: Sequence[Any], *values: Any) -> Any:
+    known = {name: DataNode(name, value) for name, value in zip(inputs, values, strict=True)}
+    return dask.core.get(known | {key: task}, [key])[0]
+
+
+def _only_names_another(node: GraphNode, nodes: Mapping[Any, GraphNode]) -> bool:
+    """Whether it is an alias, at any remove, of something that is not among the nodes."""
+    while isinstance(node, Alias):
+        if node.target not in nodes:
+            return True
+        node = nodes[node.target]
+    return False
+
+
+def _run_once(nodes: Mapping[Any, GraphNode]) -> set[Any]:
+    """The outputs of peer-to-peer shuffles, and all that leads to them.
+
+    A cluster knows a shuffle by the key of its barrier, which therefore blocks fusion, as fusing would rename it.
+    """
+    barriers = {key for key, node in nodes.items() if node.block_fusion}
+    pending = [key for key, node in nodes.items() if not barriers.isdisjoint(node.dependencies)]
+    found = set(pending)
+    while pending:
+        if (node := nodes.get(pending.pop())) is not None:
+            pending += node.dependencies - found
+            found |= node.dependencies
+    return found

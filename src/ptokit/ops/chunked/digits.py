@@ -11,7 +11,7 @@ import numpy as np
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, DType, bit_width
 from ptokit.ops.chunked import wide_radix
-from ptokit.ops.chunked.model import Chunk, Engine, changed_between_reads
+from ptokit.ops.chunked.strips import Chunk, Engine, changed_between_reads
 from ptokit.ops.chunked.wide_radix import BINS, DIGIT_BITS
 from ptokit.selection.contract import order_of
 

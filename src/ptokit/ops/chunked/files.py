@@ -13,8 +13,8 @@ from typing import IO, Any
 import numpy as np
 
 from ptokit.dtypes import Array
-from ptokit.ops.chunked.model import MOST_ROWS, Box, Chunk, Question
 from ptokit.ops.chunked.npy import NpyFile
+from ptokit.ops.chunked.strips import MOST_ROWS, Box, Chunk, Question
 from ptokit.selection.rows import other_axes
 
 CHUNK_BYTES = 1 << 25

@@ -9,7 +9,7 @@ import numpy as np
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, DType
 from ptokit.ops.chunked import digits, ties
-from ptokit.ops.chunked.model import Chunk, Engine
+from ptokit.ops.chunked.strips import Chunk, Engine
 from ptokit.selection import calls
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks

@@ -16,7 +16,7 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import I64, U8, U64, Array, DType, unsigned
 from ptokit.ops.chunked import wide_radix
 from ptokit.ops.chunked.digits import TILE, Search
-from ptokit.ops.chunked.model import Box, Chunk, Engine, changed_between_reads
+from ptokit.ops.chunked.strips import Box, Chunk, Engine, changed_between_reads
 from ptokit.selection.contract import order_of
 
 

@@ -18,7 +18,7 @@ from ptokit.passes.scheduling.pipes import PIPES
 if TYPE_CHECKING:
     from ptokit.backends.sim.timing.report import Profile
 
-_SCRIPTS = ("model.js", "chart.js", "page.js")
+_SCRIPTS = ("tracks.js", "chart.js", "page.js")
 _LINES_SHOWN = 30
 
 
