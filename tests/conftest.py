@@ -7,7 +7,8 @@ import ptokit
 
 
 def pytest_configure(config):
-    """Tests share one fresh compile cache, and leave the user's alone."""
+    """Tests verify the IR after every pass. They share one fresh compile cache, and leave the user's alone."""
+    os.environ["PTOKIT_VERIFY"] = "1"
     if "PTOKIT_CACHE_DIR" not in os.environ:
         directory = tempfile.TemporaryDirectory(prefix="ptokit-tests-")
         config.add_cleanup(directory.cleanup)

@@ -87,6 +87,18 @@ def halves_swapped(out: pto.Tensor, x: pto.Tensor, scale: pto.Tensor):
 
 
 @pto.kernel
+def through_transposed_views(out: pto.Tensor, x: pto.Tensor):
+    pto.store(out.T, pto.load(x.T, (21, 37)).cumsum(axis=1))
+
+
+@pto.kernel
+def sums_of_chosen(out: pto.Tensor, x: pto.Tensor, y: pto.Tensor, everything: int):
+    a, b = pto.load(x, (3, 100)), pto.load(y, (3, 100))
+    chosen = (a > 0) & ~(b > 0.5) | (everything != 0)
+    pto.store(out, pto.where(chosen, 1.5, b).sum(axis=1))
+
+
+@pto.kernel
 def two_reductions(out: pto.Tensor, x: pto.Tensor):
     tile, least, greatest = _loaded(x, 64), pto.Tile(x.dtype, (3, 1)), pto.Tile(x.dtype, (3, 1))
     pto.TROWMIN(least, tile)

@@ -1,6 +1,15 @@
 """A small typed structured IR."""
 
-from ptokit.ir.effects import Effect, effects, leaves_of, storage_of, surviving, synchronises, written_tensors
+from ptokit.ir.effects import (
+    Effect,
+    effects,
+    leaves_of,
+    operands_of,
+    storage_of,
+    surviving,
+    synchronises,
+    written_tensors,
+)
 from ptokit.ir.expr import (
     COL,
     CORE_COUNT,
@@ -27,7 +36,20 @@ from ptokit.ir.expr import (
     substitute,
     variable,
 )
-from ptokit.ir.memory import BLayout, Buffer, Memory, PadValue, Pipe, SLayout, Tensor, Tile, TileType, View, Window
+from ptokit.ir.memory import (
+    BLayout,
+    Buffer,
+    Memory,
+    Overlay,
+    PadValue,
+    Pipe,
+    SLayout,
+    Tensor,
+    Tile,
+    TileType,
+    View,
+    Window,
+)
 from ptokit.ir.primitives import (
     FUSIBLE,
     Compress,
@@ -83,6 +105,7 @@ from ptokit.ir.statements import (
     simultaneously,
     walk,
 )
+from ptokit.ir.verifier import InvalidProgram, Stage, verified, verify
 
 __all__ = [
     "COL",
@@ -112,6 +135,7 @@ __all__ = [
     "Fused",
     "Histogram",
     "If",
+    "InvalidProgram",
     "Jump",
     "Launch",
     "Leave",
@@ -122,6 +146,7 @@ __all__ = [
     "Memory",
     "Merge",
     "Nest",
+    "Overlay",
     "PackBits",
     "PadValue",
     "Pipe",
@@ -140,6 +165,7 @@ __all__ = [
     "SetFlag",
     "SetValid",
     "Sort",
+    "Stage",
     "Statement",
     "SyncAll",
     "Tensor",
@@ -167,6 +193,7 @@ __all__ = [
     "maximum",
     "minimum",
     "nodes",
+    "operands_of",
     "rewrite",
     "select",
     "simultaneously",
@@ -176,6 +203,8 @@ __all__ = [
     "surviving",
     "synchronises",
     "variable",
+    "verified",
+    "verify",
     "walk",
     "written_tensors",
 ]

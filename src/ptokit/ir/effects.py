@@ -39,10 +39,10 @@ def effects(statement: Statement) -> Iterator[Effect]:
         for expr in primitives.expressions(statement):
             for load in expr.loads:
                 yield Effect(load.payload, True, False)
-        yield from _operands(statement)
+        yield from operands_of(statement)
 
 
-def _operands(step: Statement) -> list[Effect]:
+def operands_of(step: Statement) -> list[Effect]:
     """The buffers that a primitive names outside its expressions."""
     match step:
         case primitives.Map():

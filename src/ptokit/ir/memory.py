@@ -114,6 +114,13 @@ class Tensor:
         return self.name
 
 
+@dataclass(eq=False, repr=False)
+class Overlay(Tensor):
+    """On-chip memory that native code addresses as it does a tensor: the bytes of `block`, as elements of one type."""
+
+    block: Tile
+
+
 class View(NamedTuple):
     """A box of a tensor, already checked to lie inside it.
 

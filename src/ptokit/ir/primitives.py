@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr
 from ptokit.ir.memory import Memory, Tile
@@ -124,6 +125,8 @@ class Histogram(Primitive):
 
     dst is uint32. `bins` is uint16 and holds 0 to 256, where 256 is not counted.
     """
+
+    BINS: ClassVar[int] = 256
 
     dst: Tile
     bins: Tile

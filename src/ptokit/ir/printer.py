@@ -82,6 +82,11 @@ class _Printer:
                 self.block(nested, indent + "  ")
 
 
+def format_statement(statement: Statement) -> str:
+    """One line, without any nested statements."""
+    return _Printer().text(statement)
+
+
 def format_program(program: Program) -> str:
     printer = _Printer()
     parameters = ", ".join(

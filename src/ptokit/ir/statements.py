@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from ptokit.isa.model import Form
 
 Block: TypeAlias = "list[Statement]"
+MOST_SHOWN_VALUES = 6
 
 
 class Condition(NamedTuple):
-    """Something that must hold at run time. `message` has a `{}` for each of up to six integer `values`."""
+    """Something that must hold at run time. `message` has a `{}` for each of a few integer `values`."""
 
     holds: Expr
     message: str

@@ -191,8 +191,6 @@ def test_an_unwritten_tile_is_a_view_of_the_bytes_beneath_it():
         pto.TSTORE(out, x, wait=flipped)
 
     assert (simulate(negate) == np.vstack([A[:8], -A[8:]])).all()
-    with pytest.raises(KernelError, match="lower_bits is read before it is written"):
-        negate.run(A.copy(), A, backend="cpu")
 
 
 def test_a_tile_that_moves_finds_its_data_again():
@@ -208,8 +206,6 @@ def test_a_tile_that_moves_finds_its_data_again():
             pto.TSTORE(out[8 * half : 8 * half + 8], x)
 
     assert (simulate(prefetch) == A).all()
-    with pytest.raises(KernelError, match="x is moved here and then read"):
-        prefetch.run(A.copy(), A, backend="cpu")
 
 
 def test_scratch_is_written_and_left_undefined():

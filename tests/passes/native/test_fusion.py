@@ -8,6 +8,8 @@ from support.fused_kernels import (
     halves_swapped,
     mask_beside_column_maxima,
     stored_complement,
+    sums_of_chosen,
+    through_transposed_views,
     two_reductions,
 )
 
@@ -78,3 +80,21 @@ def test_two_reductions_of_one_tile_share_its_load():
     assert (out == np.stack([x.min(1), x.max(1)], 1)).all()
     loops, tiles = loops_and_tiles(two_reductions, out, x)
     assert loops == 1 and set(tiles) == {(3, 1)}
+
+
+@pytest.mark.parametrize("everything", [0, 1])
+def test_an_expression_on_two_views_and_a_flag_is_one_loop(everything):
+    x, y, out = RNG.integers(-9, 9, (3, 77), np.int8), RNG.standard_normal((3, 77)), np.zeros((3, 1))
+    sums_of_chosen.run(out, x, y, everything)
+    assert np.allclose(out[:, 0], np.where((x > 0) & (y <= 0.5) | bool(everything), 1.5, y).sum(1), rtol=1e-12)
+    assert loops_and_tiles(sums_of_chosen, out, x, y, everything) == (1, [(3, 1)])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.int64])
+def test_transposed_views_move_in_blocks(dtype):
+    for shape in ((0, 3), (1, 1), (17, 5), (37, 21)):
+        for order in "CF":
+            x, out = np.asarray(RNG.integers(-99, 99, shape), dtype, order), np.zeros(shape, dtype, order)
+            through_transposed_views.run(out, x)
+            assert (out == x.cumsum(0, dtype)).all()
+    assert "ptokit.transpose" in cpu.assembly(through_transposed_views.bind(out, x)[0])

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from ptokit import ir
 from ptokit.backends.cpu.arithmetic import element_of
-from ptokit.backends.cpu.runtime.layout import REPORT_VALUES
 from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64, pointer
 from ptokit.dtypes import I64, lane_type
 from ptokit.errors import Location
@@ -55,7 +54,7 @@ class Frame:
         return self._slots[variable]
 
     def tensor(self, tensor: ir.Tensor) -> Value:
-        return self._argument(tensor, "ptr")
+        return self.tile(tensor.block) if isinstance(tensor, ir.Overlay) else self._argument(tensor, "ptr")
 
     def tile(self, tile: ir.Tile, row: Value | int = 0) -> Value:
         """The address of a row of a tile."""
@@ -73,7 +72,6 @@ class Frame:
         code.begin(failed)
         for index, value in enumerate(values()):
             code.store(code.offset(self.report, "i64", index), value)
-        assert len(condition.values) <= REPORT_VALUES
         code.do(f"ret i32 {self.sites.add(condition, self.location)}")
         code.begin(passed)
 

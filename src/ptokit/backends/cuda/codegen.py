@@ -18,6 +18,7 @@ from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
 from ptokit.passes.native.pipeline import to_loops
 
 _TILES_LISTED = 6
+_OPEN_BYTES = 64 * 1024  # For addresses that cannot be bounded. Every GPU gives a block at least 99 KiB.
 # This allows a thread 128 registers. Left to itself, the assembler spills in order to fit more blocks.
 _RESIDENT_THREADS = 512
 
@@ -58,7 +59,7 @@ def checked_threads(threads: int | None) -> int | None:
 
 
 def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
-    fused = to_loops(program, apart=ir.is_striped)
+    fused = to_loops(program, apart=ir.is_striped, open_bytes=_OPEN_BYTES)
     frame = Frame(fused, threads or default_threads(program))
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)
     synchronises = ir.synchronises(fused)

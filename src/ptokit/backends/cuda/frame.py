@@ -50,6 +50,8 @@ class Frame:
 
     def name(self, thing: ir.Expr | ir.Tile | ir.Tensor) -> str:
         """A leaf of an expression, or the address of a tile or tensor."""
+        if isinstance(thing, ir.Overlay):
+            return f"reinterpret_cast<{stored_as(thing.dtype)}*>({self._names[thing.block]})"
         if thing not in self._names:
             assert isinstance(thing, ir.Expr) and thing.op == "var", thing
             self._names[thing] = self.code.name(thing.payload)

@@ -94,7 +94,8 @@ class Slot:
         buffer.grow(self.stop)
         buffer.slots.append(self)
         self.bind()
-        self.begin(-1)
+        self._aliases = {self}  # One set for all the slots that are views of one another.
+        self.begin(-1, keep=False)
 
     def bind(self) -> None:
         tile, window = self.tile, slice(self.start, self.stop)
@@ -105,16 +106,17 @@ class Slot:
         else:
             self._marks = marks.reshape(*tile.shape[::-1], -1).swapaxes(0, 1)
 
-    def begin(self, life: int) -> None:
-        """The tile has been declared anew."""
+    def begin(self, life: int, keep: bool) -> None:
+        """The tile has been declared anew. With `keep`, the bytes that it held before still count as written."""
         self.life, self.last_write = life, 0
+        self.arrived = False  # The tile has moved here from elsewhere, and has not been replaced since.
         self._contest = (-1, 0)  # The mark of the elements that a scatter named twice, and its stamp.
-        self._aliases: set[Slot] = set()
-        self.forget()
+        if not keep:
+            self.forget()
 
     def forget(self) -> None:
         """Make every element undefined."""
-        self.mark = self.buffer.new_mark()
+        self.mark, self.arrived = self.buffer.new_mark(), False
         self._defined = (0, 0)  # A box at the top left that is known to be defined.
 
     def _watch(self, log: Log) -> None:
@@ -179,21 +181,29 @@ class Slot:
         self._marks[index_of(region)], self._defined = self._contest[0], (0, 0)
 
     def check_defined(self, region: Region, may_alias: bool) -> None:
-        """With `may_alias`, a tile that is read before it is ever written is a view of the tiles beneath it."""
         if len(region) == 4 and region[1] <= self._defined[0] and region[3] <= self._defined[1]:
             return
         marks = self._marks[index_of(region)]
         if (marks == self.mark).all():
             return
-        if may_alias and not self.last_write:
-            for other in self._neighbours:
-                if (marks == other.mark).any():
-                    self._aliases.add(other)
-                    other._aliases.add(self)
-        accepted = [slot.mark for slot in (self, *self._aliases)]
+        for other in self._neighbours if may_alias else ():
+            if other not in self._aliases and self._is_view_of(other) and (marks == other.mark).any():
+                self._aliases |= other._aliases
+                for slot in self._aliases:
+                    slot._aliases = self._aliases
+        accepted = [slot.mark for slot in self._aliases]
         if not np.isin(marks, accepted).all():
             foreign = ~np.isin(self.buffer.marks[self.start : self.stop], accepted)
             raise self._undefined(*first_run(foreign & self._covered(region, self.start, self.stop)))
+
+    def _is_view_of(self, other: Slot) -> bool:
+        """Whether reading another slot's data through this one is what the author meant, and not an accident.
+
+        It is if this one was never written. It is also if the tile has just come back to an address where it holds
+        the other whole, or lies wholly within it, as when two tiles swap places.
+        """
+        nested = (self.start - other.start) * (self.stop - other.stop) <= 0
+        return not self.last_write or (self.arrived and nested)
 
     def _undefined(self, first: int, last: int) -> KernelError:
         timeline, name, start = self.timeline, self.tile.name, self.start + first

@@ -79,9 +79,11 @@ class TileData(Elements):
     def place(self, address: int) -> None:
         if address not in self._slots:
             self._slots[address] = self.core.new_slot(self.tile, address)
-        self._slot = self._slots[address]
+        before, self._slot = self._slot, self._slots[address]
         if self._slot.life != self._life:
-            self._slot.begin(self._life)
+            self._slot.begin(self._life, keep=self.core.may_alias)
+        elif self._slot is not before:
+            self._slot.arrived = True
 
     @property
     def slot(self) -> Slot:

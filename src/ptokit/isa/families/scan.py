@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, FLOATS, I16, I32, INTEGERS, U8, U16, U32, is_float
+from ptokit.dtypes import ELEMENT_TYPES, FLOATS, I16, I32, I64, INTEGERS, U8, U16, U32, is_float
 from ptokit.errors import Fault
 from ptokit.ir import (
+    COL,
     ROW,
     BLayout,
     Compress,
@@ -22,6 +23,7 @@ from ptokit.ir import (
     item,
     load,
     minimum,
+    select,
 )
 from ptokit.isa.costs import (
     STEPS,
@@ -82,7 +84,7 @@ def _expand_compress(dst: Tile, count: Tile, src: Tile, mask: Tile) -> Iterator[
     packed = Tile(src.dtype, src.shape, "packed") if dst is src else dst
     yield Compress(src.rows, src.cols, packed, count, load(src), bit(mask))
     if dst is src:
-        yield Map(src.rows, src.cols, dst, load(packed))
+        yield Map(src.rows, src.cols, dst, select(load(count, ROW, 0).convert(I64) > COL, load(packed), load(dst)))
 
 
 def _filtered_bytes(src: Tile, byte: HistByte) -> int:

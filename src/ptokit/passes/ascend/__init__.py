@@ -44,6 +44,7 @@ _RULES: tuple[Rule, ...] = (
 )
 
 
+@ir.verified(ir.Stage.INSTRUCTIONS)
 def rewrite_for_chip(program: ir.Program) -> ir.Program:
     """The program as it is exported for its target. What cannot be is a KernelError, with the line and the reason."""
     assert program.target is not None

@@ -16,11 +16,17 @@ def lay_out(program: ir.Program, size_of: Callable[[ir.Tile], int]) -> Arena:
     """`size_of` includes the back end's padding and alignment. Tiles that nothing touches get no offset."""
     liveness = Liveness(program.body)
     neighbours: dict[ir.Tile, set[ir.Tile]] = {}
+    blocks: dict[ir.Tile, None] = {}
     for statement in ir.walk(program.body):
-        touched = [effect.buffer for effect in ir.effects(statement) if isinstance(effect.buffer, ir.Tile)]
+        buffers = [effect.buffer for effect in ir.effects(statement)]
+        touched = [buffer for buffer in buffers if isinstance(buffer, ir.Tile)]
+        tensors = (buffer.tensor for buffer in buffers if not isinstance(buffer, ir.Tile))
+        blocks.update((tensor.block, None) for tensor in tensors if isinstance(tensor, ir.Overlay))
         together = liveness.after[statement].union(touched)
         for tile in touched:
             neighbours.setdefault(tile, set()).update(together)
+    # The blocks that hold aliased tiles live throughout.
+    neighbours |= {block: {*neighbours, *blocks} for block in blocks}
 
     offsets: dict[ir.Tile, int] = {}
     sizes = {tile: size_of(tile) for tile in neighbours}

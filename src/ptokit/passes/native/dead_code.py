@@ -9,6 +9,7 @@ from ptokit.passes.liveness import Liveness
 from ptokit.passes.rewriting import rewritten, with_blocks
 
 
+@ir.verified(ir.Stage.LOWERED)
 def drop_dead_stores(program: ir.Program) -> ir.Program:
     liveness = Liveness(program.body)
 
@@ -52,6 +53,7 @@ def _needed_steps(steps: list[ir.Primitive], live: set[ir.Tile]) -> list[ir.Prim
     return needed[::-1]
 
 
+@ir.verified(ir.Stage.LOWERED)
 def drop_unread_variables(program: ir.Program) -> ir.Program:
     """Lowering leaves a variable for each valid extent. Most are unread, and would be most of the code."""
     sources: dict[ir.Expr | None, set[ir.Expr]] = {None: set()}

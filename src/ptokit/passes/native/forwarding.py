@@ -29,6 +29,7 @@ class _Definition(NamedTuple):
 Known: TypeAlias = dict[ir.Tile, _Definition]
 
 
+@ir.verified(ir.Stage.LOWERED)
 def forward_definitions(program: ir.Program) -> ir.Program:
     return dataclasses.replace(program, body=_forwarded(program.body, {}))
 

@@ -19,6 +19,7 @@ _LOOK_BACK = 8  # Loops that a step may pass to join an earlier one. It keeps th
 _OWN_BIT = (ir.ROW, ir.variable("own bit", I64))  # The position of a predicate's bit for the current row and column.
 
 
+@ir.verified(ir.Stage.LOWERED)
 def fuse(program: ir.Program, apart: Callable[[ir.Statement], bool]) -> ir.Program:
     """Afterwards every fusible primitive, except those that the back end keeps `apart`, is in a Fused loop."""
 

@@ -9,6 +9,7 @@ from ptokit.passes.native.lower import equalities
 from ptokit.passes.rewriting import with_blocks
 
 
+@ir.verified(ir.Stage.LOWERED)
 def hoist_scalars(program: ir.Program) -> ir.Program:
     return dataclasses.replace(program, body=_hoisted(program.body))
 

@@ -15,14 +15,13 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, I64, is_float, lane_type
 from ptokit.ir.expr import node
 from ptokit.isa.numerics import formats
-from ptokit.passes.native.aliasing import refuse_address_dependence
 
 _START = "window start"  # Not a name that an author can give, so such a variable is assigned only once.
 _ORDERING_ONLY = (ir.Place, ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)
 
 
+@ir.verified(ir.Stage.LOWERED)
 def lower(program: ir.Program) -> ir.Program:
-    refuse_address_dependence(program)
     return dataclasses.replace(program, body=_Lowering(program).block(program.body))
 
 
@@ -46,7 +45,8 @@ def _valid_extents(statement: ir.Statement) -> Iterable[tuple[ir.Expr, ir.Expr]]
     return ()
 
 
-def _expansion(statement: ir.Statement) -> Iterator[ir.Statement]:
+def expansion(statement: ir.Statement) -> Iterator[ir.Statement]:
+    """An instruction or an element access, as checks, assignments and primitives."""
     if isinstance(statement, ir.Call):
         arguments = statement.form.declared(statement.arguments)
         yield from map(ir.Check, statement.form.requires(**arguments))
@@ -88,7 +88,7 @@ class _Lowering:
 
     def statement(self, statement: ir.Statement, location: Any) -> None:
         if isinstance(statement, ir.Call | ir.ReadElement | ir.WriteElement):
-            for part in _expansion(statement):
+            for part in expansion(statement):
                 self.statement(part, location)
         elif isinstance(statement, ir.Declare | ir.SetValid):
             for extent, value in _valid_extents(statement):

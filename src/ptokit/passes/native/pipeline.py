@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ptokit import ir
+from ptokit.passes.native.addresses import honour_addresses
 from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variables
 from ptokit.passes.native.forwarding import forward_definitions
 from ptokit.passes.native.fuse import fuse
@@ -11,9 +12,15 @@ from ptokit.passes.native.lower import lower
 from ptokit.passes.native.transposed_views import stage_transposed_views
 
 
-def to_loops(program: ir.Program, apart: Callable[[ir.Statement], bool] = lambda step: False) -> ir.Program:
-    """A program of fused loops. `apart` names the primitives for which the back end has a better way."""
-    program = stage_transposed_views(lower(program))
+def to_loops(
+    program: ir.Program, apart: Callable[[ir.Statement], bool] = lambda step: False, open_bytes: int = 1 << 20
+) -> ir.Program:
+    """A program of fused loops.
+
+    `apart` picks the primitives for which the back end has a better way. `open_bytes` is how much of an on-chip
+    buffer it can spare for addresses that cannot be bounded; the default is more than any chip has.
+    """
+    program = stage_transposed_views(lower(honour_addresses(program, open_bytes)))
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
     program = fuse(drop_dead_stores(program), apart)
     return drop_dead_stores(program)

@@ -14,6 +14,7 @@ from ptokit.passes.rewriting import rewritten
 SMALLEST_BLOCK = 4  # A narrower tile gains nothing from being transposed in blocks.
 
 
+@ir.verified(ir.Stage.LOWERED)
 def stage_transposed_views(program: ir.Program) -> ir.Program:
     return dataclasses.replace(program, body=rewritten(program.body, _staged))
 
