@@ -220,6 +220,7 @@ class Program:
     manual: bool = False
     location: Location | None = None
     rewritten: bool = False  # It is already as the export for its target has it.
+    temporaries: frozenset[Tile] = frozenset()  # The tiles that hold the values of expressions.
 
 
 class Launch(Protocol):

@@ -17,8 +17,11 @@ FRACTAL_SIDE = 16
 _OPTIONS: dict[str, type[enum.Enum]] = {"loc": TileType, "layout": BLayout, "inner_layout": SLayout, "pad": PadValue}
 
 
-def new_tile(dtype: DType, shape: tuple[int, int], target: str | None, **options: Any) -> Tile:
-    """A tile from `pto.Tile`'s keywords, of which any may be missing or None."""
+def new_tile(dtype: DType, shape: tuple[int, int], target: str | None, padded: bool = False, /, **options: Any) -> Tile:
+    """A tile from `pto.Tile`'s keywords, of which any may be missing or None.
+
+    One that will be `padded` may have any shape, and the compiler chooses how a single column lies.
+    """
     for name, value in options.items():
         if name not in _OPTIONS:
             raise Fault(f"pto.Tile has no option named {name}; its options are {', '.join(_OPTIONS)}")
@@ -28,14 +31,15 @@ def new_tile(dtype: DType, shape: tuple[int, int], target: str | None, **options
                 f"a tile's {name} is one of pto.{kind.__name__}.{{{', '.join(kind.__members__)}}}, not {value!r}"
             )
     loc = options.get("loc") or TileType.Vec
-    usual, usual_inner = _usual_layout(loc, shape, target)
+    usual, usual_inner = _usual_layout(loc, shape, None if padded and loc is TileType.Vec else target)
     layout = options.get("layout") or usual
     inner = options.get("inner_layout") or (usual_inner if layout is usual else SLayout.NoneBox)
     tile = Tile(dtype, shape, loc=loc, layout=layout, inner_layout=inner, pad=options.get("pad") or PadValue.Null)
     if target:
         _check_layout(tile, target)
-        _check_shape(tile, target)
-        _check_size(tile, target)
+        if not padded:
+            _check_shape(tile, target)
+        check_size(tile, target)
     return tile
 
 
@@ -69,24 +73,30 @@ def _check_layout(tile: Tile, target: str) -> None:
         )
 
 
-def _check_shape(tile: Tile, target: str) -> None:
+def legal_shape(tile: Tile) -> tuple[int, int]:
+    """The least shape, from the tile's own up, that a chip can hold."""
     if tile.inner_layout is SLayout.NoneBox:
         run = ALIGNMENT // tile.dtype.itemsize
-        multiples = (1, run) if tile.layout is BLayout.RowMajor else (run, 1)
+        down, across = (1, run) if tile.layout is BLayout.RowMajor else (run, 1)
+    else:
+        down, across = fractal_shape(tile)
+        down = 1 if tile.loc is TileType.Vec or tile.shape[0] == 1 else down
+    return tile.shape[0] + -tile.shape[0] % down, tile.shape[1] + -tile.shape[1] % across
+
+
+def _check_shape(tile: Tile, target: str) -> None:
+    if tile.inner_layout is SLayout.NoneBox:
         rule = f"each {'row' if tile.layout is BLayout.RowMajor else 'column'} is a multiple of {ALIGNMENT} bytes"
     else:
-        rows, cols = fractal_shape(tile)
-        multiples = (1 if tile.loc is TileType.Vec or tile.shape[0] == 1 else rows, cols)
-        rule = f"this layout is made of whole {rows} × {cols} fractals"
-    padded = tuple(-(-side // multiple) * multiple for side, multiple in zip(tile.shape, multiples, strict=True))
-    if padded != tile.shape:
+        rule = "this layout is made of whole {} × {} fractals".format(*fractal_shape(tile))
+    if (padded := legal_shape(tile)) != tile.shape:
         raise Fault(
             f"{target} cannot hold a {tile.shape[0]} × {tile.shape[1]} {tile.dtype} tile, since {rule}; "
             f"declare it as {padded} and narrow it with set_valid"
         )
 
 
-def _check_size(tile: Tile, target: str) -> None:
+def check_size(tile: Tile, target: str) -> None:
     capacity = TARGETS[target].capacity(tile.loc)
     if tile.nbytes > capacity:
         raise Fault(

@@ -52,6 +52,7 @@ class _Recent(OrderedDict[Hashable, Any]):
 
 class _Compiled(NamedTuple):
     program: ir.Program
+    simulated: ir.Program  # As it is rewritten for its target, where it is.
     captures: Captures
     written: frozenset[str]
     in_c_order: frozenset[str]  # The tensors whose axes a reshape joins.
@@ -104,7 +105,8 @@ class Kernel:
     ) -> None:
         """Run the kernel on `cores` cores. Keywords that name no parameter are options of the back end.
 
-        With `as_exported`, the simulator runs the instructions that `export` writes for the target.
+        With a target, an automatic kernel is accepted or refused as by `export`, and the simulator runs what that
+        writes. `as_exported` does the same for a manual kernel, which is otherwise held to what the chip has.
         """
         if tensors.is_compiling():
             from ptokit.arrays import uncompiled
@@ -129,7 +131,9 @@ class Kernel:
         key = (backend, *sorted(options.items()))
         launch = compiled.launches.find(key)
         if launch is None:
-            launch = backend_module(backend).load(compiled.program, **options)
+            launch = backend_module(backend).load(
+                compiled.simulated if backend == "sim" else compiled.program, **options
+            )
             compiled.launches.keep(key, launch, _MOST_LAUNCHES)
         for name in from_torch.keys() & compiled.written:
             tensors.note_write(from_torch[name])
@@ -172,7 +176,7 @@ class Kernel:
     ) -> tuple[ir.Program, list[Any]]:
         """The kernel's IR for these arguments, and the values of its run-time parameters."""
         compiled, values = self._prepared(self._checked(self._by_name(args, kwargs)), target, as_exported)
-        return compiled.program, self._at_run_time(values)
+        return compiled.simulated, self._at_run_time(values)
 
     def _options(self, kwargs: dict[str, Any], backend: str, *takers: str) -> dict[str, Any]:
         """Take out the keywords that name no parameter. They are for the back end's functions `takers`."""
@@ -233,16 +237,17 @@ class Kernel:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}, not None")
         types = arguments.tensor_types(list(arrays.values()))
         constants = {name: values[name] for name, role in self.roles.items() if role is Role.CONST}
-        key = (target, as_exported, *arrays, *types, *map(constant_key, constants.values()))
+        key = (target, as_exported and self.manual, *arrays, *types, *map(constant_key, constants.values()))
         compiled: _Compiled | None = self._compiled.find(key)
         if compiled is None or not compiled.captures.unchanged():
             captures = Captures()
             known = constants | dict.fromkeys(self._tensors) | dict(zip(arrays, types, strict=True))
-            program = self.translate(known, target, captures, lenient=as_exported)
-            if as_exported:
-                program = backend_module("ascend").rewrite_for_chip(program)
+            # A manual kernel is held to what the chip has, unless it is to be seen as the export rewrites it.
+            rewrites = target is not None and (as_exported or not self.manual)
+            program = self.translate(known, target, captures, lenient=rewrites)
+            simulated = backend_module("ascend").rewrite_for_chip(program) if rewrites else program
             written = frozenset(tensor.name for tensor in ir.written_tensors(program))
-            compiled = _Compiled(program, captures, written, _joined_tensors(program), _Recent())
+            compiled = _Compiled(program, simulated, captures, written, _joined_tensors(program), _Recent())
             self._compiled.keep(key, compiled, MOST_VARIANTS)
         return compiled
 
@@ -273,7 +278,8 @@ class Kernel:
             translator.run_kernel(self._signature)
         except Fault as fault:
             raise KernelError(str(fault), self.location) from None
-        return ir.Program(self.function.__name__, parameters, builder.block, target, self.manual, self.location)
+        name, temporaries = self.function.__name__, frozenset(builder.temporaries)
+        return ir.Program(name, parameters, builder.block, target, self.manual, self.location, temporaries=temporaries)
 
 
 def _joined_tensors(program: ir.Program) -> frozenset[str]:

@@ -18,7 +18,7 @@ class Liveness:
     """
 
     def __init__(self, block: ir.Block, summary: Callable[[ir.Statement], tuple[Tiles, Tiles]] | None = None) -> None:
-        self._summary = summary or _summary
+        self._summary = summary or needs_and_replaces
         self.before: dict[ir.Statement, Tiles] = {}
         self.after: dict[ir.Statement, Tiles] = {}
         self._summaries: dict[ir.Statement, tuple[Tiles, Tiles]] = {}
@@ -55,7 +55,7 @@ class Liveness:
             head |= entering
 
 
-def _summary(statement: ir.Statement) -> tuple[Tiles, Tiles]:
+def needs_and_replaces(statement: ir.Statement) -> tuple[Tiles, Tiles]:
     """The tiles whose earlier contents a statement needs, and those that it replaces."""
     if isinstance(statement, ir.Declare):
         return _NONE, frozenset((statement.tile,))

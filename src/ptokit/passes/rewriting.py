@@ -1,7 +1,7 @@
 """Copy a block with changes, leaving the original as it was."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ptokit import ir
@@ -25,12 +25,19 @@ def rewritten(block: ir.Block, rule: Callable[[ir.Statement, ir.Statement], Iter
     return change(block)
 
 
-def with_expressions(statement: ir.Statement, change: Callable[[ir.Expr], ir.Expr]) -> ir.Statement:
-    """The statement with `change` applied to each of its own expressions, the variable that it sets included."""
+def with_expressions(
+    statement: ir.Statement, change: Callable[[ir.Expr], ir.Expr], tiles: Mapping[ir.Tile, ir.Tile] | None = None
+) -> ir.Statement:
+    """The statement with `change` applied to each of its own expressions, the variable that it sets included.
+
+    Any of its operands that are among `tiles` are replaced too.
+    """
 
     def changed(value: Any) -> Any:
         if isinstance(value, ir.Expr):
             return change(value)
+        if isinstance(value, ir.Tile):
+            return tiles.get(value, value) if tiles else value
         if isinstance(value, ir.View | ir.Condition):
             return type(value)(*map(changed, value))
         if isinstance(value, dict):

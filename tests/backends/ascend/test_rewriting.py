@@ -7,16 +7,17 @@ import pytest
 from support.export_cases import CASES, Mode, Round, loaded, sample
 
 import ptokit.lang as pto
-from ptokit import KernelError, ir
+from ptokit import ir
 from ptokit.backends.ascend.body import readable
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import F16, F32, I32, U32
 from ptokit.passes.ascend.aliases import seen_arguments
 from ptokit.passes.scheduling.schedule import schedule
+from ptokit.passes.unissued import is_issued
 
 
 def calls_of(program):
-    return [step for step in ir.walk(program.body) if isinstance(step, ir.Call)]
+    return [step for step in ir.walk(program.body) if isinstance(step, ir.Call) and is_issued(step)]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -54,7 +55,8 @@ def test_a5_is_asked_only_for_equal_words_in_one_row(name):
 def test_a2a3_compares_integers_only_for_equality():
     comparisons = [call for call in rewritten_calls("choose-uint32", "a2a3") if call.form.name.startswith("TCMP")]
     assert {(seen_arguments(call)[call.form.typed].dtype, call.arguments["mode"]) for call in comparisons} == {
-        (I32, Mode.EQ)
+        (I32, Mode.EQ),
+        (F32, Mode.NE),
     }
 
 
@@ -95,12 +97,10 @@ def _doubled(out: pto.Tensor, a: pto.Tensor):
     pto.TSTORE(out, x)
 
 
-def test_a_target_alone_still_holds_a_kernel_to_the_chips_types():
+@pytest.mark.parametrize("backend", ["sim", "cpu"])
+def test_a_target_alone_rewrites_the_types_that_its_chip_lacks(backend):
     a = sample(U32)
-    out = np.zeros_like(a)
-    with pytest.raises(KernelError, match="TADD on a2a3 takes"):
-        _doubled.run(out, a, backend="sim", target="a2a3")
-    _doubled.run(out, a, backend="sim", target="a2a3", as_exported=True)
+    _doubled.run(out := np.zeros_like(a), a, backend=backend, target="a2a3")
     np.testing.assert_array_equal(out, a + a)
 
 

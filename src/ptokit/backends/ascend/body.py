@@ -12,22 +12,23 @@ from ptokit.backends.ascend.declarations import Declarations, tile_type
 from ptokit.backends.ascend.empty import without_empty_calls
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
 from ptokit.backends.ascend.operands import Operands
-from ptokit.backends.ascend.refusals import is_cube_kernel
-from ptokit.backends.ascend.regions import Regions, is_positive, set_by
 from ptokit.backends.ascend.remarks import Remarks
 from ptokit.backends.ascend.text import INDENT, Names, string, wrapped
 from ptokit.dtypes import is_float
 from ptokit.isa.cpp import call_parts, written_options
 from ptokit.isa.model import Kind
 from ptokit.isa.traits import Trait
-from ptokit.passes.ascend.aliases import seen_arguments
+from ptokit.passes.ascend.aliases import base_of, seen_arguments
 from ptokit.passes.ascend.layouts import is_column_major
 from ptokit.passes.ascend.limits import Limit, is_known_at_launch, line_stride, moves_by_columns
+from ptokit.passes.ascend.refusals import is_cube_kernel
+from ptokit.passes.known_values import KnownValues, is_positive, set_by
+from ptokit.passes.unissued import is_issued
 
 
 def readable(block: ir.Block) -> ir.Block:
     """The statements that are printed. They do what the block does, without its checks."""
-    block = tidy.without_dead_code(Regions(without_empty_calls(tidy.structured(block))).body)
+    block = tidy.without_dead_code(KnownValues(without_empty_calls(tidy.structured(block))).body)
     return tidy.without_copies(tidy.structured(block))
 
 
@@ -48,8 +49,8 @@ class Body:
     def __init__(self, program: ir.Program, names: Names) -> None:
         assert program.target is not None
         in_kernel = [step for step in program.body if not is_known_at_launch(step)]
-        self._regions = Regions(readable(tidy.without_unread_counts(in_kernel)))
-        body = self._regions.body
+        self._known = KnownValues(readable(tidy.without_unread_counts(in_kernel)))
+        body = self._known.body
         self._names, self._scalars, self._target = names, Scalars(names), program.target
         self._operands = Operands(names, self._scalars, program.target)
         self._declarations, self._remarks = Declarations(body), Remarks(body, program.location)
@@ -160,8 +161,11 @@ class Body:
         self._call(callee, self._position(step), self._scalars.as_type(step.value, step.buffer.dtype))
 
     def _global(self, view: ir.View, by_columns: bool) -> str:
-        stride = line_stride(view, by_columns)
-        start = self._scalars.added_to(self._names[view.tensor], _offset(view))
+        base = base_of(view)
+        stride = line_stride(base, by_columns) * (base.dtype.itemsize // view.dtype.itemsize)
+        start = self._scalars.added_to(self._names[base.tensor], _offset(base))
+        if base.dtype != view.dtype:
+            start = f"reinterpret_cast<__gm__ {element_type(view.dtype)}*>({start})"
         parts = start, f"{{{self._text(view.rows)}, {self._text(view.cols)}}}", f"{{{self._text(stride)}}}"
         name = self._names.fresh(f"{view.name}_view")
         self._call(f"Global{'Columns' if by_columns else 'Rows'}<{element_type(view.dtype)}> {name}", *parts)
@@ -180,7 +184,7 @@ class Body:
             elif isinstance(value, ir.View):
                 texts[name] = self._global(value, by_columns)
             elif isinstance(value, ir.Tile):
-                texts[name] = text = self._operands.text(form, name, given, self._regions.at[call])
+                texts[name] = text = self._operands.text(form, name, given, self._known.at[call])
                 if not text.isidentifier() and name in typed:  # decltype needs a name.
                     texts[name] = self._names.fresh(f"{value.name}_view")
                     self._line(f"auto {texts[name]} = {text};")
@@ -192,6 +196,8 @@ class Body:
         return texts
 
     def _write_Call(self, call: ir.Call) -> None:
+        if not is_issued(call):
+            return
         given, debugging = seen_arguments(call), Trait.DEBUGGING in call.form.traits
         self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
         texts = self._operand_texts(call, given)

@@ -9,8 +9,8 @@ from ptokit import ir
 from ptokit.backends.ascend.text import Names
 from ptokit.dtypes import BF16, BOOL, F8_E4M3, F8_E5M2, F16, F32, F64, I64, U64, DType, is_float
 
-# A float64 can only be a parameter here, and the launcher passes it as a float.
-_FLOATS = {F16: "half", BF16: "bfloat16_t", F32: "float", F64: "float"}
+# Tiles and tensors of float64 are only moved. The launcher passes a float64 parameter as a float.
+_FLOATS = {F16: "half", BF16: "bfloat16_t", F32: "float", F64: "uint64_t"}
 _FLOATS |= {F8_E4M3: "float8_e4m3_t", F8_E5M2: "float8_e5m2_t"}
 _ATOM, _UNARY, _PRODUCT, _SUM, _BITS, _ORDER, _LOGIC, _CHOICE = range(8)
 _INFIX = {
@@ -29,7 +29,7 @@ def element_type(dtype: DType) -> str:
 
 
 def scalar_type(dtype: DType) -> str:
-    return "bool" if dtype == BOOL else element_type(dtype)
+    return {BOOL: "bool", F64: "float"}.get(dtype) or element_type(dtype)
 
 
 def negated(condition: ir.Expr) -> ir.Expr:

@@ -12,12 +12,12 @@ from ptokit.backends.ascend import modes
 from ptokit.backends.ascend.body import Body
 from ptokit.backends.ascend.example import Example
 from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
-from ptokit.backends.ascend.refusals import is_cube_kernel
 from ptokit.backends.ascend.remarks import place
 from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, string, wrapped
 from ptokit.backends.export_files import ascii_name
 from ptokit.dtypes import BF16, F16, F32, I64
 from ptokit.passes.ascend.limits import is_known_at_launch
+from ptokit.passes.ascend.refusals import is_cube_kernel
 
 _SUPPORT = ("ptokit-kernel.hpp", "ptokit-cpu-sim.hpp", "ptokit-check.hpp")
 _KINDS = {F16: "Float16", BF16: "BFloat16", F32: "Float32"}

@@ -11,14 +11,14 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.backends.ascend.expressions import Scalars, element_type
-from ptokit.backends.ascend.regions import Known, value_of
 from ptokit.backends.ascend.text import Names
 from ptokit.isa.enums import Coalesce
 from ptokit.isa.model import Form
 from ptokit.isa.traits import Region, Role, Spread, Trait
 from ptokit.passes.ascend.aliases import Alias, base_of
 from ptokit.passes.ascend.forms import COPY_BYTES, match_mask_bytes
-from ptokit.passes.ascend.windows import are_plain
+from ptokit.passes.ascend.layouts import are_plain
+from ptokit.passes.known_values import Known, value_of
 
 
 def _wanted_region(form: Form, name: str, given: Mapping[str, Any]) -> Region:

@@ -194,7 +194,7 @@ class Slot:
         accepted = [slot.mark for slot in self._aliases]
         if not np.isin(marks, accepted).all():
             foreign = ~np.isin(self.buffer.marks[self.start : self.stop], accepted)
-            raise self._undefined(*first_run(foreign & self._covered(region, self.start, self.stop)))
+            raise self._undefined(*first_run(foreign & self._covered(region, self.start, self.stop)), may_alias)
 
     def _is_view_of(self, other: Slot) -> bool:
         """Whether reading another slot's data through this one is what the author meant, and not an accident.
@@ -205,7 +205,7 @@ class Slot:
         nested = (self.start - other.start) * (self.stop - other.stop) <= 0
         return not self.last_write or (self.arrived and nested)
 
-    def _undefined(self, first: int, last: int) -> KernelError:
+    def _undefined(self, first: int, last: int, placed_by_author: bool) -> KernelError:
         timeline, name, start = self.timeline, self.tile.name, self.start + first
         row, col = np.unravel_index(first // self.tile.dtype.itemsize, self.tile.shape, order=self._order)
         reads = f"{timeline.site.title} reads {self._describe(start, self.start + last)}, from {name}[{row}, {col}] on"
@@ -220,7 +220,7 @@ class Slot:
             )
         covering = [other for other in self._neighbours if other.start <= start < other.stop]
         other = max(covering, key=lambda slot: slot.last_write, default=self)
-        if other.last_write > self.last_write or other.mark == self.buffer.marks[start]:
+        if placed_by_author and (other.last_write > self.last_write or other.mark == self.buffer.marks[start]):
             return timeline.fault(
                 f"live tiles overlap: {reads}, but tile {other.tile.name}, at bytes {other.start} to {other.stop}, has "
                 "overwritten them; TASSIGN the two addresses that do not meet",

@@ -105,7 +105,7 @@ class Core:
                 operands[at].slot.forget()
                 operands[at].replacing = False
         self._retire()
-        if self.observer:
+        if self.observer and site.is_issued:
             spans = [operands[at].span(name, access) for at, name, access in site.buffers]
             scalars = {name: operands[at] for at, name in site.scalars}
             self.observer.instruction(self.number, site.call, site.pipe, spans, scalars)

@@ -7,6 +7,7 @@ from ptokit.dtypes import BOOL
 from ptokit.errors import KernelError, Location
 from ptokit.isa.model import Access, Kind
 from ptokit.passes.scheduling.pipes import PIPES, is_atomic, pipe_of
+from ptokit.passes.unissued import is_issued
 
 # An access is known by its stamp: the time at which it was issued, with its site's number in the low bits.
 TICK = 1 << 20
@@ -41,7 +42,7 @@ class CallSite(Site):
 
     def __init__(self, statement: ir.Call, number: int) -> None:
         super().__init__(statement, number)
-        self.call, self.form = statement, statement.form
+        self.call, self.form, self.is_issued = statement, statement.form, is_issued(statement)
         operands = self.form.operands
         self.names = [operand.name for operand in operands]
         self.options = {option.name: statement.arguments[option.name] for option in self.form.options}

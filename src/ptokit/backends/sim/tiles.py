@@ -97,8 +97,15 @@ class TileData(Elements):
         slot = self.slot
         if self._checks:
             self.core.touched.append((slot.check_order(region, False), region))
-            slot.check_defined(region, self.core.may_alias)
+            self._check_defined(region)
         return slot.values[index_of(region)]  # type: ignore[no-any-return]
+
+    def _check_defined(self, region: Region) -> None:
+        self.slot.check_defined(region, self.core.may_alias)
+
+    def unchecked(self) -> TileData:
+        """The same tile, for an instruction that may read its undefined elements."""
+        return _Unchecked(self)
 
     def store(self, region: Region, values: Array | np.generic) -> None:
         self.claim(region)
@@ -121,3 +128,11 @@ class TileData(Elements):
     def span(self, name: str, access: Access) -> Span:
         slot = self.slot
         return Span(name, access, self.tile, self.rows, self.cols, slot.start, slot.stop, slot.values.strides)
+
+
+class _Unchecked(TileData):
+    def __init__(self, data: TileData) -> None:
+        self.__dict__ = data.__dict__
+
+    def _check_defined(self, region: Region) -> None:
+        pass

@@ -17,7 +17,7 @@ _MOST_TILE_BYTES = 1 << 48  # Far enough from 2**63 that no sum of tiles overflo
 
 
 def undeclared(builder: Builder, name: str, dtype: DType, shape: tuple[int, int], **options: Any) -> ir.Tile:
-    tile = new_tile(dtype, shape, builder.target, **options)
+    tile = new_tile(dtype, shape, builder.target, not builder.manual, **options)
     if tile.nbytes > _MOST_TILE_BYTES:
         raise Fault(f"a tile of {tile.nbytes} bytes is more than any memory holds; use smaller tiles and loop")
     tile.name, tile.location = name, builder.location

@@ -14,34 +14,123 @@ from ptokit.passes.ascend import (
     conversions,
     extensions,
     global_indexed,
+    identities,
+    integer_sorts,
     layouts,
+    long_arithmetic,
+    offsets,
+    scans,
     sorting,
     traps,
     types,
     windows,
+    words,
 )
+from ptokit.passes.ascend.as_written import dry_run, region_checks
 from ptokit.passes.ascend.cube import with_cube_layouts
 from ptokit.passes.ascend.flag_ids import without_flag_zero
 from ptokit.passes.ascend.limits import with_limits
 from ptokit.passes.ascend.manual import fenced, with_addresses
+from ptokit.passes.ascend.padding import is_padded, with_padded_tiles
+from ptokit.passes.ascend.refusals import check_instructions
 from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
-from ptokit.passes.ascend.sequence import Rule, Sequence
-from ptokit.passes.rewriting import rewritten
+from ptokit.passes.ascend.sequence import Halved, Rule, Sequence, forget_written
+from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
+from ptokit.passes.known_values import KnownValues
+from ptokit.passes.rewriting import rewritten, with_blocks
 from ptokit.passes.scheduling.waits import lower_waits
 
 # In the order that they are tried on each instruction, those that a rule emits included.
 _RULES: tuple[Rule, ...] = (
+    types.as_bits,
     *layouts.RULES,
     *extensions.RULES,
+    *scans.RULES,
     *global_indexed.RULES,
     *compaction.RULES,
+    *integer_sorts.RULES,
     *sorting.RULES,
     *conversions.RULES,
+    *words.RULES,
+    *long_arithmetic.RULES,
+    *identities.RULES,
     *traps.RULES,
     *windows.RULES,
     *types.RULES,
 )
+
+
+class _Rewriter:
+    """Replaces each instruction with a sequence. `temporaries` has the tiles of each."""
+
+    def __init__(self, target: str, manual: bool) -> None:
+        self._target, self._manual = target, manual
+        self.temporaries: list[list[ir.Tile]] = []
+
+    def instructions(self, block: ir.Block) -> ir.Block:
+        done: ir.Block = []
+        halves: Halved = {}
+        for statement in block:
+            if isinstance(statement, ir.Call):
+                done += self._call(statement, {} if self._manual else halves)
+                continue
+            done.append(with_blocks(statement, self.instructions))
+            for step in ir.walk([statement]):
+                forget_written(halves, step)
+        return done
+
+    def _call(self, call: ir.Call, halves: Halved) -> ir.Block:
+        sequence, arguments = Sequence(self._target, call.location, _RULES, halves), dict(call.arguments)
+        try:
+            if self._manual or not any(rule(sequence, call.form, arguments) for rule in offsets.RULES):
+                sequence.emit(call.form, arguments)
+        except Fault as fault:
+            message = f"this {call.form.name} cannot be exported for {self._target}: {fault}"
+            raise KernelError(message, call.location) from None
+        padded = any(isinstance(value, ir.Tile) and is_padded(value) for value in call.arguments.values())
+        is_kept = [getattr(step, "form", None) for step in sequence.block] == [call.form]
+        checks = [] if is_kept and not padded else region_checks(call)
+        if sequence.hides_faults:
+            sequence.block.insert(0, dry_run(call))
+        return [*checks, *self._finished(sequence, call)]
+
+    def element_writes(self, block: ir.Block) -> ir.Block:
+        stored = stored_memories(block, self._target)
+
+        def by_store(_: ir.Statement, write: ir.Statement) -> ir.Block:
+            if not isinstance(write, ir.WriteElement) or not isinstance(write.buffer, ir.View):
+                return [write]
+            if write.buffer.tensor.memory not in stored:
+                return [write]
+            sequence = Sequence(self._target, write.location, _RULES, {})
+            store_element(sequence, write.buffer, write.row, write.col, write.value)
+            return self._finished(sequence, write)
+
+        return rewritten(block, by_store)
+
+    def _finished(self, sequence: Sequence, original: ir.Statement) -> ir.Block:
+        self.temporaries.append(sequence.tiles)
+        return fenced(sequence.block, original) if self._manual else sequence.block
+
+
+def _manual(program: ir.Program, target: str) -> ir.Block:
+    rewriter = _Rewriter(target, manual=True)
+    body = rewriter.element_writes(rewriter.instructions(in_single_precision(lower_waits(program))))
+    check_instructions(body, target)
+    body = with_limits(with_cube_layouts(body, target), target)
+    return with_addresses(without_flag_zero(body, target), rewriter.temporaries, target)
+
+
+def _automatic(program: ir.Program, target: str) -> ir.Block:
+    rewriter = _Rewriter(target, manual=False)
+    body = without_dead_calls(in_single_precision(program.body), program.temporaries.__contains__)
+    body = with_padded_tiles(body, target)
+    kept = unread_results(body)  # An author may write an instruction only to time it, or to test it.
+    body = KnownValues(rewriter.element_writes(rewriter.instructions(body))).body
+    body = without_dead_calls(body, lambda tile: tile not in kept)
+    check_instructions(body, target)
+    return with_constants_hoisted(with_limits(with_cube_layouts(body, target), target), target)
 
 
 @ir.verified(ir.Stage.INSTRUCTIONS)
@@ -50,35 +139,5 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
     assert program.target is not None
     if program.rewritten:
         return program
-    target = program.target
-    body = in_single_precision(lower_waits(program) if program.manual else program.body)
-    temporaries: list[list[ir.Tile]] = []
-
-    def rule(_: ir.Statement, call: ir.Statement) -> ir.Block:
-        if not isinstance(call, ir.Call):
-            return [call]
-        sequence = Sequence(target, call.location, _RULES)
-        try:
-            sequence.emit(call.form, call.arguments)
-        except Fault as fault:
-            raise KernelError(
-                f"this {call.form.name} cannot be exported for {target}: {fault}", call.location
-            ) from None
-        temporaries.append(sequence.tiles)
-        return fenced(sequence.block, call) if program.manual else sequence.block
-
-    def by_store(_: ir.Statement, write: ir.Statement) -> ir.Block:
-        if not isinstance(write, ir.WriteElement) or not isinstance(write.buffer, ir.View):
-            return [write]
-        if write.buffer.tensor.memory not in stored:
-            return [write]
-        sequence = Sequence(target, write.location, _RULES)
-        store_element(sequence, write.buffer, write.row, write.col, write.value)
-        temporaries.append(sequence.tiles)
-        return fenced(sequence.block, write) if program.manual else sequence.block
-
-    body = rewritten(body, rule)
-    stored = stored_memories(body, target)
-    body = with_limits(with_cube_layouts(rewritten(body, by_store), target), target)
-    body = with_addresses(without_flag_zero(body, target), temporaries, target) if program.manual else body
+    body = (_manual if program.manual else _automatic)(program, program.target)
     return dataclasses.replace(program, body=body, rewritten=True)

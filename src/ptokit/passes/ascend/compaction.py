@@ -11,6 +11,7 @@ from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.forms import MATCHES
 from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.terms import Term
 
 
 def _matches(
@@ -29,11 +30,10 @@ def _matches(
 
 def _flags(sequence: Sequence, src: ir.Tile, mask: ir.Tile) -> tuple[ir.Tile, ir.Tile]:
     """1 where the predicate is set and 0 elsewhere, and a tile that holds a 1."""
-    flags, one = sequence.like("flags", src, I32), sequence.tile("one", I32, (1, 1))
-    sequence.TEXPANDS(flags, 1)
-    sequence.TSELS(flags, mask, flags, 0)
+    flags = Term(sequence, src, name="flags").filled(1, I32).where(Term(sequence, mask), 0)
+    one = sequence.tile("one", I32, (1, 1))
     sequence.TEXPANDS(one, 1)
-    return flags, one
+    return flags.tile, one
 
 
 @replaces("TCOMPRESS")
@@ -92,7 +92,7 @@ def _compare(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, k: ir.T
             key = sequence.tile("key", k.dtype, (1, 1))
             sequence.write(key, 0, 0, sequence.read("k", k, row, 0))
         positions = dst if src.shape[0] == 1 else sequence.tile("positions", dst.dtype, (1, dst.shape[1]))
-        start = offset.convert(I64) + row * src.shape[1]
+        start = offset.convert(I64) + row * others.get("row_step", src.shape[1])
         found = _matches(sequence, positions, line, key, start, mode if direct else CmpMode.EQ)
         sequence.write(counts, row, 0, found)
         if positions is not dst:

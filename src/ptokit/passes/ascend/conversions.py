@@ -5,13 +5,35 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, F16, F32, I8, I16, I32, I64, U8, U16, U32, DType, bit_width, is_float, signed, unsigned
+from ptokit.dtypes import (
+    BF16,
+    BOOL,
+    F8_E4M3,
+    F16,
+    F32,
+    F64,
+    FLOAT8S,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    DType,
+    bit_width,
+    is_float,
+    signed,
+    unsigned,
+)
 from ptokit.errors import Fault
 from ptokit.isa.enums import CmpMode, RoundMode, SaturationMode
 from ptokit.isa.families.convert import CHIP_CONVERSIONS, converted
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.terms import Term
 
 _ON, _OFF = SaturationMode.ON, SaturationMode.OFF
 # For each type, those that hold all its values and that a conversion may pass through.
@@ -76,6 +98,44 @@ def _wrapping(sequence: Sequence, dst: ir.Tile, src: ir.Tile) -> None:
         )
 
 
+def _clamped(values: Term) -> Term:
+    """A chip never saturates into float32."""
+    greatest = float(np.finfo(F32).max)
+    return values.where(values.compare(CmpMode.EQ, values), 0).maximum(-greatest).minimum(greatest)
+
+
+def _to_uint64(values: Term, mode: RoundMode) -> Term:
+    """With saturation. The upper half of the range is moved down into that of int64, and back."""
+    upper = values.compare(CmpMode.GE, 2.0**63)
+    whole = (values - 2.0**63).where(upper, values).astype(I64, mode, _ON).maximum(0)
+    return (whole + -(2**63)).where(upper, whole)
+
+
+def _from_uint64(values: Term, mode: RoundMode) -> Term:
+    """A value that int64 cannot hold is halved first. Its lowest bit is kept, since it may decide the rounding."""
+    fits = values.view(I64).compare(CmpMode.GE, 0)
+    floats = values.where(fits, (values >> 1) | (values & 1)).view(I64).astype(F32, mode, _OFF)
+    return floats.where(fits, floats * 2.0)
+
+
+def _rounded_to_odd(values: Term) -> Term:
+    """Integers as float32, from which a narrower float is rounded just as it would be from them."""
+    cut = values.astype(F32, RoundMode.CAST_TRUNC, _OFF)
+    exact = cut.astype(values.dtype, RoundMode.CAST_TRUNC, _ON).compare(CmpMode.EQ, values)
+    return cut.where(exact, (cut.view(I32) | 1).view(F32))
+
+
+def _from_float8(values: Term) -> Term:
+    """As float16, for a chip without float8. float8_e5m2 is its upper byte."""
+    bits = values.view(U8).astype(I16) << 8
+    if values.dtype != F8_E4M3:
+        return bits.view(F16)
+    magnitude = bits & 0x7F00
+    # The exponent has one bit fewer, and a bias that is less by 8. Every bit set is NaN.
+    number = (magnitude.shifted_down(1) | (bits & -0x8000)).view(F16) * 256.0
+    return number.where(magnitude.compare(CmpMode.NE, 0x7F00), float("nan"))
+
+
 @replaces("TCVT")
 def _convert(
     sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, mode: RoundMode, saturation: SaturationMode
@@ -83,12 +143,23 @@ def _convert(
     source, dtype, arguments = src.dtype, dst.dtype, {"dst": dst, "src": src, "mode": mode, "saturation": saturation}
     chip, integers = CHIP_CONVERSIONS[sequence.target], source.kind in "iu" and dtype.kind in "iu"
     holders = [F32] if is_float(source) and source.itemsize < 4 else _HOLDERS.get(source, ())
-    if is_float(source) and dtype == F32 and saturation is _ON:
-        raise Fault("a chip never saturates into float32; leave saturation OFF, and clamp with TMINS and TMAXS")
-    if source == dtype and (integers or (mode is RoundMode.CAST_NONE and saturation is _OFF)):
+    if F64 in (source, dtype) or (dtype in FLOAT8S and dtype not in chip and dtype != source):
+        raise Fault(f"{sequence.target} converts nothing from {source} to {dtype}; use float32")
+    if source == dtype and (not is_float(source) or (mode is RoundMode.CAST_NONE and saturation is _OFF)):
         if base_of(dst) is not base_of(src):
             sequence.TEXTRACT(dst, src, 0, 0)
-    elif is_float(source) and dtype.kind in "iu" and saturation is _OFF:
+    elif source == BOOL:
+        sequence.TCVT(dst, viewed(src, U8), mode, saturation)
+    elif source in FLOAT8S and source not in chip:
+        decoded = _from_float8(Term(sequence, src, dst, "decoded")).astype(F32)
+        sequence.TCVT(dst, decoded.tile, RoundMode.CAST_NONE if dtype == F32 else mode, saturation)
+    elif dtype == BOOL:
+        values = Term(sequence, src, dst, "truths")
+        values = values.astype(F32) if source in FLOAT8S else values
+        values.filled(1, F16).where(values.compare(CmpMode.NE, 0), 0).astype(U8, RoundMode.CAST_RINT, _ON).into(dst)
+    elif is_float(source) and dtype == F32 and saturation is _ON:
+        _clamped(Term(sequence, src, dst, "clamped").astype(F32, mode, _OFF)).into(dst)
+    elif is_float(source) and dtype.kind in "iu" and saturation is _OFF and source not in FLOAT8S:
         _overflowing(sequence, dst, src, mode)
     elif dtype in chip.get(source, ()):
         if mode is RoundMode.CAST_NONE and (is_float(source) or is_float(dtype)) and not np.can_cast(source, dtype):
@@ -101,16 +172,23 @@ def _convert(
         sequence.TCVT(dst, clamped)
     elif integers:
         _wrapping(sequence, dst, src)
-    elif is_float(source) and dtype in (I8, U8, U16, U32):
+    elif is_float(source) and source not in FLOAT8S and dtype in (I8, U8, U16, U32):
         whole = sequence.like("whole", dst, I64 if dtype == U32 else I32)
         sequence.TCVT(whole, src, mode, _ON)
         sequence.TCVT(dst, whole, mode, _ON)
-    elif dtype == F16 and source in (I32, I64):  # What float32 would round is beyond float16 anyway.
+    elif source == F32 and dtype == U64:
+        _to_uint64(Term(sequence, src, dst, "whole"), mode).into(dst)
+    elif source == U64 and dtype == F32:
+        _from_uint64(Term(sequence, src, dst, "halved"), mode).into(dst)
+    elif source.kind in "iu" and source.itemsize >= 4 and dtype in (BF16, *FLOAT8S):
+        sequence.TCVT(dst, _rounded_to_odd(Term(sequence, src, dst, "rounded")).tile, mode, saturation)
+    elif source == dtype:
+        whole = Term(sequence, src, dst, "whole").astype(F32).astype(F32, mode, _OFF).tile
+        sequence.TCVT(dst, whole, mode, saturation)
+    elif dtype == F16 and source in (I32, I64, U64):  # What float32 would round is beyond float16 anyway.
         _through(sequence, dst, src, F32, mode, saturation)
-    elif holders and dtype != BOOL and source != dtype:
+    elif holders:
         between = next((held for held in holders if dtype in chip.get(held, ())), holders[0])
-        if between == dtype:
-            raise Fault(f"{sequence.target} has no {source}; use another type")
         _through(sequence, dst, src, between, mode, _OFF if dtype == F32 else saturation)
     else:
         sequence.native(form, arguments)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ptokit import ir
-from ptokit.dtypes import I32, is_float
+from ptokit.dtypes import I32, U32, is_float, unsigned
 from ptokit.errors import Fault
-from ptokit.isa.enums import GatherOOB, ScatterConflict, ScatterOOB
+from ptokit.isa.enums import Coalesce, GatherOOB, ScatterConflict, ScatterOOB
 from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
 from ptokit.isa.traits import Trait
@@ -13,12 +13,15 @@ from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
 from ptokit.passes.ascend.limits import Limit
 from ptokit.passes.ascend.scalar_cache import scatter_by_stores
 from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
+from ptokit.passes.ascend.terms import Term
+from ptokit.passes.ascend.words import table_in_words
 
 _OUTSIDE = -1
 
 
 @replaces(Trait.TABLE, having="byte_base")
 def _by_bytes(sequence: Sequence, form: Form, idx: ir.Tile, byte_base: ir.Expr, **arguments: Any) -> None:
+    sequence.check_as_written()
     positions = sequence.like("positions", idx, I32)
     sequence.TCVT(positions, idx)
     sequence.TADDS(positions, positions, byte_base)
@@ -27,16 +30,23 @@ def _by_bytes(sequence: Sequence, form: Form, idx: ir.Tile, byte_base: ir.Expr, 
 
 
 @only_for(Trait.TABLE)
-def _wide_indices(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    if arguments["idx"].dtype.itemsize == 2:
-        narrow, arguments["idx"] = arguments["idx"], sequence.like("positions", arguments["idx"], I32)
-        sequence.TCVT(arguments["idx"], narrow)
-        sequence.TANDS(arguments["idx"], arguments["idx"], 0xFFFF)
+def _indices_as_words(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """Indices count as unsigned. One that no word holds is outside any table, as the greatest word is."""
+    idx, oob, table = arguments["idx"], arguments.get("oob"), arguments["table"]
+    if idx.dtype.itemsize != 4:
+        sequence.check_as_written()
+        entries = Term(sequence, idx, name="positions").view(unsigned(idx.dtype))
+        if idx.dtype.itemsize == 8 and oob in (GatherOOB.Wrap, ScatterOOB.Wrap):
+            size = table.rows if arguments["coalesce"] is Coalesce.Row else table.rows * table.cols
+            entries = entries.apply("TREMS", ir.maximum(size, 1))
+        entries = entries.minimum(2**32 - 1) if idx.dtype.itemsize == 8 else entries
+        arguments["idx"] = entries.astype(U32).view(I32).tile
     return False
 
 
 @replaces(Trait.TABLE, having="mask")
 def _masked(sequence: Sequence, form: Form, table: ir.View, idx: ir.Tile, mask: ir.Tile, **others: Any) -> None:
+    sequence.check_as_written()
     chosen = sequence.like("chosen", idx)
     sequence.TSELS(chosen, mask, idx, _OUTSIDE)
     if form.operand("table").access.writes:
@@ -74,4 +84,4 @@ def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
         sequence.native(form, arguments)
 
 
-RULES = (_by_bytes, _wide_indices, _masked, _swap, scatter_by_stores, _plain)
+RULES = (_by_bytes, _indices_as_words, _masked, _swap, scatter_by_stores, table_in_words, _plain)

@@ -7,7 +7,7 @@ from ptokit.dtypes import U8
 from ptokit.errors import KernelError
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.pipes import pipe_of
-from ptokit.passes.scheduling.placement import aligned, place_scratch
+from ptokit.passes.scheduling.placement import in_whole_blocks, place_scratch
 
 
 def fenced(block: ir.Block, original: ir.Statement) -> ir.Block:
@@ -28,7 +28,7 @@ def fenced(block: ir.Block, original: ir.Statement) -> ir.Block:
 
 def with_addresses(block: ir.Block, groups: Sequence[Sequence[ir.Tile]], target: str) -> ir.Block:
     """Place each rewrite's tiles side by side, in one region that all of them share."""
-    sizes = [sum(aligned(tile.nbytes) for tile in group) for group in groups]
+    sizes = [sum(in_whole_blocks(tile.nbytes) for tile in group) for group in groups]
     if not any(sizes):
         return block
     location = groups[sizes.index(max(sizes))][0].location
@@ -43,7 +43,7 @@ def with_addresses(block: ir.Block, groups: Sequence[Sequence[ir.Tile]], target:
     for group in groups:
         address = start
         for tile in group:
-            addresses[tile], address = address, address + aligned(tile.nbytes)
+            addresses[tile], address = address, address + in_whole_blocks(tile.nbytes)
 
     def rule(_: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
         yield statement

@@ -8,7 +8,7 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.dtypes import I64, U32
-from ptokit.errors import Fault, KernelError
+from ptokit.errors import KernelError
 from ptokit.isa.enums import AtomicType, Coalesce, ScatterAtomicOp, ScatterOOB
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.sequence import Sequence, replaces
@@ -52,11 +52,10 @@ def scatter_by_stores(sequence: Sequence, form: Form, table: ir.View, src: ir.Ti
     """a2a3's library scatters elements with scalar writes that it never flushes, and its additions are not atomic."""
     if sequence.target != "a2a3" or mode["coalesce"] is Coalesce.Row:
         return False
-    if fault := sequence.objection(form, {"table": table, "src": src, "idx": idx, **mode}):
+    fault = sequence.objection(form, {"table": table, "src": src, "idx": idx, **mode})
+    if fault and (table.dtype.itemsize < 8 or mode["atomic"] is not ScatterAtomicOp.NONE):
         raise fault
     atomic = AtomicType.AtomicAdd if mode["atomic"] is ScatterAtomicOp.Add else AtomicType.AtomicNone
-    if atomic is AtomicType.AtomicAdd and table.dtype == U32:
-        raise Fault("a2a3 adds no uint32 atomically; pass the table and the tile as int32, which gives the same bits")
     size, oob = table.rows * table.cols, mode["oob"]
     for condition in form.requires(table=table, src=src, idx=idx, **mode):
         sequence.add(ir.Check(condition))

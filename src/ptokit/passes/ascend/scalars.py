@@ -9,6 +9,10 @@ from ptokit.ir.expr import rebuild
 from ptokit.passes.rewriting import rewritten, with_expressions
 
 
+def _is_constant(value: Any) -> bool:
+    return isinstance(value, ir.Expr) and value.is_const
+
+
 def in_single_precision(block: ir.Block) -> ir.Block:
     assigned = (step.variable for step in ir.walk(block) if isinstance(step, ir.Assign | ir.ReadElement))
     done = {variable: ir.variable(variable.payload, F32) for variable in assigned if variable.dtype == F64}
@@ -27,6 +31,9 @@ def in_single_precision(block: ir.Block) -> ir.Block:
     def rule(_: ir.Statement, statement: Any) -> ir.Block:
         if isinstance(statement, ir.WriteElement) and statement.value.is_const and statement.value.dtype == F64:
             statement = dataclasses.replace(statement, value=ir.const(statement.value.value, statement.buffer.dtype))
-        return [with_expressions(statement, narrowed)]
+        changed = with_expressions(statement, narrowed)
+        if isinstance(changed, ir.Call):  # A constant that fills a float64 tile is only moved.
+            changed.arguments |= {name: value for name, value in statement.arguments.items() if _is_constant(value)}
+        return [changed]
 
     return rewritten(block, rule)

@@ -15,12 +15,13 @@ from ptokit.isa.binding import bind
 from ptokit.isa.model import Form
 from ptokit.isa.targets import aligned
 from ptokit.isa.traits import Trait
-from ptokit.passes.ascend.aliases import base_of, call_through_aliases, is_flipped, viewed
+from ptokit.passes.ascend.aliases import Alias, base_of, call_through_aliases, lens_of
 
 Number: TypeAlias = ir.Expr | int
-Position: TypeAlias = tuple[Number, Number]
 # A rule returns whether it has replaced the instruction. If not, it may still have changed the arguments.
 Rule: TypeAlias = Callable[["Sequence", Form, dict[str, Any]], bool]
+# For 64-bit tiles that were just made from them, the tiles that still hold their low and their high words.
+Halved: TypeAlias = dict[ir.Tile, tuple[ir.Tile, ir.Tile]]
 _COUNTING_SCRATCH = (1, 640)  # a2a3's TCI writes this far into its tmp.
 
 
@@ -56,10 +57,15 @@ def replaces(subject: str | Trait, having: str = "") -> Callable[[Callable[..., 
 class Sequence:
     """`sequence.TADD(dst, a, b)` adds an instruction, to which the rules apply in turn."""
 
-    def __init__(self, target: str, location: Location | None, rules: Iterable[Rule]) -> None:
-        self.target, self._location, self._rules = target, location, rules
+    def __init__(self, target: str, location: Location | None, rules: Iterable[Rule], halves: Halved) -> None:
+        self.target, self._location, self._rules, self.halves = target, location, rules, halves
         self.block: ir.Block = []
         self.tiles: list[ir.Tile] = []
+        self.hides_faults = False
+
+    def check_as_written(self) -> None:
+        """Have the simulator check the author's call too, since this sequence would miss or misquote a fault in it."""
+        self.hides_faults = True
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         return functools.partial(self.call, name)
@@ -93,6 +99,7 @@ class Sequence:
     def add(self, statement: ir.Statement) -> None:
         statement.location = self._location
         self.block.append(statement)
+        forget_written(self.halves, statement)
 
     def tile(self, name: str, dtype: DType, shape: tuple[int, int], *valid: Number) -> ir.Tile:
         """A RowMajor tile with room for `shape`, which is also its valid region unless one is given."""
@@ -128,15 +135,20 @@ class Sequence:
         return self.tile("tci_scratch", F32, _COUNTING_SCRATCH)
 
     def set_valid(self, tile: ir.Tile, rows: Number, cols: Number) -> None:
-        self.add(ir.SetValid(base_of(tile), *_oriented(tile, rows, cols)))
+        whole = cols // tile.parts if isinstance(tile, Alias) else cols
+        self.add(ir.SetValid(base_of(tile), *_oriented(tile, rows, whole)))
 
     @contextmanager
     def resized(self, tile: ir.Tile, rows: Number, cols: Number) -> Iterator[None]:
         """Give a tile another valid region for a while."""
-        before = self.let(f"{tile.name}_rows", tile.rows), self.let(f"{tile.name}_cols", tile.cols)
+        if (rows, cols) == (tile.rows, tile.cols):
+            yield
+            return
+        base = base_of(tile)
+        before = self.let(f"{tile.name}_rows", base.rows), self.let(f"{tile.name}_cols", base.cols)
         self.set_valid(tile, rows, cols)
         yield
-        self.set_valid(tile, *before)
+        self.set_valid(base, *before)
 
     def let(self, name: str, value: ir.Expr) -> ir.Expr:
         variable = ir.variable(name, value.dtype)
@@ -145,31 +157,28 @@ class Sequence:
 
     def read(self, name: str, buffer: ir.Buffer, row: Number, col: Number) -> ir.Expr:
         """One element: an integer as 64 bits, and a float in its own type, so that a copy keeps its bits."""
-        base = base_of(buffer) if isinstance(buffer, ir.Tile) else buffer
+        base = base_of(buffer)
         variable = ir.variable(name, base.dtype if is_float(base.dtype) or base.dtype == U64 else I64)
         self.add(ir.ReadElement(variable, base, *_oriented(buffer, row, col)))
         return variable if base.dtype == buffer.dtype else variable.convert(buffer.dtype).convert(I64)
 
     def write(self, buffer: ir.Buffer, row: Number, col: Number, value: Number) -> None:
-        base = base_of(buffer) if isinstance(buffer, ir.Tile) else buffer
+        base = base_of(buffer)
         self.add(ir.WriteElement(base, *_oriented(buffer, row, col), ir.as_expr(value)))
-
-    def copy_element(self, dst: ir.Tile, to: Position, src: ir.Tile, source: Position) -> None:
-        held, wanted = base_of(src).dtype, base_of(dst).dtype
-        if held != wanted and (is_float(held) or is_float(wanted)):
-            raise Fault(f"the scalar unit cannot copy the bits of {held} into {wanted}")
-        self.write(dst, *to, self.read("element", viewed(src, held), *source))
 
     @contextmanager
     def inside(self, block: ir.Block) -> Iterator[None]:
-        outer, self.block = self.block, block
+        outer, self.block, before = self.block, block, dict(self.halves)
         yield
         self.block = outer
+        for tile in [tile for tile, halves in self.halves.items() if before.get(tile) != halves]:
+            del self.halves[tile]  # The block may not have run.
 
     @contextmanager
     def loop(self, name: str, stop: Number, step: Number = 1) -> Iterator[ir.Expr]:
         loop = ir.For([], ir.variable(name, I64), ir.ZERO, ir.as_expr(stop), ir.as_expr(step))
         self.add(loop)
+        self.halves.clear()
         with self.inside(loop.body):
             yield loop.variable
 
@@ -208,12 +217,24 @@ class Sequence:
         self.TEXTRACT(line, tile, row, 0)
         return line
 
+    def transpose_of(self, tile: ir.Tile) -> ir.Tile:
+        turned = self.tile(f"{tile.name}_transposed", tile.dtype, tile.shape[::-1], tile.cols, tile.rows)
+        self.TTRANS(turned, tile)
+        return turned
+
     def insert_anywhere(self, dst: ir.Tile, src: ir.Tile, row: Number) -> None:
         """TINSERT at the start of a row, even outside dst's valid region."""
         with self.resized(dst, *dst.shape):
             self.TINSERT(dst, src, row, 0)
 
 
+def forget_written(halves: Halved, statement: ir.Statement) -> None:
+    if halves:
+        for effect in ir.effects(statement):
+            if effect.writes and isinstance(effect.buffer, ir.Tile):
+                halves.pop(effect.buffer, None)
+
+
 def _oriented(buffer: ir.Buffer, row: Number, col: Number) -> tuple[ir.Expr, ir.Expr]:
-    row, col = (col, row) if is_flipped(buffer) else (row, col)
+    row, col = (col, row) if lens_of(buffer).flipped else (row, col)
     return ir.as_expr(row), ir.as_expr(col)

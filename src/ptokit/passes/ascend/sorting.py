@@ -8,7 +8,6 @@ import math
 
 from ptokit import ir
 from ptokit.dtypes import F32, I32, U16, U32
-from ptokit.errors import Fault
 from ptokit.isa.enums import CmpMode, MaskPattern
 from ptokit.isa.families.records import RUN
 from ptokit.isa.model import Form
@@ -99,8 +98,6 @@ def _records(sequence: Sequence, values: ir.Tile, start: Number, descending: boo
 def _merge(
     sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile, descending: bool, bits: int | None
 ) -> None:
-    if dst.dtype.kind in "iu":
-        raise Fault(f"the chips merge only floats, not {dst.dtype}; convert with TCVT")
     joined = sequence.tile("joined", dst.dtype, (1, dst.shape[1]), 1, dst.cols)
     sequence.TINSERT(joined, src0, 0, 0)
     sequence.TINSERT(joined, src1, 0, src0.cols)
@@ -113,9 +110,4 @@ def _merge(
         sequence.TMOV(dst, joined)
 
 
-@replaces("TROWSORT")
-def _row_sort(sequence: Sequence, form: Form, **arguments: object) -> None:
-    raise Fault("the chips sort only records of floats; write TSORT32 and TMRGSORT")
-
-
-RULES = (_sort, _merge, _row_sort)
+RULES = (_sort, _merge)

@@ -101,6 +101,11 @@ class Conflicts:
             for tile, writes in access.tiles.items():
                 users[tile][False] |= access.bit * writes
                 users[tile][True] |= access.bit
+        chains: dict[object, list[int]] = {}  # Doubled tiles at one address alternate together.
+        for tile, loop in self._doubled.items():
+            chain = chains.setdefault((tile.loc, extents[tile], loop), [0, 0])
+            chain[:] = map(int.__or__, chain, users[tile])
+            users[tile] = chain
         rivals = {tile: list(masks) for tile, masks in users.items()}
         ordered = sorted(extents, key=lambda tile: (tile.loc.value, extents[tile]))
         for position, tile in enumerate(ordered):

@@ -1,19 +1,22 @@
 """Give tiles addresses in their buffers.
 
-Tiles share bytes only when the buffer is too small to keep them apart, because sharing costs events.
+Tiles that only the vector pipe touches share bytes freely. Others share them only when the buffer is too small to
+keep them apart, because that costs events.
 """
 
 from __future__ import annotations
 
-import functools
+import enum
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.errors import KernelError
 from ptokit.isa.targets import ALIGNMENT, TARGETS
-from ptokit.passes.liveness import Liveness
-from ptokit.passes.scheduling.pipes import pipe_of, tiles_of
+from ptokit.passes.scheduling.buffering import streamed_tiles
+from ptokit.passes.scheduling.pipes import pipe_of
+from ptokit.passes.scheduling.reuse import Lives
 
 _LISTED = 8
 
@@ -25,7 +28,8 @@ class Extent(NamedTuple):
     stop: int
 
 
-def aligned(size: int) -> int:
+def in_whole_blocks(size: int) -> int:
+    """A number of bytes, rounded up to the alignment of addresses."""
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
@@ -38,82 +42,88 @@ def _lowest_gap(size: int, taken: Iterable[Extent]) -> Extent:
     return Extent(start, start + size)
 
 
-class Placer:
-    """Places the tiles of an automatic kernel."""
+class Placement(NamedTuple):
+    """Where each tile lies, and the loop with whose rounds each doubled tile alternates."""
 
-    def __init__(self, block: ir.Block, target: str | None) -> None:
-        self.block, self.target = block, target
-        self.by_buffer: dict[ir.TileType, list[ir.Tile]] = {}
-        for statement in ir.walk(block):
-            if isinstance(statement, ir.Declare):
-                self.by_buffer.setdefault(statement.tile.loc, []).append(statement.tile)
-
-    @functools.cached_property
-    def liveness(self) -> Liveness:
-        return Liveness(self.block)
-
-    @functools.cached_property
-    def _together(self) -> dict[ir.Statement, frozenset[ir.Tile]]:
-        """The tiles that must lie apart at each access: its operands, and whatever outlives it."""
-        touched = ((statement, tiles_of(statement)) for statement in ir.walk(self.block))
-        return {statement: self.liveness.after[statement].union(tiles) for statement, tiles in touched if tiles}
-
-    @functools.cached_property
-    def _rivals(self) -> dict[ir.Tile, set[ir.Tile]]:
-        rivals: dict[ir.Tile, set[ir.Tile]] = {tile: set() for tiles in self.by_buffer.values() for tile in tiles}
-        for group in set(self._together.values()):
-            for tile in group:
-                rivals[tile] |= group
-        return rivals
-
-    def place(self, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest]) -> dict[ir.Tile, Extent] | None:
-        """The extents in one buffer, with room for two of each doubled tile, or None if they do not fit."""
-        tiles = self.by_buffer[loc]
-        sizes = {tile: aligned(tile.nbytes) * (2 if tile in doubled else 1) for tile in tiles}
-        if self.target is None or sum(sizes.values()) <= TARGETS[self.target].capacity(loc):
-            extents, start = {}, 0
-            for tile in tiles:
-                extents[tile], start = Extent(start, start + sizes[tile]), start + sizes[tile]
-            return extents
-        extents = self._packed(sizes, doubled)
-        return extents if _top(extents) <= TARGETS[self.target].capacity(loc) else None
-
-    def _packed(self, sizes: dict[ir.Tile, int], doubled: Mapping[ir.Tile, ir.Nest]) -> dict[ir.Tile, Extent]:
-        rivals = {tile: self._rivals[tile] & sizes.keys() for tile in sizes}
-        for tile in doubled.keys() & sizes.keys():  # Its other half is in flight all round the loop.
-            for other in {other for step in ir.walk(doubled[tile].body) for other in tiles_of(step) if other in sizes}:
-                rivals[tile].add(other)
-                rivals[other].add(tile)
-        attempts = []
-        for rank in (lambda tile: -sizes[tile], lambda tile: -len(rivals[tile]), lambda tile: 0):
-            extents: dict[ir.Tile, Extent] = {}
-            for tile in sorted(sizes, key=rank):
-                extents[tile] = _lowest_gap(sizes[tile], {extents[other] for other in rivals[tile] & extents.keys()})
-            attempts.append(extents)
-        return min(attempts, key=_top)
-
-    def refusal(self, loc: ir.TileType) -> KernelError:
-        """Why a buffer's tiles do not fit, shown where the most bytes are live."""
-        assert self.target is not None
-        tiles = self.by_buffer[loc]
-        sizes = {tile: aligned(tile.nbytes) for tile in tiles}
-        moments = [(statement.location, group) for statement, group in self._together.items()]
-        moments += [(tile.location, frozenset((tile,))) for tile in tiles]
-        location, group = max(moments, key=lambda moment: sum(sizes.get(tile, 0) for tile in moment[1]))
-        live = sorted((tile for tile in tiles if tile in group), key=lambda tile: -sizes[tile])
-        listed = [f"{tile.name} {sizes[tile]}" for tile in live[:_LISTED]]
-        listed += [f"{len(live) - _LISTED} more"] * (len(live) > _LISTED)
-        needed = _top(self._packed(sizes, {}))
-        return KernelError(
-            f"the tiles do not fit: they need {needed} bytes of {describe_buffer(self.target, loc)}. "
-            f"{sum(sizes[tile] for tile in live)} bytes are live here ({', '.join(listed)}); "
-            "make tiles smaller, or finish with one before writing the next",
-            location,
-        )
+    extents: dict[ir.Tile, Extent]
+    doubled: dict[ir.Tile, ir.Nest]
 
 
-def _top(extents: Mapping[ir.Tile, Extent]) -> int:
-    return max(extent.stop for extent in extents.values())
+def side_by_side(block: ir.Block) -> Placement:
+    """Without a target the buffers grow as needed, so no tiles share bytes."""
+    extents: dict[ir.Tile, Extent] = {}
+    tops: Counter[ir.TileType] = Counter()
+    for tile in (step.tile for step in ir.walk(block) if isinstance(step, ir.Declare)):
+        extents[tile] = Extent(tops[tile.loc], tops[tile.loc] + in_whole_blocks(tile.nbytes))
+        tops[tile.loc] = extents[tile].stop
+    return Placement(extents, {})
+
+
+def place_on_chip(block: ir.Block, target: str, double_buffer: bool) -> Placement:
+    """Place the tiles of an automatic kernel. Loops give up double buffering, outermost first, until they fit."""
+    lives = Lives(block, target)
+    streamed = streamed_tiles(block, lives.liveness) if double_buffer else {}
+    placement = Placement({}, {})
+    for loc in dict.fromkeys(tile.loc for tile in lives.tiles):
+        doubled = {tile: loop for tile, loop in streamed.items() if tile.loc is loc}
+        while True:
+            attempts = (_packed(lives, loc, doubled, sharing) for sharing in _Sharing)
+            if placed := next((each for each in attempts if _top(each) <= TARGETS[target].capacity(loc)), None):
+                break
+            if not doubled:
+                raise _refusal(lives, loc, target)
+            outermost = list(doubled.values())[-1]
+            doubled = {tile: loop for tile, loop in doubled.items() if loop is not outermost}
+        placement.extents.update(placed.extents)
+        placement.doubled.update(placed.doubled)
+    return placement
+
+
+class _Sharing(enum.Enum):
+    """Which tiles share bytes. Each saves more room than the one before, and makes the pipes wait more."""
+
+    VECTOR_ONLY = enum.auto()  # Those that only the vector pipe touches.
+    ANY_PIPES = enum.auto()  # Any whose lives do not meet.
+    LOAD_TO_STORE = enum.auto()  # Results are also stored from the bytes into which their operands were loaded.
+
+
+def _packed(lives: Lives, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest], sharing: _Sharing) -> Placement:
+    chains, doubled = lives.chains(loc, doubled, crowded=sharing is _Sharing.LOAD_TO_STORE)
+    sizes = [in_whole_blocks(chain[0].nbytes) * (2 if chain[0] in doubled else 1) for chain in chains]
+    rivals = lives.rivals(chains, doubled)
+    if sharing is _Sharing.VECTOR_ONLY:
+        alone = {number for number, chain in enumerate(chains) if not lives.is_vector_only(chain)}
+        everyone = set(range(len(chains)))
+        rivals = [everyone if number in alone else others | alone for number, others in enumerate(rivals)]
+    attempts = []
+    for rank in (lambda number: 0, lambda number: -sizes[number], lambda number: -len(rivals[number])):
+        extents: dict[int, Extent] = {}
+        for number in sorted(range(len(chains)), key=rank):
+            extents[number] = _lowest_gap(sizes[number], {extents[other] for other in rivals[number] & extents.keys()})
+        attempts.append(Placement({tile: extents[at] for at, chain in enumerate(chains) for tile in chain}, doubled))
+    return min(attempts, key=_top)
+
+
+def _refusal(lives: Lives, loc: ir.TileType, target: str) -> KernelError:
+    """Why a buffer's tiles do not fit, shown where the most bytes are live."""
+    sizes = {tile: in_whole_blocks(tile.nbytes) for tile in lives.tiles if tile.loc is loc}
+    moments = [(statement.location, group) for statement, group in lives.in_use.items()]
+    moments += [(tile.location, frozenset((tile,))) for tile in sizes]
+    location, group = max(moments, key=lambda moment: sum(sizes.get(tile, 0) for tile in moment[1]))
+    live = sorted((tile for tile in sizes if tile in group), key=lambda tile: -sizes[tile])
+    listed = [f"{tile.name} {sizes[tile]}" for tile in live[:_LISTED]]
+    listed += [f"{len(live) - _LISTED} more"] * (len(live) > _LISTED)
+    needed = min(_top(_packed(lives, loc, {}, sharing)) for sharing in _Sharing)
+    return KernelError(
+        f"the tiles do not fit: they need {needed} bytes of {describe_buffer(target, loc)}. "
+        f"{sum(sizes[tile] for tile in live)} bytes are live here ({', '.join(listed)}); "
+        "make tiles smaller, or finish with one before writing the next",
+        location,
+    )
+
+
+def _top(placement: Placement) -> int:
+    return max(extent.stop for extent in placement.extents.values())
 
 
 def describe_buffer(target: str, loc: ir.TileType) -> str:
@@ -129,7 +139,7 @@ def place_scratch(block: ir.Block, scratch: Mapping[ir.Tile, ir.Call], target: s
     """
     capacity = TARGETS[target].capacity(ir.TileType.Vec)
     mirrored = [  # Counted down from the top of the buffer.
-        Extent(capacity - aligned(step.address.value + step.tile.nbytes), capacity - step.address.value)
+        Extent(capacity - in_whole_blocks(step.address.value + step.tile.nbytes), capacity - step.address.value)
         for step in ir.walk(block)
         if isinstance(step, ir.Place) and step.tile.loc is ir.TileType.Vec and step.address.is_const
     ]
@@ -137,7 +147,7 @@ def place_scratch(block: ir.Block, scratch: Mapping[ir.Tile, ir.Call], target: s
     for pipe in dict.fromkeys(map(pipe_of, scratch.values())):
         tiles = [tile for tile, call in scratch.items() if pipe_of(call) is pipe]
         largest = max(tiles, key=lambda tile: tile.nbytes)
-        gap = _lowest_gap(aligned(largest.nbytes), mirrored)
+        gap = _lowest_gap(in_whole_blocks(largest.nbytes), mirrored)
         if gap.stop > capacity:
             raise KernelError(
                 f"{scratch[largest].form.name} needs {largest.nbytes} bytes of scratch, and no gap between the tiles "

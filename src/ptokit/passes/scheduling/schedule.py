@@ -7,12 +7,21 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.dtypes import I64
+from ptokit.isa.traits import Trait
 from ptokit.passes.rewriting import rewritten
-from ptokit.passes.scheduling.buffering import streamed_tiles
 from ptokit.passes.scheduling.events import plan_events
-from ptokit.passes.scheduling.placement import Extent, Placer, aligned, place_scratch
+from ptokit.passes.scheduling.placement import (
+    Extent,
+    Placement,
+    in_whole_blocks,
+    place_on_chip,
+    place_scratch,
+    side_by_side,
+)
+from ptokit.passes.scheduling.reuse import overwritable
 from ptokit.passes.scheduling.scratch import supply_scratch
 from ptokit.passes.scheduling.waits import lower_waits
+from ptokit.passes.unissued import unissued
 
 
 def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
@@ -30,7 +39,8 @@ def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
         body, scratch = supply_scratch(program.body)
         program = dataclasses.replace(program, body=body)
     if not program.manual:
-        return _explicit(program, *_place(program, double_buffer))
+        body, target = program.body, program.target
+        return _explicit(program, *(place_on_chip(body, target, double_buffer) if target else side_by_side(body)))
     if program.target and scratch:
         return _explicit(program, place_scratch(program.body, scratch, program.target), {})
     return program
@@ -40,19 +50,17 @@ def _without_waits(_: ir.Statement, statement: ir.Statement) -> ir.Block:
     return [dataclasses.replace(statement, waits=()) if isinstance(statement, ir.Call | ir.SyncAll) else statement]
 
 
-def _place(program: ir.Program, double_buffer: bool) -> tuple[dict[ir.Tile, Extent], dict[ir.Tile, ir.Nest]]:
-    """Each tile's extent, and the loop of each doubled tile. Loops give up doubling until the tiles fit."""
-    placer = Placer(program.body, program.target)
-    doubled = streamed_tiles(program.body, placer.liveness) if double_buffer and program.target else {}
-    extents: dict[ir.Tile, Extent] = {}
-    for loc in placer.by_buffer:
-        while (placed := placer.place(loc, doubled)) is None:
-            loops = [loop for tile, loop in doubled.items() if tile.loc is loc]
-            if not loops:
-                raise placer.refusal(loc)
-            doubled = {tile: loop for tile, loop in doubled.items() if tile.loc is not loc or loop is not loops[-1]}
-        extents |= placed
-    return extents, doubled
+def trial_placement(block: ir.Block, target: str) -> Placement:
+    """Where `schedule` would put an automatic kernel's tiles. It raises the same error if they do not fit."""
+    return place_on_chip(supply_scratch(block)[0], target, double_buffer=True)
+
+
+def _is_copy_in_place(call: ir.Call, extents: dict[ir.Tile, Extent], target: str | None) -> bool:
+    """Whether placement has left a copy with nothing to move."""
+    if not target or Trait.WHOLE_COPY not in call.form.traits:
+        return False
+    dst, src = call.arguments["dst"], call.arguments["src"]
+    return src in overwritable(call, target) and dst in extents and extents[dst] == extents.get(src)
 
 
 def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict[ir.Tile, ir.Nest]) -> ir.Program:
@@ -61,7 +69,7 @@ def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict
     declared = {loop: {step.tile for step in ir.walk(loop.body) if isinstance(step, ir.Declare)} for loop in halves}
 
     def place(tile: ir.Tile, alternating: bool, at: ir.Statement) -> ir.Place:
-        offset = halves[doubled[tile]] * aligned(tile.nbytes) if alternating else ir.ZERO
+        offset = halves[doubled[tile]] * in_whole_blocks(tile.nbytes) if alternating else ir.ZERO
         return ir.Place(tile, offset + extents[tile].start, location=at.location)
 
     def rule(original: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
@@ -73,6 +81,8 @@ def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict
                 ir.Assign(half, half ^ 1, location=original.location),
                 *(place(tile, True, original) for tile in outer),
             ]
+        if isinstance(statement, ir.Call) and _is_copy_in_place(statement, extents, program.target):
+            statement = dataclasses.replace(statement, form=unissued(statement.form))
         yield statement
         if isinstance(statement, ir.Declare) and (tile := statement.tile) in extents:
             yield place(tile, tile in doubled and tile in declared[doubled[tile]], statement)

@@ -4,7 +4,7 @@ import dataclasses
 
 from ptokit import ir
 from ptokit.passes.rewriting import rewritten
-from ptokit.passes.scheduling.placement import aligned
+from ptokit.passes.scheduling.placement import in_whole_blocks
 
 
 def supply_scratch(block: ir.Block) -> tuple[ir.Block, dict[ir.Tile, ir.Call]]:
@@ -15,7 +15,7 @@ def supply_scratch(block: ir.Block) -> tuple[ir.Block, dict[ir.Tile, ir.Call]]:
         if not isinstance(call, ir.Call) or not call.form.scratch or call.arguments.get("tmp") is not None:
             return [call]
         dtype, (rows, cols) = call.form.scratch(**call.form.declared(call.arguments))
-        cols = aligned(cols * dtype.itemsize) // dtype.itemsize
+        cols = in_whole_blocks(cols * dtype.itemsize) // dtype.itemsize
         tile = ir.Tile(dtype, (rows, cols), f"{call.form.name.lower()}_scratch", location=call.location)
         supplied[tile] = dataclasses.replace(call, arguments=call.arguments | {"tmp": tile})
         return [ir.Declare(tile, location=call.location), supplied[tile]]

@@ -6,7 +6,7 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -37,7 +37,7 @@ class Line(NamedTuple):
     work: str  # The instruction that takes most of them.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Profile:
     """An estimate of a run on a chip. Shares are fractions of `cycles`.
 
@@ -47,7 +47,7 @@ class Profile:
     name: str
     target: str
     cores: int
-    recording: Recording = field(repr=False)
+    recording: Recording
     launches: int = 1
 
     @staticmethod
@@ -126,7 +126,8 @@ class Profile:
         texts = trace_text(excerpt, self.title), page_text(self, excerpt)
         return write_files(directory, dict(zip(PICTURES, texts, strict=True)))
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        """The report, so that it is shown as the value of a notebook's cell, or at a prompt."""
         kinds = ", ".join(f"{share:.1%} {basis.value}" for basis, share in self.bases.items() if share)
         launches = "the launch" if self.launches == 1 else f"{self.launches} launches"
         text = [

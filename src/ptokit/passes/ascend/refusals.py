@@ -1,12 +1,13 @@
-"""What the simulator can run under a target, and a chip cannot."""
+"""What is left after rewriting, and a chip still cannot run."""
 
 from ptokit import ir
 from ptokit.dtypes import F64, FLOAT8S
 from ptokit.errors import KernelError
-from ptokit.passes.ascend.layouts import is_contiguous
-from ptokit.passes.ascend.windows import are_plain
+from ptokit.passes.ascend.aliases import seen_arguments
+from ptokit.passes.ascend.layouts import are_plain, is_contiguous
 from ptokit.passes.liveness import Liveness
 from ptokit.passes.scheduling.pipes import tiles_of
+from ptokit.passes.unissued import is_issued
 
 _SCALE_BITS_DROPPED = 13
 
@@ -15,23 +16,31 @@ def is_cube_kernel(program: ir.Program) -> bool:
     return any(tile.loc is not ir.TileType.Vec for step in ir.walk(program.body) for tile in tiles_of(step))
 
 
-def check_exportable(program: ir.Program) -> None:
-    liveness, cube = Liveness(program.body), is_cube_kernel(program)
-    for step in ir.walk(program.body):
-        reason = None
-        if isinstance(step, ir.Call):
-            reason = _call_reason(step, liveness)
-        elif isinstance(step, ir.ReadElement | ir.WriteElement):
-            reason = _element_reason(step.buffer)
-        elif isinstance(step, ir.Declare) and step.tile.dtype == F64:
-            reason = "the chips have no float64; use float32"
-        if cube and (vector := [tile for tile in tiles_of(step) if tile.loc is ir.TileType.Vec]):
+def _refusal(reason: str, step: ir.Statement, target: str | None) -> KernelError:
+    return KernelError(f"this cannot be exported for {target}: {reason}", step.location)
+
+
+def check_one_kind_of_core(program: ir.Program) -> None:
+    """The simulator runs a kernel with both Vec and cube tiles as one core that has every pipe. No chip has one."""
+    for step in ir.walk(program.body) if is_cube_kernel(program) else ():
+        if vector := [tile for tile in tiles_of(step) if tile.loc is ir.TileType.Vec]:
             reason = (
                 f"{vector[0].name} is a Vec tile, but the kernel also uses the cube unit, and on a chip those are "
                 "different cores; split it into two kernels that meet in global memory"
             )
+            raise _refusal(reason, step, program.target)
+
+
+def check_instructions(block: ir.Block, target: str) -> None:
+    liveness = Liveness(block)
+    for step in ir.walk(block):
+        reason = None
+        if isinstance(step, ir.Call) and is_issued(step):
+            reason = _call_reason(step, liveness)
+        elif isinstance(step, ir.ReadElement | ir.WriteElement):
+            reason = _element_reason(step.buffer)
         if reason:
-            raise KernelError(f"this cannot be exported for {program.target}: {reason}", step.location)
+            raise _refusal(reason, step, target)
 
 
 def _element_reason(buffer: ir.Buffer) -> str | None:
@@ -59,4 +68,4 @@ def _call_reason(call: ir.Call, liveness: Liveness) -> str | None:
         return f"a chip ignores a table's strides; give {name} whole rows of {arguments['table'].name}, or part of one"
     if arguments.get("executed") in liveness.after[call] and not arguments["exhausted"]:
         return "a chip counts the records that it took only with exhausted=True; pass that, or do not read the counts"
-    return call.form.chip.refusal(**call.form.declared(arguments))
+    return call.form.chip.refusal(**call.form.declared(seen_arguments(call)))

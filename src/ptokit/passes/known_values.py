@@ -53,7 +53,7 @@ def _truth(value: ir.Expr) -> ir.Expr:
     return ir.TRUE if is_positive(value) else value.ne(0)
 
 
-class Regions:
+class KnownValues:
     """`body` is the block with constants and copies folded in, and `at` says what is known at each of its calls."""
 
     def __init__(self, block: ir.Block) -> None:
