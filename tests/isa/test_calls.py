@@ -26,7 +26,9 @@ def harness(data: pto.Tensor, n: int, body: pto.Const):
 
 
 def run(body, target=None, backend="sim"):
-    harness.run(np.ones((8, 64), F32), 0, body, target=target, backend=backend)
+    """Only a manual kernel is held to a chip's own rules. Those mistakes are found before it would need addresses."""
+    kernel = pto.kernel(harness.function, manual=True) if target else harness
+    kernel.run(np.ones((8, 64), F32), 0, body, target=target, backend=backend)
 
 
 MISTAKES = {

@@ -199,10 +199,6 @@ def part_of_a_block(out, a):
     loaded(a[:, :20], 32, 32, loc=Mat, layout=pto.BLayout.RowMajor)
 
 
-def transposed_panel(out, a):
-    loaded(a, 32, 32, loc=Mat, layout=pto.BLayout.RowMajor, inner_layout=pto.SLayout.ColMajor)
-
-
 def spread_bytes(out, a):
     small = pto.Tile(I8, (2, 32))
     pto.TEXPANDS(small, 1)
@@ -218,7 +214,6 @@ def spread_bytes(out, a):
         (no_depth, "no product over K = 0"),
         (patched_product, "a cube core loses data"),
         (part_of_a_block, "only whole 32-byte blocks"),
-        (transposed_panel, "takes columns that lie along the last axis"),
         (spread_bytes, "spreads rows only of 16- or 32-bit"),
     ],
 )

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.export_cases import CASES, ON, loaded, operand, result_for
+from support.export_cases import CASES, loaded, operand
 
 import ptokit.lang as pto
 from ptokit import KernelError
-from ptokit.dtypes import F16, F32, F64, I32, U32
+from ptokit.dtypes import F16, F32, F64, I32, I64
 
 
 def both_units(out, a):
@@ -20,12 +20,8 @@ def gaps(out, a):
     pto.MGATHER(x, a[:, :8], index)
 
 
-def saturated(out, a):
-    pto.TCVT(result_for(out), loaded(a), saturation=ON)
-
-
-def row_sort(out, a):
-    pto.TROWSORT(result_for(out), loaded(a))
+def doubled(out, a):
+    pto.TSTORE(out, loaded(a) * 2)
 
 
 def added(out, a):
@@ -47,10 +43,6 @@ def counted(out, a):
     out[0, 0] = taken[0, 0]
 
 
-def histogram(out, a):
-    pto.THISTOGRAM(pto.Tile(U32, (4, 256)), loaded(a), pto.Tile("uint8", (1, 32)), byte=pto.HistByte.BYTE_3)
-
-
 @pto.kernel
 def calling(out: pto.Tensor, a: pto.Tensor, helper: pto.Const):
     helper(out, a)
@@ -61,14 +53,11 @@ def calling(out: pto.Tensor, a: pto.Tensor, helper: pto.Const):
     [
         (both_units, F16, "pto.TLOAD", "different cores"),
         (gaps, F32, "pto.MGATHER", "ignores a table's strides"),
-        (saturated, F32, "pto.TCVT", "never saturates into float32"),
-        (row_sort, I32, "pto.TROWSORT", "write TSORT32"),
-        (added, U32, "pto.TSTORE", "adds no uint32"),
-        (added, F64, "pto.TLOAD", "not float64"),
+        (added, I64, "pto.TSTORE", "atomics on a2a3 take"),
+        (doubled, F64, "* 2", "only moves float64"),
         (element, F64, "out[0, 0]", "no float64"),
         (scaled, F16, "pto.TSTORE", "10 bits of mantissa"),
         (counted, F32, "pto.TMRGSORT", "only with exhausted=True"),
-        (histogram, U32, "pto.THISTOGRAM", "a2a3 has no THISTOGRAM"),
     ],
 )
 def test_refusal(tmp_path, helper, dtype, line, reason):

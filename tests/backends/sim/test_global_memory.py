@@ -113,14 +113,13 @@ def test_duplicate_targets_in_a_table_need_an_order():
     assert table[3] == 7
 
 
-@pto.kernel
+@pto.kernel(manual=True)
 def element_and_row(out: pto.Tensor, scalar_core: int, at: int):
     if pto.core_id() == scalar_core:
         out[at] = 1
     else:
-        x = pto.Tile(out.dtype, (1, 8))
-        pto.TEXPANDS(x, 2)
-        pto.TSTORE(out[:8], x)
+        x = tile_at(0, shape=(1, 8))
+        pto.TSTORE(out[:8], x, wait=pto.TEXPANDS(x, 2))
 
 
 @pytest.mark.parametrize("scalar_core", [0, 1])

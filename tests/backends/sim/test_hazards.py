@@ -130,13 +130,12 @@ def live_tiles_overlap(out: pto.Tensor, a: pto.Tensor, mended: pto.Const):
     pto.TSTORE(out, total, wait=pto.TADD(total, total, count))
 
 
-@hazard("TFMOD cannot use x as both dst and src0", "TFMOD", result=A % 7, manual=False)
+@hazard("TFMOD cannot use x as both dst and src0", "TFMOD", result=A % 7)
 def remainder_in_place(out: pto.Tensor, a: pto.Tensor, mended: pto.Const):
-    x, y, z = pto.Tile(a.dtype, (16, 64)), pto.Tile(a.dtype, (16, 64)), pto.Tile(a.dtype, (16, 64))
-    pto.TLOAD(x, a)
-    pto.TEXPANDS(y, 7)
-    pto.TFMOD(z if mended else x, x, y)
-    pto.TSTORE(out, z if mended else x)
+    x, y, z = (tile_at(4096 * number, shape=(16, 64)) for number in range(3))
+    operands = pto.TLOAD(x, a), pto.TEXPANDS(y, 7)
+    divided = pto.TFMOD(z if mended else x, x, y, wait=operands)
+    pto.TSTORE(out, z if mended else x, wait=divided)
 
 
 @hazard("TTRANS cannot work in place.*bytes 0 to 256", "TTRANS", result=A[:8, :8].T)

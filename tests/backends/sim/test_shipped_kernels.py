@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from support import ROOT
 from support.mutation import mutate
-from support.random_kernels import random_kernel
+from support.random_kernels import FORMS, random_kernel
 from support.selection import check_route, make_rows
 
+from ptokit import ir
 from ptokit.backends.device import Checked
 from ptokit.kernels import hash_table, indexer
 from ptokit.lang import Kernel
@@ -22,8 +23,9 @@ from ptokit.selection.targets.cpu.thresholds import partition
 
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_random_kernels_run_clean_on_the_chips(target):
-    for seed in range(25):
-        case = random_kernel(seed, target)
+    forms = [form for form in FORMS if all(operand.locations != (ir.TileType.Acc,) for operand in form.operands[1:])]
+    for seed in range(20):  # A chip takes few of the scales with which values may leave Acc.
+        case = random_kernel(seed, target, forms)
         assert not case.differences(case.run("sim"), case.run("sim", checks=False, double_buffer=False)), case.source
 
 

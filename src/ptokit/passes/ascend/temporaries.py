@@ -14,7 +14,6 @@ from ptokit.passes.known_values import set_by
 from ptokit.passes.liveness import Liveness, needs_and_replaces
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.schedule import trial_placement
-from ptokit.passes.unissued import is_issued
 
 _SMALL_BYTES = 1024  # A constant of this size may find room where the larger ones do not.
 
@@ -54,7 +53,7 @@ def without_dead_calls(block: ir.Block, may_go: Callable[[ir.Buffer], bool]) -> 
 def _is_positional(call: ir.Call) -> bool:
     """Whether each element of the result depends only on its position and on the operands' elements there."""
     form = call.form
-    if len(_results(call)) != 1 or form.over != "dst" or form.operand("dst").access.reads or not is_issued(call):
+    if _results(call) != [call.arguments.get("dst")] or form.over != "dst" or form.operand("dst").access.reads:
         return False
     if not isinstance(dst := call.arguments["dst"], ir.Tile) or dst.loc is not ir.TileType.Vec:
         return False

@@ -30,11 +30,10 @@ extern "C" __global__ AICORE void extensions_kernel(
     VecTile<int32_t, 1, 64> moved(1, 64);
     TASSIGN(moved, 0x100);
     for (int64_t round = 0; round < 6; ++round) {
-        const int64_t distance = int64_t{1} << round;
         TEXPANDS(moved, 0);
-        x.SetValidShape(1, 64 - distance);
+        x.SetValidShape(1, 64 - (int64_t{1} << round));
         if (valid_cols(x) > 0) {
-            TINSERT(moved, x, 0, distance);
+            TINSERT(moved, x, 0, int64_t{1} << round);
         }
         x.SetValidShape(1, 64);
         TADD(x, x, moved);

@@ -43,10 +43,10 @@ extern "C" __global__ AICORE void signatures_kernel(
     VecTile<float, 1, 64> y(1, 64);
     TASSIGN(y, 0x5a0);
     VecTile<uint8_t, 1, 32> mask(1, 32);
-    TASSIGN(mask, 0x6a0);
+    TASSIGN(mask, 0x80);
     // kernels.py:28  halves = pto.Tile("float16", (1, 64))
     VecTile<half, 1, 64> halves(1, 64);
-    TASSIGN(halves, 0x6c0);
+    TASSIGN(halves, 0x6a0);
     // kernels.py:29  pto.TLOAD(x, scores)
     GlobalRows<float> scores_view(scores, {1, scores_shape0}, {scores_shape0});
     TLOAD(x, scores_view);
@@ -58,7 +58,7 @@ extern "C" __global__ AICORE void signatures_kernel(
     TCMPS(mask, x, 0.5f, CmpMode::GT);
     // kernels.py:32  pto.TSEL(x, mask, x, y)
     VecTile<uint32_t, 1, 8> tsel_scratch(1, 8);
-    TASSIGN(tsel_scratch, 0x740);
+    TASSIGN(tsel_scratch, 0x720);
     TSEL(x, mask, x, y, tsel_scratch);
     // kernels.py:33  pto.TCVT(halves, x, pto.RoundMode.CAST_FLOOR, pto.SaturationMode.ON)
     TCVT(halves, x, RoundMode::CAST_FLOOR, SaturationMode::ON);
