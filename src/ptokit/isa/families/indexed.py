@@ -33,7 +33,7 @@ from ptokit.isa.families.shared.operands import (
     unravel,
 )
 from ptokit.isa.model import Access, Data, Form, Operand, Option
-from ptokit.isa.traits import NOT_IN_PLACE, Role, Trait
+from ptokit.isa.traits import NOT_IN_PLACE, ChipLimits, Role, Trait
 
 BLOCK = 32
 _OUTSIDE = "index {} is outside %s; keep it from 0 to {}"
@@ -237,6 +237,7 @@ FORMS = (
         distinct=(("dst", "src"), ("dst", "offsets")),
         costs=LIKE_ADD,
         sized_by=("dst",),
+        chip=ChipLimits(needs_elements=True),
         constraints=("offsets is uint32, with one element for each block of dst's valid region.",),
         rulings=("An offset that is not a multiple of 32, or whose block leaves src, is a fault.",),
         example={"dst": shaped(2, 8), "src": Given(np.arange(24).reshape(3, 8)), "offsets": Given([[64], [0]], U32)},

@@ -283,7 +283,7 @@ FORMS = (
         distinct_on_chip=(("dst", "src"),),
         scratch=lambda dst, src: (src.dtype, src.shape),
         traits=Trait.TRANSPOSABLE,
-        chip=NOT_IN_PLACE,
+        chip=NOT_IN_PLACE._replace(needs_elements=True),
         costs=Costs(Cost(24, 1.9, TESTS), A5_ANY_ORDER),
         constraints=("dst's valid region is src's, transposed.",),
         rulings=("dst may be src only without a target, since the chips corrupt a tile transposed in place.",),
