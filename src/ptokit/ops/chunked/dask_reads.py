@@ -110,7 +110,7 @@ def _as_node(key: Any, value: Any, graph: Mapping[Any, Any]) -> GraphNode:
     """A graph may also hold bare data, futures, and tasks written as tuples, lists or keys."""
     if isinstance(value, GraphNode):
         return Alias(key, value.target) if isinstance(value, Alias) else value
-    inputs = tuple(dask.core.get_dependencies(graph, task=[value]))
+    inputs = tuple(dask.core.get_dependencies(graph, task=value))
     if not inputs and not dask.core.istask(value):
         return DataNode(key, value)
     if isinstance(value, str | tuple) and inputs == (value,):
