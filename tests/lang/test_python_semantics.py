@@ -3,30 +3,17 @@
 import dataclasses
 import functools
 import importlib
-import itertools
 import linecache
 import math
 
 import numpy as np
 import pytest
+from support.scalar_functions import PAIRS, apply, results
 
 import ptokit.lang as pto
 from ptokit import KernelError
 
-PAIRS = list(itertools.product([-7, 0, 1, 2, 3], repeat=2))
 TOTALS = [0]
-
-
-@pto.kernel
-def apply(out: pto.Tensor, pairs: pto.Tensor, function: pto.Const):
-    for i in range(pairs.shape[0]):
-        out[i] = function(pairs[i, 0], pairs[i, 1])
-
-
-def results(function, backend="sim", pairs=PAIRS):
-    out = np.zeros(len(pairs), np.int64)
-    apply.run(out, np.array(pairs), function, backend=backend)
-    return out.tolist()
 
 
 def break_after_continue(a, b):
@@ -115,6 +102,10 @@ def long_expressions(a, b):
     return sum([a + i for i in range(400)]) + state[1]
 
 
+def backwards(a, b):
+    return sum(reversed(range(a)))
+
+
 def guarded_faults(a, b):
     if a > 100:
         raise ValueError("a is {too} large")
@@ -136,6 +127,7 @@ def guarded_faults(a, b):
         other_callables,
         long_expressions,
         guarded_faults,
+        backwards,
     ],
 )
 def test_it_agrees_with_python(function):
@@ -196,10 +188,6 @@ def run_time_search(a, b):
     return [1, 2].count(a)
 
 
-def backwards(a, b):
-    return sum(reversed(range(a)))
-
-
 def run_time_filter(a, b):
     return sum([x for x in (a, b) if x > 0])
 
@@ -217,15 +205,6 @@ def run_time_dataclass(a, b):
     return Settings(a).scale
 
 
-class Buffers:
-    def __init__(self):
-        self.tile = pto.Tile(np.int32, (1, 8))
-
-
-def tiles_in_a_class(a, b):
-    return Buffers()
-
-
 def impossible_tile(a, b):
     return pto.Tile(np.int32, (2**31, 2**31))
 
@@ -239,11 +218,9 @@ def impossible_tile(a, b):
         (global_counter, "cannot change here"),
         (run_time_key, "known when compiling"),
         (run_time_search, "use =="),
-        (backwards, "a step of -1"),
         (run_time_filter, "cannot filter at run time"),
         (calls_a_kernel, "needs no decorator"),
         (run_time_dataclass, "NamedTuple"),
-        (tiles_in_a_class, "call a plain function"),
         (impossible_tile, "use smaller tiles"),
     ],
 )

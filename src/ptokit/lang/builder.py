@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ptokit import ir
 from ptokit.errors import Fault, Location
+from ptokit.lang.compile_time.captures import Captures
+from ptokit.lang.compile_time.ownership import Ownership
+from ptokit.lang.compile_time.running import Python
+from ptokit.lang.limits import Budget
 
 if TYPE_CHECKING:
     from ptokit.lang.joins import Edge
@@ -26,7 +30,9 @@ class Exit:
 
 
 class Builder:
-    def __init__(self, target: str | None, manual: bool, lenient: bool = False) -> None:
+    def __init__(
+        self, target: str | None, manual: bool, lenient: bool = False, captures: Captures | None = None
+    ) -> None:
         self.target = target
         self.manual = manual
         self.lenient = lenient  # Calls may use what the target lacks, since a pass will rewrite or refuse them.
@@ -37,22 +43,32 @@ class Builder:
         self.namers: dict[ir.Tile, int] = {}  # The inlining depth of the function that named each tile.
         self.temporaries: set[ir.Tile] = set()  # The tiles that expressions made.
         self.elementwise: set[ir.Tile] = set()  # Those of them that could be computed in the place of a source.
-        self.scopes: tuple[Exit, ...] = ()  # The ends of the helpers and unrolled loops being translated.
-        # The lists, dicts and sets that the kernel made, by id, each with the block and scopes that made it.
-        self._containers: dict[int, tuple[object, ir.Block, tuple[Exit, ...]]] = {}
+        self.outer_blocks: list[ir.Block] = []  # Those around `block`.
+        self.loop: ir.Nest | None = None  # The innermost run-time loop.
+        self.scopes: tuple[Exit, ...] = ()  # The places that can be jumped to from here, in any function.
+        self.depth = 0  # Of inlining.
+        self.ownership = Ownership(self)
+        self.python = Python(captures or Captures(), self.ownership)
+        # Generators of compile-time values: those to unroll, those inlined so far, and those being inlined.
+        self.unrolled_generators: Collection[object] = ()
+        self.inlined_generators: list[object] = []
+        self.open_generators: list[object] = []
+        self.budget = Budget()
 
     def emit(self, statement: AnyStatement) -> AnyStatement:
         statement.location = self.location
         self.block.append(statement)
+        self.budget.emitted += 1
         return statement
 
     @contextmanager
     def inside(self, block: ir.Block) -> Iterator[ir.Block]:
-        outer, self.block = self.block, block
+        self.outer_blocks.append(self.block)
+        self.block = block
         try:
             yield block
         finally:
-            self.block = outer
+            self.block = self.outer_blocks.pop()
 
     def name(self, name: str, value: ir.Expr) -> ir.Expr:
         """A variable that holds the value as it is now."""
@@ -69,18 +85,6 @@ class Builder:
         for count, value in enumerate(values[1:], 1):
             total = combine(total if count % _MOST_NESTING else self.name("partial", total), value)
         return total
-
-    def made(self, container: Any) -> None:
-        self._containers.setdefault(id(container), (container, self.block, self.scopes))
-
-    def require_mutable(self, container: Any) -> None:
-        """A container changes when compiling, so only where every run-time path that made it arrives."""
-        _, block, scopes = self._containers.get(id(container), (None, None, ()))
-        if block is not self.block or any(scope.edges for scope in self.scopes if scope not in scopes):
-            raise Fault(
-                f"this {type(container).__name__} was made outside the kernel, or before a run-time branch, loop or "
-                "jump that may skip this line, so it cannot change here; keep the values in a tile or a tuple"
-            )
 
     def check(self, holds: ir.Expr, message: str, *values: ir.Expr) -> None:
         """Have the kernel stop here unless `holds`. The fault is raised now if it is certain and all known."""

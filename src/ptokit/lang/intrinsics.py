@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import F64, I64, U64
+from ptokit.dtypes import BOOL, F64, I64, U64
 from ptokit.errors import Fault, OutsideKernel
 from ptokit.isa import INSTRUCTIONS
-from ptokit.lang import scalars
+from ptokit.lang import mixed, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, functions, operands
 
@@ -117,50 +116,71 @@ INTRINSICS = {
 }
 
 
-def _extreme(op: str, builder: Builder, *values: Any) -> ir.Expr:
-    lifted = [scalars.lift(value) for value in (values[0] if len(values) == 1 else values)]
-    # Python keeps the earlier of two that do not compare.
-    return builder.fold(lambda a, b: ir.apply(op, b, a), scalars.promote(*lifted, least=I64))
+def _extreme(op: str, builder: Builder, *values: Any, **options: Any) -> ir.Expr:
+    given = values[0] if len(values) == 1 else values
+    if not isinstance(given, tuple) or options.keys() - {"default"}:
+        raise Fault(f"{op}() takes several numbers at run time, or a tuple of them")
+
+    def better(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """Python keeps the earlier of two that are equal or do not compare."""
+        if len(mixed.types_of(a) | mixed.types_of(b)) == 1 and a.dtype != BOOL:
+            return ir.apply(op, b, a)
+        return mixed.select(builder, scalars.compare("lt" if op == "min" else "gt", b, a), b, a)
+
+    return builder.fold(better, [scalars.lift(value) for value in given or (options["default"],)])
 
 
-def _as_int(value: ir.Expr) -> ir.Expr:
-    return value if value.dtype == U64 else value.convert(I64)
+def _as_int(builder: Builder, value: ir.Expr) -> ir.Expr:
+    return scalars.to_integer(builder, value) if value.dtype == F64 else scalars.unary(builder, "pos", value)
 
 
-def _rounded(op: str, value: ir.Expr) -> ir.Expr:
-    return _as_int(ir.apply(op, value) if value.dtype == F64 else value)
+def _rounded(op: str, builder: Builder, value: ir.Expr) -> ir.Expr:
+    return _as_int(builder, ir.apply(op, value) if value.dtype == F64 else value)
+
+
+def _as_float(builder: Builder, value: ir.Expr) -> ir.Expr:
+    return mixed.plain(builder, value.convert(F64))
+
+
+def _square_root(builder: Builder, value: ir.Expr) -> ir.Expr:
+    real = builder.name("real", value.convert(F64))
+    builder.check(~(real < 0.0), "math.sqrt() takes no negative number, and this one is about {}", real.convert(I64))
+    return ir.apply("sqrt", real)
 
 
 def bit_length(value: ir.Expr, builder: Builder) -> ir.Expr:
     if value.dtype == F64:
         raise Fault("bit_length() takes an integer")
-    return 64 - ir.apply("clz", abs(_as_int(value))).convert(I64)
+    return 64 - ir.apply("clz", abs(*scalars.promote(value, least=I64))).convert(I64)
 
 
-def _sum(builder: Builder, values: Any, start: Any = 0) -> ir.Expr:
-    return builder.fold(operator.add, scalars.promote(start, *values, least=I64))
+def _combined(op: str, empty: int, builder: Builder, values: Any, start: Any = None) -> ir.Expr:
+    lifted = [scalars.lift(value) for value in (empty if start is None else start, *values)]
+    return builder.fold(functools.partial(scalars.binary, builder, op), lifted)
 
 
-_OF_ONE_NUMBER: dict[Any, Callable[[ir.Expr], ir.Expr]] = {
-    abs: functools.partial(scalars.unary, "abs"),
-    bool: scalars.truth,
+_OF_ONE_NUMBER: dict[Any, Callable[[Builder, ir.Expr], ir.Expr]] = {
+    abs: lambda builder, value: scalars.unary(builder, "abs", value),
     int: _as_int,
-    float: lambda value: value.convert(F64),
-    np.float64: lambda value: value.convert(F64),
-    np.int64: lambda value: value.convert(I64),
-    np.uint64: lambda value: value.convert(U64),
+    float: _as_float,
+    np.float64: _as_float,
+    np.int64: scalars.to_integer,
+    np.uint64: functools.partial(scalars.to_integer, dtype=U64),
     round: functools.partial(_rounded, "rint"),
     math.floor: functools.partial(_rounded, "floor"),
     math.ceil: functools.partial(_rounded, "ceil"),
-    math.sqrt: lambda value: ir.apply("sqrt", value.convert(F64)),
-    math.isnan: lambda value: value.ne(value),
+    math.trunc: _as_int,
+    math.sqrt: _square_root,
+    math.isnan: lambda builder, value: value.ne(value),
+    math.isinf: lambda builder, value: abs(value.convert(F64)).eq(math.inf),
+    math.isfinite: lambda builder, value: abs(value.convert(F64)) < math.inf,
 }
 
 
 def _of_one_number(function: Any, builder: Builder, *args: Any, **kwargs: Any) -> ir.Expr:
     if len(args) != 1 or kwargs:
         raise Fault(f"{function.__name__}() takes just one number at run time")
-    return _OF_ONE_NUMBER[function](args[0])
+    return _OF_ONE_NUMBER[function](builder, scalars.lift(args[0]))
 
 
 # Ordinary functions that also work on run-time scalars. Each takes the builder first.
@@ -168,9 +188,7 @@ SCALAR_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{function: functools.partial(_of_one_number, function) for function in _OF_ONE_NUMBER},
     min: functools.partial(_extreme, "min"),
     max: functools.partial(_extreme, "max"),
-    sum: _sum,
-    math.prod: lambda builder, values: builder.fold(operator.mul, scalars.promote(*values, least=I64)),
-    any: lambda builder, values: builder.fold(operator.or_, [*map(scalars.truth, values)]),
-    all: lambda builder, values: builder.fold(operator.and_, [*map(scalars.truth, values)]),
+    sum: functools.partial(_combined, "add", 0),
+    math.prod: functools.partial(_combined, "mul", 1),
     divmod: lambda builder, a, b: (scalars.binary(builder, "floordiv", a, b), scalars.binary(builder, "mod", a, b)),
 }

@@ -8,17 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 from ptokit import ir
 from ptokit.dtypes import I64, U64
 from ptokit.errors import Fault, Location
-from ptokit.lang import scalars
+from ptokit.lang import mixed, scalars
 from ptokit.lang.builder import Builder
+from ptokit.lang.compile_time.constants import ATOMS, same, stored
 from ptokit.lang.tiles.kinds import Joined, Mask, Rebind, TileValue, TileWindow, describe, tile_type
+from ptokit.lang.values import Unusable
 
 Names: TypeAlias = dict[str, Any]
-
-
-class Unusable(NamedTuple):
-    """Stands for a name that has no one value here. Reading it is the fault."""
-
-    reason: str
 
 
 UNSET = Unusable("is not set on every path that reaches here; give it a value before the branch or loop")
@@ -39,13 +35,24 @@ class Edge(NamedTuple):
         """Add simultaneous assignments of variables and tiles to the end of the path, ahead of its jump."""
         tiles = [move for move in moves if isinstance(move[0], ir.Tile)]
         added: ir.Block = [Rebind(tiles, location=self.location)] if tiles else []
-        added += ir.simultaneously([move for move in moves if isinstance(move[0], ir.Expr)], self.location)
+        numbers = []
+        for variable, value in moves:
+            if isinstance(variable, mixed.Mixed):
+                added += mixed.conversion(variable, value, self.location)
+                numbers.append((variable.kind, mixed.kind_of(value)))
+            if isinstance(variable, ir.Expr):
+                numbers.append((variable, value.convert(variable.dtype)))
+        added += ir.simultaneously(numbers, self.location)
         end = len(self.block) - bool(self.block and isinstance(self.block[-1], ir.Jump))
         self.block[end:end] = added
 
 
 def is_record(value: Any) -> bool:
-    return isinstance(value, tuple) and not isinstance(value, ir.View | Unusable)
+    return isinstance(value, tuple) and not isinstance(value, ir.View)
+
+
+def _is_like(record: Any, value: Any) -> bool:
+    return type(value) is type(record) and len(stored(value)) == len(stored(record))
 
 
 def _is_event(value: Any) -> bool:
@@ -53,13 +60,11 @@ def _is_event(value: Any) -> bool:
 
 
 def rebuild_record(record: Any, parts: list[Any]) -> Any:
-    return record._make(parts) if hasattr(record, "_make") else tuple(parts)
+    return tuple.__new__(type(record), parts)
 
 
 def _same(a: Any, b: Any) -> bool:
-    if scalars.is_scalar(a) and scalars.is_scalar(b):
-        return type(a) is type(b) and scalars.lift(a) is scalars.lift(b)
-    return a is b or (isinstance(a, str) and a == b)
+    return a is b or (type(a) in ATOMS and same(a, b))
 
 
 def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
@@ -67,20 +72,30 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
     first = values[0]
     if not always_new and all(value is first or _same(value, first) for value in values):
         return first
+    name = name.rstrip("'.")
     if all(map(scalars.is_scalar, values)):
-        return ir.variable(name, scalars.common_type(scalars.lift(value).dtype for value in values))
+        return _scalar_holder(name, values)
     if all(map(_is_event, values)) and any(value is not None for value in values):
         return ir.Event(ir.variable(name, I64))
     if isinstance(first, TileValue) and all(isinstance(value, TileValue) for value in values):
         return _tile_holder(name, values)
-    if is_record(first) and all(type(value) is type(first) and len(value) == len(first) for value in values):
-        fields = getattr(first, "_fields", range(len(first)))
-        columns = zip(fields, zip(*values, strict=True), strict=True)
+    if is_record(first) and all(_is_like(first, value) for value in values):
+        fields = getattr(first, "_fields", range(len(stored(first))))
+        columns = zip(fields, zip(*map(stored, values), strict=True), strict=True)
         parts = [holder(f"{name}_{field}", column, always_new) for field, column in columns]
         return next((part for part in parts if isinstance(part, Unusable)), None) or rebuild_record(first, parts)
     if all(_same(value, first) for value in values):
         return first
     return next((value for value in values if isinstance(value, Unusable)), VARYING)
+
+
+def _scalar_holder(name: str, values: Sequence[Any]) -> ir.Expr | Unusable:
+    if huge := [value for value in values if isinstance(value, int) and not -(2**63) <= value < 2**64]:
+        return Unusable(f"changes at run time, and {huge[0]} does not fit in a 64-bit scalar")
+    lifted = [scalars.lift(value) for value in values]
+    variable = mixed.variable_for(name, lifted)
+    misfits = [value for value in lifted if mixed.fits(value, variable.dtype) is ir.FALSE]
+    return Unusable(mixed.misfit(variable.dtype, misfits[0].value)) if misfits else variable
 
 
 def _tile_holder(name: str, values: Sequence[TileValue]) -> TileValue | Unusable:
@@ -99,7 +114,9 @@ def _tile_holder(name: str, values: Sequence[TileValue]) -> TileValue | Unusable
 
 
 def holds_tiles(value: Any) -> bool:
-    return isinstance(value, TileValue) or ((is_record(value) or type(value) is list) and any(map(holds_tiles, value)))
+    return isinstance(value, TileValue) or (
+        (is_record(value) or type(value) is list) and any(map(holds_tiles, stored(value)))
+    )
 
 
 def chosen(builder: Builder, options: Sequence[Any], index: ir.Expr) -> Any:
@@ -132,24 +149,25 @@ def moves_into(target: Any, value: Any) -> list[tuple[Any, Any]]:
     if isinstance(target, ir.Tile) and target is not value:
         return [(target, value)]
     if isinstance(target, ir.Expr) and target is not value:
-        return [(target, scalars.lift(value).convert(target.dtype))]
+        return [(target, scalars.lift(value))]
     if isinstance(target, ir.Event) and target is not value:
         return [(target.token, ir.ZERO if value is None else value.token)]
     if is_record(target):
-        return [move for pair in zip(target, value, strict=True) for move in moves_into(*pair)]
+        return [move for pair in zip(stored(target), stored(value), strict=True) for move in moves_into(*pair)]
     return []
 
 
 def holds(target: Any, value: Any) -> bool:
     """Whether a holder can take the value without a change of type."""
     if isinstance(target, ir.Expr) and scalars.is_scalar(value):
-        return scalars.common_type([target.dtype, scalars.lift(value).dtype]) == target.dtype
+        lifted = scalars.lift(value)
+        return mixed.types_of(lifted) <= mixed.types_of(target) and mixed.fits(lifted, target.dtype) is not ir.FALSE
     if isinstance(target, ir.Event):
         return _is_event(value)
     if isinstance(target, TileValue):
         return isinstance(value, TileValue) and tile_type(value) == tile_type(target)
     if is_record(target):
-        return type(value) is type(target) and len(value) == len(target) and all(map(holds, target, value))
+        return _is_like(target, value) and all(map(holds, stored(target), stored(value)))
     return isinstance(target, Unusable) or _same(target, value)
 
 

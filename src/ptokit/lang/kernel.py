@@ -15,14 +15,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, overload
 from ptokit import ir
 from ptokit.arrays import tensors
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import F64, I64
-from ptokit.errors import Fault, KernelError, Location
+from ptokit.errors import Location
 from ptokit.float_mode import in_default_float_mode
 from ptokit.isa.targets import TARGETS
 from ptokit.lang import arguments, source
 from ptokit.lang.arguments import Role
-from ptokit.lang.captures import Captures
-from ptokit.lang.constants import constant_key
+from ptokit.lang.compile_time.captures import Captures
+from ptokit.lang.compile_time.constants import constant_key
 
 if TYPE_CHECKING:
     from ptokit.backends.sim import Profile
@@ -87,7 +86,7 @@ class Kernel:
         return arguments.roles_of(self.function, self.location)
 
     @functools.cached_property
-    def _signature(self) -> inspect.Signature:
+    def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -194,7 +193,7 @@ class Kernel:
 
     def _by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         if kwargs or len(args) != len(self.roles):
-            bound = self._signature.bind(*args, **kwargs)
+            bound = self.signature.bind(*args, **kwargs)
             bound.apply_defaults()
             args = list(bound.arguments.values())
         return dict(zip(self.roles, args, strict=True))
@@ -256,30 +255,11 @@ class Kernel:
         self, known: dict[str, Any], target: str | None, captures: Captures | None = None, lenient: bool = False
     ) -> ir.Program:
         """The IR, given each tensor's `TensorType` or None, and each constant's value by name."""
-        from ptokit.lang.builder import Builder  # An operator whose code is in the cache is never translated.
-        from ptokit.lang.statements import Translator
+        from ptokit.lang.translation import translate  # An operator whose code is in the cache is never translated.
 
         if target is not None and target not in TARGETS:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))} or None, not {target!r}")
-        builder = Builder(target, self.manual, lenient)
-        translator = Translator(builder, captures or Captures(), self.function)
-        parameters: list[ir.Tensor | ir.Expr] = []
-        for name, role in self.roles.items():
-            if role is Role.CONST or (role is Role.TENSOR and known[name] is None):
-                translator.names[name] = known[name]
-            elif role is Role.TENSOR:
-                tensor = ir.Tensor(name, *known[name])
-                parameters.append(tensor)
-                translator.names[name] = tensor.whole()
-            else:
-                translator.names[name] = ir.variable(name, I64 if role is Role.INT else F64)
-                parameters.append(translator.names[name])
-        try:
-            translator.run_kernel(self._signature)
-        except Fault as fault:
-            raise KernelError(str(fault), self.location) from None
-        name, temporaries = self.function.__name__, frozenset(builder.temporaries)
-        return ir.Program(name, parameters, builder.block, target, self.manual, self.location, temporaries=temporaries)
+        return translate(self, known, target, captures or Captures(), lenient)
 
 
 def _joined_tensors(program: ir.Program) -> frozenset[str]:

@@ -12,7 +12,7 @@ from ptokit.lang.tiles import public
 
 ENUMS = {name: value for name, value in vars(enums).items() if isinstance(value, enum.EnumType)}
 # `from ptokit.lang import x` looks x up here before it imports it.
-_MODULES = frozenset(path.stem for path in Path(__file__).parent.glob("*.py"))
+_MODULES = frozenset(path.stem for path in Path(__file__).parent.iterdir())
 _BASICS = (
     "BLayout",
     "Const",

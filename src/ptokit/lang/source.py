@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ptokit.errors import Fault
 from ptokit.lang.bytecode import Definition, is_source_of
 
-__all__ = ["Definition", "Source", "assigned_names", "definition_of", "remember_source", "source_of"]
+__all__ = ["Definition", "Source", "remember_source", "source_of"]
 
 _IMPORT = re.compile(r"^[ \t]*(?:from \S+ )?import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -102,10 +102,6 @@ def source_of(function: FunctionType) -> Source:
     return _sources[id(code)]
 
 
-def definition_of(function: FunctionType) -> Definition:
-    return source_of(function).definition
-
-
 def _find(function: FunctionType) -> Source:
     code = function.__code__
     for text in _texts_that_may_hold(function):
@@ -139,22 +135,3 @@ def _magic_cells() -> Iterator[_Text]:
                 if isinstance(node, ast.Constant) and isinstance(node.value, str) and "\n" in node.value:
                     text = re.sub(r"\A\s*\n", "", node.value)
                     yield _Text(f"<cell {hashlib.sha256(text.encode()).hexdigest()[:8]}>", text.splitlines(True))
-
-
-def assigned_names(nodes: list[ast.AST]) -> list[str]:
-    """The names that these statements may bind, in source order."""
-    names: dict[str, None] = {}
-    for node in nodes:
-        if isinstance(node, ast.Name):
-            names[node.id] = None
-        elif isinstance(node, ast.FunctionDef):
-            names[node.name] = None
-        elif isinstance(node, ast.Tuple | ast.List):
-            names.update(dict.fromkeys(assigned_names(list(node.elts))))
-        elif isinstance(node, ast.Starred):
-            names.update(dict.fromkeys(assigned_names([node.value])))
-        elif isinstance(node, ast.stmt):
-            inner: list[Any] = [*getattr(node, "targets", ()), getattr(node, "target", None)]
-            inner += [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
-            names.update(dict.fromkeys(assigned_names(inner)))
-    return list(names)

@@ -3,78 +3,124 @@
 from __future__ import annotations
 
 import ast
+import functools
+import importlib
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError, Location
-from ptokit.lang import joins, scalars, source
+from ptokit.lang import (
+    attributes,
+    calls,
+    generators,
+    iteration,
+    joins,
+    loops,
+    mixed,
+    operators,
+    parameters,
+    prelude,
+    printing,
+    source,
+    syntax_trees,
+)
 from ptokit.lang.builder import Builder, Exit
-from ptokit.lang.captures import Captures
-from ptokit.lang.expressions import OPERATORS, Evaluator
+from ptokit.lang.expressions import Evaluator
 from ptokit.lang.tiles import syntax
 from ptokit.lang.tiles.finishing import finish
-from ptokit.lang.tiles.kinds import Mask, TileValue, TileWindow
-from ptokit.lang.values import Closure, require_known_key
+from ptokit.lang.tiles.kinds import Mask, TileWindow
+from ptokit.lang.values import TILES, Closure, Unusable, is_runtime
 
 MAX_INLINE_DEPTH = 32
+_RESULT = "return"  # The name under which a helper's result crosses joins.
 
 
 class Translator(Evaluator):
     """One call of one function. Each statement's method returns whether control can run on past it."""
 
-    def __init__(
-        self, builder: Builder, captures: Captures, function: FunctionType, outer: Evaluator | None = None
-    ) -> None:
-        super().__init__(builder, captures, function, outer)
-        self.caller, self.block = builder.location, builder.block
-        self.name = function.__name__
+    def __init__(self, builder: Builder, function: FunctionType, file: str, outer: Translator | None = None) -> None:
+        super().__init__(builder, function, outer)
+        self.file, self.name, self.caller = file, function.__name__, builder.location
         self.depth = 0
-        self.returns = Exit(ir.Return)
-        self.loops: list[tuple[Exit, Exit]] = []
+        self.unrolls = False  # Whether its loops run when compiling wherever they can, as Python would run them.
+        self.returns = Exit()
+        self.loops: list[tuple[Exit, Exit]] = []  # Where `break` and `continue` go.
+        self.consumer: loops.Consumer | None = None
+        self._start = builder.block, builder.scopes
 
-    def run_kernel(self, signature: inspect.Signature) -> None:
+    def run_kernel(self, definition: source.Definition, signature: inspect.Signature) -> None:
         """Translate the function, whose parameters are in `names` under the names of `signature`."""
-        definition = source.definition_of(self.function)
         if not isinstance(definition.body, list):
             raise Fault("a kernel is written with `def`, not as a lambda")
+        if syntax_trees.is_generator(definition):
+            raise Fault("a kernel cannot yield; put the `yield` in a helper, and loop over that with `for`")
+        self.python.captures.watch(self.function)
         if hasattr(self.function, "__wrapped__"):  # A decorator's wrapper has parameters of its own.
             given = inspect.BoundArguments(signature, OrderedDict(self.names))
-            defaults = self.function.__defaults__ or (), self.function.__kwdefaults__ or {}
-            self.names = _bind_parameters(definition.args, *defaults, list(given.args), given.kwargs)
+            self.names = parameters.bound(self.builder, definition, self.function, list(given.args), given.kwargs)
+        self.local_names, self.returns = syntax_trees.local_names(definition), Exit(ir.Return)
+        self.builder.scopes = (self.returns,)
         self.run(definition.body)
         finish(self.builder)
+        mixed.drop_unneeded(self.builder)
+
+    def _location(self, node: ast.stmt) -> Location | None:
+        is_hidden = self.function.__globals__ is vars(prelude)
+        return self.caller if is_hidden else Location(self.file, node.lineno, self.name, self.caller)
+
+    @contextmanager
+    def line(self, node: ast.stmt) -> Iterator[None]:
+        """What is emitted inside belongs to the statement's line, and so does what goes wrong."""
+        self.builder.location = location = self._location(node)
+        try:
+            yield
+        except Exception as error:
+            raise _at_line(error, location) from error.__cause__
 
     def run(self, body: list[ast.stmt]) -> bool:
         for node in body:
-            location = Location(self.function.__code__.co_filename, node.lineno, self.name, self.caller)
-            self.builder.location = location
-            method = getattr(self, f"_run_{type(node).__name__}", self._refuse)
+            self.builder.location = location = self._location(node)
             try:
-                goes_on = method(node)
-            except KernelError:
+                self.builder.budget.spend(1)
+                if _METHODS.get(type(node), Translator._refuse)(self, node) is False:
+                    return False
+            except (KernelError, MemoryError):
                 raise
-            except Fault as fault:
-                raise KernelError(str(fault), location) from None
             except Exception as error:
-                raise KernelError(f"{type(error).__name__} when compiling: {error}", location) from error
-            if goes_on is False:
-                return False
+                raise _at_line(error, location) from (None if isinstance(error, Fault) else error)
         return True
 
     def _refuse(self, node: ast.stmt) -> None:
         keyword = ast.unparse(node).split()[0].rstrip(":")
-        mend = "return the new value instead" if keyword == "nonlocal" else "move it outside the kernel"
-        raise Fault(f"a kernel cannot contain `{keyword}`; {mend}")
+        mend = "return the new value instead" if keyword in ("nonlocal", "global") else "move it outside the kernel"
+        raise Fault(f"{calls.UNSUPPORTED} `{keyword}`; {mend}")
 
     def _run_Pass(self, node: ast.Pass) -> None:
         return None
 
-    def _run_Expr(self, node: ast.Expr) -> None:
+    def _run_Expr(self, node: ast.Expr) -> bool:
+        if self.consumer and isinstance(node.value, ast.Yield):
+            return self.consumer.take(self.evaluate(node.value.value) if node.value.value else None)
+        if self.consumer and isinstance(node.value, ast.YieldFrom):
+            return loops.run_for(self, syntax_trees.as_loop(node))
         self.evaluate(node.value)
+        return True
+
+    def _run_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, package = importlib.import_module(alias.name), alias.name.partition(".")[0]
+            self.names[alias.asname or package] = module if alias.asname else importlib.import_module(package)
+
+    def _run_ImportFrom(self, node: ast.ImportFrom) -> None:
+        names = [alias.name for alias in node.names]
+        module = __import__(node.module or "", self.function.__globals__, None, names, node.level)
+        for alias in node.names:
+            self.names[alias.asname or alias.name] = attributes.read(self, module, alias.name)
 
     def _run_FunctionDef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
@@ -91,294 +137,236 @@ class Translator(Evaluator):
             self.bind(node.target, self.evaluate(node.value))
 
     def _run_AugAssign(self, node: ast.AugAssign) -> None:
-        target = node.target
+        target, picks = node.target, False
         if isinstance(target, ast.Subscript):  # Evaluate the owner and the index only once.
             owner, index = (ast.Constant(self.evaluate(part)) for part in (target.value, target.slice))
-            target = ast.Subscript(owner, index)
+            target, picks = ast.Subscript(owner, index), isinstance(index.value, TILES)  # That gives a new tile.
+        elif isinstance(target, ast.Attribute):
+            target = ast.Attribute(ast.Constant(self.evaluate(target.value)), target.attr)
         old, operand = self.evaluate(target), self.evaluate(node.value)
-        picks = isinstance(target, ast.Subscript) and isinstance(index.value, TileValue)  # That gives a new tile.
-        if isinstance(old, ir.Tile | TileWindow) and not picks:
-            syntax.update(self.builder, OPERATORS[type(node.op)][0], old, operand)
-            return
-        in_place = getattr(old, f"__i{OPERATORS[type(node.op)][0]}__", None)
-        if in_place and isinstance(old, list | dict | set):  # Every other name for it sees the change.
-            self.builder.require_mutable(old)
-            self.bind(target, in_place(operand))
+        if isinstance(old, (ir.Tile, TileWindow)) and not picks:
+            syntax.update(self.builder, operators.BINARY[type(node.op)][0], old, operand)
         else:
-            self.bind(target, self.arithmetic(node.op, old, operand))
+            self.bind(target, operators.in_place(self, type(node.op), old, operand))
 
     def _run_Assert(self, node: ast.Assert) -> bool:
-        holds = scalars.truth(self.evaluate(node.test))
-        if holds is not ir.TRUE:
-            text = str(self.evaluate(node.msg)) if node.msg else f"assertion failed: {ast.unparse(node.test)}"
+        holds = self.truth(self.evaluate(node.test))
+        if holds is ir.TRUE:
+            return True
+        # The message is evaluated only where the test has failed.
+        with self.builder.inside([]) as failure:
+            message = self.evaluate(node.msg) if node.msg else f"assertion failed: {ast.unparse(node.test)}"
+            text = printing.formatted(self, message, "s", "")
+        if isinstance(text, str) and not failure:
             if isinstance(node.test, ast.Constant):
                 return self._stop(text)
-            self.builder.check(holds, _literal(text))
+            self.builder.check(holds, printing.literal(text))
+            return True
+        with self.builder.inside(failure):
+            printing.fail(self, text)
+        self.builder.emit(ir.If(~holds, failure, []))
         return True
 
     def _run_Raise(self, node: ast.Raise) -> bool:
-        error = self.evaluate(node.exc) if node.exc else RuntimeError
-        return self._stop(error.__name__ if isinstance(error, type) else f"{type(error).__name__}: {error}")
+        error = node.exc
+        if isinstance(error, ast.Call) and len(error.args) == 1 and not error.keywords:
+            kind, args = self.evaluate(error.func), self.sequence(error.args)
+            if isinstance(kind, type) and is_runtime(args):
+                return self._stop(printing.joined([f"{kind.__name__}: ", printing.formatted(self, args[0], "s", "")]))
+            value = self.call(kind, args)
+        else:
+            value = self.evaluate(error) if error else RuntimeError
+        if isinstance(value, type):
+            return self._stop(value.__name__)
+        return self._stop(f"{type(value).__name__}: {self.python.apply(str, value)}")
 
-    def _stop(self, text: str) -> bool:
+    def _stop(self, text: str | printing.Text) -> bool:
         """A fault at run time if this function may avoid the line, and otherwise one now."""
-        if self.builder.block is self.block and not any(place.edges for place in self._exits()):
+        block, outer_scopes = self._start
+        jumps = any(place.edges for place in self.builder.scopes if place not in outer_scopes)
+        if isinstance(text, str) and self.builder.block is block and not jumps:
             raise Fault(text)
-        self.builder.emit(ir.Check(ir.Condition(ir.FALSE, _literal(text))))
-        self.builder.emit(ir.Return())
+        printing.fail(self, text)
         return False
-
-    def _exits(self) -> list[Exit]:
-        return [self.returns, *(place for pair in self.loops for place in pair)]
 
     def bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
             self.names[target.id] = self._named(target.id, value)
-        elif isinstance(target, ast.Tuple | ast.List):
-            self._unpack(target.elts, self.elements(value))
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            self._unpack(target.elts, iteration.elements(self, value))
         elif isinstance(target, ast.Subscript):
-            owner, index = self.evaluate(target.value), self.evaluate(target.slice)
-            if isinstance(owner, TileValue | ir.View):
-                syntax.write(self.builder, owner, index, value)
-            else:
-                self.builder.require_mutable(owner)
-                require_known_key(owner, index)
-                owner[index] = self.builder.name("element", value) if isinstance(value, ir.Expr) else value
+            operators.assign_item(self, self.evaluate(target.value), self.evaluate(target.slice), value)
         else:
-            raise Fault("a kernel can only assign to names and elements")
+            assert isinstance(target, ast.Attribute)
+            attributes.write(self, self.evaluate(target.value), self.spelling(target.attr), value)
 
     def _unpack(self, targets: list[ast.expr], values: list[Any]) -> None:
         star = next((at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-        if star is not None:
+        if star is not None and len(values) >= len(targets) - 1:
             end = len(values) - len(targets) + star + 1
-            values[star:end] = [values[star:end]]
+            values[star:end] = [self.builder.ownership.made(values[star:end])]
         if len(values) != len(targets):
             raise Fault(f"cannot unpack {len(values)} values into {len(targets)} names")
         for target, value in zip(targets, values, strict=True):
             self.bind(target.value if isinstance(target, ast.Starred) else target, value)
 
     def _named(self, name: str, value: Any) -> Any:
-        if isinstance(value, ir.Expr):
-            return self.builder.name(name, value)
         tile = value.bits if isinstance(value, Mask) else value
         if isinstance(tile, ir.Tile) and self.builder.namers.get(tile, MAX_INLINE_DEPTH + 1) > self.depth:
-            tile.name = name  # The outermost function's name for a tile is the one that its author knows.
+            tile.name = name.rstrip(".")  # The outermost function's name for a tile is the one that its author knows.
             self.builder.namers[tile] = self.depth
-        return value
+        return self.kept(name.rstrip("."), value)
 
-    def _run_If(self, node: ast.If) -> bool:
-        condition = scalars.truth(self.evaluate(node.test))
-        if condition.is_const:
-            return self.run(node.body if condition.value else node.orelse)
-        branch = self.builder.emit(ir.If(condition, [], []))
-        before, edges = self.names, []
-        for body, block in ((node.body, branch.then), (node.orelse, branch.otherwise)):
-            self.names = dict(before)
-            with self.builder.inside(block):
-                if self.run(body):
-                    edges.append(self.edge())
-        return self._join(edges)
+    # While a generator is inlined into a `for`, its branches and loops also part and join the paths of that loop's
+    # function. So its state takes in the names of that function, each with a prime added.
 
-    def _join(self, edges: list[joins.Edge]) -> bool:
+    def state(self) -> joins.Names:
+        if self.consumer is None:
+            return dict(self.names)
+        return self.names | {f"{name}'": value for name, value in self.consumer.frame.state().items()}
+
+    def restore(self, state: joins.Names) -> None:
+        if self.consumer is None:
+            self.names = dict(state)
+        else:
+            self.names = {name: value for name, value in state.items() if name[-1] != "'"}
+            self.consumer.frame.restore({name[:-1]: value for name, value in state.items() if name[-1] == "'"})
+
+    def changed_by(self, node: ast.stmt) -> list[str]:
+        """The names of the state that a statement may bind."""
+        names = list(syntax_trees.assigned_names(node))
+        if self.consumer and syntax_trees.yields(node):
+            names += [f"{name}'" for name in self.consumer.frame.changed_by(self.consumer.loop)]
+        return names
+
+    def edge(self) -> joins.Edge:
+        return joins.Edge(self.builder.block, self.state(), self.builder.location)
+
+    def join(self, edges: list[joins.Edge]) -> bool:
         if edges:
-            self.names = joins.join(edges)
+            self.restore(joins.join(edges))
         return bool(edges)
 
-    def _jump(self, to: Exit) -> bool:
-        to.edges.append(self.edge())
+    def jump(self, to: Exit, edge: joins.Edge | None = None) -> bool:
+        to.edges.append(edge or self.edge())
         self.builder.emit(to.jump() if to.jump else ir.Leave(to))
         return False
 
+    def scoped(self, end: Exit, translate: Callable[[], bool]) -> bool:
+        """Translate code that may jump to its own end, and join its paths there."""
+        block, location = self.builder.block, self.builder.location
+        start, outer = len(block), self.builder.scopes
+        self.builder.scopes = (*outer, end)
+        goes_on = translate()
+        self.builder.scopes = outer
+        if not end.edges:
+            return goes_on
+        if goes_on:
+            end.edges.append(self.edge())
+        if len(block) > start and isinstance(block[-1], ir.Leave) and block[-1].label is end:
+            block.pop()
+        self.join(end.edges)
+        if any(edge.block is not block for edge in end.edges):
+            scope = ir.Scope(block[start:], end, location=location)
+            block[start:] = [scope]
+            for place in outer:  # A jump to somewhere further has moved into the scope too.
+                place.edges[:] = [e._replace(block=scope.body) if e.block is block else e for e in place.edges]
+        return True
+
+    def _run_If(self, node: ast.If) -> bool:
+        condition = self.truth(self.evaluate(node.test))
+        if condition.is_const:
+            return self.run(node.body if condition.value else node.orelse)
+        branch = self.builder.emit(ir.If(condition, [], []))
+        before, edges = self.state(), []
+        for body, block in ((node.body, branch.then), (node.orelse, branch.otherwise)):
+            self.restore(before)
+            with self.builder.inside(block):
+                if self.run(body):
+                    edges.append(self.edge())
+        return self.join(edges)
+
+    _run_For, _run_While = loops.run_for, loops.run_while
+
     def _run_Break(self, node: ast.Break) -> bool:
-        return self._jump(self.loops[-1][0])
+        return self.jump(self.loops[-1][0])
 
     def _run_Continue(self, node: ast.Continue) -> bool:
-        return self._jump(self.loops[-1][1])
+        return self.jump(self.loops[-1][1])
 
     def _run_Return(self, node: ast.Return) -> bool:
         value = self.evaluate(node.value) if node.value else None
         if value is not None and self.returns.jump:
             raise Fault("a kernel returns nothing; store its results in a tensor")
-        self.returns.edges.append(joins.Edge(self.builder.block, {"result": value}, self.builder.location))
-        self.builder.emit(self.returns.jump() if self.returns.jump else ir.Leave(self.returns))
-        return False
+        lasting = self.state() if self.consumer or self.is_captured else {}
+        if not self.is_captured:
+            lasting = {name: held for name, held in lasting.items() if name[-1] == "'"}
+        names = lasting | {_RESULT: None if self.consumer else value}
+        return self.jump(self.returns, joins.Edge(self.builder.block, names, self.builder.location))
 
-    def _scoped(self, end: Exit, translate: Callable[[], bool]) -> bool:
-        """Translate code that may jump to its own end, and join its paths there."""
-        block, location = self.builder.block, self.builder.location
-        start, outer = len(block), self.builder.scopes
-        self.builder.scopes = (*outer, end)
-        if translate():
-            end.edges.append(self.edge())
-        self.builder.scopes = outer
-        if len(block) > start and isinstance(block[-1], ir.Leave) and block[-1].label is end:
-            block.pop()
-        reached = self._join(end.edges)
-        if any(edge.block is not block for edge in end.edges):
-            scope = ir.Scope(block[start:], end, location=location)
-            block[start:] = [scope]
-            for place in self._exits():  # A jump to somewhere further has moved into the scope too.
-                place.edges[:] = [e._replace(block=scope.body) if e.block is block else e for e in place.edges]
-        return reached
+    def run_body(self, body: list[ast.stmt]) -> bool:
+        """A helper's statements, up to the place that its `return`s jump to."""
+        return self.scoped(self.returns, lambda: self.run(body) and self._run_Return(ast.Return()))
 
-    def _run_For(self, node: ast.For) -> bool:
-        self._refuse_else(node)
-        over = node.iter
-        if isinstance(over, ast.Call):
-            callee = self.evaluate(over.func)
-            if callee is range:
-                return self._run_range(node, self.sequence(over.args))
-            over = ast.Call(ast.Constant(callee), over.args, over.keywords)  # Evaluating it again could emit code.
-        values, finish = self.elements(self.evaluate(over)), Exit()
-
-        def unrolled_round(value: Any) -> bool:
-            self.bind(node.target, value)
-            self.loops.append((finish, Exit()))
-            goes_on = self._scoped(self.loops[-1][1], lambda: self.run(node.body))
-            self.loops.pop()
-            return goes_on
-
-        return self._scoped(finish, lambda: all(map(unrolled_round, values)))
-
-    def _run_range(self, node: ast.For, arguments: list[Any]) -> bool:
-        if not isinstance(node.target, ast.Name) or not 1 <= len(arguments) <= 3:
-            raise Fault("write a run-time loop as `for name in range(start, stop, step)`")
-        bounds = [scalars.integer(argument, "a bound of range") for argument in arguments]
-        start, stop, step = (ir.ZERO, bounds[0], ir.ONE) if len(bounds) == 1 else (*bounds, ir.ONE)[:3]
-        self.builder.check(step.ne(0), "the step of range must not be zero")
-        counter = ir.variable(node.target.id, start.dtype)
-
-        def one_round() -> bool:
-            self.names[counter.payload] = counter
-            return self.run(node.body)
-
-        self._loop(ir.For([], counter, start, stop, step), [node.target, *node.body], one_round)
-        return True
-
-    def _run_While(self, node: ast.While) -> bool:
-        self._refuse_else(node)
-        location = self.builder.location
-
-        def one_round() -> bool:
-            self.builder.location = location
-            finished = ~scalars.truth(self.evaluate(node.test))
-            if finished is ir.TRUE:
-                return self._jump(self.loops[-1][0])
-            if finished is not ir.FALSE:
-                with self.builder.inside(self.builder.emit(ir.If(finished, [], [])).then):
-                    self._jump(self.loops[-1][0])
-            return self.run(node.body)
-
-        return self._loop(ir.Loop([]), list(node.body), one_round)
-
-    def _refuse_else(self, node: ast.For | ast.While) -> None:
-        if node.orelse:
-            raise Fault("a loop in a kernel has no `else`; set a flag before `break` and test it")
-
-    def _loop(self, loop: ir.Nest, nodes: list[ast.AST], one_round: Callable[[], bool]) -> bool:
-        """Translate a run-time loop, again with wider variables for as long as one changes type in it."""
-        entry, assigned = self.edge(), source.assigned_names(nodes)
-        carried = {
-            name: joins.holder(name, [entry.names[name]], always_new=True) for name in assigned if name in entry.names
-        }
-        while True:
-            breaks, repeats = Exit(ir.Break), Exit(ir.Continue)
-            enclosing = self._exits()
-            jumps_before = [len(place.edges) for place in enclosing]
-            self.names, loop.body = entry.names | carried, []
-            self.loops.append((breaks, repeats))
-            with self.builder.inside(loop.body):
-                if one_round():
-                    repeats.edges.append(self.edge())
-            self.loops.pop()
-            # A `for` also ends at its head, so what its breaks carry must fit the head's variables.
-            returning = repeats.edges + breaks.edges * isinstance(loop, ir.For)
-            widened = {
-                name: joins.holder(name, [held, *(edge.names[name] for edge in returning)], always_new=True)
-                for name, held in carried.items()
-                if not all(joins.holds(held, edge.names[name]) for edge in returning)
-            }
-            if not widened:
-                break
-            carried |= widened
-            for place, count in zip(enclosing, jumps_before, strict=True):
-                del place.edges[count:]
-
-        for edge in (entry, *returning):
-            joins.connect(edge, carried)
-        self.builder.location = entry.location
-        self.builder.emit(loop)
-        if isinstance(loop, ir.For):
-            self.names = dict.fromkeys(assigned, joins.UNSET) | entry.names | carried
-            return True
-        return self._join(breaks.edges)
-
-    def inline(self, callee: FunctionType | Closure, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if self.depth >= MAX_INLINE_DEPTH:
+    def require_shallow(self) -> None:
+        if self.depth > MAX_INLINE_DEPTH:
             raise Fault("helpers are inlined, so they cannot recurse on run-time values; write a loop")
+
+    def inner_scope(self) -> Translator:
+        inner = Translator(self.builder, self.function, self.file, self)
+        inner.name, inner.caller, inner.depth, inner.unrolls = self.name, self.caller, self.depth, True
+        return inner
+
+    def inline(self, callee: Any, args: list[Any], kwargs: dict[str, Any], unrolls: bool = False) -> Any:
+        builder = self.builder
         if isinstance(callee, Closure):
-            definition, defaults, keyword_defaults = (
-                callee.definition,
-                callee.defaults,
-                callee.keyword_defaults,
-            )
-            inner = Translator(self.builder, self.captures, callee.outer.function, callee.outer)
+            outer: Any = callee.outer
+            definition, inner = callee.definition, Translator(builder, outer.function, outer.file, outer)
+            unrolls = outer.unrolls and not is_runtime(args)
         else:
-            self.captures.read(lambda: (callee.__code__, callee.__defaults__, callee.__kwdefaults__))
-            definition = source.definition_of(callee)
-            defaults, keyword_defaults = callee.__defaults__ or (), callee.__kwdefaults__ or {}
-            inner = Translator(self.builder, self.captures, callee)
-        inner.name, inner.depth = getattr(definition, "name", "<lambda>"), self.depth + 1
-        inner.returns = Exit()
-        for name, value in _bind_parameters(definition.args, defaults, keyword_defaults, args, kwargs).items():
+            self.python.captures.watch(callee)
+            file, definition = source.source_of(callee)
+            inner = Translator(builder, callee, file)
+        inner.name, inner.local_names = getattr(definition, "name", "<lambda>"), syntax_trees.local_names(definition)
+        inner.depth, inner.unrolls = max(self.depth, builder.depth) + 1, unrolls
+        inner.require_shallow()
+        for name, value in parameters.bound(builder, definition, callee, args, kwargs).items():
             inner.names[name] = inner._named(name, value)
-        result = inner._run_helper(definition)
-        self.builder.location = inner.caller
-        return result
-
-    def _run_helper(self, definition: source.Definition) -> Any:
-        body = definition.body
-        statements: list[ast.stmt] = body if isinstance(body, list) else [ast.Return(body, lineno=definition.lineno)]
-        locals_at_end: joins.Names = {}
-
-        def translate() -> bool:
-            if self.run(statements):
-                self._run_Return(ast.Return())
-            locals_at_end.update(self.names)
-            return False
-
-        result = self.names["result"] if self._scoped(self.returns, translate) else None
-        self.names = locals_at_end  # A closure that is returned still reads them.
-        if isinstance(result, joins.Unusable):
+        if isinstance(definition, ast.FunctionDef) and syntax_trees.is_generator(definition):
+            is_constant = not is_runtime((callee, *args, *kwargs.values()))
+            stepwise = functools.partial(inner._steps, definition, (callee, args, kwargs) if is_constant else None)
+            return generators.Generator(inner, definition, stepwise, is_constant)
+        depth, builder.depth = builder.depth, inner.depth
+        result = inner.names[_RESULT] if inner.run_body(syntax_trees.statements_of(definition)) else None
+        builder.location, builder.depth = inner.caller, depth
+        if result is joins.VARYING:
             raise Fault(
-                f"{self.name} returns different things on different run-time paths; "
+                f"{inner.name} returns different things on different run-time paths; "
                 "only numbers, and tiles of one type and capacity, may differ"
             )
+        if isinstance(result, Unusable):
+            raise Fault(f"what {inner.name} returns {result.reason}")
         return result
 
+    def _steps(self, definition: ast.FunctionDef, call: tuple[Any, list[Any], dict[str, Any]] | None) -> Iterator[Any]:
+        """A generator's items one at a time. Python itself runs one of compile-time values, if it may."""
+        if call:
+            native, self.unrolls = self.python.generator(*call)
+            if native:
+                return native
+        steps: Iterator[Any] = generators.steps(self, definition.body)
+        return steps
 
-def _literal(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
+
+def _at_line(error: Exception, location: Location | None) -> Exception:
+    if isinstance(error, KernelError | MemoryError):
+        return error
+    message = str(error) if isinstance(error, Fault) else f"{type(error).__name__} when compiling: {error}"
+    return KernelError(message, location)
 
 
-def _bind_parameters(
-    spec: ast.arguments,
-    defaults: tuple[Any, ...],
-    keyword_defaults: dict[str, Any],
-    args: list[Any],
-    kwargs: dict[str, Any],
-) -> dict[str, Any]:
-    names = [arg.arg for arg in spec.posonlyargs + spec.args]
-    if len(args) == len(names) and not (kwargs or spec.vararg or spec.kwonlyargs or spec.kwarg):
-        return dict(zip(names, args, strict=True))
-    make = inspect.Parameter
-    padded = (make.empty,) * (len(names) - len(defaults)) + defaults
-    parameters = [make(name, make.POSITIONAL_OR_KEYWORD, default=d) for name, d in zip(names, padded, strict=True)]
-    parameters += [make(spec.vararg.arg, make.VAR_POSITIONAL)] if spec.vararg else []
-    parameters += [
-        make(arg.arg, make.KEYWORD_ONLY, default=keyword_defaults.get(arg.arg, make.empty)) for arg in spec.kwonlyargs
-    ]
-    parameters += [make(spec.kwarg.arg, make.VAR_KEYWORD)] if spec.kwarg else []
-    bound = inspect.Signature(parameters).bind(*args, **kwargs)
-    bound.apply_defaults()
-    return bound.arguments
+_METHODS: dict[type, Callable[[Translator, Any], bool | None]] = {
+    getattr(ast, name.removeprefix("_run_")): method
+    for name, method in vars(Translator).items()
+    if name.startswith("_run_")
+}

@@ -17,8 +17,12 @@ from ptokit.lang.tiles.kinds import Mask, Region, TileValue, describe, region_of
 
 
 def element_type(dtype: Any) -> DType:
-    element: DType = np.dtype(dtype)
-    if element not in ELEMENT_TYPES:
+    """From a NumPy type, its name, or a torch dtype."""
+    if type(dtype).__module__ == "torch":
+        element = next((each for each in ELEMENT_TYPES if f"torch.{each.name}" == str(dtype)), dtype)
+    else:
+        element = np.dtype(dtype)
+    if not isinstance(element, np.dtype) or element not in ELEMENT_TYPES:
         raise Fault(f"a tile cannot hold {element}; use one of {', '.join(map(str, ELEMENT_TYPES))}")
     return element
 

@@ -26,10 +26,13 @@ def operands_of(statement: ir.Statement) -> list[ir.Tile]:
     return [part for part in _parts(vars(statement)) if isinstance(part, ir.Tile)]
 
 
+def expressions_of(statement: ir.Statement) -> Iterator[ir.Expr]:
+    return (part for part in _parts(vars(statement)) if isinstance(part, ir.Expr))
+
+
 def measured_by(statement: ir.Statement) -> set[ir.Tile]:
     """The tiles whose valid extents appear in a statement's expressions."""
-    expressions = (part for part in _parts(vars(statement)) if isinstance(part, ir.Expr))
-    return {leaf.payload[0] for expr in expressions for leaf in expr.leaves if leaf.op == "valid"}
+    return {leaf.payload[0] for expr in expressions_of(statement) for leaf in expr.leaves if leaf.op == "valid"}
 
 
 def effects_of(statement: ir.Statement) -> Iterable[ir.Effect]:

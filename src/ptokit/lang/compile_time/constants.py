@@ -1,5 +1,6 @@
 """When code that was compiled for one compile-time value may serve for another."""
 
+import collections
 import enum
 import struct
 from collections.abc import Hashable
@@ -13,6 +14,7 @@ from ptokit.dtypes import ELEMENT_TYPES
 _EXACT = frozenset((NoneType, EllipsisType, bool, int, str, bytes, *(type(dtype) for dtype in ELEMENT_TYPES)))
 # Objects of these types never change, refer to nothing that does, and run none of the user's code.
 ATOMS = _EXACT | {float, complex, range, *(dtype.type for dtype in ELEMENT_TYPES)}
+_COLLECTIONS = (tuple, list, set, frozenset, collections.deque)
 _MOST_DEPTH = 16  # Below it an object stands for itself, which ends a cycle.
 
 
@@ -44,7 +46,7 @@ def constant_key(value: Any, depth: int = 0) -> Hashable:
         if kind is MethodType:
             return kind, value.__func__, _Identity(value.__self__)
         if isinstance(value, tuple | frozenset):
-            parts = (*value, *attributes_of(value).items()) if hasattr(value, "__dict__") else value
+            parts = (*stored(value), *attributes_of(value).items()) if kind.__dictoffset__ else stored(value)
             return kind, *[constant_key(part, depth + 1) for part in parts]
         if kind.__hash__ is not None and kind.__eq__ is not object.__eq__ and _is_hashable(value):
             attributes = attributes_of(value)
@@ -66,6 +68,13 @@ def same(new: Any, old: Any) -> bool:
     if type(new) is type(old) is np.ndarray:  # Such as `table.T`, which is a new view each time.
         return bool(new.__array_interface__ == old.__array_interface__)
     return type(new) is type(old) and constant_key(new) == constant_key(old)
+
+
+def stored(value: Any) -> Any:
+    """The elements of a tuple, list or set, whatever a subclass's own `__iter__` would give."""
+    if type(value) in _COLLECTIONS:
+        return value
+    return tuple(next(base for base in _COLLECTIONS if isinstance(value, base)).__iter__(value))  # type: ignore[arg-type]
 
 
 def slots_of(kind: type) -> list[MemberDescriptorType]:
