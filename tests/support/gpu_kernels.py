@@ -4,34 +4,29 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.dtypes import F32, I32, I64, U8, U16, U32
-from ptokit.kernels import vectors as v
 
 
-def _loaded(source, shape):
-    tile = pto.Tile(source.dtype, shape)
-    tile.set_valid(*source.shape)
-    pto.TLOAD(tile, source)
+def _row(dtype, capacity, count):
+    tile = pto.Tile(dtype, (1, capacity))
+    tile.set_valid(1, count)
     return tile
 
 
 @pto.kernel
 def along_rows(out: pto.Tensor, counts: pto.Tensor, x: pto.Tensor, shape: pto.Const):
     """A scan, a compress, reductions both ways, packed bits and a histogram."""
-    tile, (rows, cols) = _loaded(x, shape), x.shape
-    pto.TSTORE(out[0], v.applied(pto.TSCAN, tile))
-    mask, packed, lengths = v.where(tile, v.GT, 20000), v.like(tile), pto.Tile(I32, (shape[0], 1))
+    tile, rows = pto.load(x, shape), x.shape[0]
+    pto.store(out[0], tile.cumsum(axis=1))
+    mask, packed, lengths = tile > 20000, pto.Tile(x.dtype, shape), pto.Tile(I32, (shape[0], 1))
+    packed.set_valid(*x.shape)
     pto.TCOMPRESS(packed, lengths, tile, mask)
     for row in range(rows):
-        line = v.row(x.dtype, shape[1], lengths[row, 0])
+        line = _row(x.dtype, shape[1], lengths[row, 0])
         pto.TEXTRACT(line, packed, row, 0)
-        v.store(out[1, row], 0, line)
-    pto.TSTORE(out[2], v.chosen(mask, tile, 7))
-    greatest, sums = pto.Tile(x.dtype, (shape[0], 1)), v.row(x.dtype, shape[1], cols)
-    greatest.set_valid(rows, 1)
-    pto.TROWMAX(greatest, tile)
-    pto.TSTORE(out[3, :, :1], greatest)
-    pto.TCOLSUM(sums, tile)
-    pto.TSTORE(out[4, 0], sums)
+        pto.store(out[1, row, : line.valid_cols], line)
+    pto.store(out[2], pto.where(mask, tile, 7))
+    pto.store(out[3, :, :1], tile.max(axis=1))
+    pto.store(out[4, 0], tile.sum(axis=0))
     bins = pto.Tile(U32, (shape[0], 256))
     bins.set_valid(rows, 256)
     pto.THISTOGRAM(bins, tile, pto.Tile(U8, (1, 1)), byte=pto.HistByte.BYTE_1)
@@ -40,23 +35,24 @@ def along_rows(out: pto.Tensor, counts: pto.Tensor, x: pto.Tensor, shape: pto.Co
 
 @pto.kernel
 def sort_and_merge(out: pto.Tensor, merged: pto.Tensor, x: pto.Tensor, shape: pto.Const):
-    tile = v.applied(pto.TROWSORT, _loaded(x, shape))
+    tile = pto.load(x, shape)
+    pto.TROWSORT(tile, tile)
     pto.TSTORE(out, tile)
-    left, right = v.row(x.dtype, shape[1], x.shape[1]), v.row(x.dtype, shape[1], x.shape[1] // 3)
+    left, right = _row(x.dtype, shape[1], x.shape[1]), _row(x.dtype, shape[1], x.shape[1] // 3)
     pto.TEXTRACT(left, tile, 0, 0)
     pto.TEXTRACT(right, tile, x.shape[0] - 1, 0)
-    both = v.row(x.dtype, 2 * shape[1], left.valid_cols + right.valid_cols)
+    both = _row(x.dtype, 2 * shape[1], left.valid_cols + right.valid_cols)
     pto.TMRGSORT(both, left, right, descending=False)
-    v.store(merged, 0, both)
+    pto.store(merged[: both.valid_cols], both)
 
 
 @pto.kernel
 def in_order(table: pto.Tensor, sums: pto.Tensor, product: pto.Tensor, x: pto.Tensor, places: pto.Tensor):
     """What depends on the order of positions: colliding scatters, float sums, and a matmul."""
-    tile, where = _loaded(x, (8, 48)), _loaded(places, (8, 48))
+    tile, where = pto.load(x, (8, 48)), pto.load(places, (8, 48))
     pto.MSCATTER(table[0], tile, where, coalesce=pto.Coalesce.Elem, atomic=pto.ScatterAtomicOp.Add)
     pto.MSCATTER(table[1], tile, where, coalesce=pto.Coalesce.Elem, conflict=pto.ScatterConflict.Last)
-    pto.TSTORE(sums, v.applied(pto.TSCAN, tile))
+    pto.TSTORE(sums, tile.cumsum(axis=1))
     staged, left = (pto.Tile(F32, (8, 8), loc=loc) for loc in (pto.TileType.Mat, pto.TileType.Left))
     right, result = (pto.Tile(F32, (8, 8), loc=loc) for loc in (pto.TileType.Right, pto.TileType.Acc))
     pto.TLOAD(staged, x[:, :8])
@@ -71,7 +67,7 @@ def across_cores(seen: pto.Tensor, wide: pto.Tensor, narrow: pto.Tensor):
     """Atomic adds from every core, read back after a barrier."""
     for round_ in range(2):
         for total in (wide, narrow):
-            ones = v.filled(v.row(total.dtype, 40, total.shape[0]), pto.core_id() + 1)
+            ones = pto.full_like(_row(total.dtype, 40, total.shape[0]), pto.core_id() + 1)
             pto.TSTORE(total, ones, atomic=pto.AtomicType.AtomicAdd)
         pto.SYNCALL()
         seen[round_, pto.core_id()] = wide[pto.core_id()] + narrow[pto.core_id()]

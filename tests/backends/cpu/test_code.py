@@ -12,7 +12,6 @@ from ptokit.backends.cpu import jit, routines
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
 from ptokit.backends.cpu.runtime import launcher
 from ptokit.backends.device import Checked
-from ptokit.kernels import vectors as v
 from ptokit.passes.native.arena import lay_out
 from ptokit.passes.native.pipeline import to_loops
 from ptokit.selection.plans import Best, Ranks
@@ -65,8 +64,9 @@ def transposed(out: pto.Tensor, x: pto.Tensor):
 
 @pto.kernel
 def keep_odd(out: pto.Tensor, x: pto.Tensor, width: pto.Const[int]):
-    values = v.loaded(x, 0, width, width)
-    v.store(out, 0, v.compressed(values, v.where(v.applied(pto.TANDS, values, 1))))
+    values = pto.load(x[:width], width)
+    odd = values[values & 1 != 0]
+    pto.store(out[: odd.valid_cols], odd)
 
 
 def filter_program():

@@ -13,7 +13,6 @@ from support.random_kernels import random_kernel
 import ptokit.lang as pto
 from ptokit.backends.cuda import CudaError, codegen, nvrtc
 from ptokit.backends.device import CPU
-from ptokit.kernels import vectors as v
 from ptokit.ops import exporting, workloads
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
@@ -47,8 +46,8 @@ def test_random_kernels_compile(seed):
 
 @pto.kernel
 def multiply_add(out: pto.Tensor, x: pto.Tensor):
-    tile = v.loaded(x, 0, x.shape[0], 4096)
-    v.store(out, 0, v.applied(pto.TADD, v.applied(pto.TMUL, tile, tile), tile))
+    tile = pto.load(x, 4096)
+    pto.store(out, tile * tile + tile)
 
 
 @needs_extra
@@ -110,8 +109,8 @@ def nvcc(path, *options):
 # fmt: off
 @pto.kernel
 def größe(int: pto.Tensor, NULL: pto.Tensor, arena: float, M_PI: int, __: int):  # */ "??/ \
-    threadIdx = v.loaded(NULL, 0, M_PI, 64)  # \
-    v.store(int, __, v.applied(pto.TADD, v.applied(pto.TMULS, threadIdx, arena), threadIdx))
+    threadIdx = pto.load(NULL[:M_PI], 64)  # \
+    pto.store(int[__ : __ + M_PI], threadIdx * arena + threadIdx)
     pto.SYNCALL()
 # fmt: on
 

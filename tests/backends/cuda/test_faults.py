@@ -6,7 +6,6 @@ from support.emulator import host
 
 import ptokit.lang as pto
 from ptokit import KernelError
-from ptokit.kernels import vectors as v
 
 
 @pytest.fixture
@@ -17,8 +16,8 @@ def guarded(gpu):
 
 @pto.kernel
 def gather_and_sum(out: pto.Tensor, table: pto.Tensor, places: pto.Tensor, count: int):
-    found = v.gathered(table, v.loaded(places, 0, count, 512))
-    out[0] = v.reduced(pto.TROWSUM, found)[0, 0]
+    found = table[pto.load(places[:count], 512)]
+    out[0] = found.sum()
 
 
 def _gather(places, count):
@@ -33,7 +32,7 @@ def test_faults_in_scalar_code_and_in_one_thread_of_a_loop(guarded):
         _gather(places, 501)
     for bad in (10, -1, 1 << 30):
         places[333] = bad
-        with pytest.raises(KernelError, match=rf"index {bad} (?s:.*)v.gathered\(table"):
+        with pytest.raises(KernelError, match=rf"index {bad} (?s:.*)found = table"):
             _gather(places, 500)
     assert _gather(places, 333) == 9 * 333
 

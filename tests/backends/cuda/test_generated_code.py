@@ -12,7 +12,6 @@ from support.selection import bits
 
 import ptokit.lang as pto
 from ptokit.backends.cuda import codegen
-from ptokit.kernels import vectors as v
 
 VECTORS = ROOT.parent / "shared" / "isa" / "vectors" / "cases.json"
 slow = pytest.mark.slow
@@ -65,10 +64,9 @@ def test_one_conformance_vector_of_each_instruction(gpu):
 def passes_data_between_threads(out: pto.Tensor, x: pto.Tensor):
     """Each step reads what other threads wrote, or overwrites what they read, in a tile or in global memory."""
     for row in range(x.shape[0]):
-        tile = v.loaded(x[row], 0, 256, 256)
-        v.store(out, 0, v.applied(pto.TADDS, tile, tile[0, 255]))
-        shifted = v.loaded(out, 128, 128, 128)
-        v.store(x[row], 128, shifted)
+        tile = pto.load(x[row, :256], 256)
+        pto.store(out[:256], tile + tile[0, 255])
+        pto.store(x[row, 128:256], pto.load(out[128:256], 128))
 
 
 def _run_on_host(mock, source, shared_bytes):
@@ -98,9 +96,9 @@ def test_thread_sanitizer_catches_a_removed_barrier(mock):
 def test_steps_that_keep_each_element_in_one_thread_have_no_barrier():
     @pto.kernel
     def accumulate(out: pto.Tensor, x: pto.Tensor):
-        total = v.loaded(x[0], 0, 1024, 1024)
+        total = pto.load(x[0, :1024], 1024)
         for row in range(1, x.shape[0]):
-            pto.TADD(total, total, v.loaded(x[row], 0, 1024, 1024))
+            total += pto.load(x[row, :1024], 1024)
         pto.TSTORE(out, total)
 
     program, _ = accumulate.bind(np.zeros(1024, np.float32), np.zeros((2, 1024), np.float32))

@@ -12,13 +12,12 @@ from support.emulator.libraries import Foreign
 
 import ptokit.lang as pto
 from ptokit.backends.cuda import CudaError, nvrtc
-from ptokit.kernels import vectors as v
 
 COPIES_AND_WAITS = {"cuStreamSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}
 
 
 def _scale(out: pto.Tensor, x: pto.Tensor, factor: float):
-    v.store(out, 0, v.applied(pto.TMULS, v.loaded(x, 0, x.shape[0], 64), factor))
+    pto.store(out[: x.shape[0]], pto.load(x, 64) * factor)
 
 
 @pytest.fixture

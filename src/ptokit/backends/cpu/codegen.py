@@ -165,7 +165,7 @@ class _Statements:
                 raise NotImplementedError(step)
 
     def key_type(self, step: ir.Sort | ir.Merge) -> str:
-        """Before AVX-512, x86 has no 64-bit integer min and max, but small keys order as doubles do."""
+        """Before AVX-512, x86 has no 64-bit integer min and max. The bits of keys below 2**62 order as doubles do."""
         element, machine = stored_as(step.dst), self.code.machine
         small = step.bits is not None and step.bits <= 62
         return "double" if element == "i64" and small and "avx512f" not in machine.features else element

@@ -28,13 +28,14 @@ def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Columns
     length.set(code.op("add", before, count))
     if first and len(copies) > 1:
         _write_few(code, code.offset(row, first.element, before), bits, first)
-    # Filters mostly select next to nothing, and where they select much this branch is as easy to predict.
+    # Skip the packing when _write_few has done the job, or nothing is selected. A filter mostly selects either very
+    # little or very much, so the branch is easy to predict.
     with code.when(code.op("icmp ugt", count, _FEW if first else 0)) if len(copies) > 1 else contextlib.nullcontext():
         _write_all(code, row, before, [columns.copy().wide(step.value) for columns in copies], bits, first)
 
 
 def _write_few(code: Function, end: Value, bits: Value, first: Value) -> None:
-    """The first few positions, whether or not there are that many, which needs no branch."""
+    """Write the first few selected positions without a branch. Any surplus lies past the row's new length."""
     for at in range(_FEW):
         lane = code.cast("trunc", code.intrinsic("cttz", bits, constant("i1", "false")), first.element)
         code.store(code.offset(end, first.element, at), code.op("add", first, lane))

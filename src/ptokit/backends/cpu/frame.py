@@ -15,9 +15,9 @@ from ptokit.passes.native.faults import FaultSites
 
 FIRST_COL = ir.variable("first column", I64)
 HEADING = "i32 @kernel(ptr noalias %arguments, i64 %core, i64 %cores, ptr noalias align 64 %arena, ptr %job)"
-# Vector loops and sorts may run this far past a tile's end. The odd cache line keeps tiles out of each other's sets.
+# Vector loops and sorts may run this far past a tile's end.
 OVERRUN = 512
-_PADDING = OVERRUN + 64
+_PADDING = OVERRUN + 64  # One more cache line, so that tiles of one size do not all start in the same cache set.
 
 
 def stored_as(buffer: ir.Memory) -> str:

@@ -58,7 +58,8 @@ def _each_lane(columns: Columns, position: ir.Expr) -> Callable[[Columns, int], 
     ):
         narrow = narrow.args[0]
     value = columns.wide(narrow)
-    # Volatile keeps the lanes going through memory, which costs half of what extracting them does.
+    # Storing the positions and loading each costs half of what extracting them from the register does. `volatile`
+    # stops LLVM from turning the one into the other.
     spilled = code.buffer(columns.width * narrow.dtype.itemsize)
     code.do(f"store volatile {columns.masked(value, constant(value.element, 0))}, {spilled}")
 

@@ -40,7 +40,8 @@ def _merge_stages(bits: int, mirrored: bool) -> list[_Stage]:
 def sort_registers(code: Function, values: Sequence[Value]) -> list[Value]:
     count, lanes = len(values), values[0].lanes
     bits = (count * lanes).bit_length() - 1
-    # The input is in no order, so its low bits may as well choose the register.
+    # The input is unsorted, so it can be labelled freely. With a position's low bits choosing the register, the
+    # first stages need no shuffle.
     registers = [_Register(value, tuple(range(at, count * lanes, count))) for at, value in enumerate(values)]
     return _run(code, registers, [stage for level in range(bits) for stage in _merge_stages(level + 1, True)])
 
@@ -92,7 +93,10 @@ def _compare(code: Function, low: _Register, high: _Register, mask: int) -> list
 
 
 def _trade(code: Function, registers: list[_Register], lane_bit: int, register_bit: int) -> list[_Register]:
-    """Where it can, this keeps elements within their 128 bits, across which x86's cheap shuffles do not reach."""
+    """Regroup the elements so that `lane_bit` of a position chooses the register, and `register_bit` the lane.
+
+    Where it can, this keeps elements within their 128 bits, across which x86's cheap shuffles do not reach.
+    """
     lanes = registers[0].value.lanes
     group = min(lanes, 16 // size_of(registers[0].value.element))
     if len({position & lane_bit for position in registers[0].positions[:group]}) == 1:

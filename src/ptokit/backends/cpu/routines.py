@@ -5,9 +5,11 @@ from __future__ import annotations
 from ptokit.backends.cpu import partial_moves, sorting, transposition
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.writer import Function, Module, Value, constant, i64, pointer, size_of
+from ptokit.ir import Histogram
 
-_BINS, _TABLE = 256, 256 + 16
-_TABLES = 4  # A run of equal bins would otherwise wait on its own last store.
+_BINS = Histogram.BINS
+_TABLE = _BINS + 16  # With room for the bin that is not counted, in whole vectors.
+_TABLES = 4  # Elements are counted in these by turns. With one, each of a run of equal bins would wait for the last.
 
 
 def generate(name: str, machine: Machine) -> str:

@@ -58,7 +58,8 @@ def sort(code: Function, element: str) -> list[Value]:
     code.store(padding, kind.greatest)
     levels = code.op("sub", i64(64), code.intrinsic("ctlz", code.op("udiv", last, BLOCK), constant("i1", "false")))
     with code.count(0, levels) as level:
-        # The mirrored pass takes whatever keeps the other passes at three stages each.
+        # A pass through memory does up to three stages of this level's merge. The first pass, which pairs mirror
+        # images, takes the remainder, so that each later one has exactly three.
         leading = code.op("add", code.op("urem", level, 3), 1)
         later = code.op("sub", code.op("add", level, 1), leading)
         for stages in (1, 2, 3):
@@ -92,7 +93,7 @@ def _far_pass(
                         address = code.select(code.op("icmp slt", index, vectors), address, padding)
                     addresses.append(address)
                 values = [code.load(address, kind.element, kind.lanes) for address in addresses]
-                if mirrored:  # The lanes stay reversed: the stages to come sort a vector either way round.
+                if mirrored:  # They need not be reversed back, since the later stages sort a vector in either order.
                     values[ways // 2 :] = [code.shuffle(value, reverse) for value in values[ways // 2 :]]
                 for bit in (ways >> stage + 1 for stage in range(stages)):
                     mask = ways - 1 if mirrored and bit == ways // 2 else bit

@@ -18,7 +18,7 @@ from ptokit.backends.cuda.teams import LOOPS, teams_for
 class _Access(NamedTuple):
     """Two accesses with the same `owner` give each element to the same thread."""
 
-    memory: int | None  # None is shared memory. A tensor's range is all of it.
+    memory: int | None  # A tensor's number, or None for tiles. Only tiles are told apart by their range of bytes.
     start: int
     stop: int
     writes: bool

@@ -19,7 +19,8 @@ from ptokit.passes.native.pipeline import to_loops
 
 _TILES_LISTED = 6
 _OPEN_BYTES = 64 * 1024  # For addresses that cannot be bounded. Every GPU gives a block at least 99 KiB.
-# This allows a thread 128 registers. Left to itself, the assembler spills in order to fit more blocks.
+# Asking that only this many threads fit on a multiprocessor allows each 128 registers. Left to itself, the assembler
+# spills registers in order to fit more.
 _RESIDENT_THREADS = 512
 
 

@@ -16,7 +16,9 @@ from ptokit.dtypes import BOOL, I64, is_float, lane_type
 from ptokit.ir.expr import node
 from ptokit.isa.numerics import formats
 
-_START = "window start"  # Not a name that an author can give, so such a variable is assigned only once.
+# The name of the variables that hold where a view starts. No author's variable can have it, and each is assigned in one
+# place, so two equal windows are the same memory.
+_START = "window start"
 _ORDERING_ONLY = (ir.Place, ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)
 
 

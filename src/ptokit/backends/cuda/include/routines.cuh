@@ -16,7 +16,7 @@ template <int THREADS> PTO_INLINE void histogram(Rows<u32> counts, Rows<u16> bin
   for (int row = 0; row < rows; ++row) {
     for (int first = threadIdx.x - lane; first < cols; first += THREADS) {
       const int bin = first + lane < cols ? bins[row][first + lane] : BINS;
-      // Clustered data would queue on one counter, so the first lane speaks for all that agree with it.
+      // Clustered data would queue on one counter, so lane 0 adds at once for all the lanes that have its bin.
       const u32 agree = __ballot_sync(WHOLE_WARP, bin == bins[row][first]);
       if (bin < BINS && (lane == 0 || !(agree >> lane & 1))) atomicAdd(&counts[row][bin], lane ? 1u : __popc(agree));
     }
