@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from ptokit import ir
+
+_S = TypeVar("_S", bound=ir.Statement)
 
 
 def with_blocks(statement: ir.Statement, change: Callable[[ir.Block], ir.Block]) -> ir.Statement:
@@ -26,8 +28,8 @@ def rewritten(block: ir.Block, rule: Callable[[ir.Statement, ir.Statement], Iter
 
 
 def with_expressions(
-    statement: ir.Statement, change: Callable[[ir.Expr], ir.Expr], tiles: Mapping[ir.Tile, ir.Tile] | None = None
-) -> ir.Statement:
+    statement: _S, change: Callable[[ir.Expr], ir.Expr], tiles: Mapping[ir.Tile, ir.Tile] | None = None
+) -> _S:
     """The statement with `change` applied to each of its own expressions, the variable that it sets included.
 
     Any of its operands that are among `tiles` are replaced too.

@@ -13,10 +13,12 @@ from support.fused_kernels import (
     two_reductions,
 )
 
+import ptokit.lang as pto
 from ptokit import ir
 from ptokit.backends import cpu
 from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine
 from ptokit.passes.native.arena import lay_out
+from ptokit.passes.native.nans import before_canonical
 from ptokit.passes.native.pipeline import to_loops
 
 AVX2 = describe_machine("x86_64-unknown-linux-gnu", *INSTRUCTION_SETS["avx2"])
@@ -98,3 +100,16 @@ def test_transposed_views_move_in_blocks(dtype):
             through_transposed_views.run(out, x)
             assert (out == x.cumsum(0, dtype)).all()
     assert "ptokit.transpose" in cpu.assembly(through_transposed_views.bind(out, x)[0])
+
+
+def test_a_chain_of_float_operations_makes_its_nan_canonical_once():
+    @pto.kernel
+    def chain(out: pto.Tensor, x: pto.Tensor):
+        tile = pto.load(x, 8)
+        pto.store(out, pto.exp(tile * 2 - tile) + 1)
+
+    x, out = np.array([0xFFC12345, 0x7F800001, 0xFF800000, 0], np.uint32).view(np.float32), np.zeros(4, np.float32)
+    chain.run(out, x)
+    assert out.view(np.uint32).tolist() == [0x7FC00000] * 3 + [0x40000000]
+    (loop,) = (step for step in to_loops(chain.bind(out, x)[0]).body if isinstance(step, ir.Fused))
+    assert sum(before_canonical(step.value) is not None for step in loop.steps) == 1

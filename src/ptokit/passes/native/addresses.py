@@ -127,7 +127,7 @@ def _at_home(parts: ir.Block, homes: dict[ir.Tile, _Home]) -> ir.Block:
     def in_place(expr: ir.Expr) -> ir.Expr:
         return ir.load(windows[expr.payload], *expr.args) if expr.op == "load" and expr.payload in windows else expr
 
-    def rule(_: ir.Statement, part: ir.Statement) -> Iterator[ir.Statement]:
+    def rule(original: ir.Statement, part: ir.Statement) -> Iterator[ir.Statement]:
         step = with_expressions(part, lambda expr: ir.rewrite(expr, in_place))
         if isinstance(step, ir.Map | ir.Scatter) and isinstance(step.dst, ir.Tile):
             step.dst = windows.get(step.dst, step.dst)

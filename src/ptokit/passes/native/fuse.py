@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.dtypes import I64, U8
+from ptokit.isa.numerics.formats import canonical
 from ptokit.passes.native import marks
+from ptokit.passes.native.nans import before_canonical, without_needless_canonicals
 from ptokit.passes.native.positions import offset_from
 from ptokit.passes.rewriting import with_blocks, with_expressions
 
@@ -119,6 +121,7 @@ class _Group:
         self._accesses: dict[object, list[_Access]] = {}
         self._values: dict[ir.Expr, ir.Expr] = {}  # What a read at the current position would give.
         self._named_values: set[ir.Expr] = set()
+        self._raw: dict[ir.Expr, ir.Expr] = {}  # Named floats, as they were before a NaN was made canonical.
         self._axes: set[int] = set()
         self._closed = False
         self.add(first)
@@ -177,6 +180,14 @@ class _Group:
             return value
         if (condition := marks.condition_of(value)) is not None:
             return self._named(condition, step).convert(value.dtype)
+        if (result := before_canonical(value)) is None:
+            return self._let(value, step)
+        raw = self._let(without_needless_canonicals(result, self._raw), step)
+        variable = self._let(canonical(raw), step)
+        self._raw[variable] = raw
+        return variable
+
+    def _let(self, value: ir.Expr, step: ir.Primitive) -> ir.Expr:
         variable = ir.variable("value", value.dtype)
         self._named_values.add(variable)
         self.loop.steps.append(ir.Let(step.rows, step.cols, variable, value, location=step.location))
