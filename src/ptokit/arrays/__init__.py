@@ -56,8 +56,6 @@ def _adapt(x: Any, name: str) -> Adapted:
         return lazy.adapt(x)
     if pandas.is_pandas(x):
         return pandas.adapt(x, name)
-    if arrow.is_arrow(x):
-        return arrow.adapt(x, name)
     if isinstance(x, np.ndarray):
         return gpu.adapt(x) if is_on_gpu(x) else ndarrays.adapt(x, name)
     return _adapt_other(x, name)
@@ -68,11 +66,14 @@ def _adapt_other(x: Any, name: str) -> Adapted:
     lazy.refuse_if_lazy(x, name)
     if unit := ndarrays.unit_of(x):
         raise would_lose(name, unit)
+    inner = _wrapped_by(x)
+    if inner is None and arrow.is_arrow(x):  # A wrapper would give a table that has its labels too.
+        return arrow.adapt(x, name)
     if hasattr(x, "__dlpack__"):
         return gpu.adapt(x) if is_on_gpu(x) else dlpack.adapt(x, name)
     if hasattr(type(x), "__array_function__"):
         raise would_lose(name, f"what {type(x).__name__} adds to NumPy's functions")
-    if (inner := _wrapped_by(x)) is not None:
+    if inner is not None and type(inner) not in (np.ndarray, memoryview):
         return _adapt(inner, name)._replace(to_library=None)
     _check_items(x, name)
     adapted = ndarrays.adapt(np.asanyarray(x), name)
@@ -82,11 +83,9 @@ def _adapt_other(x: Any, name: str) -> Adapted:
 
 
 def _wrapped_by(x: Any) -> Any:
-    """The array that a labelled container such as xarray's holds, if it is one that np.asarray could strip."""
-    inner = getattr(x, "data", None)
-    if inner is x or type(inner) in (np.ndarray, memoryview) or not hasattr(inner, "shape"):
-        return None
-    return inner if hasattr(x, "__array__") and inner.shape == getattr(x, "shape", None) else None
+    """The array that a labelled container such as xarray's holds, or None."""
+    inner = getattr(x, "data", None) if hasattr(x, "shape") and hasattr(x, "__array__") else None
+    return inner if inner is not x and inner is not None and getattr(inner, "shape", None) == x.shape else None
 
 
 def _check_items(x: Any, name: str, depth: int = 0) -> None:

@@ -35,12 +35,23 @@ def adapt(x: Array, name: str) -> Adapted:
         return adapt(x.unmasked, name)._replace(valid=_valid(x))
     if not attributes and not carried_by(like):
         return Adapted(array, valid=valid)
-    kept = _attributes(np.empty_like(like, shape=(0,)))
-    for attribute, value in attributes.items():
-        for_each_element = isinstance(value, np.ndarray) and value.ndim and value.shape == x.shape[-value.ndim :]
-        if for_each_element or attribute not in kept:
-            raise would_lose(name, f"the attribute '{attribute}'", f"pass np.asarray({name})")
+    if lost := _not_handed_on(x, attributes, like):
+        raise would_lose(name, lost, f"pass np.asarray({name})")
     return Adapted(array, valid=valid, like=like)
+
+
+def _not_handed_on(x: Array, attributes: dict[str, Any], like: Array) -> str | None:
+    """What x has that a new array made by its class would lack, or would have wrong, in words."""
+    new = np.empty_like(like, shape=(0,))
+    if unit_of(new) != unit_of(like):
+        return unit_of(like)
+    # Where there is a unit, that is what gives the numbers their meaning, and the rest are labels.
+    handed_on = attributes if unit_of(like) else _attributes(new)
+    for name, value in attributes.items():
+        for_each_element = isinstance(value, np.ndarray) and value.ndim and value.shape == x.shape[-value.ndim :]
+        if for_each_element or name not in handed_on:
+            return f"the attribute '{name}'"
+    return None
 
 
 def _attributes(x: Any) -> dict[str, Any]:

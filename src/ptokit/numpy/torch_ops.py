@@ -124,7 +124,7 @@ class _Blended(Derivative):
             return gradient.new_zeros(x.shape, dtype=x.dtype)
         indices, shares = self._sources(*saved)
         parts = gradient.reshape(shares.shape[-2], *shares.shape[:-2]).movedim(0, -1)[..., None] * shares
-        rows = custom_ops.scattered(parts.flatten(-2), self._kept, indices, self._n).to(x.dtype)
+        rows = custom_ops.scattered(parts.reshape(indices.shape), self._kept, indices, self._n).to(x.dtype)
         moved = rows.reshape([x.shape[axis] for axis in self._order])
         return moved.permute([self._order.index(axis) for axis in range(x.ndim)])
 

@@ -25,7 +25,7 @@ class _Picked(Derivative):
         self._with_axis = (*others[:axis], request.width, *others[axis + 1 :])
 
     def forward(self, tangent: Tensor, *saved: Tensor) -> Tensor:
-        rows = tangent.flatten() if self._request.axis is None else tangent
+        rows = tangent.reshape(self._request.n) if self._request.axis is None else tangent
         return custom_ops.gathered(rows, self._axis, saved[0].reshape(self._with_axis)).reshape(self._request.shape)
 
     def backward(self, gradient: Tensor, *saved: Tensor) -> Tensor:
@@ -63,10 +63,7 @@ class _Operator(SelectionOp):
         return (self.name, *(value for name, value in options.items() if name not in ("lengths", "backend")))
 
     def request(self, shape: Shape, options: dict[str, Any]) -> Request:
-        request = requests.OPERATORS[self.name](shape, *self._call(options)[1:])
-        if options.get("lengths") is not None:
-            requests.rows_shape(tuple(options["lengths"].shape), shape, request.axis)
-        return request
+        return requests.OPERATORS[self.name](shape, *self._call(options)[1:])
 
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
         lengths = None if options.get("lengths") is None else tensors.adapt(options["lengths"], "lengths")
@@ -103,6 +100,8 @@ def dispatch(call: Call, x: Tensor, lengths: Any, backend: str | None) -> Select
     overloads = getattr(torch.ops.ptokit, name)
     op, has_k = overloads.default, name in requests.WITH_K
     if has_k and isinstance(options[0], torch.Tensor):
+        if options[0].is_floating_point():
+            raise TypeError(f"k must be an integer, not a tensor of {options[0].dtype}")
         op = overloads.tensor_k
     elif has_k:
         options[0] = custom_ops.as_integer(options[0], "k")
