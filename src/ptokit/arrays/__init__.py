@@ -19,6 +19,7 @@ from ptokit.dtypes import Array
 __all__ = ["Adapted", "Place", "adapt", "adapt_bare", "addressable", "element_type", "is_instance", "numbers"]
 
 _NUMBERS = frozenset((int, float, bool))
+_FLAT = (str, bytes, memoryview, range)  # Sequences that cannot hold arrays.
 _MOST_AXES = 64
 
 
@@ -47,6 +48,9 @@ def _adapt(x: Any, name: str) -> Adapted:
     if type(x) is np.ndarray:
         return Adapted(x)
     if type(x) in _NUMBERS or isinstance(x, np.generic):
+        return Adapted(np.asarray(x))
+    if type(x) is list or type(x) is tuple:
+        _check_items(x, name)
         return Adapted(np.asarray(x))
     if tensors.is_tensor(x):
         tensors.refuse_if_watched(x, name)
@@ -90,11 +94,9 @@ def _wrapped_by(x: Any) -> Any:
 
 def _check_items(x: Any, name: str, depth: int = 0) -> None:
     """np.asarray strips every item of a sequence, at any depth."""
-    if isinstance(x, str | bytes | memoryview | range):
-        return
-    if isinstance(x, Sequence) and not hasattr(x, "__array__"):
+    if type(x) is list or (isinstance(x, Sequence) and not isinstance(x, _FLAT) and not hasattr(x, "__array__")):
         if depth < _MOST_AXES and not _NUMBERS.issuperset(map(type, x)):
             for item in x:
                 _check_items(item, name, depth + 1)
-    elif depth and type(x) not in _NUMBERS:
+    elif depth and type(x) not in _NUMBERS and not isinstance(x, _FLAT):
         numbers(x, f"an item of {name}")

@@ -12,20 +12,23 @@ from ptokit.arrays.adapted import Adapted, is_instance, read_only
 from ptokit.dtypes import BF16, FLOAT8S, I16, Array
 
 _modules = sys.modules
+_BUILT_IN = (np.ndarray, type(None), int, float, str, list)
 _NARROW = {f"torch.{dtype.name}": dtype for dtype in (BF16, *FLOAT8S)}  # Tensor.numpy lacks these.
 
 
 def is_tensor(x: Any) -> bool:
     """A tensor, or what stands for one under torch.fx.symbolic_trace."""
     torch = _modules.get("torch")
-    return torch is not None and (isinstance(x, getattr(torch, "Tensor", ())) or is_instance(x, "torch.fx", "Proxy"))
+    if torch is None or type(x) in _BUILT_IN:  # Asking torch's classes is slow.
+        return False
+    return isinstance(x, getattr(torch, "Tensor", ())) or is_instance(x, "torch.fx", "Proxy")
 
 
 def among(values: dict[str, Any]) -> dict[str, Any]:
     """Those of the values that are tensors."""
     if "torch" not in _modules:
         return {}
-    return {name: value for name, value in values.items() if type(value) is not np.ndarray and is_tensor(value)}
+    return {name: value for name, value in values.items() if is_tensor(value)}
 
 
 def is_compiling() -> bool:
@@ -33,14 +36,14 @@ def is_compiling() -> bool:
     return "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling()
 
 
-def is_plain(x: Any) -> bool:
+def is_plain(x: Any, apart_from_autograd: bool = False) -> bool:
     """Whether torch would do nothing but compute, were this tensor given to one of its own operators."""
     torch = _modules["torch"]
     state = torch._C
     return not (
         state._has_torch_function_unary(x)
         or type(x) is not torch.Tensor
-        or x.requires_grad
+        or (x.requires_grad and not apart_from_autograd)
         or torch.autograd.forward_ad._current_level >= 0
         or state._len_torch_dispatch_stack()
         or state._are_functorch_transforms_active()
@@ -52,7 +55,9 @@ def needs_custom_op(x: Any, *others: Any) -> bool:
     """Whether a call on x, with these other arguments, has to go through torch's dispatcher."""
     if not is_tensor(x):
         return False
-    return is_compiling() or not is_plain(x) or x.is_meta or any(is_tensor(a) and not is_plain(a) for a in others)
+    if is_compiling() or not is_plain(x) or x.is_meta:
+        return True
+    return not all(map(is_plain, filter(is_tensor, others)))
 
 
 def refuse_if_watched(x: Any, name: str) -> None:
@@ -86,12 +91,12 @@ def _tracer_of(torch: Any, x: Any) -> str | None:
 
 def adapt(x: Any, name: str) -> Adapted:
     """The tensor's elements, whoever may be watching."""
-    plain = x.detach()
+    plain = x.detach() if x.requires_grad else x
     if x.is_cuda:
         return gpu.adapt(plain.resolve_neg())
-    lazy, narrow = plain.is_neg() or plain.is_conj(), _NARROW.get(str(x.dtype))
+    lazy, narrow = x.is_neg(), _NARROW.get(str(x.dtype))
     try:
-        plain = plain.resolve_conj().resolve_neg() if lazy else plain
+        plain = plain.resolve_neg() if lazy else plain
         if narrow is None:
             array = plain.numpy()
         else:

@@ -23,7 +23,7 @@ NO_VALUE: Any = np._NoValue
 def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: Any) -> Any:
     """NumPy's function of that name. A quantile or a percentile also has `q`, `method` and `weights`."""
     keepdims = keepdims is not NO_VALUE and bool(keepdims)
-    if type(a) is not np.ndarray and tensors.needs_custom_op(a, *quantile.values()):
+    if tensors.needs_custom_op(a, *quantile.values()):
         from ptokit.numpy.torch_ops import dispatch_statistic
 
         return dispatch_statistic(name, a, axis, out, keepdims, quantile)
@@ -31,7 +31,7 @@ def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: An
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(reduce, name, a, axis, out, keepdims, **quantile)
-    if type(a) is not np.ndarray and handover.has_own_rules(a):
+    if handover.has_own_rules(a):
         return handover.whole(name, a, axis=axis, out=out, keepdims=keepdims, **quantile)
     return of_adapted(name, arrays.adapt(a, "a"), axis, out, keepdims, quantile)
 

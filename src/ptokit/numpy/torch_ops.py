@@ -150,12 +150,12 @@ def dispatch_statistic(name: str, a: Tensor, axis: Any, out: Any, keepdims: bool
     if out is not None:
         raise TypeError("a result that torch traces or differentiates cannot go to out=; leave it out")
     if axis is not None:
-        axis = [as_integer(one, "axis") for one in (axis if isinstance(axis, tuple | list) else (axis,))]
+        axis = [as_integer("axis", one) for one in (axis if isinstance(axis, tuple | list) else (axis,))]
     q, weights = as_tensor(quantile.get("q"), "q"), as_tensor(quantile.get("weights"), "weights")
     method, weak = quantile.get("method", "linear"), type(quantile.get("q")) in (int, float)
     return torch.ops.ptokit.statistic.default(a, name, q, axis, keepdims, method, weak, weights)
 
 
 def dispatch_partition(name: str, a: Tensor, kth: Any, axis: Any) -> Tensor:
-    axis = None if axis is None else as_integer(axis, "axis")
+    axis = None if axis is None else as_integer("axis", axis)
     return torch.ops.ptokit.partition.default(a, as_tensor(kth, "kth"), axis)[int(name == "argpartition")]

@@ -19,6 +19,9 @@ from ptokit.selection.rows import as_rows
 
 __all__ = ["Selection", "kthvalue", "median", "nanmedian", "select", "sort", "topk"]
 
+# The arguments of a call that may take the short path. It finds earlier calls by equality, under which 1.0 is 1.
+_ON_CPU, _AXES = (None, "cpu"), (int, type(None))
+
 
 def topk(
     x: Any,
@@ -36,33 +39,34 @@ def topk(
     come in an unspecified order. `lengths` gives each row's valid prefix. Masked and null elements take no part.
     Slots that a row cannot fill get index -1 and the dtype's worst value.
     """
-    call = ("topk", k, axis, bool(largest), bool(sorted))
-    simple = lengths is backend is None and type(k) is type(axis) is int
+    call = ("topk", k, axis, largest, sorted)
+    simple = lengths is None and backend in _ON_CPU and type(k) is int and type(axis) in _AXES
     return (simple and repeated(call, x)) or _operate(call, x, lengths, backend)
 
 
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, backend: str | None = None) -> Selection:
     """A stable sort along an axis. NaN is the greatest value, and masked and null elements come last."""
-    call = ("sort", axis, bool(descending))
-    return (backend is None and type(axis) is int and repeated(call, x)) or _operate(call, x, None, backend)
+    call = ("sort", axis, descending)
+    return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
 
 
 def kthvalue(x: Any, k: int, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
     """The k-th smallest element along an axis, counting from 1, as a stable sort would place it."""
-    call = ("kthvalue", k, axis, bool(keepdims))
-    return (backend is None and type(k) is type(axis) is int and repeated(call, x)) or _operate(call, x, None, backend)
+    call = ("kthvalue", k, axis, keepdims)
+    simple = backend in _ON_CPU and type(k) is int and type(axis) in _AXES
+    return (simple and repeated(call, x)) or _operate(call, x, None, backend)
 
 
 def median(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
     """The lower middle element along an axis. For a row with a NaN, its first NaN."""
-    call = ("median", axis, bool(keepdims))
-    return (backend is None and type(axis) is int and repeated(call, x)) or _operate(call, x, None, backend)
+    call = ("median", axis, keepdims)
+    return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
 
 
 def nanmedian(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
     """The lower middle of the elements along an axis that are not NaN. For a row of NaNs, the first of them."""
-    call = ("nanmedian", axis, bool(keepdims))
-    return (backend is None and type(axis) is int and repeated(call, x)) or _operate(call, x, None, backend)
+    call = ("nanmedian", axis, keepdims)
+    return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
 
 
 def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection:
@@ -83,10 +87,10 @@ def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection
 
 def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | None) -> Selection:
     """An operator on arrays that have been adapted."""
-    call = _with_integers(call)
+    call = requests.normalised(call, integer)
     if source.place is Place.GPU:
         check_library(source.array)
-    request = requests.OPERATORS[call[0]](tuple(source.array.shape), *call[1:])
+    request = requests.checked(call, tuple(source.array.shape))
     if source.place is Place.DASK:
         from ptokit.ops.chunked import dask_operators
 
@@ -95,24 +99,11 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
         from ptokit.ops import gpu
 
         values, indices = gpu.select(backend, request, source, _lengths(lengths, source, request))
+    elif backend != "sim" and lengths is None and source.valid is None:
+        values, indices = shortcuts.select(call, request, arrays.addressable(source.array))
     else:
-        x = arrays.addressable(source.array)
-        if shortcuts.is_small(x) and backend != "sim" and lengths is source.valid is None:
-            values, indices = shortcuts.select(call, request, x)
-        else:
-            given = _lengths(lengths, source, request)
-            values, indices = _on_host(_device_for(backend), request, x, source.valid, given)
+        values, indices = _on_host(_device_for(backend), request, source, _lengths(lengths, source, request))
     return Selection(source.as_values(values), source.as_indices(indices))
-
-
-def _with_integers(call: Call) -> Call:
-    name, *options = call
-    has_k = name in requests.WITH_K
-    if has_k:
-        options[0] = integer("k", options[0])
-    if options[has_k] is not None:
-        options[has_k] = integer("axis", options[has_k])
-    return (name, *options)
 
 
 def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
@@ -124,15 +115,15 @@ def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
         from ptokit.ops import gpu
 
         return gpu.clamped_lengths(lengths.array, shape, request)
-    given, axis = np.broadcast_to(lengths.on_host("lengths").array, shape), request.axis or 0
+    given, axis = lengths.on_host("lengths").array, request.axis or 0
     if given.dtype.kind not in "iu" and given.size:
         raise TypeError(f"lengths must be integers, not {given.dtype}")
-    given = given.copy()  # What has been checked cannot then be changed by another thread.
-    if given.size and not 0 <= given.min() <= given.max() <= request.n:
-        raise ValueError(
-            f"lengths must be from 0 to {request.n}, not {given.min() if given.min() < 0 else given.max()}"
-        )
-    return as_rows(np.expand_dims(given.astype(I64, copy=False), axis), axis)[..., 0]
+    checked = np.empty(shape, given.dtype)  # A copy, which no other thread can change.
+    checked[...] = given
+    if checked.size and not 0 <= checked.min() <= checked.max() <= request.n:
+        wrong = checked.min() if checked.min() < 0 else checked.max()
+        raise ValueError(f"lengths must be from 0 to {request.n}, not {wrong}")
+    return as_rows(checked.astype(I64, copy=False).reshape(*shape[:axis], 1, *shape[axis:]), axis)[..., 0]
 
 
 def _device_for(backend: str | None) -> Device:
@@ -146,16 +137,12 @@ def _device_for(backend: str | None) -> Device:
 
 
 @in_default_float_mode
-def _on_host(
-    device: Device, request: Request, x: Array, valid: Array | None, lengths: Array | None
-) -> tuple[Array, Array]:
-    axis = request.axis or 0
+def _on_host(device: Device, request: Request, source: Adapted, lengths: Array | None) -> tuple[Array, Array]:
+    x, valid, axis = arrays.addressable(source.array), source.valid, request.axis or 0
     if request.axis is None:
         x, valid = x.reshape(-1), None if valid is None else valid.reshape(-1)
     given = request.given(None if valid is None else as_rows(valid, axis)) if lengths is None else lengths
     values, indices = missing.along(device, request.goal, x, axis, request.width, given, valid, request.missing_last)
-    return (
-        (values, indices)
-        if values.shape == request.shape
-        else (values.reshape(request.shape), indices.reshape(request.shape))
-    )
+    if values.shape == request.shape:
+        return values, indices
+    return values.reshape(request.shape), indices.reshape(request.shape)

@@ -6,6 +6,7 @@ call on real tensors to check.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -66,7 +67,8 @@ def _row(shape: Shape, axis: int | None) -> tuple[int | None, int]:
     return (None, math.prod(shape)) if axis is None or not shape else (axis % len(shape), shape[axis])
 
 
-def _in_place_of(shape: Shape, axis: int | None, *extents: int) -> Shape:
+def in_place_of(shape: Shape, axis: int | None, *extents: int) -> Shape:
+    """The shape with these extents for the axis, or for all axes if that is None."""
     return extents if axis is None else (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
@@ -74,7 +76,7 @@ def topk(shape: Shape, k: int, axis: int | None, largest: bool, ordered: bool) -
     along, n = _row(shape, axis)
     if (k < 0) is True or (k > n) is True:
         raise ValueError(f"k must be from 0 to {n}, the length of the axis, not {k}")
-    return Request(Best(k, largest, ordered), along, n, _in_place_of(shape, along, k))
+    return Request(Best(k, largest, ordered), along, n, in_place_of(shape, along, k))
 
 
 def sort(shape: Shape, axis: int | None, descending: bool) -> Request:
@@ -87,7 +89,7 @@ def _one_rank(name: str, shape: Shape, axis: int | None, keepdims: bool, nans: N
     if (n == 0) is True:
         raise ValueError(f"{name} needs at least one element, but axis {axis} of shape {shape} is empty")
     kept = () if not keepdims else (1,) * (len(shape) if along is None else 1)
-    return Request(Ranks(1, nans), along, n, _in_place_of(shape, along, *kept))
+    return Request(Ranks(1, nans), along, n, in_place_of(shape, along, *kept))
 
 
 def kthvalue(shape: Shape, k: int, axis: int | None, keepdims: bool) -> Request:
@@ -108,13 +110,26 @@ def nanmedian(shape: Shape, axis: int | None, keepdims: bool) -> Request:
 OPERATORS: dict[str, Callable[..., Request]] = {
     function.__name__: function for function in (topk, sort, kthvalue, median, nanmedian)
 }
-WITH_K = ("topk", "kthvalue")  # Their k comes before the axis, which is the others' first argument.
+
+
+def normalised(call: Call, as_integer: Callable[[str, Any], Any]) -> Call:
+    """The call with integers for k and the axis, and bools for the options, which come after them."""
+    name, *options = call
+    k = [as_integer("k", options.pop(0))] if name in ("topk", "kthvalue") else []
+    axis, *flags = options
+    return (name, *k, None if axis is None else as_integer("axis", axis), *map(bool, flags))
+
+
+@functools.lru_cache(maxsize=256)
+def checked(call: Call, shape: Shape) -> Request:
+    """What a normalised call asks of an array of a shape."""
+    return OPERATORS[call[0]](shape, *call[1:])
 
 
 def rows_shape(lengths: Shape, shape: Shape, axis: int | None) -> Shape:
     """The input's shape without the axis, to which the shape of `lengths` must broadcast."""
-    rows = _in_place_of(shape, axis)
-    mismatched = ((a != 1) is True and (a != b) is True for a, b in zip(lengths[::-1], rows[::-1], strict=False))
-    if len(lengths) > len(rows) or any(mismatched):
+    rows = in_place_of(shape, axis)
+    mismatched = [(a != 1) is True and (a != b) is True for a, b in zip(lengths[::-1], rows[::-1], strict=False)]
+    if len(lengths) > len(rows) or True in mismatched:
         raise ValueError(f"lengths has shape {lengths}, but the rows have shape {rows}")
     return rows

@@ -1,6 +1,7 @@
-"""The short path for small calls on the CPU, which would spend most of their time on being checked and planned.
+"""The short path for a call on the CPU that repeats an earlier one, but for the contents of its array.
 
-When a call turns out to be one launch on the caller's own arrays, later calls like it go straight to that launch.
+It is not checked again. If it was small, and turned out to be one launch on the caller's own arrays, it is not
+planned again either, but goes straight to that launch.
 """
 
 from __future__ import annotations
@@ -8,14 +9,13 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptokit import ir
 from ptokit.arrays.tensors import is_compiling, is_plain
-from ptokit.backends.device import CPU, load_on_cpu, loaded
+from ptokit.backends.device import CPU, Launch, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.requests import Call, Request, Selection, Shape
@@ -23,7 +23,7 @@ from ptokit.selection import calls
 from ptokit.selection.plans import Job
 from ptokit.selection.rows import as_rows
 
-_MOST_ELEMENTS = 1 << 13
+_SMALL = 1 << 13  # Elements. Up to here no plan depends on the number of threads.
 _MOST_REMEMBERED = 1024
 
 # Looking these up would be a measurable part of a call.
@@ -32,84 +32,100 @@ _new = tuple.__new__  # Makes a named tuple in half the time that its own constr
 
 
 class _Shortcut(NamedTuple):
-    launch: ir.Launch
+    launch: ir.Launch  # Takes the number of cores, the values, the indices, the input and `last_arguments`.
     shape: Shape  # Of the results.
-    input_rows: Callable[[Array], Array]
-    result_rows: Callable[[Array], Array]
+    input_index: Any  # Gives the view of the input that `launch` takes.
+    result_index: Any
     last_arguments: tuple[Any, ...]
 
 
 _remembered: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
 
-def is_small(x: Array) -> bool:
-    return x.size <= _MOST_ELEMENTS
-
-
 def repeated(call: Call, x: Any) -> Selection | None:
     """The results for a NumPy array or a plain tensor, if a call like this one has been checked and run."""
     if "torch._dynamo" in _modules and is_compiling():
         return None
-    if type(x) is _ndarray:
-        array = x
-    elif type(x) is getattr(_modules.get("torch"), "Tensor", None) and is_plain(x) and x.is_cpu:
-        try:
+    try:
+        if type(x) is _ndarray:
+            array = x
+        elif type(x) is (torch := _modules["torch"]).Tensor and is_plain(x) and x.is_cpu:
             array = x.numpy()
-        except (TypeError, RuntimeError):
+        else:
             return None
-    else:
+        dtype = array.dtype
+        launch, shape, input_index, result_index, last_arguments = _remembered[call, array.shape, array.strides, dtype]
+    except (AttributeError, KeyError, RuntimeError, TypeError):  # Whatever is wrong, the long way will say so.
         return None
-    dtype = array.dtype
-    shortcut = _remembered.get((call, array.shape, array.strides, dtype))
-    if shortcut is None or not array.flags.aligned:
+    if not array.flags.aligned:
         return None
-    launch, shape, input_rows, result_rows, last_arguments = shortcut
     values, indices = _empty(shape, dtype), _empty(shape, I64)
-    launch(1, result_rows(values), result_rows(indices), input_rows(array), *last_arguments)
+    launch(1, values[result_index], indices[result_index], array[input_index], *last_arguments)
     if array is not x:
-        from_numpy = _modules["torch"].from_numpy
-        return _new(Selection, (from_numpy(values), from_numpy(indices)))
+        return _new(Selection, (torch.from_numpy(values), torch.from_numpy(indices)))
     return _new(Selection, (values, indices) if shape else (values[()], indices[()]))
 
 
 def select(call: Call, request: Request, x: Array) -> tuple[Array, Array]:
-    """The results of a checked call on a small array, which is remembered if it can be."""
-    found = repeated(call, x)
-    return (np.asarray(found[0]), np.asarray(found[1])) if found else _run_and_remember(call, request, x)
-
-
-@in_default_float_mode
-def _run_and_remember(call: Call, request: Request, x: Array) -> tuple[Array, Array]:
-    axis = request.axis
-    others = () if axis is None else x.shape[:axis] + x.shape[axis + 1 :]
-    input_rows = _view_as_rows(x.shape, others, axis, request.n)
-    result_rows = _view_as_rows(request.shape, others, axis, request.width)
-    values, indices, recording = np.empty(request.shape, x.dtype), np.empty(request.shape, I64), CPU.record()
-    job = Job(request.goal, result_rows(values), result_rows(indices), input_rows(x), request.given())
-    calls.run(recording, job)
-    if len(recording.launches) == 1:
-        kernel, cores, arguments, constants = recording.launches[0]
-        on_the_jobs_arrays = all(map(operator.is_, arguments, (job.values, job.indices, job.x, job.given)))
-        if cores == 1 and on_the_jobs_arrays and np.ndarray not in map(type, arguments[4:]):
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            launch = loaded(load_on_cpu, kernel, arguments, constants)
-            shortcut = _Shortcut(launch, request.shape, input_rows, result_rows, arguments[3:])
-            _remembered[call, x.shape, x.strides, x.dtype] = tuple(shortcut)  # A plain tuple unpacks faster.
+    """The results of a call that has been checked, which is remembered."""
+    if found := repeated(call, x):
+        return (found[0], found[1]) if request.shape else (np.asarray(found[0]), np.asarray(found[1]))
+    axis = request.axis or 0
+    others = () if request.axis is None else x.shape[:axis] + x.shape[axis + 1 :]
+    input_shape, result_shape = ((*others[:axis], length, *others[axis:]) for length in (request.n, request.width))
+    values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
+    rows = _as_rows((result_shape, result_shape, input_shape), axis, values, indices, x)
+    launch, last_arguments = _first_run(Job(request.goal, *rows, request.given()))
+    input_index, result_index = _added_axes(x.shape, input_shape), _added_axes(request.shape, result_shape)
+    if axis < len(others) or input_index is ... or result_index is ...:
+        launch = functools.partial(_launch_on_rows, launch, (result_shape, result_shape, input_shape), axis)
+        input_index = result_index = ...
+    if len(_remembered) >= _MOST_REMEMBERED:
+        _remembered.clear()
+    shortcut = _Shortcut(launch, request.shape, input_index, result_index, last_arguments)
+    _remembered[call, x.shape, x.strides, x.dtype] = tuple(shortcut)  # A plain tuple unpacks faster.
     return values, indices
 
 
-def _view_as_rows(shape: Shape, others: Shape, axis: int | None, length: int) -> Callable[[Array], Array]:
-    """What gives an array of this shape the axes (outer, inner, along the row). Adding axes is the quickest way."""
-    at = axis or 0
-    if at == len(others) <= 2:
-        before = (None,) * (2 - at)
-        if shape == (*others, length):
-            return operator.itemgetter(before[0] if len(before) == 1 else before)
-        if shape == others:
-            return operator.itemgetter((*before, ..., None))
-    return functools.partial(_reshaped_as_rows, (*others[:at], length, *others[at:]), at)
+@in_default_float_mode
+def _first_run(job: Job) -> tuple[ir.Launch, tuple[Any, ...]]:
+    """Do a job, and find the quickest way to do another like it."""
+    if job.x.size > _SMALL:  # A record would keep every workspace alive.
+        calls.run(CPU, job)
+    else:
+        calls.run(recording := CPU.record(), job)
+        if len(recording.launches) == 1 and _takes_only_the_job(recording.launches[0], job):
+            kernel, _, arguments, constants = recording.launches[0]
+            return loaded(load_on_cpu, kernel, arguments, constants), arguments[3:]
+    return _plan_and_run, (job.given, job.goal)
 
 
-def _reshaped_as_rows(shape: Shape, axis: int, array: Array) -> Array:
-    return as_rows(array.reshape(shape), axis)
+def _takes_only_the_job(launch: Launch, job: Job) -> bool:
+    own_arrays = all(map(operator.is_, launch.arguments, (job.values, job.indices, job.x, job.given)))
+    return launch.cores == 1 and own_arrays and np.ndarray not in map(type, launch.arguments[4:])
+
+
+@in_default_float_mode
+def _plan_and_run(_: int, /, *arguments: Any) -> None:
+    values, indices, x, given, goal = arguments
+    calls.run(CPU, Job(goal, values, indices, x, given))
+
+
+def _added_axes(shape: Shape, with_row_last: Shape) -> Any:
+    """The index that gives an array the axes (outer, inner, along the row) by only adding some, or else `...`."""
+    added = (None,) * (3 - len(with_row_last))
+    if len(with_row_last) <= 3 and shape == with_row_last:
+        return None if len(added) == 1 else added
+    return (*added, ..., None) if len(with_row_last) <= 3 and (*shape, 1) == with_row_last else ...
+
+
+def _as_rows(shapes: tuple[Shape, ...], axis: int, *arrays: Array) -> tuple[Array, Array, Array]:
+    values, indices, x = (
+        as_rows(array if array.shape == shape else array.reshape(shape), axis)
+        for array, shape in zip(arrays, shapes, strict=True)
+    )
+    return values, indices, x
+
+
+def _launch_on_rows(launch: ir.Launch, shapes: tuple[Shape, ...], axis: int, cores: int, /, *arguments: Any) -> None:
+    launch(cores, *_as_rows(shapes, axis, *arguments[:3]), *arguments[3:])

@@ -17,7 +17,11 @@ from torch.autograd import forward_ad  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
-pytestmark = [pytest.mark.filterwarnings("ignore:There is a performance drop.*aten::"), pytest.mark.filterwarnings("ignore::DeprecationWarning"), pytest.mark.filterwarnings("ignore::FutureWarning")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:There is a performance drop.*aten::"),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+    pytest.mark.filterwarnings("ignore::FutureWarning"),
+]
 slow = pytest.mark.slow
 Q = torch.tensor([[0.1], [0.75]], dtype=torch.float64)
 
@@ -281,7 +285,9 @@ def run_python(program, *arguments):
 
 
 @slow
-@pytest.mark.parametrize("imports", ["import ptokit, sys; assert 'torch' not in sys.modules; import torch", "import torch, ptokit"])
+@pytest.mark.parametrize(
+    "imports", ["import ptokit, sys; assert 'torch' not in sys.modules; import torch", "import torch, ptokit"]
+)
 def test_the_first_call_of_a_process_may_be_compiled(imports):
     run_python(
         f"{imports}\n"

@@ -100,7 +100,10 @@ class CustomOp(abc.ABC):
         if derivative is None or not results[0].is_floating_point():
             return returned
         others = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-        return _returned((_Attached.at_this_level(derivative, results[:1], x, *others), *results[1:]))
+        if torch.is_grad_enabled() and any(other.requires_grad for other in others):
+            raise TypeError("ptokit has no gradient with respect to q or weights; pass q.detach()")
+        with enable_single_level_autograd_function():
+            return _returned((attach(derivative, results[:1], x, *others), *results[1:]))
 
 
 def _returned(results: Sequence[Tensor]) -> Any:
@@ -109,14 +112,6 @@ def _returned(results: Sequence[Tensor]) -> Any:
 
 class _Attached(torch.autograd.Function):  # type: ignore[misc]
     """Gives a result that has been computed its derivative with respect to x. The other tensors have none."""
-
-    @classmethod
-    def at_this_level(cls, derivative: Derivative, result: tuple[Tensor], x: Tensor, *others: Tensor) -> Tensor:
-        """`apply` would hand the call to torch.func, which has already chosen one of its levels for this kernel."""
-        if torch.is_grad_enabled() and any(other.requires_grad for other in others):
-            raise TypeError("ptokit has no gradient with respect to q or weights; pass q.detach()")
-        with enable_single_level_autograd_function():
-            return super(torch.autograd.Function, cls).apply(derivative, result, x, *others)
 
     @staticmethod
     def forward(context: Any, derivative: Derivative, result: tuple[Tensor], *_: Tensor) -> Tensor:
@@ -138,6 +133,10 @@ class _Attached(torch.autograd.Function):  # type: ignore[misc]
             raise TypeError("ptokit has no derivative with respect to q or weights; pass q.detach()")
         with _set_fwd_grad_enabled(True):  # It is off here, which would hide this step from an enclosing jvp.
             return context.derivative.forward(tangent, *context.saved_tensors)
+
+
+# `_Attached.apply` would hand the call to torch.func, which has already chosen a level for the op's kernel.
+attach = super(torch.autograd.Function, _Attached).apply
 
 
 def define_composite(name: str, signature: str, function: Callable[..., Any]) -> None:
@@ -176,6 +175,6 @@ def as_tensor(value: Any, name: str) -> Tensor | None:
     return tensors.from_numpy(array.astype(arrays.element_type(array.dtype), order="C"))
 
 
-def as_integer(value: Any, name: str) -> Any:
+def as_integer(name: str, value: Any) -> Any:
     """An int, or what a tracer has in place of one."""
     return value if isinstance(value, int | torch.SymInt | torch.fx.Proxy) else integer(name, value)

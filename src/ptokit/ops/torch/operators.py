@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ptokit.arrays import tensors
-from ptokit.ops import operators, requests
+from ptokit.ops import operators, requests, shortcuts
 from ptokit.ops.requests import Call, Request, Selection, Shape
 from ptokit.ops.torch import custom_ops
 from ptokit.ops.torch.custom_ops import CustomOp, Derivative, Results, Tensor
@@ -20,9 +20,11 @@ class _Picked(Derivative):
 
     def __init__(self, shape: Shape, request: Request, indices: Tensor) -> None:
         self.saved, self._shape, self._request = (indices,), shape, request
-        self._axis = axis = request.axis or 0
-        others = () if request.axis is None else shape
-        self._with_axis = (*others[:axis], request.width, *others[axis + 1 :])
+        self._axis = request.axis or 0
+
+    @property
+    def _with_axis(self) -> Shape:
+        return requests.in_place_of(self._shape, self._request.axis, self._request.width)
 
     def forward(self, tangent: Tensor, *saved: Tensor) -> Tensor:
         rows = tangent.reshape(self._request.n) if self._request.axis is None else tangent
@@ -84,8 +86,8 @@ def _define(name: str, options: str) -> None:
     signature = f"(Tensor x, {options}, str? backend) -> (Tensor, Tensor)"
     op = _Operator(name, signature).op
     if "SymInt k" in options:  # torch.jit.trace gives each extent as a tensor, and would freeze a k made from one.
-        with_tensor = signature.replace("SymInt k", "Tensor k")
-        custom_ops.define_composite(f"{name}.tensor_k", with_tensor, lambda x, k, *rest: op(x, k.item(), *rest))
+        overload = f"{name}.tensor_k", signature.replace("SymInt k", "Tensor k")
+        custom_ops.define_composite(*overload, lambda x, k, *rest: op(x, k.item(), *rest))
 
 
 for _name, _options in _OPTIONS.items():
@@ -96,18 +98,33 @@ torch.utils._pytree._register_namedtuple(Selection, serialized_type_name="ptokit
 
 def dispatch(call: Call, x: Tensor, lengths: Any, backend: str | None) -> Selection:
     """Make a call through torch's dispatcher. It may not look at x, which under symbolic_trace has no shape."""
-    name, *options = call
+    if (
+        lengths is None
+        and not tensors.is_compiling()
+        and tensors.is_plain(x, apart_from_autograd=True)
+        and not x.is_meta
+    ):
+        return _with_gradient(call, x, backend)
+    name, *options = requests.normalised(call, _as_integer)
     overloads = getattr(torch.ops.ptokit, name)
-    op, has_k = overloads.default, name in requests.WITH_K
-    if has_k and isinstance(options[0], torch.Tensor):
-        if options[0].is_floating_point():
-            raise TypeError(f"k must be an integer, not a tensor of {options[0].dtype}")
-        op = overloads.tensor_k
-    elif has_k:
-        options[0] = custom_ops.as_integer(options[0], "k")
-    if options[int(has_k)] is not None:
-        options[int(has_k)] = custom_ops.as_integer(options[int(has_k)], "axis")
+    op = overloads.tensor_k if isinstance(options[0], torch.Tensor) else overloads.default
     if name == "topk":
         options.append(custom_ops.as_tensor(lengths, "lengths"))
     results = op(x, *options, backend)
     return Selection(results[0], results[1])
+
+
+def _as_integer(name: str, value: Any) -> Any:
+    is_tensor_k = name == "k" and isinstance(value, torch.Tensor) and not value.is_floating_point()
+    return value if is_tensor_k else custom_ops.as_integer(name, value)
+
+
+def _with_gradient(call: Call, x: Tensor, backend: str | None) -> Selection:
+    """What the op would do when nothing but autograd is watching, in half of the time."""
+    call, plain = requests.normalised(call, requests.integer), x.detach()
+    found = shortcuts.repeated(call, plain) if backend is None else None
+    values, indices = found or operators.select(call, tensors.adapt(plain, "x"), None, backend)
+    if not values.is_cpu:  # A result that was reshaped there is a view, which could not be changed in place.
+        values = values.detach()
+    derivative = _Picked(shape := tuple(x.shape), requests.checked(call, shape), indices)
+    return Selection(custom_ops.attach(derivative, (values,), x), indices)
