@@ -96,3 +96,16 @@ def test_operators_on_subnormals(mode, n):
     np.testing.assert_array_equal(np.sort(least), np.sort(order[: n // 2]))
     np.testing.assert_array_equal(found[0], order)
     assert (found[1], found[2]) == (order[6], quantile)
+
+
+@every_mode
+def test_blended_masked_and_handed_over_subnormals(mode):
+    x = np.arange(40, 0, -1, dtype=np.uint32).view(np.float32)
+    masked, as_complex = np.ma.array(np.append(x, x[:9]), mask=np.arange(49) >= 40), x.astype(np.complex64)
+    wanted = np.median(x), np.percentile(x, 33.3), np.median(x), np.median(as_complex), x[-4]
+    with thread_in(mode):
+        found = (
+            *(ptokit.numpy.median(x), ptokit.numpy.nanpercentile(masked, 33.3), ptokit.numpy.median(masked)),
+            *(ptokit.numpy.median(as_complex), ptokit.numpy.partition(as_complex, 3)[3]),
+        )
+    assert found == wanted

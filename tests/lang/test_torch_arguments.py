@@ -1,5 +1,6 @@
 """torch cannot see into `kernel.run`, so it is told of writes, and the call is refused where it would have to see."""
 
+import numpy as np
 import pytest
 
 import ptokit.lang as pto
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pto.kernel
 def scale(out: pto.Tensor, x: pto.Tensor, factor: float):
     for i in range(x.shape[0]):
-        out[i] = x[i] * pto.cast(factor, x.dtype)
+        out[i] = x[i] * np.float32(factor)
 
 
 def doubled(x):

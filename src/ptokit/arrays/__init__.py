@@ -7,6 +7,7 @@ its library, which has already been imported if one of its arrays exists.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ _MOST_AXES = 64
 def adapt(x: Any, name: str = "x") -> Adapted:
     """An argument as ptokit reads it, which shares its memory where it can. `name` is for errors."""
     adapted = _adapt(x, name)
-    return adapted._replace(valid=None) if adapted.valid is not None and adapted.valid.all() else adapted
+    return replace(adapted, valid=None) if adapted.valid is not None and adapted.valid.all() else adapted
 
 
 def adapt_bare(x: Any, name: str) -> Adapted:
@@ -41,7 +42,7 @@ def adapt_bare(x: Any, name: str) -> Adapted:
 
 def numbers(x: Any, name: str) -> Array:
     """An argument that may carry nothing but its numbers, and is needed in the host's memory."""
-    return adapt_bare(x, name).on_host(name).array  # type: ignore[no-any-return]
+    return np.asarray(x) if type(x) in _NUMBERS else adapt_bare(x, name).on_host(name).array  # type: ignore[no-any-return]
 
 
 def _adapt(x: Any, name: str) -> Adapted:
@@ -78,7 +79,7 @@ def _adapt_other(x: Any, name: str) -> Adapted:
     if hasattr(type(x), "__array_function__"):
         raise would_lose(name, f"what {type(x).__name__} adds to NumPy's functions")
     if inner is not None and type(inner) not in (np.ndarray, memoryview):
-        return _adapt(inner, name)._replace(to_library=None)
+        return replace(_adapt(inner, name), to_library=None)
     _check_items(x, name)
     adapted = ndarrays.adapt(np.asanyarray(x), name)
     if adapted.valid is None and ndarrays.has_mask(x):

@@ -5,11 +5,13 @@ from __future__ import annotations
 import enum
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ptokit.dtypes import BOOL, FLOATS, INTEGERS, Array, DType
+from ptokit.float_mode import in_default_float_mode
 
 OPERATOR_TYPES = frozenset((*INTEGERS, *FLOATS, BOOL))
 
@@ -20,7 +22,8 @@ class Place(enum.Enum):
     DASK = enum.auto()
 
 
-class Adapted(NamedTuple):
+@dataclass(slots=True)
+class Adapted:
     """A caller's array as ptokit reads it, and the way back for results."""
 
     array: Any  # A plain NumPy array on the host. Elsewhere, an array of the caller's library.
@@ -101,6 +104,7 @@ def joined(parts: Sequence[Adapted], join: Callable[[list[Array]], Array]) -> Ad
     return Adapted(array, valid=join(masks))
 
 
+@in_default_float_mode
 def table_of(columns: Sequence[Adapted], rows: int, name: str) -> Adapted:
     """The columns of a table side by side, in one type that holds every element exactly."""
     if not columns:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,4 +126,4 @@ def _within(inner: Adapted, valid: Array | None) -> Adapted:
     if valid is None:
         return inner
     spread = np.broadcast_to(valid.reshape(-1, *(1,) * (inner.array.ndim - 1)), inner.array.shape)
-    return inner._replace(valid=spread if inner.valid is None else spread & inner.valid)
+    return replace(inner, valid=spread if inner.valid is None else spread & inner.valid)

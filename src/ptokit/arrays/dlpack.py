@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,10 @@ def adapt(x: Any, name: str) -> Adapted:
         if not hasattr(x, "__array__"):
             raise TypeError(f"{name}, a {type(x).__name__}, cannot be read through DLPack: {error}") from error
         adapted = ndarrays.adapt(np.asanyarray(x), name)
-        adapted = adapted._replace(array=read_only(adapted.array))
+        adapted = replace(adapted, array=read_only(adapted.array))
     if adapted.valid is None and ndarrays.has_mask(x):
         raise would_lose(name, "a mask", "pass a numpy.ma array")
-    return adapted._replace(to_library=_to_library_of(x, on_one_device=device is not None))
+    return replace(adapted, to_library=_to_library_of(x, on_one_device=device is not None))
 
 
 def _to_library_of(x: Any, on_one_device: bool) -> Callable[[Array], Any] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def adapt(x: Array, name: str) -> Adapted:
         attributes = {attribute: value for attribute, value in attributes.items() if attribute not in for_the_mask}
         valid, like = _valid(x), np.empty_like(x, shape=(0,)).filled()  # type: ignore[attr-defined]
     elif has_mask(x) and hasattr(x, "unmasked"):  # As astropy's arrays have.
-        return adapt(x.unmasked, name)._replace(valid=_valid(x))
+        return replace(adapt(x.unmasked, name), valid=_valid(x))
     if not attributes and not carried_by(like):
         return Adapted(array, valid=valid)
     if lost := _not_handed_on(x, attributes, like):

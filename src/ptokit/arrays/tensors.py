@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
@@ -9,11 +10,10 @@ import numpy as np
 
 from ptokit.arrays import gpu
 from ptokit.arrays.adapted import Adapted, is_instance, read_only
-from ptokit.dtypes import BF16, FLOAT8S, I16, Array
+from ptokit.dtypes import BF16, FLOAT8S, I16, Array, DType
 
 _modules = sys.modules
-_BUILT_IN = (np.ndarray, type(None), int, float, str, list)
-_NARROW = {f"torch.{dtype.name}": dtype for dtype in (BF16, *FLOAT8S)}  # Tensor.numpy lacks these.
+_BUILT_IN = (np.ndarray, int, float, type(None), str, list)
 
 
 def is_tensor(x: Any) -> bool:
@@ -26,9 +26,7 @@ def is_tensor(x: Any) -> bool:
 
 def among(values: dict[str, Any]) -> dict[str, Any]:
     """Those of the values that are tensors."""
-    if "torch" not in _modules:
-        return {}
-    return {name: value for name, value in values.items() if is_tensor(value)}
+    return {name: value for name, value in values.items() if type(value) not in _BUILT_IN and is_tensor(value)}
 
 
 def is_compiling() -> bool:
@@ -38,22 +36,32 @@ def is_compiling() -> bool:
 
 def is_plain(x: Any, apart_from_autograd: bool = False) -> bool:
     """Whether torch would do nothing but compute, were this tensor given to one of its own operators."""
+    tensor, forward_mode, has_torch_function, dispatch_modes, in_torch_func, in_jit_trace = _watchers()
+    return not (
+        type(x) is not tensor
+        or (x.requires_grad and not apart_from_autograd)
+        or forward_mode._current_level >= 0
+        or has_torch_function(x)
+        or dispatch_modes()
+        or in_torch_func()
+        or in_jit_trace()
+    )
+
+
+@functools.cache
+def _watchers() -> tuple[Any, ...]:
+    """What `is_plain` asks. Looking these up would take as long as asking them."""
     torch = _modules["torch"]
     state = torch._C
-    return not (
-        state._has_torch_function_unary(x)
-        or type(x) is not torch.Tensor
-        or (x.requires_grad and not apart_from_autograd)
-        or torch.autograd.forward_ad._current_level >= 0
-        or state._len_torch_dispatch_stack()
-        or state._are_functorch_transforms_active()
-        or state._is_tracing()
+    return (
+        *(torch.Tensor, torch.autograd.forward_ad, state._has_torch_function_unary),
+        *(state._len_torch_dispatch_stack, state._are_functorch_transforms_active, state._is_tracing),
     )
 
 
 def needs_custom_op(x: Any, *others: Any) -> bool:
     """Whether a call on x, with these other arguments, has to go through torch's dispatcher."""
-    if not is_tensor(x):
+    if type(x) is np.ndarray or not is_tensor(x):
         return False
     if is_compiling() or not is_plain(x) or x.is_meta:
         return True
@@ -94,7 +102,7 @@ def adapt(x: Any, name: str) -> Adapted:
     plain = x.detach() if x.requires_grad else x
     if x.is_cuda:
         return gpu.adapt(plain.resolve_neg())
-    lazy, narrow = x.is_neg(), _NARROW.get(str(x.dtype))
+    lazy, narrow = x.is_neg(), _narrow_type(x.dtype)
     try:
         plain = plain.resolve_neg() if lazy else plain
         if narrow is None:
@@ -108,6 +116,12 @@ def adapt(x: Any, name: str) -> Adapted:
             raise TypeError(f"a tensor with the layout {x.layout} cannot be read; pass {name}.to_dense()") from None
         raise TypeError(f"this {type(x).__name__} of {x.dtype} cannot be read as a plain array") from error
     return Adapted(read_only(array) if lazy else array, to_library=from_numpy)
+
+
+@functools.cache
+def _narrow_type(dtype: Any) -> DType | None:
+    """NumPy's name for one of torch's types, if it is one that Tensor.numpy lacks."""
+    return next((narrow for narrow in (BF16, *FLOAT8S) if str(dtype) == f"torch.{narrow.name}"), None)
 
 
 def from_numpy(array: Array) -> Any:

@@ -20,6 +20,8 @@ from ptokit.dtypes import ELEMENT_TYPES, Array, DType
 from ptokit.errors import KernelError, Location
 from ptokit.lang import types
 
+_ELEMENT_TYPES = frozenset(ELEMENT_TYPES)
+
 
 class Role(enum.Enum):
     TENSOR = enum.auto()
@@ -85,7 +87,7 @@ def _checked_array(name: str, value: Any) -> Array | DeviceArray:
         if adapted.place is Place.GPU:
             return device_arrays.from_dlpack(adapted.array, name)
         value = adapted.on_host(name).array
-    if value.dtype.newbyteorder("=") not in ELEMENT_TYPES:
+    if value.dtype not in _ELEMENT_TYPES and value.dtype.newbyteorder("=") not in _ELEMENT_TYPES:
         raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {', '.join(map(str, ELEMENT_TYPES))}")
     return value  # type: ignore[no-any-return]
 

@@ -10,6 +10,7 @@ import numpy as np
 from ptokit import arrays
 from ptokit.arrays import lazy, ndarrays
 from ptokit.dtypes import Array
+from ptokit.float_mode import in_default_float_mode
 from ptokit.selection.rows import other_axes
 
 
@@ -27,6 +28,7 @@ def has_own_rules(a: Any) -> bool:
     return a.size > 0 and (own_functions or ndarrays.carried_by(a) is None)
 
 
+@in_default_float_mode
 def whole(name: str, a: Any, **keywords: Any) -> Any:
     """NumPy's function on an array that `has_own_rules`. Other arguments of such classes are its concern too."""
     for key in ("q", "weights", "kth"):

@@ -14,8 +14,7 @@ from ptokit.backends.device import CPU
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import handover
-from ptokit.ops import operators, requests
-from ptokit.ops.requests import Request, Shape
+from ptokit.ops import operators
 from ptokit.selection import calls, rows
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job
 from ptokit.selection.targets.cpu.thresholds import partition
@@ -39,7 +38,11 @@ def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -
         return uncompiled.call(partitioned, name, a, kth, axis, kind, order)
     if handover.has_own_rules(a):
         return handover.whole(name, a, kth=kth, axis=axis, order=order)
-    source, kth = arrays.adapt(a, "a"), arrays.numbers(kth, "kth")
+    return _partitioned(name, arrays.adapt(a, "a"), arrays.numbers(kth, "kth"), axis, order)
+
+
+@in_default_float_mode
+def _partitioned(name: str, source: Adapted, kth: Array, axis: Any, order: Any) -> Any:
     if source.place is Place.DASK:
         raise TypeError(
             f"{name} would move a whole Dask array; use ptokit.topk or ptokit.kthvalue, or pass a.compute()"
@@ -55,23 +58,16 @@ def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -
     return source.as_indices(result) if wants_indices else source.as_values(result)
 
 
-def request_for(shape: Shape, axis: Any) -> Request:
-    """A partition has the shape of a sort, which is one."""
-    return requests.sort(shape, None if axis is None else normalize_axis_index(axis, len(shape)), False)
-
-
-@in_default_float_mode
 def of_adapted(source: Adapted, kth: Array, axis: Any, with_indices: bool) -> tuple[Array, Array]:
     """Values, and indices if they are wanted."""
     x = arrays.addressable(source.array)
-    request = request_for(x.shape, axis)
-    ranks = _ranks(kth, request.n)
-    if source.valid is not None:
-        return operators.select(("sort", axis, False), Adapted(x, valid=source.valid), None, None)
-    along = request.axis or 0
-    values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape if with_indices else 0, I64)
+    x, along = (x.reshape(-1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    ranks = _ranks(kth, x.shape[along])
+    if source.valid is not None:  # A sort puts the missing elements last.
+        return operators.select(("sort", axis, False), Adapted(source.array, valid=source.valid), None, None)
+    values, indices = np.empty(x.shape, x.dtype), np.empty(x.shape if with_indices else 0, I64)
     origins = rows.as_rows(indices, along) if with_indices else None
-    _partition(rows.as_rows(x.reshape(request.shape), along), ranks, rows.as_rows(values, along), origins)
+    _partition(rows.as_rows(x, along), ranks, rows.as_rows(values, along), origins)
     return values, indices
 
 

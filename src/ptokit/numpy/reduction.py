@@ -69,8 +69,7 @@ def statistic_for(
     skips_nans = name.startswith("nan")
     if q is NO_VALUE:
         return Statistic(skips_nans), ()
-    weak = type(q) in (int, float)
-    fractions = np.asarray(q) if weak else arrays.numbers(q, "q")
+    fractions = arrays.numbers(q, "q")
     if weights is not None or not is_operator_type(fractions.dtype):
         return None
     flat = fractions.astype(F32 if fractions.dtype == BF16 else arrays.element_type(fractions.dtype)).reshape(-1)
@@ -84,7 +83,7 @@ def statistic_for(
         raise ValueError(f"q must have at most two axes, not the shape {fractions.shape}")
     if method not in methods.METHODS:
         raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(methods.METHODS)}")
-    return Statistic(skips_nans, flat, method, weak), fractions.shape
+    return Statistic(skips_nans, flat, method, type(q) in (int, float)), fractions.shape
 
 
 def _bare(quantile: dict[str, Any]) -> dict[str, Any]:
@@ -94,15 +93,19 @@ def _bare(quantile: dict[str, Any]) -> dict[str, Any]:
 
 
 def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(rank))
     if type(axis) is int:
         return (normalize_axis_index(axis, rank),)
-    return tuple(range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank)))
+    return tuple(sorted(normalize_axis_tuple(axis, rank)))
 
 
 def result_shape(
     leading: tuple[int, ...], shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool
 ) -> tuple[int, ...]:
-    return (*leading, *(1 if at in axes else extent for at, extent in enumerate(shape) if keepdims or at not in axes))
+    if len(axes) == len(shape) and not keepdims:
+        return leading
+    return (*leading, *[1 if at in axes else extent for at, extent in enumerate(shape) if keepdims or at not in axes])
 
 
 def type_with_gaps(dtype: DType) -> DType:

@@ -11,7 +11,6 @@ import numpy as np
 from ptokit.backends.device import CPU
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
-from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
@@ -106,7 +105,6 @@ class Statistic(NamedTuple):
         values = order_statistics(CPU, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid)
         return (self._combined(values, weights, numbers),)
 
-    @in_default_float_mode
     def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
         """Where in its row the two elements behind each result are, and their shares in it.
 

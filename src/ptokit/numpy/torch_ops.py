@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.array_utils import normalize_axis_index
 
 from ptokit.arrays import addressable, tensors
 from ptokit.dtypes import Array
 from ptokit.numpy import partitioning, reduction
 from ptokit.numpy.statistic import Statistic
+from ptokit.ops import requests
 from ptokit.ops.requests import Request, Shape
 from ptokit.ops.torch import custom_ops
 from ptokit.ops.torch.custom_ops import CustomOp, Derivative, Results, Tensor, as_integer, as_tensor
@@ -131,7 +133,8 @@ class _Blended(Derivative):
 
 class _Partition(SelectionOp):
     def request(self, shape: Shape, options: dict[str, Any]) -> Request:
-        return partitioning.request_for(shape, options["axis"])
+        axis = options["axis"]  # A partition has the shape of a sort, but needs an axis that exists.
+        return requests.sort(shape, None if axis is None else normalize_axis_index(axis, len(shape)), False)
 
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
         source, kth = tensors.adapt(x, "a").on_host("a"), _numbers(options["kth"], "kth")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit import ir
-from ptokit.arrays.tensors import is_compiling, is_plain
+from ptokit.arrays.tensors import is_plain
 from ptokit.backends.device import CPU, Launch, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
@@ -44,12 +44,12 @@ _remembered: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
 def repeated(call: Call, x: Any) -> Selection | None:
     """The results for a NumPy array or a plain tensor, if a call like this one has been checked and run."""
-    if "torch._dynamo" in _modules and is_compiling():
+    if "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling():  # `is_compiling`, inlined.
         return None
     try:
         if type(x) is _ndarray:
             array = x
-        elif type(x) is (torch := _modules["torch"]).Tensor and is_plain(x) and x.is_cpu:
+        elif (torch := _modules.get("torch")) and is_plain(x) and x.is_cpu:
             array = x.numpy()
         else:
             return None
@@ -62,7 +62,8 @@ def repeated(call: Call, x: Any) -> Selection | None:
     values, indices = _empty(shape, dtype), _empty(shape, I64)
     launch(1, values[result_index], indices[result_index], array[input_index], *last_arguments)
     if array is not x:
-        return _new(Selection, (torch.from_numpy(values), torch.from_numpy(indices)))
+        from_numpy = torch.from_numpy
+        return _new(Selection, (from_numpy(values), from_numpy(indices)))
     return _new(Selection, (values, indices) if shape else (values[()], indices[()]))
 
 
@@ -74,11 +75,11 @@ def select(call: Call, request: Request, x: Array) -> tuple[Array, Array]:
     others = () if request.axis is None else x.shape[:axis] + x.shape[axis + 1 :]
     input_shape, result_shape = ((*others[:axis], length, *others[axis:]) for length in (request.n, request.width))
     values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
-    rows = _as_rows((result_shape, result_shape, input_shape), axis, values, indices, x)
+    rows = _as_rows((result_shape, input_shape), axis, values, indices, x)
     launch, last_arguments = _first_run(Job(request.goal, *rows, request.given()))
     input_index, result_index = _added_axes(x.shape, input_shape), _added_axes(request.shape, result_shape)
     if axis < len(others) or input_index is ... or result_index is ...:
-        launch = functools.partial(_launch_on_rows, launch, (result_shape, result_shape, input_shape), axis)
+        launch = functools.partial(_launch_on_rows, launch, (result_shape, input_shape), axis)
         input_index = result_index = ...
     if len(_remembered) >= _MOST_REMEMBERED:
         _remembered.clear()
@@ -119,13 +120,15 @@ def _added_axes(shape: Shape, with_row_last: Shape) -> Any:
     return (*added, ..., None) if len(with_row_last) <= 3 and (*shape, 1) == with_row_last else ...
 
 
-def _as_rows(shapes: tuple[Shape, ...], axis: int, *arrays: Array) -> tuple[Array, Array, Array]:
-    values, indices, x = (
-        as_rows(array if array.shape == shape else array.reshape(shape), axis)
-        for array, shape in zip(arrays, shapes, strict=True)
-    )
-    return values, indices, x
+def _as_rows(
+    shapes: tuple[Shape, Shape], axis: int, values: Array, indices: Array, x: Array
+) -> tuple[Array, Array, Array]:
+    """`shapes` are those that the results and the input have with the axis in its place."""
+    results, whole = shapes
+    if values.shape != results:
+        values, indices = values.reshape(results), indices.reshape(results)
+    return as_rows(values, axis), as_rows(indices, axis), as_rows(x if x.shape == whole else x.reshape(whole), axis)
 
 
-def _launch_on_rows(launch: ir.Launch, shapes: tuple[Shape, ...], axis: int, cores: int, /, *arguments: Any) -> None:
+def _launch_on_rows(launch: ir.Launch, shapes: tuple[Shape, Shape], axis: int, cores: int, /, *arguments: Any) -> None:
     launch(cores, *_as_rows(shapes, axis, *arguments[:3]), *arguments[3:])

@@ -224,7 +224,7 @@ def test_subclasses_come_back_or_refuse():
     x = sample(0)
     for result in (*ptokit.topk(x.as_subclass(Tagged), 2), pnp.median(x.as_subclass(Tagged))):
         assert type(result) is Tagged
-    with pytest.warns(UserWarning), pytest.raises(TypeError, match="MaskedTensor|ptokit.topk"):
+    with pytest.warns(UserWarning), pytest.raises(TypeError, match="MaskedTensor"):
         ptokit.topk(torch.masked.masked_tensor(x, x > 0), 2)
 
 

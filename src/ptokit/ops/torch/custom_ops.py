@@ -15,6 +15,7 @@ from ptokit import arrays
 from ptokit.arrays import tensors
 from ptokit.arrays.adapted import OPERATOR_TYPES, unsupported_type
 from ptokit.dtypes import DType
+from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.requests import integer
 
 Tensor: TypeAlias = Any
@@ -75,6 +76,7 @@ class CustomOp(abc.ABC):
     def _options(self, arguments: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self._names, arguments, strict=True))
 
+    @in_default_float_mode
     def _kernel(self, x: Tensor, *arguments: Any) -> Any:
         # Compilers rely on the strides that `describe` gives. Detached, a result is no view to autograd.
         results = self.compute(x, self._options(arguments))
