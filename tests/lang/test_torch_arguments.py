@@ -1,6 +1,5 @@
 """torch cannot see into `kernel.run`, so it is told of writes, and the call is refused where it would have to see."""
 
-import numpy as np
 import pytest
 
 import ptokit.lang as pto
@@ -15,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pto.kernel
 def scale(out: pto.Tensor, x: pto.Tensor, factor: float):
     for i in range(x.shape[0]):
-        out[i] = x[i] * np.float32(factor)
+        out[i] = x[i] * factor
 
 
 def doubled(x):
@@ -64,7 +63,6 @@ TRACERS = [
 
 @pytest.fixture(scope="module")
 def doubled_op():
-    """As docs/torch.md has it."""
     op = torch.library.custom_op("tests::doubled", doubled, mutates_args=(), schema="(Tensor x) -> Tensor")
     op.register_fake(torch.empty_like)
     op.register_autograd(lambda context, gradient: 2 * gradient)
