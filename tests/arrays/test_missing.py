@@ -1,6 +1,7 @@
 """Masked and null elements take no part. The answers are those for each row with them taken out."""
 
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -231,6 +232,7 @@ def test_what_numpy_computes_heeds_the_mask_too():
     mask = [[0, 1, 0, 0], [1, 1, 1, 1]]
     times = np.ma.array(np.array([[1, 99, 3, 8]] * 2, "m8[s]"), mask=mask)
     np.testing.assert_array_equal(pnp.median(times, 1), np.array([3, "NaT"], "m8[s]"), strict=True)
+    assert pnp.median(np.ma.array([Fraction(1, 3), None, Fraction(1)], mask=[0, 1, 0])) == Fraction(2, 3)
     numbers = np.ma.array([[1.0, 99, 3, 8]] * 2, mask=mask)
     result = pnp.quantile(numbers, [0.3, 0.9], 1, method="inverted_cdf", weights=[1, 100, 1, 5])
     np.testing.assert_array_equal(result, [[8, np.nan], [8, np.nan]])

@@ -18,7 +18,13 @@ def blocks(page, kind):
 
 
 @pytest.mark.parametrize(
-    ("page", "needs"), [("operators.md", ()), ("numpy.md", ()), ("beyond-memory.md", ("dask", "xarray", "zarr"))]
+    ("page", "needs"),
+    [
+        ("operators.md", ()),
+        ("numpy.md", ()),
+        pytest.param("torch.md", ("torch",), marks=pytest.mark.slow),
+        ("beyond-memory.md", ("dask", "xarray", "zarr")),
+    ],
 )
 def test_python(page, needs, tmp_path, monkeypatch, capsys):
     for name in needs:

@@ -34,6 +34,13 @@ def is_compiling() -> bool:
     return "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling()
 
 
+def in_compiled_region() -> bool:
+    """Whether torch.compile would try to compile what is called from here, as it does even if it skips the caller."""
+    if "torch._dynamo" not in _modules:
+        return False
+    return is_compiling() or bool(_modules["torch"]._C._dynamo.eval_frame.get_eval_frame_callback())
+
+
 def is_plain(x: Any, apart_from_autograd: bool = False) -> bool:
     """Whether torch would do nothing but compute, were this tensor given to one of its own operators."""
     tensor, forward_mode, has_torch_function, dispatch_modes, in_torch_func, in_jit_trace = _watchers()
@@ -112,6 +119,8 @@ def adapt(x: Any, name: str) -> Adapted:
     except (TypeError, RuntimeError) as error:
         if x.device.type != "cpu":
             raise TypeError(f"{name} is a tensor on {x.device}, which cannot be read here; pass {name}.cpu()") from None
+        if x.is_nested:
+            raise TypeError(f"{name} is a nested tensor; pad it, and give topk the lengths") from None
         if x.layout is not _modules["torch"].strided:
             raise TypeError(f"a tensor with the layout {x.layout} cannot be read; pass {name}.to_dense()") from None
         raise TypeError(f"this {type(x).__name__} of {x.dtype} cannot be read as a plain array") from error

@@ -51,7 +51,8 @@ def row_by_row(name: str, array: Array, valid: Array | None, axis: Any, axes: tu
 
     unweighted = {key: value for key, value in quantile.items() if key != "weights"}
     weights = None if quantile.get("weights") is None else rows_of(_spread(quantile["weights"], array.shape, axis))
-    result = function(np.zeros(1, array.dtype), keepdims=True, **unweighted).repeat(grid[0], -1)
+    sample = function(np.zeros(1, array.dtype), keepdims=True, **unweighted)
+    result = sample.astype(object if array.dtype.hasobject else sample.dtype).repeat(grid[0], -1)
     for at, (row, present) in enumerate(zip(rows_of(array), rows_of(True if valid is None else valid), strict=True)):
         if present.any():
             own_weights = {} if weights is None else {"weights": weights[at, present]}

@@ -32,7 +32,7 @@ def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -
         from ptokit.numpy.torch_ops import dispatch_partition
 
         return dispatch_partition(name, a, kth, axis)
-    if tensors.is_compiling():
+    if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(partitioned, name, a, kth, axis, kind, order)

@@ -27,7 +27,7 @@ def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: An
         from ptokit.numpy.torch_ops import dispatch_statistic
 
         return dispatch_statistic(name, a, axis, out, keepdims, quantile)
-    if tensors.is_compiling():
+    if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(reduce, name, a, axis, out, keepdims, **quantile)

@@ -77,7 +77,7 @@ def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection
         from ptokit.ops.torch.operators import dispatch
 
         return dispatch(call, x, lengths, backend)
-    if tensors.is_compiling():
+    if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(_operate, call, x, lengths, backend)  # type: ignore[no-any-return]

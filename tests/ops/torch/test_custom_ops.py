@@ -279,6 +279,17 @@ def test_a_numpy_array_inside_compiled_code_is_selected_from_outside_the_graph()
         assert (best == np.sort(x * 2)[:, :-3:-1]).all() and middle == np.median(x + 1)
 
 
+@slow
+def test_arguments_from_numpy_inside_compiled_code():
+    x, masked = sample(0), np.ma.array([1.0, 2, 9], mask=[0, 0, 1])
+    function = compiled(lambda x, k: pnp.quantile(ptokit.topk(x, k).values, np.ones(1), 1), backend="aot_eager")
+    for k in (np.int64(2), np.int64(3)):
+        torch.testing.assert_close(function(x, k), x.amax(1)[None])
+    assert torch.compile(lambda a: pnp.median(a), backend="aot_eager")(masked) == 1.5
+    with pytest.raises(TypeError, match="lengths carries a mask"):
+        torch.compile(lambda x, n: ptokit.topk(x, 1, lengths=n), backend="aot_eager")(x, masked.astype(int))
+
+
 def run_python(program, *arguments):
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -171,12 +171,25 @@ def as_tensor(value: Any, name: str) -> Tensor | None:
     if isinstance(value, int | float | torch.SymInt) and not isinstance(value, np.generic):
         dtype = torch.bool if isinstance(value, bool) else torch.float64 if isinstance(value, float) else torch.int64
         return torch.full((), value, dtype=dtype, device="cpu")
-    if tensors.is_compiling():
+    if tensors.is_compiling() and _is_bare(value):
         return torch.from_numpy(np.asarray(value))
+    if tensors.in_compiled_region():
+        from ptokit.arrays import uncompiled
+
+        return uncompiled.call(as_tensor, value, name)
     array = arrays.numbers(value, name)
     return tensors.from_numpy(array.astype(arrays.element_type(array.dtype), order="C"))
 
 
+def _is_bare(value: Any) -> bool:
+    """Whether np.asarray loses nothing of it, in terms that torch.compile can follow."""
+    if type(value) in (list, tuple):
+        return all(_is_bare(item) for item in value)
+    return type(value) in (int, float, np.ndarray) or isinstance(value, np.generic)
+
+
 def as_integer(name: str, value: Any) -> Any:
     """An int, or what a tracer has in place of one."""
+    if tensors.is_compiling() and isinstance(value, np.ndarray):  # As torch.compile sees a NumPy integer.
+        return value.item()
     return value if isinstance(value, int | torch.SymInt | torch.fx.Proxy) else integer(name, value)
