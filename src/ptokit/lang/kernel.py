@@ -107,7 +107,7 @@ class Kernel:
         With a target, an automatic kernel is accepted or refused as by `export`, and the simulator runs what that
         writes. `as_exported` does the same for a manual kernel, which is otherwise held to what the chip has.
         """
-        if tensors.is_compiling():
+        if tensors.in_compiled_region():
             from ptokit.arrays import uncompiled
 
             uncompiled.call(
