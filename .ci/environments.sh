@@ -20,7 +20,8 @@ conda_python() {
 
 # foreign_wheels SITE_PACKAGES PIP_ARGUMENT...: ptokit and the test tools, for a Python that pip is not running on.
 foreign_wheels() {
-    python3 -m pip install -q --target "$1" --only-binary=:all: --no-compile "${@:2}" . "${TEST_TOOLS[@]}"
+    python3 -m pip install -q --target "$1" --only-binary=:all: --no-compile --no-warn-conflicts --upgrade "${@:2}" \
+        . "${TEST_TOOLS[@]}"
     rm -r "$1/ptokit"
     realpath --relative-to "$1" src >"$1/ptokit.pth"
 }
@@ -73,7 +74,8 @@ make_windows() {
     [ "$home/ready" -nt pyproject.toml ] && return
     conda_python "$home" win-64 python=3.12
     # pip judges markers by the system that it runs on, so it would leave colorama out.
-    foreign_wheels "$home/Lib/site-packages" --python-version 3.12 --platform win_amd64 colorama
+    # Later builds of pydantic, which typer imports, call a DLL that wine 8 lacks.
+    foreign_wheels "$home/Lib/site-packages" --python-version 3.12 --platform win_amd64 colorama pydantic==2.5.3
     rm "$home/DLLs/_wmi.pyd" # Wine 8 crashes in it, and Python does without.
     touch "$home/ready"
 }

@@ -13,6 +13,8 @@ from ptokit.numpy.methods import METHODS
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best
 
+pytestmark = pytest.mark.dependency
+
 slow = pytest.mark.slow
 
 

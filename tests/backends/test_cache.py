@@ -65,7 +65,6 @@ def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, monkeypatch):
     assert cache.cached("key", lambda: b"code") == b"code"
 
 
-@pytest.mark.portable
 @pytest.mark.parametrize(("limit", "value"), [("MOST_ENTRIES", 20), ("MOST_BYTES", 20 * 1032)])
 def test_the_cache_keeps_what_was_used_last_and_spares_other_files(limit, value, tmp_path, monkeypatch):
     monkeypatch.setenv("PTOKIT_CACHE_DIR", str(tmp_path))

@@ -15,6 +15,8 @@ from ptokit.backends.device import CPU
 from ptokit.cli import main
 from ptokit.ops.workloads import OPERATORS, describe
 
+pytestmark = [pytest.mark.dependency, pytest.mark.files]
+
 X = np.float32([[3, 9, -1, 9, 5], [0.5, np.nan, np.inf, -np.inf, 2]])
 
 
@@ -216,7 +218,7 @@ def test_a_files_name_stays_text(run):
 
 
 def test_a_result_too_large_for_memory_is_refused_at_once(run, monkeypatch):
-    monkeypatch.setattr(os, "sysconf", lambda name: 2)
+    monkeypatch.setattr("ptokit.cli.inputs._WORKSPACE", 2**50)
     assert "more than this machine has" in run("sort x.npy")[2]
 
 

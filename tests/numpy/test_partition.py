@@ -4,6 +4,8 @@ from support.selection import DTYPES, bits, make_rows
 
 import ptokit.numpy as pnp
 
+pytestmark = pytest.mark.dependency
+
 
 def assert_partitioned(x, kth, axis):
     values, indices = pnp.partition(x, kth, axis), pnp.argpartition(x, kth, axis)

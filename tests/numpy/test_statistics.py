@@ -11,6 +11,8 @@ import pytest
 import ptokit.numpy as pnp
 from ptokit.numpy.methods import METHODS
 
+pytestmark = pytest.mark.dependency
+
 slow = pytest.mark.slow
 OTHER_TYPES = [pytest.param(name, marks=slow) for name in ("f2", "f8", "i1", "u1", "i4", "u8", "i8")]
 AXES = [None, 0, 1, -1, (0, 2), (2, 1), (0, 1, 2), ()]

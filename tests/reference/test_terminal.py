@@ -3,6 +3,8 @@ import pytest
 from ptokit.cli import main
 from ptokit.lang.intrinsics import INTRINSICS
 
+pytestmark = [pytest.mark.dependency, pytest.mark.files]
+
 
 @pytest.fixture
 def run(capsys):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import warnings
@@ -86,5 +87,13 @@ class Inputs(NamedTuple):
         count, dtypes = question.layout(self.files[0].dtype)
         rows = sum(file.size for file in self.files) // max(self.n, 1)
         needed = count * sum(dtype.itemsize for dtype in dtypes) * (rows + _WORKSPACE)
-        if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        if needed > _physical_memory():
             raise MemoryError(f"the result needs about {needed / 2**30:,.0f} GiB of memory, more than this machine has")
+
+
+def _physical_memory() -> int:
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # A MEMORYSTATUSEX: its own size, and then the total.
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

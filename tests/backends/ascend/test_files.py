@@ -17,6 +17,8 @@ from ptokit.cli import main
 from ptokit.dtypes import F16, F32, I32, U16, U32
 from ptokit.isa.removed import REMOVED, RENAMED
 
+pytestmark = pytest.mark.files
+
 GOLDEN = Path(__file__).with_name("golden")
 KERNELS = runpy.run_path(str(GOLDEN / "kernels.py"))
 add, A = KERNELS["add"], sample(F32, (20, 64))

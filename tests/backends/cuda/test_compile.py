@@ -18,6 +18,8 @@ from ptokit.selection.contract import Nans
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.selection.targets.cuda.planner import ROUTES
 
+pytestmark = pytest.mark.dependency
+
 slow = pytest.mark.slow
 LEAST_SHARED_BYTES = 99 * 1024  # Of any GPU from sm_80 on.
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")

@@ -13,6 +13,8 @@ from support.emulator.libraries import Foreign
 import ptokit.lang as pto
 from ptokit.backends.cuda import CudaError, nvrtc
 
+pytestmark = pytest.mark.dependency
+
 COPIES_AND_WAITS = {"cuStreamSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}
 
 

@@ -14,6 +14,8 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
+pytestmark = pytest.mark.dependency
+
 X = np.random.default_rng(0).lognormal(size=(3, 80_000)).round(2).astype(np.float32)
 Q = [0.01, 0.25, 0.5, 0.75, 0.99]
 

@@ -12,6 +12,8 @@ from ptokit.ops.chunked.questions import BestOf, RankOf
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best
 
+pytestmark = pytest.mark.files
+
 
 def saved(directory, *arrays):
     for number, array in enumerate(arrays):
