@@ -18,6 +18,7 @@ from ptokit.selection.plans import Best
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 cloudpickle = pytest.importorskip("cloudpickle")
+pytestmark = pytest.mark.dependency
 slow = pytest.mark.slow
 LONG = 70_000  # Too long for a row to be gathered.
 
@@ -252,7 +253,6 @@ def test_a_chunk_never_loses_its_mask_or_unit(wrap, n):
             dask.compute(call(x))
 
 
-@pytest.mark.dependency
 def test_tasks_written_as_tuples_lists_and_keys_are_read_again():
     x, calls = np.arange(2 * LONG, dtype="f4"), []
 
@@ -285,11 +285,12 @@ def annotations_by_task(result):
     for layer in graph.layers.values():
         for key in layer:
             said = {kind: value(key) if callable(value) else value for kind, value in (layer.annotations or {}).items()}
-            found[dask.utils.key_split(key).partition("-")[0]].append(said)
+            found[dask.utils.key_split(key).partition("-")[0]].append(
+                {kind: value for kind, value in said.items() if value is not None}
+            )
     return found
 
 
-@pytest.mark.dependency
 def test_every_read_keeps_the_arrays_annotations_and_our_tasks_take_those_in_force():
     loading, ours = {"resources": {"disk": 1}, "retries": 3, "team": "a"}, {"workers": ["w"], "priority": 5}
     with dask.annotate(**loading):
@@ -303,6 +304,14 @@ def test_every_read_keeps_the_arrays_annotations_and_our_tasks_take_those_in_for
     assert found and all(said == ours for tasks in found.values() for said in tasks)
 
 
+def test_dask_finds_the_graphs_well_formed():
+    x = np.arange(LONG, dtype="f4")
+    with dask.annotate(retries=1):
+        made = da.arange(LONG, chunks=LONG // 2, dtype="f4")
+    for lazy in (da.from_array(x, LONG // 2), made):
+        da.assert_eq(pnp.median(lazy) + ptokit.median(lazy).values, np.median(x) + x[LONG // 2 - 1])
+
+
 def test_the_graph_is_not_made_until_it_is_run():
     x = da.zeros(100_000 * LONG, chunks=LONG, dtype="f8")
     for result in (ptokit.median(x).indices, pnp.quantile(x, [0.1, 0.9]), ptokit.topk(x, 5).values):
@@ -310,7 +319,6 @@ def test_the_graph_is_not_made_until_it_is_run():
         assert not any(layer.is_materialized() for layer in result.dask.layers.values())
 
 
-@pytest.mark.dependency
 def test_query_planning_is_refused_with_the_reason():
     program = """
 import dask.array as da, pytest, ptokit

@@ -20,7 +20,7 @@ from ptokit.backends.threads import one_thread
 from ptokit.dtypes import Array, DType
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.chunked.dask_chunks import numbers_in, regrouped
-from ptokit.ops.chunked.dask_layers import LazyLayer
+from ptokit.ops.chunked.dask_layers import LazyLayer, Maker
 from ptokit.ops.chunked.dask_reads import Reads
 from ptokit.ops.chunked.strips import Box, Chunk, Question
 from ptokit.selection.rows import other_axes
@@ -54,7 +54,7 @@ def answer(
         found = engine.fold(_only, engine.read(functools.partial(_of_block, question)))
     else:
         found = question.of_strip(engine)
-    return tuple(engine.array(found, part, dtype, tuple(chunks), at, count) for part, dtype in enumerate(dtypes))
+    return tuple(engine.arrays(found, dtypes, tuple(chunks), at, count))
 
 
 class _Grid(NamedTuple):
@@ -86,24 +86,24 @@ def _spans(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
 
 
 class _Graph:
-    """An `Engine` for all strips at once. A result is a layer's name, whose keys add a strip and perhaps a piece."""
+    """An `Engine` for all strips at once. A result is a name, whose keys add a strip and perhaps a piece of it."""
 
     def __init__(self, x: Any, axes: tuple[int, ...]) -> None:
         self.dtype, self.n = arrays.element_type(x.dtype), math.prod(x.shape[axis] for axis in axes)
         self.grid, self._x, self._reads = _Grid.of(x.chunks, axes), x, Reads(x)
-        self._graphs: list[HighLevelGraph] = []
+        self._makers: list[Maker] = [self._reads.tasks]
+
+    def _name(self, title: str, *details: Any) -> str:
+        return f"{title.strip('_').replace('_', '-')}-{tokenize(self._x.name, self.grid.axes, details)}"
 
     def _add(self, make: Function, function: Function, *inputs: str, title: str = "") -> str:
-        """A layer of the tasks that make(name, grid, function, *inputs) gives. It is named for the function."""
-        title = (title or funcname(function)).strip("_").replace("_", "-")
-        name = f"{title}-{tokenize(self._x.name, self.grid.axes, function, inputs)}"
-        layer = LazyLayer(functools.partial(make, name, self.grid, function, *inputs))
-        self._graphs.append(HighLevelGraph({name: layer}, {name: set(inputs)}))
+        """Add the tasks that make(name, grid, function, *inputs) gives. They are named for the function."""
+        name = self._name(title or funcname(function), function, inputs)
+        self._makers.append(functools.partial(make, name, self.grid, function, *inputs))
         return name
 
     def read(self, function: Function, *shared: str) -> str:
-        gate, token = self._add(_gate, _wait, *shared) if shared else None, tokenize(self._x.name, shared)
-        self._graphs.append(self._reads.layers(token, gate))
+        token = self._reads.add(self._add(_gate, _wait, *shared) if shared else None)
         whole = tuple(self._x.shape[axis] for axis in self.grid.axes)
         on_block = functools.partial(_on_block, function, self.dtype, self.grid.axes, whole)
         make = functools.partial(_read_tasks, self._reads)
@@ -121,16 +121,18 @@ class _Graph:
     def call(self, function: Function, *shared: str) -> str:
         return self._add(_strip_tasks, function, *shared)
 
-    def array(self, found: str, part: int, dtype: DType, chunks: _Chunks, at: int, count: int) -> Any:
-        """One array of the answers, with a chunk for each strip."""
-        title = "x".join(str(sum(sizes)) for sizes in chunks)  # Answers may differ in their shape alone.
-        function = functools.partial(_result, part, at, count)
-        name = self._add(functools.partial(_result_tasks, chunks), function, found, title=f"result-{title}")
-        graph = HighLevelGraph.merge(*self._graphs).cull_layers([name])
-        return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+    def arrays(self, found: str, dtypes: tuple[DType, ...], chunks: _Chunks, at: int, count: int) -> Iterator[Any]:
+        """The arrays of the answer, each with a chunk for each strip."""
+        work = LazyLayer(*self._makers, annotations=self._reads.annotations())
+        for part, dtype in enumerate(dtypes):
+            function = functools.partial(_result, part, at, count)
+            name = self._name("result", found, function, [*map(sum, chunks)])
+            last = LazyLayer(functools.partial(_result_tasks, name, chunks, function, found))
+            graph = HighLevelGraph({found: work, name: last}, {found: set(), name: {found}})
+            yield dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-# The tasks of each kind of layer.
+# The tasks of each kind of step.
 
 
 def _task(key: Any, function: Function, *inputs: Any, given: tuple[Any, ...] = ()) -> Task:
@@ -170,7 +172,7 @@ def _strip_tasks(name: str, grid: _Grid, function: Function, *shared: str) -> It
         yield _task((name, strip), function, *((other, strip) for other in shared))
 
 
-def _result_tasks(chunks: _Chunks, name: str, grid: _Grid, function: Function, found: str) -> Iterator[Task]:
+def _result_tasks(name: str, chunks: _Chunks, function: Function, found: str) -> Iterator[Task]:
     blocks = zip(np.ndindex(*map(len, chunks)), itertools.product(*chunks), strict=True)
     for strip, (block, shape) in enumerate(blocks):
         yield _task((name, *block), function, (found, strip), given=(shape,))

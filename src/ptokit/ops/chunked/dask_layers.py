@@ -9,6 +9,8 @@ from typing import Any
 from dask.highlevelgraph import Layer
 from dask.task_spec import GraphNode
 
+Maker = Callable[[], Iterable[GraphNode]]
+
 
 class LazyLayer(Layer):
     """Building or pickling one costs nothing for each chunk.
@@ -18,13 +20,13 @@ class LazyLayer(Layer):
 
     has_legacy_tasks = False
 
-    def __init__(self, make: Callable[[], Iterable[GraphNode]], annotations: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, *makers: Maker, annotations: Mapping[str, Any] | None = None) -> None:
         super().__init__(annotations)
-        self._make = make
+        self._makers = makers
 
     @functools.cached_property
     def _tasks(self) -> dict[Any, GraphNode]:
-        return {task.key: task for task in self._make()}
+        return {task.key: task for make in self._makers for task in make()}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tasks"}

@@ -6,17 +6,14 @@ dask.graph_manipulation.bind is meant for this, but it leaves the references ins
 from __future__ import annotations
 
 import functools
-import graphlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dask.core
+from dask.base import tokenize
 from dask.blockwise import optimize_blockwise
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
-
-from ptokit.ops.chunked.dask_layers import LazyLayer
 
 
 class Reads:
@@ -26,29 +23,25 @@ class Reads:
         self._name, self._numblocks = x.name, x.numblocks
         # Dask would not fuse the copies in this way, since it does not see them as elementwise.
         self._graph = optimize_blockwise(x.__dask_graph__(), keys=[x.name])
+        self._gates: dict[str, str | None] = {}  # By the token of each copy.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_nodes", "_repeated")}
+        """Without the cached properties, which have an entry for each task."""
+        return {name: value for name, value in vars(self).items() if not hasattr(Reads, name)}
 
-    def layers(self, token: str, gate: str | None) -> HighLevelGraph:
-        """A copy with the array's annotations, none of which runs before the task and layer `gate`, if there is one.
+    def add(self, gate: str | None) -> str:
+        """Add a copy, none of which runs before the task `gate` has, if there is one. Returns its token."""
+        token = tokenize(self._name, gate)
+        self._gates[token] = gate
+        return token
 
-        Its layers form a chain that ends in the one named `token`.
-        """
-        below = {name: sorted(others, key=str) for name, others in sorted(self._graph.dependencies.items(), key=str)}
-        order = graphlib.TopologicalSorter(below).static_order()
-        # Neighbours with equal annotations share a layer, because Dask's time to cull grows with the layers.
-        runs = [list(run) for _, run in itertools.groupby(order, lambda name: self._graph.layers[name].annotations)]
-        layers, dependencies, previous = {}, {}, {gate} if gate else set()
-        for number, run in enumerate(runs, 1):
-            name = token if number == len(runs) else f"{token}-{number}"
-            annotations = {
-                kind: functools.partial(_by_old_key, value, token) if callable(value) else value
-                for kind, value in (self._graph.layers[run[0]].annotations or {}).items()
-            }
-            layers[name] = LazyLayer(functools.partial(self._copies, run, token, gate), annotations)
-            dependencies[name], previous = previous, {name}
-        return HighLevelGraph(layers, dependencies)
+    def annotations(self) -> dict[str, Any]:
+        """For a layer with these tasks and others: a copy has its original's if there are any, else those in force."""
+        in_force = dict(dask.get_annotations())
+        kinds = {kind for layer in self._graph.layers.values() for kind in layer.annotations or ()}
+        if not kinds:
+            return in_force
+        return {kind: functools.partial(self._annotation, kind, in_force) for kind in {*kinds, *in_force}}
 
     def chunk_key(self, block: tuple[int, ...], token: str) -> Any:
         """The key of one of the array's chunks in a copy."""
@@ -70,16 +63,36 @@ class Reads:
         tasks = {key: node for key, node in self._nodes.items() if key not in once and not isinstance(node, DataNode)}
         return {key for key, node in tasks.items() if not _only_names_another(node, tasks)}
 
-    def _copies(self, layers: Sequence[str], token: str, gate: str | None) -> Iterator[GraphNode]:
-        nodes, repeated = self._nodes, self._repeated
-        for key in (key for name in layers for key in self._graph.layers[name].get_output_keys() if key in nodes):
-            node, new = nodes[key], _new_key(key, token)
+    @functools.cached_property
+    def _annotated(self) -> dict[Any, tuple[Any, Mapping[str, Any]]]:
+        """For each copy of a task that has annotations, the original's key and those."""
+        return {
+            _new_key(key, token) if key in self._repeated else key: (key, layer.annotations)
+            for layer in self._graph.layers.values()
+            if layer.annotations
+            for key, token in itertools.product(layer.get_output_keys(), self._gates)
+        }
+
+    def _annotation(self, kind: str, in_force: Mapping[str, Any], key: Any) -> Any:
+        """Dask takes None for a task without this kind of annotation."""
+        original, annotations = self._annotated.get(key, (key, in_force))
+        value = annotations.get(kind)
+        return value(original) if callable(value) else value
+
+    def tasks(self) -> Iterator[GraphNode]:
+        """Those of every copy."""
+        repeated = self._repeated
+        for key, node in self._nodes.items():
             if key not in repeated:
                 yield node.substitute({}, key=key)
-            elif renamed := {other: _new_key(other, token) for other in node.dependencies if other in repeated}:
-                yield node.substitute(renamed, key=new)
-            else:
-                yield (_Loading if node.data_producer else Task)(new, _first, node, gate and TaskRef(gate))
+                continue
+            inputs = [other for other in node.dependencies if other in repeated]
+            for token, gate in self._gates.items():
+                if inputs:
+                    yield node.substitute({other: _new_key(other, token) for other in inputs}, key=_new_key(key, token))
+                else:
+                    kind = _Loading if node.data_producer else Task
+                    yield kind(_new_key(key, token), _first, node, gate and TaskRef(gate))
 
 
 class _Loading(Task):
@@ -94,12 +107,6 @@ class _Loading(Task):
 
 def _new_key(key: Any, token: str) -> Any:
     return (f"{key[0]}-{token}", *key[1:]) if isinstance(key, tuple) else f"{key}-{token}"
-
-
-def _by_old_key(annotation: Callable[[Any], Any], token: str, key: Any) -> Any:
-    """An annotation that is a function of a task's key, asked about a copy."""
-    suffix = f"-{token}"
-    return annotation((key[0].removesuffix(suffix), *key[1:]) if isinstance(key, tuple) else key.removesuffix(suffix))
 
 
 def _first(value: Any, _: Any) -> Any:
