@@ -42,7 +42,7 @@ def adapt_bare(x: Any, name: str) -> Adapted:
 
 def numbers(x: Any, name: str) -> Array:
     """An argument that may carry nothing but its numbers, and is needed in the host's memory."""
-    return np.asarray(x) if type(x) in _NUMBERS else adapt_bare(x, name).on_host(name).array  # type: ignore[no-any-return]
+    return np.asarray(x) if type(x) in _NUMBERS else adapt_bare(x, name).on_host(name).array
 
 
 def _adapt(x: Any, name: str) -> Adapted:

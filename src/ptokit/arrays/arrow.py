@@ -66,7 +66,7 @@ def _as_objects(x: Any, name: str, form: str) -> Adapted:
     array = np.asarray(x) if form[0] in "uUzZvd" else None
     if array is None or array.dtype.kind not in "OSU":
         raise TypeError(f"{name} holds the Arrow type {kind}, which has no NumPy type; cast it to integers or floats")
-    nulls = np.equal(array, None) if array.dtype.kind == "O" else np.False_  # type: ignore[call-overload]
+    nulls = np.array([item is None for item in array.flat], BOOL).reshape(array.shape)
     return Adapted(read_only(array), valid=~nulls if nulls.any() else None)
 
 
