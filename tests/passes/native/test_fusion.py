@@ -113,3 +113,16 @@ def test_a_chain_of_float_operations_makes_its_nan_canonical_once():
     assert out.view(np.uint32).tolist() == [0x7FC00000] * 3 + [0x40000000]
     (loop,) = (step for step in to_loops(chain.bind(out, x)[0]).body if isinstance(step, ir.Fused))
     assert sum(before_canonical(step.value) is not None for step in loop.steps) == 1
+
+
+def test_a_result_takes_the_bytes_of_a_tile_that_dies_in_its_loop():
+    @pto.kernel
+    def centred_twice(out: pto.Tensor, x: pto.Tensor):
+        tile = pto.load(x, (3, 1000))
+        lowered = tile - tile.max(axis=1)
+        pto.store(out, lowered - lowered.min(axis=1))
+
+    x, out = RNG.integers(-99, 99, (3, 777)), np.zeros((3, 777), np.int64)
+    centred_twice.run(out, x)
+    assert (out == x - x.min(1, keepdims=True)).all()
+    assert lay_out(to_loops(centred_twice.bind(out, x)[0]), lambda tile: tile.nbytes).size < 2 * 3 * 1000 * 8
