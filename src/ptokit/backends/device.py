@@ -12,6 +12,7 @@ from ptokit import ir
 from ptokit.backends import cache
 from ptokit.device_arrays import DeviceArray, dense_strides
 from ptokit.dtypes import DType
+from ptokit.errors import KernelError
 from ptokit.lang import Kernel
 from ptokit.lang.arguments import Role, TensorType
 
@@ -21,6 +22,13 @@ Loader = Callable[[str, Callable[[], ir.Program]], Code]
 
 _loaded: dict[tuple[Any, ...], Any] = {}
 _ARRAYS = frozenset((np.ndarray, DeviceArray))
+
+
+class InputChanged(RuntimeError):
+    """Two reads of an input disagreed. That is the only way for one of the library's kernels to fault."""
+
+    def __str__(self) -> str:
+        return "the input changed while it was being read; let no other thread write to it during the call"
 
 
 class Device(abc.ABC):
@@ -71,7 +79,11 @@ class Cpu(Device):
     """Skips the checks of `Kernel.run`, which would be most of a small call."""
 
     def launch(self, kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
-        loaded(load_on_cpu, kernel, arguments, constants)(cores, *arguments)
+        start = loaded(load_on_cpu, kernel, arguments, constants)
+        try:
+            start(cores, *[argument for argument in arguments if argument is not None])
+        except KernelError as fault:
+            raise InputChanged from fault
 
 
 class Checked(Device):
@@ -103,7 +115,8 @@ CPU = Cpu()
 
 def loaded(load: Loader[Code], kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any]) -> Code:
     """One of the library's kernels for these types and constants, which `load` makes only once."""
-    key = (load, kernel, *constants.values(), *[(a.dtype, a.ndim) for a in arguments if type(a) in _ARRAYS])
+    types = [(a.dtype, a.ndim) if type(a) in _ARRAYS else a is None for a in arguments]
+    key = (load, kernel, *constants.values(), *types)
     code: Code | None = _loaded.get(key)
     if code is None:
         code = _loaded[key] = load(*_keyed_program(kernel, arguments, constants))
@@ -121,7 +134,7 @@ def _keyed_program(
 ) -> tuple[str, Callable[[], ir.Program]]:
     names = [name for name, role in kernel.roles.items() if role is not Role.CONST]
     known = constants | {
-        name: TensorType(value.dtype, value.ndim, number)
+        name: None if value is None else TensorType(value.dtype, value.ndim, number)
         for number, (name, value) in enumerate(zip(names, arguments, strict=True))
         if kernel.roles[name] is Role.TENSOR
     }

@@ -17,7 +17,7 @@ from ptokit.numpy import handover
 from ptokit.ops import operators
 from ptokit.selection import calls, rows
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job
-from ptokit.selection.targets.cpu.thresholds import partition
+from ptokit.selection.targets.cpu.sides import partition
 
 _SORTED_UP_TO = 128  # Elements in a row for each rank, up to which a sort is quicker.
 _SORTED_IN_ALL = 4096  # Elements that are sorted before the passes of a partition have been arranged.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ptokit.backends.device import Device
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array, DType
 from ptokit.selection import planner
-from ptokit.selection.plans import NO_INDICES, Best, Job, Plan, Problem, Ranks
+from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Plan, Problem, Ranks
 from ptokit.selection.rows import as_rows
 
 
@@ -21,27 +20,48 @@ def _plan(goal: Best | Ranks, shape: tuple[int, ...], strides: tuple[int, ...], 
     return planner.choose(Problem(goal, shape[0], shape[1], shape[2], dtype, cores, None, side_by_side)).plan
 
 
-def run(device: Device, job: Job) -> None:
-    """Plan a job and do it."""
-    if job.values.size:
-        x = job.x
-        _plan(job.goal, x.shape, x.strides, x.dtype, get_num_threads()).run(device, job)
+def run(device: Device, job: Job, valid: Array | None = None, missing_last: bool = False) -> None:
+    """Plan a job and do it.
+
+    `valid` has the rows' shape, and is False for the elements that take no part: ranks count among the others. A
+    slot that nothing can fill gets the worst value, and index -1 or, with `missing_last`, a missing one's position.
+    """
+    if not job.values.size:
+        return
+    x, threads = job.x, get_num_threads()
+    if valid is None:
+        _plan(job.goal, x.shape, x.strides, x.dtype, threads).run(device, job)
+        return
+    from ptokit.selection.targets.cpu.masks import packed_jobs
+
+    for packed in packed_jobs(device, job, valid, missing_last, threads):
+        run(device, packed)
 
 
-def along(device: Device, goal: Any, x: Array, axis: int, count: int, given: Array) -> tuple[Array, Array]:
-    """Values and indices, with `count` results in place of the axis."""
+def along(
+    device: Device,
+    goal: Best | Ranks,
+    x: Array,
+    axis: int,
+    count: int,
+    given: Array = WHOLE_ROWS,
+    valid: Array | None = None,
+    missing_last: bool = False,
+) -> tuple[Array, Array]:
+    """Values and indices, with `count` results in place of the axis. `valid` has the shape of x; see `run`."""
     shape = list(x.shape)
     shape[axis] = count
     values, indices = np.empty(shape, x.dtype), np.empty(shape, I64)
-    run(device, Job(goal, as_rows(values, axis), as_rows(indices, axis), as_rows(x, axis), given))
+    job = Job(goal, as_rows(values, axis), as_rows(indices, axis), as_rows(x, axis), given)
+    run(device, job, None if valid is None else as_rows(valid, axis), missing_last)
     return values, indices
 
 
-def order_statistics(device: Device, rows: Array, ranks: Array, goal: Ranks) -> Array:
+def order_statistics(device: Device, rows: Array, ranks: Array, goal: Ranks, valid: Array | None = None) -> Array:
     """The values at `ranks` (see `Job`) of rows from `as_rows`, with the axes (rank, outer, inner).
 
     Neighbouring ranks that are listed next to each other share their work.
     """
     values = np.empty((goal.count, *rows.shape[:2]), rows.dtype)
-    run(device, Job(goal, values.transpose(1, 2, 0), NO_INDICES, rows, ranks))
+    run(device, Job(goal, values.transpose(1, 2, 0), NO_INDICES, rows, ranks), valid)
     return values

@@ -1,19 +1,20 @@
-"""Keys: signed integers whose ascending order is the library's order of values.
+"""The order contract: how values are ordered, what NaNs do to a rank, and what fills a slot that nothing can.
 
-A float's key is its magnitude's bits with its sign, so the two zeros share a key. Every NaN has the one key above
-infinity's. Otherwise keys are reversible. A descending order has the complements of those keys, so kernels only
-ever look for the smallest keys, and ties keep the lower index first both ways.
+Every algorithm works on *keys*: signed integers whose ascending order is the order wanted. A float's key is its
+magnitude's bits with its sign, so the two zeros share a key, and every NaN has the one key above infinity's.
+Otherwise keys are reversible. A descending order has the complements of those keys, so kernels only ever look for
+the smallest keys, and ties keep the lower index first both ways.
 """
 
 import enum
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import ptokit.lang as pto
-from ptokit.dtypes import BOOL, F32, F64, I16, U8, DType, bit_width, is_float, signed
-from ptokit.kernels import vectors as v
+from ptokit.dtypes import BOOL, F32, F64, I16, I32, I64, U8, Array, DType, bit_width, is_float, signed
 
 
 class Nans(enum.Enum):
@@ -24,107 +25,175 @@ class Nans(enum.Enum):
     MEDIAN_OF_REST = enum.auto()  # The rank is the lower middle of the other values.
 
 
+def lower_middle(n: Any) -> Any:
+    """The rank of the median of n values, or 0 if there are none."""
+    return abs(n - 1) >> 1
+
+
+def _either(condition: bool, chosen: int, otherwise: int) -> int:
+    return chosen if condition else otherwise
+
+
+def rank_among(nans: Nans, rank: Any, n: Any, numbers: Any, where: Callable[..., Any] = _either) -> Any:
+    """The rank to select for the one asked, in a row of n of which `numbers` are not NaN.
+
+    For many rows at once, pass arrays with `np.where` or tiles with `pto.where`.
+    """
+    if nans is Nans.MEDIAN_OF_REST:
+        return lower_middle(numbers)
+    return where(numbers == n, rank, numbers) if nans is Nans.PROPAGATE else rank
+
+
 class Order(NamedTuple):
+    """An element type in a direction. Make one with `order_of`."""
+
     dtype: DType
     descending: bool
     key_type: DType
     first: int  # The least key, and the greatest.
     last: int
     infinity: int  # The bits of a float type's infinity, or 0.
-    sign: int  # The sign bit, as a negative number.
-    # Whether values are compared as they are, which is one instruction where making a key is five.
-    direct: bool
+    sign: int  # The sign bit of an element of 16 bits or more, as a negative number.
+    worst: int  # The bits of the value that comes last, as a signed integer.
+    direct: bool  # Whether values are compared as they are, which is one instruction where making a key is five.
+
+    @property
+    def wide_type(self) -> DType:
+        """The type of keys that are gathered and sorted, which is slow for narrower ones."""
+        return I64 if self.key_type == I64 else I32
+
+    def counts_nans(self, nans: Nans) -> bool:
+        return bool(self.infinity) and nans is not Nans.ORDERED
 
 
 @functools.cache
-def order_of(dtype: DType, descending: bool = False) -> Order:
-    key_type = signed(dtype) if dtype.itemsize > 1 else I16
-    sign = -(1 << bit_width(key_type) - 1)
-    infinity = int(np.array(np.inf, dtype).view(key_type)) if is_float(dtype) else 0
-    if infinity:
-        first, last = -infinity, infinity + 1
-    elif dtype.itemsize > 1:
-        first, last = sign, ~sign
+def order_of(dtype: DType, descending: bool = False, narrowest: DType = I16) -> Order:
+    """Keys are as wide as the elements, but at least as wide as `narrowest`. Their values do not depend on that."""
+    key_type = signed(dtype) if dtype.itemsize > narrowest.itemsize else narrowest
+    sign, infinity = -(1 << max(bit_width(dtype), 16) - 1), 0
+    ends: tuple[float, float]
+    if is_float(dtype):
+        infinity = int(np.array(np.inf, dtype).view(signed(dtype)))
+        (first, last), ends = (-infinity, infinity + 1), (-np.inf, np.nan)
     else:
-        first, last = (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+        ends = (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+        first, last = (sign, ~sign) if dtype.itemsize > 1 else map(int, ends)
     if descending:
         first, last = ~last, ~first
-    return Order(dtype, descending, key_type, first, last, infinity, sign, dtype in (F32, F64))
+    worst = int(np.array(ends[not descending], dtype).view(signed(dtype)))
+    return Order(dtype, descending, key_type, first, last, infinity, sign, worst, dtype in (F32, F64))
+
+
+def distance(low: int, high: int) -> int:
+    """high - low. In a kernel it is a uint64, since the difference of two keys may not fit an int64."""
+    return (high - low) & 0xFFFFFFFFFFFFFFFF
+
+
+def worst_value(order: Order) -> Array:
+    return np.array(order.worst, signed(order.dtype)).view(order.dtype)
+
+
+def worst_like(order: Order, tile: pto.Tile) -> pto.Tile:
+    return pto.full_like(tile, order.worst, signed(order.dtype)).view(order.dtype)
+
+
+def canonical(values: Array) -> Array:
+    """Make zeros positive and NaNs quiet in place, as `values_of` gives them."""
+    if is_float(values.dtype):
+        with np.errstate(invalid="ignore"):
+            values[values == 0] = 0
+            values[values != values] = np.nan
+    return values
+
+
+def _bits(order: Order, values: pto.Tile) -> pto.Tile:
+    return values.view(signed(order.dtype)).astype(order.key_type)
 
 
 def _ascending(order: Order, values: pto.Tile) -> pto.Tile:
     """Ascending keys, except that NaNs are anywhere above infinity."""
     if order.dtype == BOOL:
-        return v.converted(v.applied(pto.TMINS, v.reinterpreted(values, U8), 1), I16)
+        return pto.minimum(values.view(U8).astype(order.key_type), 1)
     if order.dtype.itemsize == 1:
-        return v.converted(values, I16)
-    bits = v.reinterpreted(values, order.key_type)
+        return values.view(order.dtype).astype(order.key_type)
+    bits = _bits(order, values)
     if order.infinity:
-        magnitudes = v.applied(pto.TANDS, bits, ~order.sign)
-        is_negative_number = v.where(bits, v.LE, order.sign + order.infinity)
-        return v.chosen(is_negative_number, v.applied(pto.TNEG, magnitudes), magnitudes)
-    return v.applied(pto.TXORS, bits, order.sign) if order.dtype.kind == "u" else bits
+        magnitudes = bits & ~order.sign
+        return pto.where(bits <= order.sign + order.infinity, -magnitudes, magnitudes)
+    return bits ^ order.sign if order.dtype.kind == "u" else bits
 
 
 def keys_of(order: Order, values: pto.Tile) -> pto.Tile:
+    """The values may be given as their bits, in any type of their width."""
     keys = _ascending(order, values)
     if order.infinity:
-        keys = v.applied(pto.TMINS, keys, order.infinity + 1)
-    return v.applied(pto.TNOT, keys) if order.descending else keys
+        keys = pto.minimum(keys, order.infinity + 1)
+    return ~keys if order.descending else keys
 
 
 def values_of(order: Order, keys: pto.Tile) -> pto.Tile:
-    """Undo `keys_of`. A zero comes back positive, and a NaN as a quiet one."""
-    bits = v.converted(keys, order.key_type)
-    if order.descending:
-        bits = v.applied(pto.TNOT, bits)
+    """Undo `keys_of`. A zero comes back positive, and a NaN as the quiet one."""
+    bits = ~keys if order.descending else keys
     if order.infinity:
-        magnitudes = v.applied(pto.TABS, bits)
-        bits = v.applied(pto.TOR, magnitudes, v.applied(pto.TANDS, bits, order.sign))
-        bits = v.chosen(v.where(magnitudes, v.LE, order.infinity), bits, order.infinity | order.infinity >> 1)
-    elif order.dtype.itemsize == 1:
-        bits = v.converted(bits, signed(order.dtype))
-    elif order.dtype.kind == "u":
-        bits = v.applied(pto.TXORS, bits, order.sign)
-    return v.reinterpreted(bits, order.dtype)
+        magnitudes = abs(bits)
+        quiet_nan = order.infinity | order.infinity >> 1
+        bits = pto.where(magnitudes <= order.infinity, magnitudes | (bits & order.sign), quiet_nan)
+    elif order.dtype.kind == "u" and order.dtype.itemsize > 1:
+        bits = bits ^ order.sign
+    return bits.astype(signed(order.dtype)).view(order.dtype)
 
 
-def nan_marks(order: Order, values: pto.Tile) -> pto.Tile:
-    if order.direct:
-        return v.marks(values, v.NE, values)
-    return v.marks(v.applied(pto.TANDS, v.reinterpreted(values, order.key_type), ~order.sign), v.GT, order.infinity)
-
-
-def value_of_key(order: Order, key: int) -> Any:
-    tile = v.row(order.key_type, 4, 4)
-    pto.TEXPANDS(tile, key)
-    return values_of(order, tile)[0, 0]
-
-
-def comparable(order: Order, values: pto.Tile) -> pto.Tile:
-    """The cheapest form of the values that `under` can test. It ascends whatever the order."""
-    return values if order.direct else _ascending(order, values)
+def is_nan(order: Order, values: pto.Tile) -> pto.Tile:
+    if order.direct and values.dtype == order.dtype:
+        return values != values
+    return _bits(order, values) & ~order.sign > order.infinity
 
 
 class Ceiling(NamedTuple):
-    """A test for keys up to some key, in terms of what `comparable` gives."""
+    """A test of values for having keys up to some key, which is cheaper than making their keys."""
 
+    order: Order
     limit: Any
     is_last: bool
 
+    def admits(self, values: pto.Tile) -> pto.Tile:
+        if self.order.direct:
+            return ~(values <= self.limit) if self.order.descending else (values <= self.limit) | self.is_last
+        keys = _ascending(self.order, values)
+        return keys >= self.limit if self.order.descending else keys <= self.limit
+
+
+def _value_of_key(order: Order, key: int) -> Any:
+    """Past either end of the order, a float's is NaN, which no comparison admits."""
+    return values_of(order, pto.full(1, key, order.key_type))[0, 0]
+
 
 def ceiling(order: Order, key: int) -> Ceiling:
-    if order.direct:
-        # Descending, a value passes unless it is at most the next one down. Past either end that value is a NaN.
-        return Ceiling(value_of_key(order, key + 1 if order.descending else key), key == order.last)
+    if order.direct:  # Descending, a value passes unless it is at most the next one down.
+        return Ceiling(order, _value_of_key(order, key + order.descending), key == order.last)
     if order.descending:
-        return Ceiling(~key, False)
-    return Ceiling(~order.sign if order.infinity and key == order.last else key, False)
+        return Ceiling(order, ~key, False)
+    return Ceiling(order, ~order.sign if order.infinity and key == order.last else key, False)
 
 
-def under(order: Order, compared: pto.Tile, test: Ceiling) -> pto.Tile:
-    """Mark what passes the test."""
-    if not order.direct:
-        return v.marks(compared, v.GE if order.descending else v.LE, test.limit)
-    at_most = v.marks(compared, v.LE, test.limit)
-    return v.applied(pto.TXORS, at_most, 1) if order.descending else v.applied(pto.TORS, at_most, test.is_last)
+class Sieve(NamedTuple):
+    """A test of values against a range of keys. It is held as the same range of the ascending order."""
+
+    floor: Any
+    top: Ceiling
+    descending: bool
+
+    def sides(self, values: pto.Tile) -> tuple[pto.Tile, pto.Tile]:
+        """The masks of the values that come before the range, and of those inside it."""
+        order = self.top.order
+        below = values <= self.floor if order.direct else _ascending(order, values) < self.floor
+        not_above = self.top.admits(values)
+        return ~not_above if self.descending else below, not_above ^ below
+
+
+def sieve(order: Order, low: int, high: int) -> Sieve:
+    ascending = order_of(order.dtype, False, order.key_type)
+    if order.descending:
+        low, high = ~high, ~low
+    floor = _value_of_key(ascending, low - 1) if order.direct else low
+    return Sieve(floor, ceiling(ascending, high), order.descending)

@@ -48,6 +48,11 @@ class Problem(NamedTuple):
     def rows(self) -> int:
         return self.outer * self.inner
 
+    @property
+    def results(self) -> int:
+        """In each row."""
+        return self.goal.k if isinstance(self.goal, Best) else self.goal.count
+
 
 class Job(NamedTuple):
     """The arrays of one call, each with the axes (outer, inner, along the row), and any strides.
@@ -61,6 +66,14 @@ class Job(NamedTuple):
     indices: Array
     x: Array
     given: Array
+
+    def of_rows(self, at: tuple[slice, slice]) -> Job:
+        """The job on a block of its rows. An array that is empty, or has one row for all, stays so."""
+        outer, inner = at
+        arrays = (
+            a[outer if a.shape[0] > 1 else slice(None), inner if a.shape[1] > 1 else slice(None)] for a in self[1:]
+        )
+        return Job(self.goal, *arrays)
 
 
 class Plan(Protocol):

@@ -1,4 +1,7 @@
-"""How an array is seen as rows."""
+"""How a row is addressed: on the host, which sees any array as rows, and in a kernel, which takes them one by one.
+
+Kernels get their arrays with three axes: (outer, inner, along the row).
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,15 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
+import ptokit.lang as pto
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import Array
+from ptokit.dtypes import I32, U8, Array
+from ptokit.selection.contract import Order, is_nan, worst_like
+
+Place: TypeAlias = tuple[int, int]  # A row's outer and inner index.
 
 
 def outer_axes(rank: int, axis: int) -> int:
@@ -69,3 +77,134 @@ def device_rows(array: DeviceArray, axis: int) -> DeviceArray | None:
         return None
     grid = math.prod(shape[:split]), math.prod(shape[split:])
     return dataclasses.replace(array, shape=(*grid, n), strides=(outer, inner, step))
+
+
+class Row(NamedTuple):
+    """A row, or a stretch of one, inside a kernel. Its *columns* count from the stretch's own first element.
+
+    The algorithms reach elements only through this, so another layout of rows changes nothing in them.
+    """
+
+    x: pto.Tensor
+    valid: pto.Tensor | None = None  # False where an element is missing.
+    start: int = 0  # The position of column 0 in the whole row.
+
+    @property
+    def length(self) -> int:
+        return self.x.shape[0]
+
+    def part(self, start: int, stop: int) -> Row:
+        return Row(self.x[start:stop], None if self.valid is None else self.valid[start:stop], self.start + start)
+
+    def segment(self, number: int, count: int) -> Row:
+        return self.part(*equal_part(self.length, number, count))
+
+    def before(self, position: int) -> Row:
+        """What lies before a position of the whole row."""
+        return self.part(0, min(max(position - self.start, 0), self.length))
+
+    def load(self, start: int, count: int, capacity: int) -> pto.Tile:
+        return pto.load(self.x[start : start + count], capacity)
+
+    def chunks(self, capacity: int) -> Iterator[tuple[int, pto.Tile]]:
+        """Each tile of values in turn, after its first column."""
+        for start in range(0, self.length, capacity):
+            yield start, self.load(start, min(capacity, self.length - start), capacity)
+
+    def parts(self, size: int) -> Iterator[Row]:
+        for start in range(0, self.length, size):
+            yield self.part(start, start + min(size, self.length - start))
+
+    def values(self, capacity: int) -> pto.Tile:
+        return self.load(0, self.length, capacity)
+
+    def takes_part(self, capacity: int) -> pto.Tile:
+        """The mask of the elements that are not missing."""
+        assert self.valid is not None
+        return pto.load(self.valid, capacity).view(U8) != 0
+
+    def count_nans(self, order: Order, chunk: int) -> int:
+        total = 0
+        for part in self.parts(chunk):
+            nans = is_nan(order, part.values(chunk))
+            total += (nans if self.valid is None else nans & part.takes_part(chunk)).sum(axis=1)[0, 0]
+        return total
+
+    def gather(self, columns: pto.Tile) -> pto.Tile:
+        return self.x[columns]
+
+
+class Results(NamedTuple):
+    """One row's slots for values and, unless that is None, for their positions."""
+
+    values: pto.Tensor
+    indices: pto.Tensor | None
+
+    def put(self, slot: int, values: pto.Tile, columns: Any, start: int = 0) -> None:
+        """Fill the slots from `slot` on. The columns count from position `start`."""
+        slots = slice(slot, slot + values.valid_cols)
+        pto.store(self.values[slots], values.view(self.values.dtype))
+        if self.indices is not None:
+            pto.store(self.indices[slots], columns.astype(self.indices.dtype) + start)
+
+    def take(self, slot: int, row: Row, columns: pto.Tile) -> None:
+        """Fill them with a row's own elements."""
+        self.put(slot, row.gather(columns), columns, row.start)
+
+    def take_one(self, slot: int, row: Row, column: int) -> None:
+        """The value goes through a tile, since a scalar would lose a NaN's bits."""
+        self.put(slot, row.load(column, 1, 1), pto.full(1, 0, I32), row.start + column)
+
+    def pad(self, order: Order, slot: int, chunk: int) -> None:
+        """Give the worst value and index -1 to every slot from `slot` on."""
+        for start in range(slot, self.values.shape[0], chunk):
+            absent = pto.Tile(I32, (1, chunk))
+            absent.set_valid(1, min(chunk, self.values.shape[0] - start))
+            self.put(start, worst_like(order, absent), pto.full_like(absent, -1))
+
+
+def length_at(lengths: pto.Tensor, at: Place, n: int) -> int:
+    """A row's valid prefix. An empty `lengths` means that every row is whole."""
+    return lengths[at] if lengths.shape[0] else n
+
+
+def row_at(x: pto.Tensor, at: Place, lengths: pto.Tensor, valid: pto.Tensor | None = None) -> Row:
+    return Row(x[at], None if valid is None else valid[at]).part(0, length_at(lengths, at, x.shape[2]))
+
+
+def equal_part(n: int, number: int, count: int) -> tuple[int, int]:
+    return n * number // count, n * (number + 1) // count
+
+
+def share(tasks: int) -> tuple[int, int]:
+    """This core's part of range(tasks)."""
+    return equal_part(tasks, pto.core_id(), pto.core_count())
+
+
+def place_of(number: int, inner: int) -> Place:
+    """divmod, with no division in the commonest case."""
+    if number < inner:
+        return 0, number
+    return number // inner, number % inner
+
+
+def my_rows(x: pto.Tensor) -> Iterator[Place]:
+    """The rows of this core's share."""
+    for number in range(*share(x.shape[0] * x.shape[1])):
+        yield place_of(number, x.shape[1])
+
+
+def my_segments(x: pto.Tensor, segments: int, valid: pto.Tensor | None = None) -> Iterator[tuple[Place, int, Row]]:
+    """This core's share of the equal segments of all rows: each one's row, its number there, and its elements."""
+    for task in range(*share(x.shape[0] * x.shape[1] * segments)):
+        row, number = (task, 0) if segments == 1 else divmod(task, segments)
+        at = place_of(row, x.shape[1])
+        yield at, number, Row(x[at], None if valid is None else valid[at]).segment(number, segments)
+
+
+def my_blocks(x: pto.Tensor, width: int) -> Iterator[tuple[int, slice]]:
+    """This core's share of the blocks of `width` neighbouring rows, for kernels that give each row a lane."""
+    blocks = (x.shape[1] + width - 1) // width
+    for task in range(*share(x.shape[0] * blocks)):
+        outer, block = place_of(task, blocks)
+        yield outer, slice(block * width, block * width + min(width, x.shape[1] - block * width))

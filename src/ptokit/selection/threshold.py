@@ -1,6 +1,6 @@
 """Top-k against a threshold: read the row once, and keep only what beats a bound.
 
-The first bound comes from a sample. Whenever the candidates outgrow their buffer, radix select keeps the best k
+The first bound comes from a sample. Whenever the candidates outgrow their pool, radix select keeps the best k
 and tightens the bound. If the sample's bound lets fewer than k through, the row is read again with a looser one,
 and in the end with none.
 """
@@ -9,97 +9,114 @@ import math
 from typing import NamedTuple
 
 import ptokit.lang as pto
-from ptokit.dtypes import I32, I64
-from ptokit.kernels import vectors as v
-from ptokit.selection import radix, tile_sort
-from ptokit.selection.contract import Order, ceiling, comparable, keys_of, order_of, under, values_of
+from ptokit.selection import radix
+from ptokit.selection.contract import Order, ceiling, keys_of
+from ptokit.selection.rows import Results, Row, length_at, my_segments
+from ptokit.selection.tuning import Tuning
 
 BLOCK = 32  # Neighbours that are sampled together.
 MAX_GROUPS = 512
 
 
-class Sizes(NamedTuple):
-    most: int  # The largest k.
-    chunk: int
+class Sample(NamedTuple):
+    """Each of `sets` × BLOCK groups holds `depth` elements. The bound is the groups' minimum at `rank`.
 
-    @property
-    def capacity(self) -> int:
-        return 2 * (self.most + self.chunk)
-
-
-def sample_plan(n: int, k: int) -> tuple[int, int, int]:
-    """How to bound the k-th key of n: the groups, the blocks that each holds, and the rank among their minima.
-
-    A group's minimum is one element, so the r-th least minimum has at least r elements at or below it. On short
-    rows the groups cover everything, and the bound is certain.
+    A group's minimum is one element, so the r-th least minimum has at least r elements at or below it.
     """
+
+    sets: int
+    depth: int
+    rank: int
+
+
+def capacity_for(k: int, chunk: int) -> int:
+    """The pool that `top_k` needs."""
+    return 2 * (k + chunk)
+
+
+def sample_for(n: int, k: int) -> Sample:
+    """How to bound the k-th key of n. On short rows the groups cover everything, and the bound is certain."""
     blocks = n // BLOCK
     if 2 * k <= min(MAX_GROUPS, n) and n <= 1024 + 32 * k:
         sets = min(1 << ((2 * k - 1) // BLOCK).bit_length(), blocks)
-        return sets, blocks // max(sets, 1), k - 1
+        return Sample(sets, blocks // max(sets, 1), k - 1)
     # About here a further block, which is a cache miss, costs what it saves in candidates.
     sampled = min(blocks // 4, int(math.sqrt(n / 160) + 0.35 * math.sqrt(math.sqrt(k * n))) + 1)
     sampled = min(sampled, MAX_GROUPS // 2 * n // (BLOCK * k))  # Leave half of the groups without a winner.
     winners = k * sampled * BLOCK / n
     sets = min(1 << (int(3 * winners + 16) // BLOCK).bit_length(), MAX_GROUPS // BLOCK, sampled)
     if sets == 0:
-        return 0, 0, 0
+        return Sample(0, 0, 0)
     depth, groups = sampled // sets, sets * BLOCK
     winners = k * depth * groups / n
     hits = winners * groups / (groups + (winners - winners / depth) / 2)
-    return sets, depth, int(hits + 2.7 * math.sqrt(hits) + 1.5)
+    return Sample(sets, depth, int(hits + 2.7 * math.sqrt(hits) + 1.5))
 
 
-def _group_minima(order: Order, source: pto.Tensor, n: int, sets: int, depth: int, seed: int) -> pto.Tile:
-    minima = v.row(I64 if order.key_type == I64 else I32, MAX_GROUPS, sets * BLOCK)
-    stride = n // max(sets * depth, 1)
+def _group_minima(order: Order, row: Row, sample: Sample, seed: int) -> pto.Tile:
+    minima, blocks = pto.Tile(order.wide_type, (1, MAX_GROUPS)), sample.sets * sample.depth
+    minima.set_valid(1, sample.sets * BLOCK)
+    stride, reverse = row.length // max(blocks, 1), order.direct and order.descending
     # Direct comparisons pass NaNs over. That can only loosen the bound, or make it miss.
-    worst = order.last - (order.direct and not order.descending)
-    for group in range(sets):
-        least = v.filled(v.row(order.key_type, BLOCK, BLOCK), worst)
-        least = values_of(order, least) if order.direct else least
-        for block in range(group, sets * depth, sets):
+    worst = (-math.inf if reverse else math.inf) if order.direct else order.last
+    for group in range(sample.sets):
+        least = pto.full(BLOCK, worst, order.dtype if order.direct else order.key_type)
+        for block in range(group, blocks, sample.sets):
             # The jitter keeps a periodic row from showing the sample the same phase each time.
             jitter = ((block + seed + 1) * 40503 & 0xFFFF) * (stride - BLOCK + 1) >> 16 & -16
-            other = v.loaded(source, block * stride + jitter, BLOCK, BLOCK)
+            other = row.load(block * stride + jitter, BLOCK, BLOCK)
             other = other if order.direct else keys_of(order, other)
-            pto.TSEL(least, v.where(other, v.GT if order.direct and order.descending else v.LT, least), other, least)
-        least = keys_of(order, least) if order.direct else least
-        pto.TINSERT(minima, v.converted(least, minima.dtype), 0, group * BLOCK)
-    pto.TROWSORT(minima, minima)
+            least = pto.where(other > least if reverse else other < least, other, least)
+        keys = keys_of(order, least) if order.direct else least
+        minima[:, group * BLOCK : group * BLOCK + BLOCK] = keys.astype(minima.dtype)
     return minima
 
 
-def _collect(
-    order: Order,
-    source: pto.Tensor,
-    k: int,
-    bound: int,
-    tied: bool,
-    keys: pto.Tile,
-    positions: pto.Tile,
-    sizes: Sizes,
-    spare: int,
+def collect(
+    order: Order, row: Row, k: int, spare: int, bound: int, tied: bool, pool: radix.Pool, tuning: Tuning
 ) -> int:
-    """Gather keys up to the bound, in the row's order. If there are k, the k best are among k + spare of them."""
-    n, count, start = source.shape[0], 0, 0
+    """Gather keys up to the bound, and return how many. If there are k, the k best are among at most k + spare.
+
+    `tied` says that the bound may be a common key.
+    """
+    n, count, start, chunk = row.length, 0, 0, tuning.chunk
     strict = False  # Once k candidates are in, later ties with the bound have lost.
     while start < n and not (strict and bound == order.first):
-        # Where the bound is a common value, start small, so that few more than k of its ties are gathered.
-        size = min(n - start, min((k + 7 & -8) + 3 * start, sizes.chunk) if tied and not strict else sizes.chunk)
+        # A common bound starts with small reads, so that few more than k of its ties are gathered.
+        size = min(n - start, min((k + 7 & -8) + 3 * start, chunk) if tied and not strict else chunk)
         test = ceiling(order, bound - strict)
-        chunk = comparable(order, v.loaded(source, start, size, sizes.chunk))
-        found = v.selected_positions(under(order, chunk, test), start)
+        values = row.load(start, size, chunk)
+        found = pto.arange_like(values, start)[test.admits(values)]
         start += size
         if found.valid_cols:
-            v.put(keys, count, v.converted(keys_of(order, v.gathered(source, found)), keys.dtype))
-            v.put(positions, count, found)
+            pool.put(count, keys_of(order, row.gather(found)), found)
             count += found.valid_cols
         finished = start == n or (count >= k and bound == order.first)
-        if count > (k + spare if finished else min(4 * k + 1024, 2 * k + sizes.chunk)):
-            bound, count = radix.keep_smallest(keys, positions, k), k
+        if count > (k + spare if finished else min(4 * k + 1024, 2 * k + chunk)):
+            bound, column = radix.select(order, pool.keys, k - 1, tuning)
+            pool.keep(radix.not_after(pool.keys, bound, column))
+            count = k
         strict = count >= k
     return count
+
+
+def best_columns(order: Order, row: Row, k: int, sample: Sample, seed: int, ordered: int, tuning: Tuning) -> pto.Tile:
+    """The columns of a row's best k: best first if `ordered`, and otherwise in the row's order."""
+    minima, rank = tuning.sorted_keys(order, _group_minima(order, row, sample, seed)), sample.rank
+    pool, last = radix.new_pool(order.wide_type, tuning.capacity), minima.valid_cols - 1
+    spare = k // 4 + 48 if ordered else 0  # A few extra candidates are cheaper to sort than to drop.
+    while True:
+        bound, tied = order.last, True
+        if rank <= last:
+            bound = minima[0, rank]
+            tied = minima[0, min(rank + rank // 2 + 3, last)] == bound
+        if collect(order, row, k, spare, bound, tied, pool, tuning) >= k:
+            break
+        rank = last if rank < last < 2 * rank + BLOCK else 2 * rank + BLOCK
+    columns = pool.positions
+    if ordered:
+        columns = columns[tuning.stable_order(order, pool.keys, k)]
+    return columns
 
 
 @pto.kernel
@@ -114,52 +131,14 @@ def top_k(
     rank: int,
     ordered: int,
     descending: pto.Const[bool],
-    sizes: pto.Const[Sizes],
+    tuning: pto.Const[Tuning],
 ) -> None:
-    """The outputs hold k results for each equal segment of a row, in the row's order unless `ordered`.
-
-    `sets`, `depth` and `rank` are the `sample_plan` of a whole segment.
-    """
-    order = order_of(x.dtype, descending)
-    segments = values.shape[2] // k
-    segment_length = x.shape[2] // segments
-    first, stop = v.share(x.shape[0] * x.shape[1] * segments)
-    for task in range(first, stop):
-        row, segment = (task, 0) if segments == 1 else (task // segments, task % segments)
-        outer, inner = v.split(row, x.shape[1])
-        length = tile_sort.length_of(lengths, outer, inner, x.shape[2])
-        start = min(segment * segment_length, length)
-        source = x[outer, inner, start : length if segment + 1 == segments else min(start + segment_length, length)]
-        results = (
-            values[outer, inner, segment * k : segment * k + k],
-            indices[outer, inner, segment * k : segment * k + k],
-        )
-        n = source.shape[0]
-        count = min(k, n)
+    """The outputs hold k results for each equal segment of a row. `sets`, `depth` and `rank` sample a whole one."""
+    order = tuning.order(x.dtype, descending)
+    for at, number, segment in my_segments(x, values.shape[2] // k):
+        row, slots = segment.before(length_at(lengths, at, x.shape[2])), slice(number * k, number * k + k)
+        results, count = Results(values[at][slots], indices[at][slots]), min(k, row.length)
         if count:
-            plan = (sets, depth, rank)
-            if n < segment_length:
-                plan = sample_plan(n, count)
-            positions = _best_positions(order, source, count, plan, task, ordered, sizes)
-            tile_sort.store_results(*results, source, positions, start)
-        tile_sort.pad_results(order, *results, count, sizes.most)
-
-
-def _best_positions(
-    order: Order, source: pto.Tensor, k: int, plan: tuple[int, int, int], seed: int, ordered: int, sizes: Sizes
-) -> pto.Tile:
-    sets, depth, rank = plan
-    minima = _group_minima(order, source, source.shape[0], sets, depth, seed)
-    keys, positions = pto.Tile(minima.dtype, (1, sizes.capacity)), pto.Tile(I32, (1, sizes.capacity))
-    spare = k // 4 + 48 if ordered else 0  # A few extra candidates are cheaper to sort than to drop.
-    while True:
-        bound, tied = order.last, True
-        if rank < minima.valid_cols:
-            bound = minima[0, rank]
-            tied = minima[0, min(rank + rank // 2 + 3, minima.valid_cols - 1)] == bound
-        if _collect(order, source, k, bound, tied, keys, positions, sizes, spare) >= k:
-            break
-        rank = minima.valid_cols - 1 if rank < minima.valid_cols - 1 < 2 * rank + BLOCK else 2 * rank + BLOCK
-    if ordered:
-        v.assign(positions, v.gathered(positions, tile_sort.sorted_columns(order, keys, k)))
-    return positions
+            sample = sample_for(row.length, count) if row.length < segment.length else Sample(sets, depth, rank)
+            results.take(0, row, best_columns(order, row, count, sample, at[1] + number, ordered, tuning))
+        results.pad(order, count, tuning.chunk)

@@ -18,7 +18,7 @@ from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cpu import nans
 from ptokit.selection.targets.cpu.planner import ROUTES
-from ptokit.selection.targets.cpu.thresholds import partition
+from ptokit.selection.targets.cpu.sides import partition
 
 
 @pytest.mark.parametrize("target", ["a5", "a2a3"])

@@ -39,4 +39,5 @@ class Gpu(Device):
 def device_arguments(arguments: tuple[Any, ...]) -> list[Any]:
     """Routes pass an empty host array for a tensor that they do without."""
     assert not any(isinstance(a, np.ndarray) and a.size for a in arguments)
-    return [DeviceArray(0, a.dtype, a.shape, a.strides) if isinstance(a, np.ndarray) else a for a in arguments]
+    given = (argument for argument in arguments if argument is not None)
+    return [DeviceArray(0, a.dtype, a.shape, a.strides) if isinstance(a, np.ndarray) else a for a in given]

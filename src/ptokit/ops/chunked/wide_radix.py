@@ -22,7 +22,7 @@ def count_top_digits(counts: pto.Tensor, x: pto.Tensor, low: int, shift: int, ch
     """Add one to counts[(key - low) >> shift] for every key."""
     for start in range(0, x.shape[0], chunk):
         keys = keys_of(order_of(x.dtype), v.loaded(x, start, min(chunk, x.shape[0] - start), chunk))
-        _tally(counts, radix.digits(keys, low, shift))
+        _tally(counts, radix.offsets(keys, low) >> shift)
 
 
 @pto.kernel

@@ -7,22 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ptokit.backends.device import Device
-from ptokit.dtypes import DType
-from ptokit.selection import threshold, tile_sort
+from ptokit.dtypes import I64
+from ptokit.selection import sort, threshold
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
-from ptokit.selection.targets.cpu.sharing import GRAIN, cores_for, segments_for
-
-LONGEST_SEGMENT = 1 << 30  # Positions within one are 32-bit.
-SORT_COST = 32  # Of sorting an element, in reads of one.
-
-
-def sort_capacity(dtype: DType) -> int:
-    """The longest sort on chip. A 16-bit key shares 32 bits with its column, and 64-bit ones need most room."""
-    return {4: 1 << 18, 8: 1 << 17}.get(dtype.itemsize, 1 << 16)
-
-
-def threshold_sizes(dtype: DType) -> threshold.Sizes:
-    return threshold.Sizes(most=min(sort_capacity(dtype) // 2, 1 << 16), chunk=8192)
+from ptokit.selection.targets.cpu import sizes
+from ptokit.selection.targets.cpu.sizes import GRAIN, LONGEST_ROW, SORT_COST, cores_for, segments_for
 
 
 class TileSort(NamedTuple):
@@ -32,41 +21,37 @@ class TileSort(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if not isinstance(problem.goal, Best) or not problem.goal.ordered or problem.n > sort_capacity(problem.dtype):
+        goal = problem.goal
+        if not isinstance(goal, Best) or not goal.ordered or problem.n > sizes.for_sorts(problem.dtype).capacity:
             return None
         return cls(cores_for(problem.rows * problem.n * SORT_COST, problem.rows, problem.cores))
 
     def run(self, device: Device, job: Job) -> None:
-        goal, values, indices, x, lengths = job
-        arguments, capacity = (values, indices, x, lengths), sort_capacity(x.dtype)
-        device.launch(tile_sort.sort_rows, self.cores, *arguments, descending=goal.descending, capacity=capacity)
+        goal, *arrays = job
+        device.launch(
+            sort.sort_rows, self.cores, *arrays, descending=goal.descending, tuning=sizes.for_sorts(job.x.dtype)
+        )
 
 
 class Threshold(NamedTuple):
     """Read each row once against a bound from a sample, then radix select and sort the few that pass."""
 
     cores: int
-    sample: tuple[int, int, int]
+    sample: threshold.Sample
 
     @classmethod
     def fit(cls, problem: Problem, segments: int = 1) -> Self | None:
         goal, length = problem.goal, problem.n // segments
-        if (
-            not isinstance(goal, Best)
-            or goal.k > min(threshold_sizes(problem.dtype).most, length)
-            or length > LONGEST_SEGMENT
-        ):
+        if not isinstance(goal, Best) or goal.k > min(sizes.most_k(problem.dtype), length) or length > LONGEST_ROW:
             return None
         tasks = problem.rows * segments
         work = tasks * (length + SORT_COST * (goal.k + 32))
-        return cls(cores_for(work, tasks, problem.cores), threshold.sample_plan(length, goal.k))
+        return cls(cores_for(work, tasks, problem.cores), threshold.sample_for(length, goal.k))
 
     def run(self, device: Device, job: Job) -> None:
-        goal, values, indices, x, lengths = job
-        arguments = (values, indices, x, lengths, goal.k, *self.sample, goal.ordered)
-        device.launch(
-            threshold.top_k, self.cores, *arguments, descending=goal.descending, sizes=threshold_sizes(x.dtype)
-        )
+        goal, tuning = job.goal, sizes.for_thresholds(sizes.most_k(job.x.dtype))
+        arguments = (*job[1:], goal.k, *self.sample, goal.ordered)
+        device.launch(threshold.top_k, self.cores, *arguments, descending=goal.descending, tuning=tuning)
 
 
 class SplitThreshold(NamedTuple):
@@ -87,7 +72,7 @@ class SplitThreshold(NamedTuple):
 
     def run(self, device: Device, job: Job) -> None:
         shape = (*job.x.shape[:2], self.segments * job.goal.k)
-        candidates, origins = np.empty(shape, job.x.dtype), np.empty(shape, np.int64)
+        candidates, origins = device.allocate(shape, job.x.dtype), device.allocate(shape, I64)
         self.first.run(device, Job(job.goal._replace(ordered=False), candidates, origins, job.x, job.given))
         self.second.run(device, job._replace(x=candidates, given=WHOLE_ROWS))
         job.indices[...] = np.take_along_axis(origins, job.indices, 2)
@@ -97,4 +82,4 @@ def useful_segments(problem: Problem) -> int:
     """A segment must be long enough to repay selecting from its k again."""
     assert isinstance(problem.goal, Best)
     shortest = 4 * GRAIN + 2 * SORT_COST * problem.goal.k
-    return max(segments_for(problem.rows, problem.n, problem.cores, shortest), -(-problem.n // LONGEST_SEGMENT))
+    return max(segments_for(problem.rows, problem.n, problem.cores, shortest), -(-problem.n // LONGEST_ROW))

@@ -5,48 +5,43 @@ into parts of a like size, and `distribute` moves every element to the next free
 the keys that are not from `first` to `last`. A key's bin is (key - low) >> shift, held between the two end bins.
 """
 
+from collections.abc import Iterator
+
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, U32
-from ptokit.kernels import vectors as v
-from ptokit.selection import band, radix, tile_sort
-from ptokit.selection.contract import Order, keys_of, order_of
+from ptokit.selection import radix, records
+from ptokit.selection.contract import Order, distance, keys_of, order_of, sieve
+from ptokit.selection.rows import Results, Row, share
 
+CHUNK = 4096
 MOST_PARTS = 4096
 
 
-def _within(
-    order: Order, x: pto.Tensor, start: int, count: int, first: int, last: int, chunk: int
-) -> tuple[pto.Tile, pto.Tile]:
-    """A chunk's elements that have keys from first to last, and their positions in it."""
-    source = x[start : start + count]
-    elements, positions = v.row(x.dtype, chunk, count), v.row(I32, chunk, count)
-    if first == order.first and last == order.last:
-        pto.TLOAD(elements, source)
-        pto.TCI(positions, 0)
-    else:
-        ascending = order_of(x.dtype)
-        test = band.sieve(ascending, ~last, ~first) if order.descending else band.sieve(ascending, first, last)
-        found = band.sift(ascending, v.loaded(source, 0, count, chunk), test, 0)[1]
-        v.assign(positions, found)
-        v.assign(elements, v.gathered(source, found))
-    return elements, positions
+def _my_elements(order: Order, x: pto.Tensor, first: int, last: int) -> Iterator[tuple[pto.Tile, pto.Tile, int]]:
+    """For each chunk of this core's segment: the values with keys from first to last, their columns, and its start."""
+    for part in Row(x).part(*share(x.shape[0])).parts(CHUNK):
+        if first == order.first and last == order.last:
+            values = part.values(CHUNK)
+            columns = pto.arange_like(values)
+        else:
+            test, read = sieve(order, first, last), part.values(CHUNK)
+            columns = pto.arange_like(read)[test.sides(read)[1]]
+            values = part.gather(columns)
+        yield values, columns, part.start
 
 
-def _bins(order: Order, elements: pto.Tile, low: int, high: int, shift: int) -> pto.Tile:
-    held = v.applied(pto.TMINS, v.applied(pto.TMAXS, keys_of(order, elements), low), high)
-    return v.converted(radix.digits(held, low, shift), I32)
+def _bins(order: Order, values: pto.Tile, low: int, high: int, shift: int) -> pto.Tile:
+    return (radix.offsets(pto.minimum(pto.maximum(keys_of(order, values), low), high), low) >> shift).astype(I32)
 
 
 @pto.kernel
-def key_range(extremes: pto.Tensor, x: pto.Tensor, descending: pto.Const[bool], chunk: pto.Const[int]) -> None:
+def key_range(extremes: pto.Tensor, x: pto.Tensor, descending: pto.Const[bool]) -> None:
     """Each core's least and greatest key."""
     order = order_of(x.dtype, descending)
     least, greatest = order.last, order.first
-    begin, end = v.share(x.shape[0])
-    for start in range(begin, end, chunk):
-        keys = keys_of(order, v.loaded(x, start, min(chunk, end - start), chunk))
-        smallest, largest = v.reduced(pto.TROWMIN, keys), v.reduced(pto.TROWMAX, keys)
-        least, greatest = min(least, smallest[0, 0]), max(greatest, largest[0, 0])
+    for _, values in Row(x).part(*share(x.shape[0])).chunks(CHUNK):
+        low, high = records.extremes(keys_of(order, values))
+        least, greatest = min(least, low), max(greatest, high)
     extremes[pto.core_id(), 0], extremes[pto.core_id(), 1] = least, greatest
 
 
@@ -60,14 +55,11 @@ def count_bins(
     high: int,
     shift: int,
     descending: pto.Const[bool],
-    chunk: pto.Const[int],
 ) -> None:
     """Add to counts[core, bin]."""
     order, tallies = order_of(x.dtype, descending), counts[pto.core_id()]
-    begin, end = v.share(x.shape[0])
-    for start in range(begin, end, chunk):
-        elements, _ = _within(order, x, start, min(chunk, end - start), first, last, chunk)
-        bins = _bins(order, elements, low, high, shift)
+    for values, _, _ in _my_elements(order, x, first, last):
+        bins = _bins(order, values, low, high, shift)
         for column in range(bins.valid_cols):
             tallies[bins[0, column]] += 1
 
@@ -80,31 +72,31 @@ def distribute(
     origins: pto.Tensor,
     part_of_bin: pto.Tensor,
     starts: pto.Tensor,
+    sizes: pto.Tensor,
     first: int,
     last: int,
     low: int,
     high: int,
     shift: int,
     descending: pto.Const[bool],
-    chunk: pto.Const[int],
 ) -> None:
-    """Write from starts[core, part] on. The indices are the elements' `origins` or, without any, their positions."""
-    order = order_of(x.dtype, descending)
-    free = v.loaded(starts[pto.core_id()], 0, starts.shape[1], MOST_PARTS)
-    begin, end = v.share(x.shape[0])
-    for start in range(begin, end, chunk):
-        elements, positions = _within(order, x, start, min(chunk, end - start), first, last, chunk)
-        parts = v.gathered(part_of_bin, _bins(order, elements, low, high, shift))
-        places = v.like(parts, I64)
+    """Write sizes[core, part] from starts[core, part] on. The indices are the `origins` or, without any, positions."""
+    order, free = order_of(x.dtype, descending), pto.load(starts[pto.core_id()], MOST_PARTS)
+    ends = free + pto.load(sizes[pto.core_id()], MOST_PARTS)
+    for elements, columns, start in _my_elements(order, x, first, last):
+        parts = part_of_bin[_bins(order, elements, low, high, shift)]
+        places = pto.Tile(I64, parts.shape)
+        places.set_valid(1, parts.valid_cols)
         for column in range(parts.valid_cols):
             part = parts[0, column]
             place = free[0, part]
             places[0, column], free[0, part] = place, place + 1
-        pto.MSCATTER(values, elements, places)
-        sources = v.applied(pto.TADDS, v.converted(positions, I64), start)
+        values[places] = elements
+        positions = columns.astype(I64) + start
         if origins.shape[0]:
-            v.assign(sources, v.gathered(origins, sources))
-        pto.MSCATTER(indices, sources, places)
+            positions = origins[positions]
+        indices[places] = positions
+    assert (free != ends).sum(axis=1)[0, 0] == 0, "two counts of one segment differ"
 
 
 @pto.kernel
@@ -116,19 +108,15 @@ def gather(
     first: int,
     last: int,
     descending: pto.Const[bool],
-    chunk: pto.Const[int],
 ) -> None:
     """Write a segment's elements and positions to this core's rows until they are full, and their number."""
-    order, core, count = order_of(x.dtype, descending), pto.core_id(), 0
-    start, end = v.share(x.shape[0])
-    while count < values.shape[1] and start < end:
-        elements, positions = _within(order, x, start, min(chunk, end - start), first, last, chunk)
+    core, count = pto.core_id(), 0
+    for elements, columns, start in _my_elements(order_of(x.dtype, descending), x, first, last):
         taken = min(elements.valid_cols, values.shape[1] - count)
-        elements.set_valid(1, taken)
-        positions.set_valid(1, taken)
-        v.store(values[core], count, elements)
-        v.store(indices[core], count, v.applied(pto.TADDS, v.converted(positions, I64), start))
-        count, start = count + taken, start + chunk
+        Results(values[core], indices[core]).put(count, elements[:, :taken], columns[:, :taken], start)
+        count += taken
+        if count == values.shape[1]:
+            break
     written[core] = count
 
 
@@ -138,26 +126,23 @@ def sort_parts(
 ) -> None:
     """Sort in place each part that fits on chip. Neighbouring parts are alike in size, so the cores take turns."""
     order = order_of(values.dtype, descending)
-    for part in range(pto.core_id(), bounds.shape[0] - 1, pto.core_count()):
-        start, size = bounds[part], bounds[part + 1] - bounds[part]
-        if 1 < size <= capacity:
-            elements = v.loaded(values, start, size, capacity)
+    for number in range(pto.core_id(), bounds.shape[0] - 1, pto.core_count()):
+        part = slice(bounds[number], bounds[number + 1])
+        if 1 < part.stop - part.start <= capacity:
+            elements = pto.load(values[part], capacity)
             keys = keys_of(order, elements)
-            least, greatest = v.reduced(pto.TROWMIN, keys), v.reduced(pto.TROWMAX, keys)
-            if least[0, 0] < greatest[0, 0]:
-                origins = v.loaded(indices, start, size, capacity)
-                columns = _sorted_columns(order, keys, least[0, 0], greatest[0, 0])
-                v.store(values, start, v.gathered(elements, columns))
-                v.store(indices, start, v.gathered(origins, columns))
+            low, high = records.extremes(keys)
+            if low < high:
+                origins, columns = pto.load(indices[part], capacity), _order_of_part(order, keys, low, high)
+                pto.store(values[part], elements[columns])
+                pto.store(indices[part], origins[columns])
 
 
-def _sorted_columns(order: Order, keys: pto.Tile, low: int, high: int) -> pto.Tile:
+def _order_of_part(order: Order, keys: pto.Tile, low: int, high: int) -> pto.Tile:
     """A part's keys lie close together, so a key and its column often fit in 32 bits, which sort twice as fast."""
-    column_bits, columns = (keys.valid_cols - 1).bit_length(), v.like(keys, I32)
-    if radix.distance(low, high).bit_length() + column_bits <= 32:
-        records = tile_sort.packed(v.converted(radix.digits(keys, low, 0), U32), 0, column_bits)
-        pto.TROWSORT(records, records)
-        pto.TCVT(columns, tile_sort.columns_of(records, column_bits))
-    else:
-        pto.TMOV(columns, tile_sort.sorted_columns(order, keys, keys.valid_cols))
-    return columns
+    column_bits = (keys.valid_cols - 1).bit_length()
+    if distance(low, high).bit_length() + column_bits <= 32:
+        return records.columns_of(
+            records.sorted_records(radix.offsets(keys, low).astype(U32), column_bits), column_bits
+        )
+    return records.stable_order(order, keys, keys.valid_cols)

@@ -6,21 +6,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ptokit.backends.device import Device
-from ptokit.dtypes import Array
+from ptokit.backends.device import Device, InputChanged
+from ptokit.dtypes import I32, I64, Array
 from ptokit.selection import band, radix
-from ptokit.selection.band import Interval
-from ptokit.selection.contract import Nans, order_of
+from ptokit.selection.contract import Nans, canonical, order_of, rank_among
 from ptokit.selection.plans import NO_INDICES, Job, Problem, Ranks
+from ptokit.selection.radix import Bucket
 from ptokit.selection.targets.cpu import split_band
 from ptokit.selection.targets.cpu.nans import count_nans
 from ptokit.selection.targets.cpu.ranks import Band
-from ptokit.selection.targets.cpu.sharing import cores_for
+from ptokit.selection.targets.cpu.sizes import BAND, CHUNK, cores_for
 
-CHUNK = 8192
 SHARED_FROM = 5 << 19  # Below this a band fits on chip, and one core is done before several have been arranged.
 _ROUNDS = 64  # Longer runs of chunks stream better, but each core needs room for one that is all in the band.
-_MOST_PASSES = 24
 
 
 class SplitBand(NamedTuple):
@@ -41,21 +39,12 @@ class SplitBand(NamedTuple):
             source, wanted = job.x[at], ranks[at].tolist()
             if job.goal.nans is Nans.MEDIAN_OF_REST:
                 numbers = source.size - count_nans(device, source[None, None], self.cores).item()
-                wanted = [max(numbers - 1, 0) // 2] * len(wanted)
+                wanted = [rank_among(job.goal.nans, rank, source.size, numbers) for rank in wanted]
             positions = _Search(self, device, source).positions(wanted, job.goal.nans is Nans.PROPAGATE)
             if job.goal.with_indices:
                 job.values[at], job.indices[at] = source[positions], positions
             else:
                 job.values[at] = canonical(source[positions])
-
-
-def canonical(values: Array) -> Array:
-    """As results without indices are given."""
-    if order_of(values.dtype).infinity:
-        with np.errstate(invalid="ignore"):
-            values[values == 0] = 0
-            values[values != values] = np.nan
-    return values
 
 
 def rank_plan(problem: Problem) -> Band | SplitBand:
@@ -69,8 +58,8 @@ def rank_plan(problem: Problem) -> Band | SplitBand:
 def _select(device: Device, keys: Array, ranks: list[int], cores: int, with_indices: bool) -> list[int]:
     """The positions of some ranks of a row of keys or, without indices, the keys at them."""
     goal = Ranks(len(ranks), with_indices=with_indices)
-    values, indices = np.empty((1, 1, len(ranks)), keys.dtype), np.empty((1, 1, len(ranks)), np.int64)
-    job = Job(goal, values, indices if with_indices else NO_INDICES, keys[None, None], np.array([[ranks]], np.int64))
+    values, indices = np.empty((1, 1, len(ranks)), keys.dtype), np.empty((1, 1, len(ranks)), I64)
+    job = Job(goal, values, indices if with_indices else NO_INDICES, keys[None, None], np.array([[ranks]], I64))
     rank_plan(Problem(goal, 1, 1, keys.size, keys.dtype, cores)).run(device, job)
     return (indices if with_indices else values).ravel().tolist()
 
@@ -86,17 +75,14 @@ def sample_size(n: int) -> int:
 def sample_of(device: Device, source: Array, size: int, threads: int) -> Array:
     """Ascending keys from all along a row."""
     sample = np.empty(size, order_of(source.dtype).key_type)
-    device.launch(split_band.sample_keys, cores_for(64 * size, size, threads), sample, source, chunk=1024)
+    device.launch(split_band.sample_keys, cores_for(64 * size, size, threads), sample, source)
     return sample
 
 
 class _Sifted(NamedTuple):
     """One band after a pass. The arrays have an entry for each core."""
 
-    low: int
-    high: int
-    below: int
-    inside: int
+    band: Bucket
     pieces: Array | None  # None if the band was not stored, or did not fit.
     counts: Array
 
@@ -110,48 +96,48 @@ class _Search:
         self.sample = sample_of(device, source, plan.sample, plan.cores)
 
     def positions(self, ranks: list[int], propagate_nans: bool) -> list[int]:
-        order = self.order
-        pending = dict.fromkeys(ranks, Interval(order.first, order.last, 0))
+        pending = dict.fromkeys(ranks, radix.whole(self.order, self.source.size))
         found: dict[int, int] = {}
-        for attempt in range(_MOST_PASSES):
-            proposed = attempt < band.PROPOSALS
-            bands = {
-                rank: self._propose(rank, known) if proposed else self._radix_round(rank, known)
-                for rank, known in pending.items()
-            }
-            sifted, nans = self._sift(
-                _merged(bands) if attempt == 0 else set(bands.values()), propagate_nans and attempt == 0
-            )
+        for attempt in range(band.PROPOSALS + 1):
+            choose = self._propose if attempt < band.PROPOSALS else self._narrow
+            bands = {rank: choose(rank, known) for rank, known in pending.items()}
+            parts, nans = self._sift(set(bands.values()) if attempt else _merged(bands), propagate_nans and not attempt)
             if nans:
-                (only_nans,), _ = self._sift({(order.last, order.last)}, False)
-                return self._finish(only_nans, [only_nans.below]) * len(ranks)
-            for part in sifted:
-                held = [rank for rank in pending if part.below <= rank < part.below + part.inside]
-                if held and (part.low == part.high or part.pieces is not None):
+                (only_nans,), _ = self._sift({(self.order.last, self.order.last)}, False)
+                return self._finish(only_nans, [only_nans.band.before]) * len(ranks)
+            for part in parts:
+                held = [rank for rank in pending if part.band.holds(rank)]
+                if held and (part.band.low == part.band.high or part.pieces is not None):
                     found.update(zip(held, self._finish(part, held), strict=True))
                     pending = {rank: known for rank, known in pending.items() if rank not in found}
                 for rank, known in pending.items():
-                    if known.low <= part.low and part.high <= known.high:
-                        pending[rank] = band.narrowed(known, rank, *part[:4])
+                    if known.low <= part.band.low and part.band.high <= known.high:
+                        pending[rank] = band.side_of(known, part.band, rank)
             if not pending:
                 return [found[rank] for rank in ranks]
-        raise RuntimeError("the input changed while it was being read")
+        raise InputChanged
 
-    def _propose(self, rank: int, known: Interval) -> tuple[int, int]:
-        centre, margin = band.sample_ranks(self.source.size, rank, self.sample.size)
-        places = [centre + margins * margin for margins in range(-2, 3)]
-        inside = [place for place in places if 0 <= place < self.sample.size]
+    def _propose(self, rank: int, known: Bucket) -> tuple[int, int]:
+        size = self.sample.size
+        places = band.sample_places(self.source.size, rank, size)
+        inside = [place for place in places if 0 <= place < size]
         keys = dict(zip(inside, keys_at(self.device, self.sample, inside), strict=True))
-        low, high = keys.get(places[1], self.order.first), keys.get(places[3], self.order.last)
-        far_low, far_high = keys.get(places[0], low ^ 1), keys.get(places[4], high ^ 1)
-        return band.propose(known, far_low, low, keys.get(centre, high), high, far_high)
+        return band.propose(self.order, known, places, size, keys.__getitem__)
 
-    def _radix_round(self, rank: int, known: Interval) -> tuple[int, int]:
-        counts, extremes = np.empty((self.cores, radix.BINS), np.int64), np.empty((self.cores, 2), np.int64)
-        self.device.launch(split_band.radix_round, self.cores, counts, extremes, self.source, *known[:2], chunk=CHUNK)
-        found = int(np.count_nonzero(counts.sum(0) <= rank - known.before))
-        shift = radix.digit_shift(known.low, known.high)
-        return band.bin_keys(known.low, shift, found, int(extremes[:, 0].min()), int(extremes[:, 1].max()))
+    def _narrow(self, rank: int, known: Bucket) -> tuple[int, int]:
+        """A band that certainly holds the rank, and fits in the least room that a core has."""
+
+        def count(bucket: Bucket, _: int) -> Array:
+            counts: Array = self.device.allocate((self.cores, 1 << BAND.digit_bits), I64)
+            self.device.launch(split_band.radix_round, self.cores, counts, self.source, bucket.low, bucket.high)
+            return np.array([counts.sum(0)])
+
+        def fits(bucket: Bucket, _: int) -> bool:
+            return bucket.low == bucket.high or bucket.size <= self.run * CHUNK
+
+        if not self.order.first <= known.low <= known.high <= self.order.last:
+            raise InputChanged
+        return radix.narrow(known, rank, BAND.digit_bits, count, fits)[:2]
 
     def _room(self, low: int, high: int) -> int:
         """A core's space for a band: its share of what the sample foretells, and a margin."""
@@ -162,35 +148,33 @@ class _Search:
     def _sift(self, bands: set[tuple[int, int]], with_nans: bool) -> tuple[list[_Sifted], int]:
         listed, cores = list(bands), self.cores
         room, rounds = max(self._room(*ends) for ends in listed), -(-self.source.size // (cores * self.run * CHUNK))
-        pieces = np.empty((cores, len(listed), room), self.order.key_type)
-        counts = np.zeros((cores, len(listed), rounds, self.run), np.int32)
-        totals = np.zeros((cores, len(listed), 16), np.int64)  # Wide enough that no two cores share a cache line.
-        arguments = (pieces, counts, totals, self.source, np.array(listed, np.int64))
-        self.device.launch(
-            split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.infinity > 0, chunk=CHUNK
-        )
+        pieces = self.device.allocate((cores, len(listed), room), self.order.key_type)
+        counts = np.zeros((cores, len(listed), rounds, self.run), I32)
+        totals = np.zeros((cores, len(listed), 16), I64)  # Wide enough that no two cores share a cache line.
+        arguments = (pieces, counts, totals, self.source, np.array(listed, I64))
+        self.device.launch(split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.infinity > 0)
         sums, fullest = totals.sum(0).tolist(), totals[:, :, 1].max(0).tolist()
         sifted = []
         for at, (low, high) in enumerate(listed):
             stored = pieces[:, at] if low < high and fullest[at] <= room else None
-            sifted.append(_Sifted(low, high, sums[at][0], sums[at][1], stored, counts[:, at]))
+            sifted.append(_Sifted(Bucket(low, high, *sums[at][:2]), stored, counts[:, at]))
         return sifted, sums[0][2]
 
     def _finish(self, part: _Sifted, ranks: list[int]) -> list[int]:
         """Select within a band, and trace each result back to its place in the row."""
-        ends = np.cumsum(part.counts.swapaxes(0, 1), dtype=np.int64)
-        places = [rank - part.below for rank in ranks]
+        ends = np.cumsum(part.counts.swapaxes(0, 1), dtype=I64)
+        places = [rank - part.band.before for rank in ranks]
         if part.pieces is not None:
-            keys = np.empty(part.inside, self.order.key_type)
+            keys = self.device.allocate((part.band.size,), self.order.key_type)
             arguments = (keys, part.pieces, part.counts, ends.reshape(-1, self.cores, self.run))
-            self.device.launch(split_band.join_pieces, self.cores, *arguments, chunk=CHUNK)
+            self.device.launch(split_band.join_pieces, self.cores, *arguments)
             places = _select(self.device, keys, places, self.threads, True)
-        positions, within = [], np.empty(1, np.int64)
+        positions, within = [], np.empty(1, I64)
         for place in places:
             chunk = int(ends.searchsorted(place, "right"))
             earlier = place - int(ends[chunk - 1]) if chunk else place
             source = self.source[chunk * CHUNK : (chunk + 1) * CHUNK]
-            self.device.launch(split_band.locate, 1, within, source, part.low, part.high, earlier, chunk=CHUNK)
+            self.device.launch(split_band.locate, 1, within, source, *part.band[:2], earlier)
             positions.append(chunk * CHUNK + within.item())
         return positions
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ptokit.backends.device import Device
+from ptokit.backends.device import Device, InputChanged
 from ptokit.dtypes import I64, U16, Array
-from ptokit.selection import band, radix
-from ptokit.selection.contract import order_of
+from ptokit.selection import band
+from ptokit.selection.contract import distance, order_of
 from ptokit.selection.plans import Best, Job, Problem
 from ptokit.selection.targets.cpu import distribution
 from ptokit.selection.targets.cpu.batches import each_prefix
-from ptokit.selection.targets.cpu.best import SORT_COST, TileSort, sort_capacity
+from ptokit.selection.targets.cpu.best import TileSort
 from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
-from ptokit.selection.targets.cpu.sharing import cores_for, places
+from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for, for_sorts, places
 
-CHUNK = 4096
 SHARED_FROM = 1 << 16  # Below this, one core has sorted a row before several have split it.
 LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, each workspace is at most a tenth of the row.
 _BIN_BITS = range(8, 19)
@@ -35,7 +35,7 @@ class RadixSort(NamedTuple):
         return cls(problem.cores) if isinstance(problem.goal, Best) and problem.goal.ordered else None
 
     def run(self, device: Device, job: Job) -> None:
-        for part in each_prefix(job) if job.given.size else (job,):
+        for part in each_prefix(job):
             for at in np.ndindex(part.x.shape[:2]):
                 _RowSort(device, self.cores, part.x[at], job.goal.descending).fill(part.values[at], part.indices[at])
 
@@ -96,14 +96,14 @@ class _Histogram(NamedTuple):
 class _RowSort:
     def __init__(self, device: Device, threads: int, x: Array, descending: bool) -> None:
         self.device, self.threads, self.x, self.order = device, threads, x, order_of(x.dtype, descending)
-        self.constants = {"descending": descending, "chunk": CHUNK}
+        self.launch = functools.partial(device.launch, descending=descending)
         self.room = max(x.nbytes // 10, LEAST_WORKSPACE) // (x.itemsize + 8)
 
     def fill(self, values: Array, indices: Array) -> None:
         spans, done = self._likely_spans(values.size), 0
         while done < values.size:
             if not spans:
-                raise RuntimeError("the input changed while it was being read")
+                raise InputChanged
             span = spans.pop(0)
             if span.first == span.last:
                 done += self._gather(values[None, done:], indices[None, done:], span)[0]
@@ -116,7 +116,7 @@ class _RowSort:
         order, n = self.order, self.x.size
         sample = sample_of(self.device, self.x, sample_size(n), self.threads)
         sample = ~sample if order.descending else sample
-        rank, low = sum(band.sample_ranks(n, k - 1, sample.size)), int(sample.min())
+        rank, low = band.sample_places(n, k - 1, sample.size)[3], int(sample.min())
         if rank >= sample.size:
             return [_Span(order.first, order.last, low, int(sample.max()), n)]
         (bound,) = keys_at(self.device, sample, [rank])
@@ -129,9 +129,7 @@ class _RowSort:
     def _gather(self, values: Array, indices: Array, span: _Span) -> list[int]:
         """Fill a row of the outputs from each segment, and return how far."""
         written = np.empty(len(values), I64)
-        self.device.launch(
-            distribution.gather, len(values), values, indices, written, self.x, *span[:2], **self.constants
-        )
+        self.launch(distribution.gather, len(values), values, indices, written, self.x, *span[:2])
         return written.tolist()
 
     def _source(self, span: _Span) -> tuple[Array, Array]:
@@ -172,11 +170,11 @@ class _RowSort:
         segments = self._segments(elements, span)
         per_bin = 16 if elements.itemsize == 8 else 32  # A double's wider exponent leaves most bins empty.
         bits = min(max((span.size // (per_bin * segments)).bit_length() - 1, _BIN_BITS[0]), _BIN_BITS[-1])
-        width = radix.distance(span.low, span.high)
+        width = distance(span.low, span.high)
         shift = max(width.bit_length() - bits, 0)
         bins = (width >> shift) + 1
         counts = np.zeros((segments, bins + 16), I64)[:, :bins]  # No two cores share a cache line.
-        self.device.launch(distribution.count_bins, segments, counts, elements, *span[:4], shift, **self.constants)
+        self.launch(distribution.count_bins, segments, counts, elements, *span[:4], shift)
         ends = counts.sum(0)
         return _Histogram(elements, origins, span, shift, counts, ends.cumsum(out=ends))
 
@@ -198,20 +196,19 @@ class _RowSort:
     def _split(self, values: Array, indices: Array, histogram: _Histogram) -> list[tuple[Array, Array]]:
         """Write the parts and sort them, except those that do not fit on chip, which are returned."""
         elements, origins, span, shift, counts, ends = histogram
-        is_first, capacity = histogram.part_starts(), sort_capacity(values.dtype)
+        is_first, capacity = histogram.part_starts(), for_sorts(values.dtype).capacity
         (firsts,), part_of_bin = is_first.nonzero(), is_first.cumsum(dtype=U16) - 1
-        starts = places(np.add.reduceat(counts, firsts, 1))
-        arguments = (values, indices, elements, origins, part_of_bin, starts, *span[:4], shift)
-        self.device.launch(distribution.distribute, counts.shape[0], *arguments, **self.constants)
+        sizes = np.add.reduceat(counts, firsts, 1)
+        starts = places(sizes)
+        arguments = (values, indices, elements, origins, part_of_bin, starts, sizes, *span[:4], shift)
+        self.launch(distribution.distribute, counts.shape[0], *arguments)
         bounds = np.concatenate([starts[0], ends[-1:]])
         cores = cores_for(SORT_COST * values.size, firsts.size, self.threads)
-        self.device.launch(
-            distribution.sort_parts, cores, values, indices, bounds, descending=self.order.descending, capacity=capacity
-        )
+        self.launch(distribution.sort_parts, cores, values, indices, bounds, capacity=capacity)
         large = [slice(bounds[at], bounds[at + 1]) for at in (bounds[1:] - bounds[:-1] > capacity).nonzero()[0]]
         return [(values[part], indices[part]) for part in large]
 
     def _range(self, elements: Array) -> tuple[int, int]:
         extremes = np.empty((cores_for(elements.size, self.threads, self.threads), 2), I64)
-        self.device.launch(distribution.key_range, extremes.shape[0], extremes, elements, **self.constants)
+        self.launch(distribution.key_range, extremes.shape[0], extremes, elements)
         return int(extremes[:, 0].min()), int(extremes[:, 1].max())

@@ -8,7 +8,7 @@ from ptokit.selection.targets.cpu.many_ranks import SortThenPick
 from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
-from ptokit.selection.targets.cpu.thresholds import Extract
+from ptokit.selection.targets.cpu.sides import Extract
 
 ROUTES: tuple[type[Plan], ...] = (
     *(Tournament, TileSort, Threshold, SplitThreshold, RadixSort, Extract),

@@ -7,10 +7,7 @@ from typing import NamedTuple, Self
 from ptokit.backends.device import Device
 from ptokit.selection import band
 from ptokit.selection.plans import Job, Problem, Ranks
-from ptokit.selection.targets.cpu.sharing import cores_for
-
-SIZES = band.Sizes(capacity=131072, chunk=8192, sample=8192)
-LONGEST_ROW = 1 << 30  # Positions are 32-bit.
+from ptokit.selection.targets.cpu.sizes import BAND, LONGEST_ROW, cores_for
 
 
 class Band(NamedTuple):
@@ -24,12 +21,9 @@ class Band(NamedTuple):
         if not isinstance(problem.goal, Ranks) or problem.n > LONGEST_ROW:
             return None
         # Sorting the sample balances selecting in the band at about n^(2/3) keys.
-        sample = min(1 << (2 * problem.n.bit_length() // 3 - 1), SIZES.sample) if problem.n > 192 else 0
+        sample = min(1 << (2 * problem.n.bit_length() // 3 - 1), BAND.chunk) if problem.n > 192 else 0
         work = problem.rows * (3 * problem.n + 2048) * problem.goal.count
         return cls(cores_for(work, problem.rows, problem.cores), sample)
 
     def run(self, device: Device, job: Job) -> None:
-        goal, values, indices, x, ranks = job
-        device.launch(
-            band.select_ranks, self.cores, values, indices, x, ranks, self.sample, nans=goal.nans, sizes=SIZES
-        )
+        device.launch(band.select_ranks, self.cores, *job[1:], self.sample, nans=job.goal.nans, tuning=BAND)

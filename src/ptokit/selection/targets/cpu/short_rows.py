@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import Array
+from ptokit.selection import network
 from ptokit.selection.plans import Best, Job, Problem, Ranks
-from ptokit.selection.targets.cpu import networks, tournament
-from ptokit.selection.targets.cpu.eights import WAYS
-from ptokit.selection.targets.cpu.sharing import cores_for
+from ptokit.selection.targets.cpu import tournament
+from ptokit.selection.targets.cpu.sizes import cores_for
 
 LEAST_LANES = 16
 NETWORK_ROWS = 256
@@ -40,8 +40,8 @@ class Network(NamedTuple):
 
     def run(self, device: Device, job: Job) -> None:
         shape = (NETWORK_ROWS + 1, NETWORK_BYTES // max(job.x.itemsize, 2))
-        arguments = (*_arrays(job, self.lanes_on_outer), networks.merge_steps(job.x.shape[2]))
-        device.launch(networks.select_across, self.cores, *arguments, nans=job.goal.nans, shape=shape)
+        arguments = (*_arrays(job, self.lanes_on_outer), network.merge_steps(job.x.shape[2]))
+        device.launch(network.select_across, self.cores, *arguments, nans=job.goal.nans, shape=shape)
 
 
 class Tournament(NamedTuple):
@@ -66,7 +66,7 @@ class Tournament(NamedTuple):
 
     def merges(self, n: int, k: int) -> int:
         """How often a record meets a bank, for one row. The route's time goes with it."""
-        return (n // tournament.GROUP + tournament.GROUP * k if self.grouped else n) * -(-k // WAYS)
+        return (n // tournament.GROUP + tournament.GROUP * k if self.grouped else n) * -(-k // network.WAYS)
 
     def run(self, device: Device, job: Job) -> None:
         values, indices, x, lengths = _arrays(job, self.lanes_on_outer)

@@ -8,10 +8,10 @@ A last round on the winners' positions alone puts them in the row's order, if th
 
 import ptokit.lang as pto
 from ptokit.dtypes import F64, I16, I32, I64, signed
-from ptokit.kernels import vectors as v
-from ptokit.selection.contract import Order, keys_of, order_of
-from ptokit.selection.targets.cpu.eights import MERGE, SORT, WAYS, exchanged, picked, row_of, write_ordered
-from ptokit.selection.tile_sort import columns_of, widened, worst_values
+from ptokit.selection.contract import Order, keys_of, order_of, worst_like
+from ptokit.selection.network import MERGE, SORT, WAYS, exchanged, lines_of, picked, write_ordered
+from ptokit.selection.records import columns_of, widened
+from ptokit.selection.rows import my_blocks
 
 MOST_K = 32
 GROUP = 4
@@ -26,66 +26,52 @@ def _rounded_up(count: int, power_of_two: int) -> int:
 
 
 def _records(order: Order, keys: pto.Tile, positions: pto.Tile) -> pto.Tile:
-    digits = v.applied(pto.TSHLS, widened(order, keys), _POSITION_BITS)
-    if order.key_type == I16:
-        return v.applied(pto.TOR, digits, positions)
-    tags = v.applied(pto.TORS, v.converted(positions, I64), _EXPONENT)
-    return v.reinterpreted(v.applied(pto.TOR, digits, tags), F64)
+    digits = widened(order, keys) << _POSITION_BITS
+    return digits | positions if order.key_type == I16 else (digits | (positions.astype(I64) | _EXPONENT)).view(F64)
 
 
-def _positions(records: pto.Tile) -> pto.Tile:
-    return v.converted(columns_of(v.reinterpreted(records, signed(records.dtype)), _POSITION_BITS), I32)
+def _positions_at(best: pto.Tile, slot: int) -> pto.Tile:
+    return columns_of(best[slot].view(signed(best.dtype)), _POSITION_BITS)
 
 
-def _load(order: Order, table: pto.Tile, source: pto.Tensor, side_by_side: int) -> None:
-    """Fill a row of the table for each position, and pad them to whole groups."""
-    (count, n), (capacity, width) = source.shape, table.shape
+def _load(order: Order, table: pto.Tile, rows: pto.Tensor, side_by_side: int) -> None:
+    """Fill a line of the table for each position, and pad them to whole groups."""
+    (count, n), (capacity, width) = rows.shape, table.shape
     table.set_valid(n, count)
     if side_by_side:
         for position in range(n):
-            pto.TINSERT(table, v.loaded(source[:, position], 0, count, width), position, 0)
+            table[position] = pto.load(rows[:, position], width)
     else:
-        rows = pto.Tile(table.dtype, (width, capacity))
-        rows.set_valid(count, n)
-        pto.TLOAD(rows, source)
-        pto.TTRANS(table, rows)
+        pto.TTRANS(table, pto.load(rows, (width, capacity)))
     table.set_valid(_rounded_up(n, GROUP), count)
     for position in range(n, table.valid_rows):
-        pto.TINSERT(table, worst_values(order, width, count), position, 0)
-
-
-def _cut_short(order: Order, table: pto.Tile, limits: pto.Tile) -> None:
-    """What lies past a row's length becomes the worst value, and so loses even its ties."""
-    count = table.valid_cols
-    for position in range(table.valid_rows):
-        worst = worst_values(order, table.shape[1], count)
-        pto.TINSERT(
-            table, v.chosen(v.where(limits, v.GT, position), row_of(table, position, count), worst), position, 0
-        )
+        table[position] = worst_like(order, table[0])
 
 
 def _enter(order: Order, players: pto.Tile, table: pto.Tile, best: pto.Tile, k: int, round_: int, grouped: int) -> int:
     """Write a round's records, and return how many there are."""
-    count = table.valid_cols
+
+    def enter(slot: int, keys: pto.Tile, positions: pto.Tile) -> None:
+        players[slot] = _records(order, keys, positions)
+
     if round_ == _GROUPS:
         for first in range(0, table.valid_rows, GROUP):
-            keys = [keys_of(order, row_of(table, first + member, count)) for member in range(GROUP)]
-            least = v.applied(pto.TMIN, v.applied(pto.TMIN, *keys[:2]), v.applied(pto.TMIN, *keys[2:]))
-            pto.TINSERT(players, _records(order, least, v.filled(least, first, I32)), first // GROUP, 0)
+            a, b, c, d = (keys_of(order, line) for line in lines_of(table, [first + at for at in range(GROUP)]))
+            enter(first // GROUP, pto.minimum(pto.minimum(a, b), pto.minimum(c, d)), pto.full_like(a, first, I32))
         return table.valid_rows // GROUP
     if round_ == _POSITIONS:
         for slot in range(k):
-            positions = _positions(row_of(best, slot, count))
-            pto.TINSERT(players, _records(order, v.filled(positions, 0, order.key_type), positions), slot, 0)
+            positions = _positions_at(best, slot)
+            enter(slot, pto.full_like(positions, 0, order.key_type), positions)
         return k
     if grouped:
         for slot in range(k * GROUP):
-            positions = v.applied(pto.TADDS, _positions(row_of(best, slot // GROUP, count)), slot % GROUP)
-            pto.TINSERT(players, _records(order, keys_of(order, picked(table, positions)), positions), slot, 0)
+            positions = _positions_at(best, slot // GROUP) + slot % GROUP
+            enter(slot, keys_of(order, picked(table, positions)), positions)
         return k * GROUP
     for position in range(table.valid_rows):
-        own = keys_of(order, row_of(table, position, count))
-        pto.TINSERT(players, _records(order, own, v.filled(own, position, I32)), position, 0)
+        keys = keys_of(order, table[position])
+        enter(position, keys, pto.full_like(keys, position, I32))
     return table.valid_rows
 
 
@@ -93,8 +79,10 @@ def _eight(first: int) -> list[int]:
     return [first + way for way in range(WAYS)]
 
 
-def _rows(table: pto.Tile, first: int) -> list[pto.Tile]:
-    return [row_of(table, row, table.valid_cols) for row in _eight(first)]
+def _matches(best: pto.Tile, bank: int, players: pto.Tile, first: int) -> list[tuple[pto.Tile, pto.Tile]]:
+    """The winner and loser of each pair, when the best of one sorted eight meets the worst of the other."""
+    pairs = zip(lines_of(best, _eight(bank)), lines_of(players, _eight(first)[::-1]), strict=True)
+    return [exchanged(*pair) for pair in pairs]
 
 
 def _play(players: pto.Tile, entered: int, best: pto.Tile) -> None:
@@ -102,16 +90,15 @@ def _play(players: pto.Tile, entered: int, best: pto.Tile) -> None:
     nobody = 2.0 if best.dtype == F64 else 2**31 - 1
     pto.TEXPANDS(best, nobody)
     for slot in range(entered, _rounded_up(entered, WAYS)):
-        pto.TINSERT(players, v.filled(v.row(best.dtype, best.shape[1], best.valid_cols), nobody), slot, 0)
+        players[slot] = best[0]
     for first in range(0, entered, WAYS):
-        write_ordered(players, _eight(first), _rows(players, first), SORT)
+        write_ordered(players, _eight(first), lines_of(players, _eight(first)), SORT)
         last_bank = min(first, best.valid_rows - WAYS)
         for bank in range(0, last_bank, WAYS):
-            pairs = [exchanged(*pair) for pair in zip(_rows(best, bank), _rows(players, first)[::-1], strict=True)]
-            write_ordered(best, _eight(bank), [winner for winner, _ in pairs], MERGE)
-            write_ordered(players, _eight(first), [loser for _, loser in pairs], MERGE)
-        finalists = zip(_rows(best, last_bank), _rows(players, first)[::-1], strict=True)
-        write_ordered(best, _eight(last_bank), [exchanged(*pair)[0] for pair in finalists], MERGE)
+            matches = _matches(best, bank, players, first)
+            write_ordered(best, _eight(bank), [winner for winner, _ in matches], MERGE)
+            write_ordered(players, _eight(first), [loser for _, loser in matches], MERGE)
+        write_ordered(best, _eight(last_bank), [pair[0] for pair in _matches(best, last_bank, players, first)], MERGE)
 
 
 @pto.kernel
@@ -128,23 +115,22 @@ def top_k_across(
 ) -> None:
     """For keys of up to 32 bits, and rows no longer than the first side of `shape`. `grouped` needs k groups."""
     order, k, width = order_of(x.dtype, descending), values.shape[2], shape[1]
-    record_type, blocks = I32 if order.key_type == I16 else F64, (x.shape[1] + width - 1) // width
-    for task in range(*v.share(x.shape[0] * blocks)):
-        outer, block = v.split(task, blocks)
-        start = block * width
-        count = min(width, x.shape[1] - start)
-        table, limits = pto.Tile(x.dtype, shape), v.filled(v.row(I32, width, count), x.shape[2])
-        _load(order, table, x[outer, start : start + count], side_by_side)
-        if lengths.shape[0]:
-            pto.TCVT(limits, v.loaded(lengths[outer], start, count, width))
-            _cut_short(order, table, limits)
+    record_type = I32 if order.key_type == I16 else F64
+    for outer, lanes in my_blocks(x, width):
+        table = pto.Tile(x.dtype, shape)
+        _load(order, table, x[outer, lanes], side_by_side)
+        limits = pto.full_like(table[0], x.shape[2], I32)
+        if lengths.shape[0]:  # What lies past a row's length becomes the worst value, and so loses even its ties.
+            limits = pto.load(lengths[outer, lanes], width).astype(I32)
+            for position in range(table.valid_rows):
+                line = table[position]
+                table[position] = pto.where(limits > position, line, worst_like(order, line))
         players, best = pto.Tile(record_type, shape), pto.Tile(record_type, (MOST_K, width))
-        players.set_valid(shape[0], count)
-        best.set_valid(_rounded_up(k, WAYS), count)
+        players.set_valid(shape[0], table.valid_cols)
+        best.set_valid(_rounded_up(k, WAYS), table.valid_cols)
         for round_ in range(_GROUPS if grouped else _MEMBERS, _POSITIONS if ordered else _POSITIONS + 1):
             _play(players, _enter(order, players, table, best, k, round_, grouped), best)
         for slot in range(k):
-            positions = _positions(row_of(best, slot, count))
-            v.store(values[outer, :, slot], start, picked(table, positions))
-            found = v.chosen(v.where(positions, v.LT, limits), positions, -1)
-            v.store(indices[outer, :, slot], start, v.converted(found, I64))
+            positions = _positions_at(best, slot)
+            pto.store(values[outer, lanes, slot], picked(table, positions))
+            pto.store(indices[outer, lanes, slot], pto.where(positions < limits, positions, -1).astype(I64))

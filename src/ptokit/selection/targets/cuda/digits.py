@@ -5,10 +5,9 @@ from typing import NamedTuple
 import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, U16, U32
 from ptokit.kernels import vectors as v
-from ptokit.selection import radix
-from ptokit.selection.contract import Nans, Order, keys_of, nan_marks
-from ptokit.selection.radix import BINS
-from ptokit.selection.tile_sort import pad_results, store_results
+from ptokit.selection.contract import Nans, Order, keys_of
+from ptokit.selection.targets.cuda import tile_sort
+from ptokit.selection.targets.cuda.tile_sort import BINS, nan_marks, pad_results, store_results
 
 
 class Bucket(NamedTuple):
@@ -42,7 +41,7 @@ def is_settled(bucket: Bucket, takes_all_before: bool) -> bool:
 
 def narrowed(bucket: Bucket, counts: pto.Tile) -> tuple[Bucket, int]:
     """The part of a bucket that holds its rank, and that part's digit, from the next digit's cumulative counts."""
-    digit, before = radix.find_bin(counts, bucket.rank)
+    digit, before = tile_sort.find_bin(counts, bucket.rank)
     shift = bucket.shift - 8
     return Bucket(bucket.low + (digit << shift), shift, bucket.rank - before, counts[0, digit] - before), digit
 
@@ -56,7 +55,7 @@ def count_next_digit(order: Order, source: pto.Tensor, bucket: Bucket, nans: Nan
         values, counts = v.loaded(source, start, min(chunk, source.shape[0] - start), chunk), v.like(totals)
         if counts_nans(order, nans):
             found = v.reduced(pto.TROWSUM, nan_marks(order, values))
-        digits = v.applied(pto.TMINS, radix.digits(keys_of(order, values), bucket.low, bucket.shift - 8), BINS)
+        digits = v.applied(pto.TMINS, tile_sort.digits(keys_of(order, values), bucket.low, bucket.shift - 8), BINS)
         pto.THISTOGRAM(counts, v.converted(digits, U16), high_byte, byte=pto.HistByte.BYTE_0)
         pto.TADD(totals, totals, counts)
         if counts_nans(order, nans):
@@ -65,7 +64,7 @@ def count_next_digit(order: Order, source: pto.Tensor, bucket: Bucket, nans: Nan
 
 
 def _inside(keys: pto.Tile, bucket: Bucket) -> pto.Tile:
-    return v.marks(radix.digits(keys, bucket.low, bucket.shift), v.EQ, 0)
+    return v.marks(tile_sort.digits(keys, bucket.low, bucket.shift), v.EQ, 0)
 
 
 def _members(order: Order, source: pto.Tensor, bucket: Bucket, chunk: int) -> pto.Tile:

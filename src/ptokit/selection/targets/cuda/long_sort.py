@@ -3,7 +3,7 @@
 import ptokit.lang as pto
 from ptokit.dtypes import I64
 from ptokit.kernels import vectors as v
-from ptokit.selection.tile_sort import RECORD_BITS
+from ptokit.selection.targets.cuda.tile_sort import RECORD_BITS
 
 
 def _block(rows: pto.Tensor, task: int, block: int) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ from ptokit.kernels import vectors as v
 from ptokit.selection.contract import Nans, Order, order_of
 from ptokit.selection.targets.cuda import digits
 from ptokit.selection.targets.cuda.digits import Bucket
-from ptokit.selection.tile_sort import length_of
+from ptokit.selection.targets.cuda.tile_sort import length_of
 
 
 def _bucket_of(order: Order, source: pto.Tensor, rank: int, nans: Nans, best: bool, chunk: int) -> Bucket:

@@ -9,11 +9,11 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import I64, U32
 from ptokit.selection.contract import Nans, order_of
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
-from ptokit.selection.radix import BINS
 from ptokit.selection.targets.cuda import select, sorts, split_select
 from ptokit.selection.targets.cuda.digits import digit_count
 from ptokit.selection.targets.cuda.launching import WARP_ROW, cores_for, has_route
 from ptokit.selection.targets.cuda.sorting import MergeSort, capacity_for
+from ptokit.selection.targets.cuda.tile_sort import BINS
 
 CHUNK = 4096
 _BLOCKS_PER_PROCESSOR = 6

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, DType
-from ptokit.selection import tile_sort
 from ptokit.selection.contract import order_of
 from ptokit.selection.plans import NO_INDICES, Best, Job, Problem
-from ptokit.selection.targets.cuda import long_sort, sorts
+from ptokit.selection.targets.cuda import long_sort, sorts, tile_sort
 from ptokit.selection.targets.cuda.launching import WARP_ROW, cores_for, has_route
 
 

@@ -2,9 +2,18 @@
 
 import ptokit.lang as pto
 from ptokit.kernels import vectors as v
-from ptokit.selection.contract import Nans, keys_of, nan_marks, order_of
+from ptokit.selection.contract import Nans, keys_of, order_of
 from ptokit.selection.targets.cuda import digits
-from ptokit.selection.tile_sort import RECORD_BITS, columns_of, digit_of, length_of, packed, pad_results, sorted_columns
+from ptokit.selection.targets.cuda.tile_sort import (
+    RECORD_BITS,
+    columns_of,
+    digit_of,
+    length_of,
+    nan_marks,
+    packed,
+    pad_results,
+    sorted_columns,
+)
 
 
 @pto.kernel

@@ -11,10 +11,9 @@ import ptokit.lang as pto
 from ptokit.dtypes import U32
 from ptokit.kernels import vectors as v
 from ptokit.selection.contract import Nans, Order, order_of
-from ptokit.selection.radix import BINS
 from ptokit.selection.targets.cuda import digits
 from ptokit.selection.targets.cuda.digits import Bucket
-from ptokit.selection.tile_sort import length_of
+from ptokit.selection.targets.cuda.tile_sort import BINS, length_of
 
 
 class _Task(NamedTuple):

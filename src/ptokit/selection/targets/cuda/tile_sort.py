@@ -1,12 +1,31 @@
 """Stable sorting on chip. A key and its column are packed into one integer, so that no two tie."""
 
 import ptokit.lang as pto
-from ptokit.dtypes import I16, I32, I64, U32, U64
+from ptokit.dtypes import I16, I32, I64, U32, U64, unsigned
 from ptokit.kernels import vectors as v
-from ptokit.selection.contract import Order, keys_of, order_of, values_of
-from ptokit.selection.radix import distance
+from ptokit.selection.contract import Order, distance, is_nan, keys_of, order_of, values_of
 
 RECORD_BITS = 62  # Up to here 64-bit integers sort at the speed of doubles.
+
+
+BINS = 256
+
+
+def digits(keys: pto.Tile, low: int, shift: int) -> pto.Tile:
+    return v.applied(pto.TSHRS, v.reinterpreted(v.applied(pto.TSUBS, keys, low), unsigned(keys.dtype)), shift)
+
+
+def find_bin(counts: pto.Tile, rank: int) -> tuple[int, int]:
+    """The first bin whose cumulative count passes the rank, and the count before that bin."""
+    found = before = 0
+    for level in range(7, -1, -1):
+        total = counts[0, found + (1 << level) - 1]
+        found, before = (found + (1 << level) if total <= rank else found), (total if total <= rank else before)
+    return found, before
+
+
+def nan_marks(order: Order, values: pto.Tile) -> pto.Tile:
+    return is_nan(order, values).astype(I32)
 
 
 def widened(order: Order, keys: pto.Tile) -> pto.Tile:

@@ -20,10 +20,12 @@ from ptokit.selection.targets.cpu import (
     panels,
     ranks,
     short_rows,
+    sides,
+    sizes,
     split_band,
-    thresholds,
 )
 from ptokit.selection.targets.cpu.planner import ROUTES
+from ptokit.selection.tuning import Tuning
 
 DEVICES = {"cpu": CPU, "sim": Checked("sim", step_limit=1 << 62)}
 # Each dtype, order and treatment of NaNs is another compilation, so the quick run takes a few of them.
@@ -39,7 +41,7 @@ def random_problem(rng, longest, dtype):
 
 def force(route, backend, dtype, trials, longest, orders, treatments):
     rng, accepted = np.random.default_rng(len(route.__name__) + dtype.num), 0
-    few_rows = backend == "sim" or route in (long_ranks.SplitBand, thresholds.Extract, long_sort.RadixSort)
+    few_rows = backend == "sim" or route in (long_ranks.SplitBand, sides.Extract, long_sort.RadixSort)
     if route is short_rows.Tournament and dtype.itemsize == 8:
         assert route.fit(Problem(Best(1), 1, 100, 8, dtype, 1)) is None
         return
@@ -91,7 +93,7 @@ def test_long_rows_through_the_operators(pattern):
     x = make_rows(np.random.default_rng(5), pattern, (long_ranks.SHARED_FROM + 77,), np.float32)
     values, indices = expected_best(x, Best(x.size))
     assert_same(ptokit.sort(x), (values, indices))
-    for k in (60, best.threshold_sizes(x.dtype).most + 1, x.size // 2):
+    for k in (60, sizes.most_k(x.dtype) + 1, x.size // 2):
         assert_same(ptokit.topk(x, k, largest=False), (values[:k], indices[:k]))
     for k in (1, x.size // 3, x.size):
         assert_same(ptokit.kthvalue(x, k), (values[k - 1], indices[k - 1]))
@@ -125,7 +127,7 @@ def test_top_k_when_the_sample_misses_or_is_useless(rank, backend):
     x = np.arange(n, dtype=np.float32)[None, None] // 3
 
     class Misled:
-        fit = staticmethod(lambda problem: best.Threshold(1, (*threshold.sample_plan(n, k)[:2], rank)))
+        fit = staticmethod(lambda problem: best.Threshold(1, threshold.sample_for(n, k)._replace(rank=rank)))
 
     assert check_route(Misled, DEVICES[backend], x[..., ::-1], Best(k, True))
     assert check_route(Misled, DEVICES[backend], x, Best(k, True))
@@ -138,11 +140,11 @@ def test_ranks_when_the_sample_misses(route, backend):
     n = 400_000
     size = route.fit(Problem(Ranks(), 1, 1, n, np.dtype(np.float32), 2)).sample
     sampled = np.empty(size, np.int32)
-    CPU.launch(split_band.sample_keys, 1, sampled, np.arange(n, dtype=np.int32), chunk=1024)
+    CPU.launch(split_band.sample_keys, 1, sampled, np.arange(n, dtype=np.int32))
     x = misleading(np.random.default_rng(0), n, sampled, 1000)[None, None]
 
     device = DEVICES[backend].record()
-    assert n - size > ranks.SIZES.capacity
+    assert n - size > sizes.BAND.capacity
     assert check_route(route, device, x, Ranks(), np.array([[[n // 2]]]), cores=2)
     assert (split_band.radix_round in [launch.kernel for launch in device.launches]) == (route is long_ranks.SplitBand)
 
@@ -156,7 +158,7 @@ def nested_clusters(rng, n, dtype):
 @pytest.mark.parametrize(("backend", "n", "capacity"), [("cpu", 300_000, 1024), ("sim", 1500, 128)])
 @pytest.mark.parametrize("share", [0.002, 0.5, 1])
 def test_sorts_whose_parts_outgrow_the_chip_and_the_workspace(share, backend, n, capacity, monkeypatch):
-    monkeypatch.setattr(long_sort, "sort_capacity", lambda dtype: capacity)
+    monkeypatch.setattr(long_sort, "for_sorts", lambda dtype: Tuning(capacity))
     monkeypatch.setattr(long_sort, "LEAST_WORKSPACE", 0)
     x = nested_clusters(np.random.default_rng(2), n, np.int64)[None, None]
     assert check_route(long_sort.RadixSort, DEVICES[backend], x, Best(int(share * n), True), cores=3)
@@ -205,7 +207,7 @@ def test_rows_side_by_side_need_at_most_a_quarter_of_their_size():
         (Best(50), 8, 128_000, False, best.Threshold),
         (Best(50), 1, 2**33, False, best.SplitThreshold),
         (Best(10**5), 1, 10**7, False, long_sort.RadixSort),
-        (Best(10**5, ordered=False), 1, 10**7, False, thresholds.Extract),
+        (Best(10**5, ordered=False), 1, 10**7, False, sides.Extract),
         (Best(10**7), 1, 10**7, False, long_sort.RadixSort),
         (Ranks(), 10**6, 11, True, short_rows.Network),
         (Best(8), 4096, 256, False, short_rows.Tournament),
