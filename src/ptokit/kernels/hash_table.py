@@ -3,69 +3,43 @@
 A key's home slot is its MurmurHash3_x86_32 modulo the number of slots, and probing is linear and wraps round.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.threads import get_num_threads
-from ptokit.dtypes import I32, I64, U8, U32, Array, DType
+from ptokit.dtypes import I32, I64, U32, Array, DType
 
 ENTRY = np.dtype([("key", I64), ("value", I32), ("padding", I32)])
 EMPTY = -(1 << 63)
 MISS = -1
+_EMPTY_HIGH = 1 << 31  # The high word of EMPTY. Its low one is 0.
 MAX_SLOTS = 1 << 29  # Twice the table's size in words must fit 32 bits.
 BLOCK = 1024
 BATCH = BLOCK // 2
-# MurmurHash3's first rotation. The kernels take it at run time, as a shift's count may be.
-ROTATION = 15
 _WORDS = ENTRY.itemsize // 4
 
 
-def _like(tile: pto.Tile) -> pto.Tile:
-    other = pto.Tile(tile.dtype, tile.shape)
-    other.set_valid(1, tile.valid_cols)
-    return other
+def _rotated(words: pto.Tile, amount: int) -> pto.Tile:
+    return words << amount | words >> 32 - amount
 
 
-def _rotate_left(words: pto.Tile, amount: int) -> None:
-    wrapped = _like(words)
-    pto.TSRL(wrapped, words, 32 - amount)
-    pto.TSLL(words, words, amount)
-    pto.TXOR(words, words, wrapped)
-
-
-def _fold_down(words: pto.Tile, amount: int) -> None:
-    upper = _like(words)
-    pto.TSRL(upper, words, amount)
-    pto.TXOR(words, words, upper)
-
-
-def _murmur3(low: pto.Tile, high: pto.Tile, rotation: int) -> pto.Tile:
+def _murmur3(low: pto.Tile, high: pto.Tile) -> pto.Tile:
     """MurmurHash3_x86_32, with seed 0, of the eight bytes that two tiles of words make."""
-    state, block = _like(low), _like(low)
-    pto.TEXPANDS(state, 0)
+    state = pto.full_like(low, 0)
     for word in (low, high):
-        pto.TMULS(block, word, 0xCC9E2D51)
-        _rotate_left(block, rotation)
-        pto.TMULS(block, block, 0x1B873593)
-        pto.TXOR(state, state, block)
-        _rotate_left(state, 13)
-        pto.TMULS(state, state, 5)
-        pto.TADDS(state, state, 0xE6546B64)
-    pto.TXORS(state, state, 8)
-    for amount, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        _fold_down(state, amount)
-        pto.TMULS(state, state, factor)
-    _fold_down(state, 16)
-    return state
+        state = _rotated(state ^ _rotated(word * 0xCC9E2D51, 15) * 0x1B873593, 13) * 5 + 0xE6546B64
+    state = state ^ 8
+    state = (state ^ state >> 16) * 0x85EBCA6B
+    state = (state ^ state >> 13) * 0xC2B2AE35
+    return state ^ state >> 16
 
 
 def _load_keys(words: pto.Tensor, start: int, count: int) -> tuple[pto.Tile, pto.Tile]:
-    both, low, high = pto.Tile(U32, (1, 2 * BATCH)), pto.Tile(U32, (1, BATCH)), pto.Tile(U32, (1, BATCH))
-    both.set_valid(1, 2 * count)
-    pto.TLOAD(both, words[2 * start : 2 * (start + count)])
+    """The low and the high word of each key."""
+    both = pto.load(words[2 * start : 2 * (start + count)], 2 * BATCH)
+    low, high = pto.Tile(U32, (1, BATCH)), pto.Tile(U32, (1, BATCH))
     for half, pattern in ((low, pto.MaskPattern.P0101), (high, pto.MaskPattern.P1010)):
         half.set_valid(1, count)
         pto.TGATHER(half, both, pattern)
@@ -73,98 +47,47 @@ def _load_keys(words: pto.Tensor, start: int, count: int) -> tuple[pto.Tile, pto
 
 
 @pto.kernel
-def hash_kernel(out: pto.Tensor, keys: pto.Tensor, rotation: int) -> None:
+def hash_kernel(out: pto.Tensor, keys: pto.Tensor) -> None:
     """`keys` is an int64 array seen as uint32 words."""
     for start in range(pto.core_id() * BATCH, out.shape[0], pto.core_count() * BATCH):
         count = min(BATCH, out.shape[0] - start)
-        low, high = _load_keys(keys, start, count)
-        pto.TSTORE(out[start : start + count], _murmur3(low, high, rotation))
-
-
-def _distance(their_low: pto.Tile, their_high: pto.Tile, low: pto.Tile, high: pto.Tile) -> pto.Tile:
-    """Zero where a search ends: the slot's key is the query's, or the slot is empty."""
-    differs, occupied = _like(low), _like(low)
-    pto.TXOR(differs, their_low, low)
-    pto.TXOR(occupied, their_high, high)
-    pto.TOR(differs, differs, occupied)
-    pto.TXORS(occupied, their_high, EMPTY >> 32)
-    pto.TOR(occupied, occupied, their_low)
-    pto.TMIN(differs, differs, occupied)
-    return differs
-
-
-def _packed(tiles: Sequence[pto.Tile], distance: pto.Tile, mode: pto.CmpMode) -> tuple[list[pto.Tile], pto.Tile]:
-    """The elements of each tile whose distance compares so with zero, and a tile that holds their number."""
-    mask = pto.Tile(U8, (1, BLOCK // 8))
-    kept, counts = [pto.Tile(U32, (1, BLOCK)) for _ in tiles], [pto.Tile(U32, (1, 8)) for _ in tiles]
-    pto.TCMPS(mask, distance, 0, mode)
-    for packed, count, tile in zip(kept, counts, tiles, strict=True):
-        pto.TCOMPRESS(packed, count, tile, mask)
-    return kept, counts[0]
-
-
-def _advance(at: pto.Tile, size: int) -> None:
-    wrapped = _like(at)
-    pto.TADDS(at, at, _WORDS)
-    # Before the table's end the difference wraps to a huge number, so the minimum is the offset modulo the size.
-    pto.TSUBS(wrapped, at, size)
-    pto.TMIN(at, at, wrapped)
-
-
-def _resize(tiles: Sequence[pto.Tile], count: int) -> None:
-    for tile in tiles:
-        tile.set_valid(1, count)
+        pto.store(out[start : start + count], _murmur3(*_load_keys(keys, start, count)))
 
 
 @pto.kernel
-def lookup_kernel(out: pto.Tensor, table: pto.Tensor, keys: pto.Tensor, rotation: int) -> None:
+def lookup_kernel(out: pto.Tensor, table: pto.Tensor, keys: pto.Tensor) -> None:
     """All three tensors are seen as uint32 words.
 
     A pool holds the queries that are still searching. Each round probes one slot for all of them and drops those
     that are answered, and new ones join whenever there is room, so a long search never leaves lanes idle.
     """
     slots = table.shape[0] // _WORDS
-    pool = [pto.Tile(U32, (1, BLOCK)) for _ in range(4)]
-    low, high, at, query = pool
-    their_low, their_high, answer = (pto.Tile(U32, (1, BLOCK)) for _ in range(3))
+    low, high, at, query = (pto.Tile(U32, (1, BLOCK)) for _ in range(4))
     start, searching, rounds_left = pto.core_id() * BATCH, 0, 0
-    while True:
+    while searching or start < out.shape[0]:
         if start < out.shape[0] and searching <= BLOCK - BATCH:
             count = min(BATCH, out.shape[0] - start)
-            new_low, new_high = _load_keys(keys, start, count)
-            home, numbers = _murmur3(new_low, new_high, rotation), _like(new_low)
-            pto.TREMS(home, home, slots)
-            pto.TMULS(home, home, _WORDS)
-            pto.TCI(numbers, start)
-            _resize(pool, searching + count)
-            for tile, new in zip(pool, (new_low, new_high, home, numbers), strict=True):
-                pto.TINSERT(tile, new, 0, searching)
-            start, searching, rounds_left = start + pto.core_count() * BATCH, searching + count, slots
+            words = _load_keys(keys, start, count)
+            joining = (*words, _murmur3(*words) % slots * _WORDS, pto.arange_like(words[0], start, U32))
+            for held, new in zip((low, high, at, query), joining, strict=True):
+                held.set_valid(1, searching + count)
+                held[:, searching : searching + count] = new
+            start, rounds_left = start + pto.core_count() * BATCH, slots
 
-        _resize([*pool, their_low, their_high], searching)
-        # With the test after it, this gather is a loop of its own on a CPU, and has more cache misses in flight.
-        pto.MGATHER(their_low, table, at)
-        if searching == 0:
+        their_low = table[at]
+        # With a test after it, that gather is a loop of its own on a CPU, and has more cache misses in flight.
+        if their_low.valid_cols == 0:
             break
-        pto.MGATHER(their_high, table[1:], at)
-        distance = _distance(their_low, their_high, low, high)
-        survivors, count_tile = _packed(pool, distance, pto.CmpMode.NE)
-        (last_at, answered), _ = _packed((at, query), distance, pto.CmpMode.EQ)
-        remaining = int(count_tile[0, 0])
-
-        _resize((last_at, answered, answer), searching - remaining)
-        pto.MGATHER(answer, table[2:], last_at)  # An empty slot's value is MISS.
-        pto.MSCATTER(out, answer, answered)
-
-        searching, rounds_left = remaining, rounds_left - 1
-        _resize([*pool, *survivors], searching)
-        for tile, kept in zip(pool, survivors, strict=True):
-            pto.TMOV(tile, kept)
-        _advance(at, table.shape[0])
+        their_high = table[1:][at]
+        differs, occupied = their_low ^ low | their_high ^ high, their_low | their_high ^ _EMPTY_HIGH
+        goes_on = pto.minimum(differs, occupied) != 0
+        out[query[~goes_on]] = table[2:][at[~goes_on]]  # An empty slot's value is MISS.
+        low, high, at, query = low[goes_on], high[goes_on], at[goes_on] + _WORDS, query[goes_on]
+        # Before the table's end the difference wraps to a huge number, so the minimum is `at` modulo the size.
+        at = pto.minimum(at, at - table.shape[0])
+        searching, rounds_left = query.valid_cols, rounds_left - 1
         if rounds_left == 0:  # Even the newest query has seen every slot, so the table is full and lacks them all.
-            answer.set_valid(1, searching)
-            pto.TEXPANDS(answer, MISS)
-            pto.MSCATTER(out, answer, query)
+            out[query] = pto.full_like(query, MISS, I32).view(U32)
             searching = 0
 
 
@@ -182,7 +105,7 @@ def hashes(keys: Any, **launch: Any) -> Array:
     """The uint32 hash of each key. `launch` holds the `backend`, `target` and `cores` of `Kernel.run`."""
     keys = _integers("keys", keys, I64)
     out = np.empty(keys.shape, U32)
-    hash_kernel.run(out.reshape(-1), keys.reshape(-1).view(U32), ROTATION, **launch)
+    hash_kernel.run(out.reshape(-1), keys.reshape(-1).view(U32), **launch)
     return out
 
 
@@ -197,7 +120,7 @@ def lookup(table: Array, keys: Any, **launch: Any) -> Array:
     out = np.empty(keys.shape, I32)
     words = (array.reshape(-1).view(U32) for array in (out, np.ascontiguousarray(table, ENTRY), keys))
     launch.setdefault("cores", get_num_threads())
-    lookup_kernel.run(*words, ROTATION, **launch)
+    lookup_kernel.run(*words, **launch)
     return out
 
 

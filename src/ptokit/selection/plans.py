@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from ptokit.backends.device import Device
 
 
+class Selection(NamedTuple):
+    """Values, with the input's own bits, and their positions along the axis."""
+
+    values: Any
+    indices: Any
+
+
 class Best(NamedTuple):
     """The first k of each row in the stable order: topk, and sort with k = n. Unless `ordered`, by position."""
 

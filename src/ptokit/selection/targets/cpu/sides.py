@@ -22,6 +22,7 @@ from ptokit.selection.targets.cpu.long_ranks import rank_plan
 from ptokit.selection.targets.cpu.sizes import CHUNK, LONGEST_ROW, cores_for, for_thresholds, places, segments_for
 
 MOST_COLLECTED = 1 << 20
+_BELOW, _TIED, _ABOVE = range(3)
 _BYTES_PER_RESULT = 80  # Of candidates and workspace, when they are collected in one read.
 
 
@@ -73,6 +74,10 @@ def extract_best(
         assert slot == bounds[at][number + 1], "two counts of one segment differ"
 
 
+def _on_side(keys: pto.Tile, key: int, side: int) -> pto.Mask:
+    return keys < key if side == _BELOW else keys == key if side == _TIED else keys > key
+
+
 @pto.kernel
 def partition_sides(
     values: pto.Tensor, indices: pto.Tensor, x: pto.Tensor, pivots: pto.Tensor, starts: pto.Tensor, counts: pto.Tensor
@@ -83,15 +88,13 @@ def partition_sides(
         key, slots = _key_of(order, pivots[at]), pto.load(starts[at][number], 4)
         ends = slots + pto.load(counts[at][number], 4)
         for part in segment.parts(CHUNK):
-            for side, compare in enumerate(
-                (lambda keys: keys < key, lambda keys: keys == key, lambda keys: keys > key)
-            ):
+            for side in (_BELOW, _TIED, _ABOVE):
                 read, slot = part.values(CHUNK), slots[0, side]
-                kept = read[compare(keys_of(order, read))]
+                kept = read[_on_side(keys_of(order, read), key, side)]
                 pto.store(values[at][slot : slot + kept.valid_cols], kept)
                 if indices.shape[2] and kept.valid_cols:
                     keys = keys_of(order, part.values(CHUNK))
-                    columns = pto.arange_like(keys)[compare(keys)]
+                    columns = pto.arange_like(keys)[_on_side(keys, key, side)]
                     pto.store(indices[at][slot : slot + kept.valid_cols], columns.astype(I64) + part.start)
                 slots[0, side] += kept.valid_cols
         assert (slots != ends).sum(axis=1)[0, 0] == 0, "two counts of one segment differ"
