@@ -205,7 +205,7 @@ def test_rows_side_by_side_need_at_most_a_quarter_of_their_size():
     [
         (Best(1000), 100, 1024, False, best.TileSort),
         (Best(50), 8, 128_000, False, best.Threshold),
-        (Best(50), 1, 2**33, False, best.SplitThreshold),
+        (Best(50), 1, 2**33, False, best.SegmentThreshold),
         (Best(10**5), 1, 10**7, False, long_sort.RadixSort),
         (Best(10**5, ordered=False), 1, 10**7, False, sides.Extract),
         (Best(10**7), 1, 10**7, False, long_sort.RadixSort),

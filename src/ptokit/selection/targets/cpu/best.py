@@ -54,7 +54,7 @@ class Threshold(NamedTuple):
         device.launch(threshold.top_k, self.cores, *arguments, descending=goal.descending, tuning=tuning)
 
 
-class SplitThreshold(NamedTuple):
+class SegmentThreshold(NamedTuple):
     """Cut each row into segments that the cores share, take the best k of each, then the best k of those."""
 
     segments: int

@@ -1,7 +1,7 @@
 """Choose a CPU route. The limits are where the measured costs of two routes meet."""
 
 from ptokit.selection.plans import Best, Choice, Plan, Problem, Ranks
-from ptokit.selection.targets.cpu.best import SplitThreshold, Threshold, TileSort, useful_segments
+from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold, TileSort, useful_segments
 from ptokit.selection.targets.cpu.long_ranks import SplitBand, rank_plan
 from ptokit.selection.targets.cpu.long_sort import RadixSort, sort_plan
 from ptokit.selection.targets.cpu.many_ranks import SortThenPick
@@ -11,7 +11,7 @@ from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tourna
 from ptokit.selection.targets.cpu.sides import Extract
 
 ROUTES: tuple[type[Plan], ...] = (
-    *(Tournament, TileSort, Threshold, SplitThreshold, RadixSort, Extract),
+    *(Tournament, TileSort, Threshold, SegmentThreshold, RadixSort, Extract),
     *(Network, Band, SplitBand, SortThenPick, Panels),
 )
 
@@ -39,7 +39,7 @@ def _best(problem: Problem, goal: Best) -> Choice:
     if goal.ordered and goal.k > 1 << 15 and problem.n >= 1 << 20 and 2 * problem.rows <= problem.cores:
         return Choice(RadixSort(problem.cores), "the rows are few, and k is large enough for all cores to sort")
     segments = useful_segments(problem)
-    if segments > 1 and (split := SplitThreshold.fit(problem, segments)):
+    if segments > 1 and (split := SegmentThreshold.fit(problem, segments)):
         return Choice(split, "k fits on chip, and the rows are too few or too long for one core each")
     if whole := Threshold.fit(problem):
         return Choice(whole, "k fits on chip, so one read of each row is enough")
