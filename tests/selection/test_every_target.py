@@ -6,12 +6,13 @@ from support import emulator
 from support.selection import assert_same, expected_best, expected_ranks, make_rows
 
 from ptokit.backends.device import Checked
+from ptokit.dtypes import I32
 from ptokit.selection import band, sort, threshold
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import WHOLE_ROWS, Best
-from ptokit.selection.targets.ascend.sizes import TUNINGS
 from ptokit.selection.tuning import Tuning
 
+CHIPS = {"a5": 8, "a2a3": 2}  # The bits of a digit.
 N, K = 1500, 20
 # Tiles so small that these rows overflow the pool, and take radix rounds both on chip and over the whole row.
 SIZES = {"chunk": 128, "few": 64, "capacity": threshold.capacity_for(64, 128)}
@@ -21,8 +22,8 @@ SIZES = {"chunk": 128, "few": 64, "capacity": threshold.capacity_for(64, 128)}
 def target(request):
     """A device, and its tuning."""
     name = request.param
-    if name in TUNINGS:
-        yield Checked("sim", target=name, as_exported=True), TUNINGS[name]._replace(**SIZES)
+    if name in CHIPS:
+        yield Checked("sim", target=name, as_exported=True), Tuning(**SIZES, digit_bits=CHIPS[name], narrowest=I32)
     elif name == "cpu":
         yield Checked(name), Tuning(**SIZES)
     elif reason := emulator.why_no_emulator():

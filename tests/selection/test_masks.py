@@ -44,7 +44,9 @@ def test_the_best_within_lengths(shape, dtype, goal):
     x, valid = masked_rows(shape, dtype)
     lengths = np.random.default_rng(0).integers(0, shape[2] + 1, shape[:2])
     counted = valid & (np.arange(shape[2]) < lengths[..., None])
-    expected = row_by_row(x, counted, 7, goal.descending, lambda row: expected_best(row, goal._replace(k=min(7, row.size))))
+    expected = row_by_row(
+        x, counted, 7, goal.descending, lambda row: expected_best(row, goal._replace(k=min(7, row.size)))
+    )
     assert_same(calls.along(CPU, goal, x, 2, 7, lengths, valid), expected)
 
 

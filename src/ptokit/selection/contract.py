@@ -107,7 +107,7 @@ def canonical(values: Array) -> Array:
 
 
 def _bits(order: Order, values: pto.Tile) -> pto.Tile:
-    return values.view(signed(order.dtype)).astype(order.key_type)
+    return values if values.dtype == order.key_type else values.view(signed(order.dtype)).astype(order.key_type)
 
 
 def _ascending(order: Order, values: pto.Tile) -> pto.Tile:

@@ -140,12 +140,13 @@ class Results(NamedTuple):
     values: pto.Tensor
     indices: pto.Tensor | None
 
-    def put(self, slot: int, values: pto.Tile, columns: Any, start: int = 0) -> None:
-        """Fill the slots from `slot` on. The columns count from position `start`."""
+    def put(self, slot: int, values: pto.Tile, columns: Any, start: int | None = None) -> None:
+        """Fill the slots from `slot` on. The columns count from position `start`, if there is one."""
         slots = slice(slot, slot + values.valid_cols)
         pto.store(self.values[slots], values.view(self.values.dtype))
         if self.indices is not None:
-            pto.store(self.indices[slots], columns.astype(self.indices.dtype) + start)
+            positions = columns.astype(self.indices.dtype)
+            pto.store(self.indices[slots], positions if start is None else positions + start)
 
     def take(self, slot: int, row: Row, columns: pto.Tile) -> None:
         """Fill them with a row's own elements."""

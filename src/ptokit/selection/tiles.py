@@ -4,7 +4,6 @@ Results are tiles with the same rows, and int32 indices. Where a row has too few
 gets index -1 and the worst value.
 """
 
-import importlib
 from typing import Any
 
 import ptokit.lang as pto
@@ -19,7 +18,7 @@ MOST_PICKS = 16  # Up to here, finding the least key of all rows k times is quic
 
 
 def _tuning(target: str | None, dtype: DType, columns: int, axis: Any, **unused: Any) -> Tuning:
-    """Check a call, and choose the target's way to sort."""
+    """Check a call, and choose the sizes. A chip sorts a row in less time than its radix rounds would take."""
     if axis not in (-1, 1):
         raise ValueError(f"a tile is selected from along its rows, not along axis {axis}; transpose it with .T")
     if dtype in FLOAT8S:
@@ -29,10 +28,7 @@ def _tuning(target: str | None, dtype: DType, columns: int, axis: Any, **unused:
     for name, value in unused.items():
         if value is not None:
             raise ValueError(f"{name}= has no meaning for a tile; leave it out")
-    if target is None:
-        return Tuning(columns)
-    tuning: Tuning = importlib.import_module("ptokit.selection.targets.ascend.sizes").TUNINGS[target]
-    return tuning
+    return Tuning(columns) if target is None else Tuning(columns, few=columns, narrowest=I32)
 
 
 def _checked_k(k: int, least: int, columns: int) -> int:
