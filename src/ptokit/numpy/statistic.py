@@ -14,11 +14,11 @@ from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
 from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
-from ptokit.ops.missing import count_nans, order_statistics
-from ptokit.selection.calls import along
+from ptokit.selection.calls import along, order_statistics
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
+from ptokit.selection.targets.cpu.nans import count_nans
 
 _MOST_WARNINGS = 100
 _MOST_REMEMBERED = 128  # Quantiles in one call.

@@ -12,9 +12,11 @@ from ptokit.arrays.gpu import check_library
 from ptokit.backends.device import CPU, Checked, Device
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops import missing, requests, shortcuts
-from ptokit.ops.requests import Call, Request, Selection, integer
+from ptokit.ops import requests, shortcuts
+from ptokit.ops.requests import Call, Request, integer
 from ptokit.ops.shortcuts import repeated
+from ptokit.selection import calls
+from ptokit.selection.plans import Selection
 from ptokit.selection.rows import as_rows
 
 __all__ = ["Selection", "kthvalue", "median", "nanmedian", "select", "sort", "topk"]
@@ -142,7 +144,11 @@ def _on_host(device: Device, request: Request, source: Adapted, lengths: Array |
     if request.axis is None:
         x, valid = x.reshape(-1), None if valid is None else valid.reshape(-1)
     given = request.given(None if valid is None else as_rows(valid, axis)) if lengths is None else lengths
-    values, indices = missing.along(device, request.goal, x, axis, request.width, given, valid, request.missing_last)
+    values, indices = calls.along(device, request.goal, x, axis, request.width, given, valid, request.missing_last)
     if values.shape == request.shape:
         return values, indices
     return values.reshape(request.shape), indices.reshape(request.shape)
+
+
+for _operator in (topk, sort, kthvalue, median, nanmedian):  # What a kernel inlines when it calls one on a tile.
+    vars(_operator)["on_tiles"] = f"ptokit.selection.tiles:{_operator.__name__}"

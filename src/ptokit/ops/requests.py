@@ -15,19 +15,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ptokit.dtypes import I64, Array
-from ptokit.selection.contract import Nans
+from ptokit.selection.contract import Nans, lower_middle
 from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks
 
 Shape: TypeAlias = tuple[int, ...]
 # An operator's name, and then the arguments that follow `shape` in its function below.
 Call: TypeAlias = tuple[Any, ...]
-
-
-class Selection(NamedTuple):
-    """Values, with the input's own bits, and their int64 positions along the axis."""
-
-    values: Any
-    indices: Any
 
 
 class Request(NamedTuple):
@@ -50,7 +43,7 @@ class Request(NamedTuple):
         if self.rank is not None:
             return np.array(self.rank, I64, ndmin=3)
         counts = np.array(self.n, I64, ndmin=3) if valid is None else np.count_nonzero(valid, 2, keepdims=True)
-        return np.maximum(counts - 1, 0) // 2  # type: ignore[no-any-return]
+        return lower_middle(counts)  # type: ignore[no-any-return]
 
 
 def integer(name: str, value: Any) -> int:

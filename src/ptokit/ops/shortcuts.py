@@ -18,9 +18,9 @@ from ptokit.arrays.tensors import is_plain
 from ptokit.backends.device import CPU, Launch, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops.requests import Call, Request, Selection, Shape
+from ptokit.ops.requests import Call, Request, Shape
 from ptokit.selection import calls
-from ptokit.selection.plans import Job
+from ptokit.selection.plans import Job, Selection
 from ptokit.selection.rows import as_rows
 
 _SMALL = 1 << 13  # Elements. Up to here no plan depends on the number of threads.

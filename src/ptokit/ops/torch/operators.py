@@ -10,9 +10,10 @@ import torch
 
 from ptokit.arrays import tensors
 from ptokit.ops import operators, requests, shortcuts
-from ptokit.ops.requests import Call, Request, Selection, Shape
+from ptokit.ops.requests import Call, Request, Shape
 from ptokit.ops.torch import custom_ops
 from ptokit.ops.torch.custom_ops import CustomOp, Derivative, Results, Tensor
+from ptokit.selection.plans import Selection
 
 
 class _Picked(Derivative):
