@@ -16,7 +16,7 @@ from typing import ClassVar
 
 from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr
 from ptokit.ir.memory import Memory, Tile
-from ptokit.ir.statements import Condition, Statement
+from ptokit.ir.statements import Condition, Print, Statement
 
 
 @dataclass(eq=False)
@@ -218,3 +218,5 @@ def expressions(statement: Statement) -> Iterator[Expr]:
             yield value
         elif isinstance(value, Condition):
             yield from (value.holds, *value.values)
+    if isinstance(statement, Print):
+        yield from statement.values

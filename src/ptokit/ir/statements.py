@@ -6,10 +6,12 @@ assigned in more than one place only where control flow joins.
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
+from ptokit.dtypes import DType
 from ptokit.errors import Fault, Location
 from ptokit.ir.expr import ZERO, Expr, variable
 from ptokit.ir.memory import Buffer, Pipe, Tensor, Tile
@@ -65,6 +67,27 @@ class Check(Statement):
     """Stop the kernel with a KernelError unless the condition holds."""
 
     condition: Condition
+
+
+class Shows(enum.Enum):
+    """What a Print adds to the output."""
+
+    TEXT = enum.auto()  # `text` is a template for str.format, with a field for each value.
+    ARRAY = enum.auto()  # The values are the shape of a `dtype` array. `text` is the format of its elements, if any.
+    NEW_ROW = enum.auto()
+    ELEMENT = enum.auto()  # The array's next one, in C order.
+    END_OF_FAULT = enum.auto()  # The message is whole. A Check that fails comes next.
+
+
+@dataclass(eq=False)
+class Print(Statement):
+    """Add to the core's output or, if `is_fault`, to the message of the fault that it is about to report."""
+
+    shows: Shows
+    text: str = ""
+    values: tuple[Expr, ...] = ()
+    dtype: DType | None = None
+    is_fault: bool = False
 
 
 @dataclass(eq=False)
@@ -221,6 +244,10 @@ class Program:
     location: Location | None = None
     rewritten: bool = False  # It is already as the export for its target has it.
     temporaries: frozenset[Tile] = frozenset()  # The tiles that hold the values of expressions.
+
+    @property
+    def prints(self) -> bool:
+        return any(type(statement) is Print for statement in walk(self.body))
 
 
 class Launch(Protocol):

@@ -28,6 +28,12 @@ RENAMED = {
     "TFUSEDMULADD": "TMADD",
     "TMULADDDST": "TMULA",
 }
+CPP_BUILT_INS = {
+    "get_block_idx": "core_id",
+    "get_block_num": "core_count",
+    "GetBlockIdx": "core_id",
+    "GetBlockNum": "core_count",
+}
 
 
 def why_missing(name: str) -> str | None:
@@ -36,4 +42,6 @@ def why_missing(name: str) -> str | None:
         return f"{name} was removed from PTO; instead, {REMOVED[name]}"
     if name in RENAMED:
         return f"{name} is an old name; write {RENAMED[name]} instead"
+    if name in CPP_BUILT_INS:
+        return f"{name} is C++'s spelling; write pto.{CPP_BUILT_INS[name]}() instead"
     return DEFERRED.get(name)

@@ -11,6 +11,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import BOOL
 from ptokit.errors import Fault
+from ptokit.isa.removed import why_missing
 from ptokit.lang import attributes, calls, containers, iteration, joins, mixed, operators, printing, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.compile_time.captures import MISSING
@@ -79,7 +80,7 @@ class Evaluator:
         is_cell = name in self.function.__code__.co_freevars
         value = captures.cell(self.function, name) if is_cell else captures.global_name(self.function, name)
         if value is MISSING:
-            raise Fault(f"`{name}` is not defined; assign it first, or import it")
+            raise Fault(why_missing(name) or f"`{name}` is not defined; assign it first, or import it")
         return value
 
     def spelling(self, name: str) -> str:

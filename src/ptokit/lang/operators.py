@@ -11,7 +11,7 @@ import numpy as np
 
 from ptokit import ir
 from ptokit.errors import Fault
-from ptokit.lang import containers, iteration, joins, prelude, scalars
+from ptokit.lang import containers, iteration, joins, prelude, printing, scalars
 from ptokit.lang.compile_time.captures import MISSING
 from ptokit.lang.compile_time.constants import ATOMS, stored
 from ptokit.lang.compile_time.running import NotPure
@@ -86,6 +86,8 @@ def binary(scope: Evaluator, op: type, left: Any, right: Any) -> Any:
     if all(isinstance(side, (list, dict, int)) or joins.is_record(side) for side in (left, right)):
         _refuse_huge(name, left, right)
         return scope.builder.ownership.made(FUNCTIONS[op](scope.python.watch(left), scope.python.watch(right)))
+    if name == "add" and all(isinstance(side, str | printing.Text) for side in (left, right)):
+        return printing.joined([left, right])
     if isinstance(left, str):
         raise Fault("a run-time value is made into text by an f-string, in print(), assert or raise")
     return scalars.binary(scope.builder, name, left, right)

@@ -2,6 +2,8 @@
 
 #pragma once
 
+extern "C" int printf(const char*, ...);
+
 #define __device__
 #define __global__
 #define __forceinline__ inline

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from ptokit import ir
+from ptokit.backends import printf
 from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.declarations import Declarations, tile_type
 from ptokit.backends.ascend.empty import without_empty_calls
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
 from ptokit.backends.ascend.operands import Operands
 from ptokit.backends.ascend.remarks import Remarks
-from ptokit.backends.ascend.text import INDENT, Names, string, wrapped
+from ptokit.backends.ascend.text import INDENT, Names, wrapped
 from ptokit.dtypes import is_float
 from ptokit.isa.cpp import call_parts, written_options
 from ptokit.isa.model import Kind
@@ -125,7 +126,10 @@ class Body:
 
     def _write_Check(self, step: ir.Check) -> None:
         macro = "PTOKIT_REQUIRE" if isinstance(step.condition, Limit) else "PTO_ASSERT"
-        self._call(macro, self._text(step.condition.holds), string(step.condition.message.format()))
+        self._call(macro, self._text(step.condition.holds), printf.quoted(step.condition.message.format()))
+
+    def _write_Print(self, step: ir.Print) -> None:
+        self._call("PTOKIT_PRINT", *printf.arguments(step, self._text, "float"))
 
     def _write_Declare(self, step: ir.Declare) -> None:
         region = self._births.get(step) or map(ir.const, step.tile.shape)

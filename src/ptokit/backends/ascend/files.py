@@ -8,12 +8,13 @@ from importlib import resources
 from typing import NamedTuple
 
 from ptokit import ir
+from ptokit.backends import printf
 from ptokit.backends.ascend import modes
 from ptokit.backends.ascend.body import Body
 from ptokit.backends.ascend.example import Example
 from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
 from ptokit.backends.ascend.remarks import place
-from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, string, wrapped
+from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, wrapped
 from ptokit.backends.export_files import ascii_name
 from ptokit.dtypes import BF16, F16, F32, I64
 from ptokit.passes.ascend.limits import is_known_at_launch
@@ -122,7 +123,7 @@ class Sources:
         given = Scalars({cores: owner + self._cores, **{number: owner + names[number] for number in self._numbers}})
         for limit in self._limits:
             condition = given.text(ir.substitute(limit.holds, {ir.CORE_COUNT: cores}))
-            yield from wrapped("require_at_launch(", [condition, string(limit.message)], ");", INDENT)
+            yield from wrapped("require_at_launch(", [condition, printf.quoted(limit.message)], ");", INDENT)
         for name in self._control:
             length = names.fresh(f"{name}_bytes")
             yield from (f"{INDENT}uint64_t {name} = 0;", f"{INDENT}uint32_t {length} = 0;")
@@ -178,7 +179,7 @@ class Sources:
                     kind = f"ptokit::Kind::{_KINDS.get(tensor.dtype, f'Bits{8 * tensor.dtype.itemsize}')}"
                     extent = str(offset), str(example.values[tensor].size)
                     comparisons.append(
-                        [string(tensor.name), f"buffer{number}", *extent, kind, str(example.tolerances[tensor])]
+                        [printf.quoted(tensor.name), f"buffer{number}", *extent, kind, str(example.tolerances[tensor])]
                     )
         arguments = ["check.stream()", *(pointers[tensor] for tensor in self._tensors)]
         arguments += [f"{self._route.name}Plan{{}}"] if self._route else self._values(example)

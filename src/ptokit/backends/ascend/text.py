@@ -50,11 +50,6 @@ def comment(text: str) -> str:
     return f"// {shown}".replace("??/", "?? /").rstrip("\\ ")
 
 
-def string(text: str) -> str:
-    plain = (chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}" for byte in text.encode())
-    return f'"{"".join(plain)}"'
-
-
 def wrapped(opening: str, parts: Sequence[str], closing: str, indent: str = "") -> list[str]:
     """A call or a declaration, on one line if it fits."""
     line = f"{indent}{opening}{', '.join(parts)}{closing}"

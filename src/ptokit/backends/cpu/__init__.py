@@ -19,6 +19,11 @@ from ptokit.float_mode import in_default_float_mode
 @in_default_float_mode
 def load(program: ir.Program, isa: str | Machine | None = None) -> ir.Launch:
     """`isa` holds the code to "avx512", "avx2" or "sse4". The default is $PTOKIT_ISA, or else all that the host has."""
+    if program.prints:
+        from ptokit.backends.print_log import PrintLog
+
+        log = PrintLog(program)
+        return log.around(load(log.program, isa))
     return load_keyed(ir.format_program(program), lambda: program, isa)
 
 

@@ -82,6 +82,8 @@ class _Statements:
                 end = code.label()
                 self.nested(statement.body, {statement.label: end})
                 code.jump(end, end)
+            case ir.Print():  # `load` puts a log in its place. The library's kernels have none.
+                pass
             case ir.Return():
                 code.finish(constant("i32", 0))
             case ir.Jump():

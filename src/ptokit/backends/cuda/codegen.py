@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ptokit import ir
+from ptokit.backends import printf
 from ptokit.backends.cuda.barriers import needing_barriers
 from ptokit.backends.cuda.frame import Frame, padded_bytes
 from ptokit.backends.cuda.loops import Loop
@@ -120,6 +121,8 @@ class _Statements:
                 code.line(f"{self.frame.name(statement.variable)} = {value(statement.value)};")
             case ir.Check(condition=condition):
                 self.fail_unless(value(condition.holds), condition, value)
+            case ir.Print():
+                code.line(f"if (threadIdx.x == 0) printf({', '.join(printf.arguments(statement, value, 'double'))});")
             case ir.SyncAll():
                 self.fail_unless("core.meet(meeting)", MISSED_BARRIER, value)
             case ir.If():

@@ -22,6 +22,7 @@ _HEADING = """\
 // Leave out --use_fast_math and -ftz=true, which flush subnormals. Narrow floats and bool are passed as their bits.
 
 #include <cuda_runtime.h>
+#include <stdio.h>
 #include <string.h>
 """
 _HOST_HELPERS = """\

@@ -17,7 +17,9 @@ from ptokit.backends.cuda import driver, nvrtc, staging
 from ptokit.backends.cuda.codegen import Generated, generate
 from ptokit.backends.cuda.errors import bindings
 from ptokit.backends.cuda.prelude import prelude
+from ptokit.backends.print_log import PrintLog
 from ptokit.device_arrays import DeviceArray, address_of
+from ptokit.dtypes import I64
 from ptokit.float_mode import in_default_float_mode
 
 _REPORT_WORDS = 7  # As in include/core.cuh.
@@ -105,6 +107,9 @@ class Launch:
 
     def __init__(self, program: ir.Program, threads: int | None, check: bool) -> None:
         self._function = Function(ir.format_program(program), lambda: program, threads)
+        self._log = PrintLog(program) if program.prints else None
+        if log := self._log:  # A launch that nobody waits for prints with the device's own printf instead.
+            self._logging = Function(ir.format_program(log.program), lambda: log.program, threads)
         self._check, written = check, ir.written_tensors(program)
         tensors = {at: tensor for at, tensor in enumerate(program.parameters) if isinstance(tensor, ir.Tensor)}
         self._memory = {at: tensor.memory for at, tensor in tensors.items()}
@@ -123,10 +128,17 @@ class Launch:
                 return
             report = np.empty(_REPORT_WORDS, np.int64)
             address = queue.zeros(report.nbytes)
-            self._function.enqueue(queue, cores, list(placed.values()), address)
+            function = self._logging if self._log else self._function
+            if self._log:
+                words = np.empty(self._log.shape(cores), I64)
+                placed[len(placed)] = log = DeviceArray(queue.zeros(words.nbytes), I64, words.shape, words.strides)
+            function.enqueue(queue, cores, list(placed.values()), address)
             queue.download(address_of(report), address, report.nbytes)
+            if self._log:
+                queue.download(address_of(words), log.address, words.nbytes)
+                self._log.replay(words)
             if report[0]:
-                raise self._function.generated().sites.error(int(report[0]), report[1:].tolist())
+                raise function.generated().sites.error(int(report[0]), report[1:].tolist())
             for at in self._written:
                 if at in on_host:
                     staging.download(queue, arguments[at], placed[at])

@@ -12,6 +12,7 @@ from ptokit.backends.sim.pipes import Pipes
 from ptokit.backends.sim.sites import TICK, CallSite, Site
 from ptokit.backends.sim.tiles import Elements, TileData
 from ptokit.backends.sim.timeline import Timeline
+from ptokit.backends.transcript import Transcript
 from ptokit.dtypes import F64, is_float
 from ptokit.errors import Fault, KernelError
 from ptokit.isa.model import Access
@@ -38,6 +39,7 @@ class Core:
         self.number, self.settings, self.timeline = number, settings, timeline
         self.may_alias, self.observer = settings.may_alias, settings.observer
         self.pipes = Pipes(settings.target)
+        self.transcript = Transcript()
         # The running access joins the logs only at its end, so that it never races with itself.
         self.touched: list[tuple[Log, Region]] = []
         self._buffers: dict[ir.TileType, Buffer] = {}

@@ -121,6 +121,9 @@ class _Writer:
     def _write_Check(self, statement: ir.Check) -> None:
         self._require(statement, statement.condition)
 
+    def _write_Print(self, statement: ir.Print) -> None:
+        self.emit(f"core.transcript.add({', '.join([self.name(statement), *map(self.text, statement.values)])})")
+
     def _write_Declare(self, statement: ir.Declare) -> None:
         self.emit(f"{self.name(statement.tile)} = core.declare({self.name(statement)})")
 

@@ -138,7 +138,9 @@ class _Lowering:
                     return
                 values = tuple(self.simplify(part, done) for part in value.values)
                 setattr(lowered, name, ir.Condition(holds, value.message, values))
-        if isinstance(lowered, ir.Check) and not lowered.condition.holds.loads:
+        if isinstance(lowered, ir.Print):
+            lowered.values = tuple(self.simplify(value, done) for value in lowered.values)
+        elif isinstance(lowered, ir.Check) and not lowered.condition.holds.loads:
             self.assume(lowered.condition.holds)
         elif isinstance(lowered, ir.If):
             lowered.then, lowered.otherwise = (self.block(block, location) for block in lowered.blocks())

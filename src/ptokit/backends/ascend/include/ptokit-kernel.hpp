@@ -22,6 +22,13 @@
         }                                  \
     } while (0)
 
+// A chip prints only in a build with -D_DEBUG --cce-enable-print.
+#if defined(_DEBUG) || defined(__CPU_SIM)
+#define PTOKIT_PRINT(...) cce::printf(__VA_ARGS__)
+#else
+#define PTOKIT_PRINT(...) ((void)0)
+#endif
+
 namespace ptokit {
 
 // In a launcher: refuse tensors that would take an instruction past one of the chip's limits.
