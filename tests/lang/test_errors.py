@@ -36,8 +36,16 @@ def growing_list(x, n):
         found.append(i)  # here
 
 
-def printing(x, n):
-    print(n)  # here
+def spelling(x, n):
+    x[0] = len(str(n))  # here
+
+
+def cpp_name(x, n):
+    x[0] = pto.get_block_idx()  # here
+
+
+def bare_cpp_name(x, n):
+    x[0] = get_block_idx()  # noqa: F821  # here
 
 
 def catching(x, n):
@@ -70,7 +78,9 @@ def failing_python(x, n):
         (run_time_shape, "set_valid"),
         (run_time_subscript, "tuple(range(n))"),
         (growing_list, "cannot change here"),
-        (printing, "print() cannot take run-time values"),
+        (spelling, "str() cannot take run-time values"),
+        (cpp_name, "write pto.core_id()"),
+        (bare_cpp_name, "write pto.core_id()"),
         (catching, "cannot contain `try`"),
         (recursing, "write a loop"),
         (stepped_slice, "has no step"),

@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, F64, U64
+from ptokit.dtypes import BOOL, U64, is_float
 
 # Python's format specification. printf has no fill, centring or grouping.
 _SPEC = re.compile(r"(?:.?([<>=^]))?([-+ ]?)z?(#?)(0?)(\d*)[,_]?(\.\d+)?[,_]?(.?)", re.DOTALL)
@@ -47,12 +47,14 @@ def _converted(value: ir.Expr, text: str, spec: str, real: str) -> tuple[str, st
     parsed = _SPEC.fullmatch(spec)
     assert parsed is not None, spec
     align, sign, alternate, zeros, width, precision, letter = parsed.groups("")
+    if letter == "%" and width:  # The sign takes one of the columns.
+        width = str(max(int(width) - 1, 1))
     flags = f"%{'-' * (align == '<')}{sign.strip('-')}{alternate}{zeros}{width}"
     if value.dtype == BOOL and not spec:
         return "%s", f'({text}) ? "True" : "False"'
     if letter == "%":
         return f"{flags}{precision}f%%", f"static_cast<{real}>({text}) * 100"
-    if letter in tuple("eEfFgG") or value.dtype == F64:
+    if letter in tuple("eEfFgG") or is_float(value.dtype):
         ending = precision + letter if letter in tuple("eEfFgG") else f"{precision or '.9'}g"
         return flags + ending, f"static_cast<{real}>({text})"
     if letter in tuple("boxX"):
