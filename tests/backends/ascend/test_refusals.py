@@ -17,7 +17,7 @@ def both_units(out, a):
 def gaps(out, a):
     index, x = pto.Tile(I32, (1, 64)), pto.Tile(a.dtype, (1, 64))
     pto.TEXPANDS(index, 0)
-    pto.MGATHER(x, a[:, :8], index)
+    pto.MSCATTER(out[:, :8], x, index, atomic=pto.ScatterAtomicOp.Max)
 
 
 def doubled(out, a):
@@ -52,7 +52,7 @@ def calling(out: pto.Tensor, a: pto.Tensor, helper: pto.Const):
     ("helper", "dtype", "line", "reason"),
     [
         (both_units, F16, "pto.TLOAD", "different cores"),
-        (gaps, F32, "pto.MGATHER", "ignores a table's strides"),
+        (gaps, F32, "pto.MSCATTER", "no atomic Max"),
         (added, I64, "pto.TSTORE", "atomics on a2a3 take"),
         (doubled, F64, "* 2", "only moves float64"),
         (element, F64, "out[0, 0]", "no float64"),

@@ -8,7 +8,6 @@ from ptokit import ir
 from ptokit.dtypes import (
     BF16,
     BOOL,
-    F8_E4M3,
     F16,
     F32,
     F64,
@@ -32,6 +31,7 @@ from ptokit.isa.enums import CmpMode, RoundMode, SaturationMode
 from ptokit.isa.families.convert import CHIP_CONVERSIONS, converted
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import base_of, viewed
+from ptokit.passes.ascend.float8 import from_float8, to_float8
 from ptokit.passes.ascend.sequence import Sequence, replaces
 from ptokit.passes.ascend.terms import Term
 
@@ -125,17 +125,6 @@ def _rounded_to_odd(values: Term) -> Term:
     return cut.where(exact, (cut.view(I32) | 1).view(F32))
 
 
-def _from_float8(values: Term) -> Term:
-    """As float16, for a chip without float8. float8_e5m2 is its upper byte."""
-    bits = values.view(U8).astype(I16) << 8
-    if values.dtype != F8_E4M3:
-        return bits.view(F16)
-    magnitude = bits & 0x7F00
-    # The exponent has one bit fewer, and a bias that is less by 8. Every bit set is NaN.
-    number = (magnitude.shifted_down(1) | (bits & -0x8000)).view(F16) * 256.0
-    return number.where(magnitude.compare(CmpMode.NE, 0x7F00), float("nan"))
-
-
 @replaces("TCVT")
 def _convert(
     sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, mode: RoundMode, saturation: SaturationMode
@@ -143,7 +132,7 @@ def _convert(
     source, dtype, arguments = src.dtype, dst.dtype, {"dst": dst, "src": src, "mode": mode, "saturation": saturation}
     chip, integers = CHIP_CONVERSIONS[sequence.target], source.kind in "iu" and dtype.kind in "iu"
     holders = [F32] if is_float(source) and source.itemsize < 4 else _HOLDERS.get(source, ())
-    if F64 in (source, dtype) or (dtype in FLOAT8S and dtype not in chip and dtype != source):
+    if F64 in (source, dtype):
         raise Fault(f"{sequence.target} converts nothing from {source} to {dtype}; use float32")
     if source == dtype and (not is_float(source) or (mode is RoundMode.CAST_NONE and saturation is _OFF)):
         if base_of(dst) is not base_of(src):
@@ -151,8 +140,12 @@ def _convert(
     elif source == BOOL:
         sequence.TCVT(dst, viewed(src, U8), mode, saturation)
     elif source in FLOAT8S and source not in chip:
-        decoded = _from_float8(Term(sequence, src, dst, "decoded")).astype(F32)
+        decoded = from_float8(Term(sequence, src, dst, "decoded")).astype(F32)
+        if source == dtype and mode is not RoundMode.CAST_NONE:
+            decoded = decoded.astype(F32, mode, _OFF)
         sequence.TCVT(dst, decoded.tile, RoundMode.CAST_NONE if dtype == F32 else mode, saturation)
+    elif source == F32 and dtype in FLOAT8S and dtype not in chip:
+        to_float8(Term(sequence, src, dst, "encoded"), dtype, mode, saturation is _ON).into(dst)
     elif dtype == BOOL:
         values = Term(sequence, src, dst, "truths")
         values = values.astype(F32) if source in FLOAT8S else values

@@ -1,22 +1,26 @@
 """Gathers and scatters in global memory: the masked, swapping and byte-addressed forms, and the chips' limits."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 from ptokit import ir
-from ptokit.dtypes import I32, U32, is_float, unsigned
+from ptokit.dtypes import I32, I64, U32, is_float, unsigned
 from ptokit.errors import Fault
-from ptokit.isa.enums import Coalesce, GatherOOB, ScatterConflict, ScatterOOB
+from ptokit.isa.enums import AtomicType, Coalesce, GatherOOB, ScatterAtomicOp, ScatterConflict, ScatterOOB
 from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
+from ptokit.passes.ascend.layouts import is_contiguous, part_of
 from ptokit.passes.ascend.limits import Limit
-from ptokit.passes.ascend.scalar_cache import scatter_by_stores
+from ptokit.passes.ascend.scalar_cache import store_element
 from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
 from ptokit.passes.ascend.terms import Term
 from ptokit.passes.ascend.words import table_in_words
 
 _OUTSIDE = -1
+_OOB: TypeAlias = GatherOOB | ScatterOOB
 
 
 @replaces(Trait.TABLE, having="byte_base")
@@ -73,6 +77,76 @@ def _swap(sequence: Sequence, form: Form, dst: ir.Tile, table: ir.View, idx: ir.
         sequence.write(dst, row, col, held)
 
 
+def _has_gaps(table: ir.View) -> bool:
+    last = table.tensor.rank - 1
+    if ir.ONE in table.shape and is_contiguous(table, 0) and is_contiguous(table, 1):
+        return False
+    pitch = table.step(0) * table.tensor.extent(last) if table.axes[0] == last - 1 else table.step(0)
+    return not (is_contiguous(table, 1) and table.axes[0] in (last - 1, last) and table.cols is pitch)
+
+
+@contextmanager
+def _entry(
+    sequence: Sequence, idx: ir.Tile, at: tuple[ir.Expr, ir.Expr], size: ir.Expr, oob: _OOB
+) -> Iterator[ir.Expr]:
+    """The entry of a table that an index names, in a branch that is skipped if it names none."""
+    entry, kinds = sequence.read("index", idx, *at).convert(U32).convert(I64), type(oob)
+    if oob in (kinds.Clamp, kinds.Wrap):
+        entry = ir.minimum(entry, size - 1) if oob is kinds.Clamp else entry % size
+    entry = sequence.let("entry", entry)
+    with sequence.when(entry < size if oob in (GatherOOB.Zero, ScatterOOB.Skip) else ir.TRUE):
+        yield entry
+
+
+def _row_by_row(sequence: Sequence, table: ir.View, tile: ir.Tile, idx: ir.Tile, oob: _OOB, atomic: AtomicType) -> None:
+    with sequence.each_row(tile) as row, _entry(sequence, idx, (ir.ZERO, row), table.rows, oob) as entry:
+        line = part_of(table, entry, ir.ZERO, ir.ONE, table.cols)
+        if isinstance(oob, ScatterOOB):
+            sequence.TSTORE(line, sequence.row_of(tile, row), atomic=atomic)
+        else:
+            loaded = sequence.tile("row", tile.dtype, (1, tile.shape[1]), 1, tile.cols)
+            sequence.TLOAD(loaded, line)
+            sequence.TINSERT(tile, loaded, row, 0)
+
+
+def _element_by_element(
+    sequence: Sequence, table: ir.View, tile: ir.Tile, idx: ir.Tile, oob: _OOB, atomic: AtomicType
+) -> None:
+    with sequence.each_element(tile) as at, _entry(sequence, idx, at, table.rows * table.cols, oob) as entry:
+        place = (ir.ZERO, entry) if table.rows is ir.ONE else (entry // table.cols, entry % table.cols)
+        if isinstance(oob, ScatterOOB):
+            store_element(sequence, table, *place, sequence.read("element", tile, *at), atomic=atomic)
+        else:
+            sequence.write(tile, *at, sequence.read("element", table, *place))
+
+
+@replaces(Trait.TABLE)
+def _one_at_a_time(sequence: Sequence, form: Form, table: ir.View, idx: ir.Tile, **others: Any) -> bool:
+    """A transfer for each row or element, where the chip's own instruction would be wrong.
+
+    That ignores a table's strides. On a2a3 it also scatters elements with scalar writes that it never flushes, and its
+    additions are not atomic.
+    """
+    scatters, by_rows = form.operand("table").access.writes, others["coalesce"] is Coalesce.Row
+    tile, oob, combine = others["src" if scatters else "dst"], others["oob"], others.get("atomic", ScatterAtomicOp.NONE)
+    unflushed = sequence.target == "a2a3" and scatters and not by_rows
+    if not (_has_gaps(table) or unflushed) or tile.loc is not ir.TileType.Vec:
+        return False
+    if combine in (ScatterAtomicOp.Max, ScatterAtomicOp.Min):
+        raise sequence.objection(form, {"table": table, "idx": idx, **others}) or Fault(
+            f"a chip ignores a table's strides; give {form.name} whole rows of {table.name}, or part of one"
+        )
+    sequence.check_as_written()
+    atomic = AtomicType.AtomicAdd if combine is ScatterAtomicOp.Add else AtomicType.AtomicNone
+    result = tile if scatters else sequence.like(tile.name, tile)
+    if oob is GatherOOB.Zero:
+        sequence.TEXPANDS(result, 0)
+    (_row_by_row if by_rows else _element_by_element)(sequence, table, result, idx, oob, atomic)
+    if not scatters:
+        sequence.TMOV(tile, result)
+    return True
+
+
 @replaces(Trait.TABLE)
 def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
     """a5 starts a thread for each element, and must have one to start."""
@@ -84,4 +158,4 @@ def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
         sequence.native(form, arguments)
 
 
-RULES = (_by_bytes, _indices_as_words, _masked, _swap, scatter_by_stores, table_in_words, _plain)
+RULES = (_by_bytes, _indices_as_words, _masked, _swap, _one_at_a_time, table_in_words, _plain)

@@ -77,6 +77,42 @@ def _multiply_add(sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, s
     return not is_float(dst.dtype)
 
 
+def _power(sequence: Sequence, form: Form, dst: ir.Tile, **sources: Any) -> bool:
+    """By squaring. A negative exponent gives 0 unless the base is 1 or -1."""
+    if dst.dtype not in (I64, U64):
+        return False
+    src, given = sources.values()
+    base = Term(sequence, src, dst, "base")
+    exponent = Term(sequence, given, dst) if isinstance(given, ir.Tile) else base.filled(given)
+    bits = 64 if isinstance(given, ir.Tile) else 64 - ir.apply("clz", given.convert(I64))
+    result, square, rest = base.filled(1), base + 0, exponent + 0
+    with sequence.loop("bit", bits):
+        (result * square).where((rest & 1).compare(CmpMode.NE, 0), result).into(result.tile)
+        (square * square).into(square.tile)
+        (rest >> 1).into(rest.tile)
+    if dst.dtype == I64:
+        result = result.where(exponent.compare(CmpMode.GE, 0) | base.apply("TABS").compare(CmpMode.EQ, 1), 0)
+    result.into(dst)
+    return True
+
+
+def _where_both_reach(operation: str) -> Callable[..., bool]:
+    def combine(sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile) -> bool:
+        if dst.dtype not in (I64, U64):
+            return False
+        rows, cols = ir.minimum(src0.rows, src1.rows), ir.minimum(src0.cols, src1.cols)
+        overlap = Outline(dst, ir.minimum(rows, dst.rows), ir.minimum(cols, dst.cols))
+        both = Term(sequence, src0, overlap, "overlap").apply(operation, src1)
+        with sequence.when((dst.rows <= src0.rows) & (dst.cols <= src0.cols)) as otherwise:
+            sequence.TEXTRACT(dst, src0, 0, 0)
+        with sequence.inside(otherwise):
+            sequence.TEXTRACT(dst, src1, 0, 0)
+        sequence.TINSERT(dst, both.tile, 0, 0)
+        return True
+
+    return combine
+
+
 def _exponential_of_difference(subtraction: str) -> Callable[..., None]:
     def write(sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile) -> None:
         sequence.TEXP(dst, Term(sequence, src0, dst, "difference").apply(subtraction, src1).tile)
@@ -183,6 +219,12 @@ RULES = (
     _where_lacking("TMULA")(_accumulate),
     _where_lacking("TAXPY")(_accumulate),
     _multiply_add,
+    _where_lacking("TPOW")(_power),
+    _where_lacking("TPOWS")(_power),
+    _where_lacking("TPARTADD")(_where_both_reach("TADD")),
+    _where_lacking("TPARTMUL")(_where_both_reach("TMUL")),
+    _where_lacking("TPARTMAX")(_where_both_reach("TMAX")),
+    _where_lacking("TPARTMIN")(_where_both_reach("TMIN")),
     _where_lacking("TROWEXPANDEXPDIF")(_exponential_of_difference("TROWEXPANDSUB")),
     _where_lacking("TCOLEXPANDEXPDIF")(_exponential_of_difference("TCOLEXPANDSUB")),
     _where_lacking("TROWSUM")(_folding("TADD", 0)),

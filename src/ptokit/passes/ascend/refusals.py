@@ -4,7 +4,7 @@ from ptokit import ir
 from ptokit.dtypes import F64, FLOAT8S
 from ptokit.errors import KernelError
 from ptokit.passes.ascend.aliases import seen_arguments
-from ptokit.passes.ascend.layouts import are_plain, is_contiguous
+from ptokit.passes.ascend.layouts import are_plain
 from ptokit.passes.liveness import Liveness
 from ptokit.passes.scheduling.pipes import tiles_of
 from ptokit.passes.unissued import is_issued
@@ -51,21 +51,11 @@ def _element_reason(buffer: ir.Buffer) -> str | None:
     return None
 
 
-def _has_no_gaps(table: ir.View) -> bool:
-    last = table.tensor.rank - 1
-    if ir.ONE in table.shape and is_contiguous(table, 0) and is_contiguous(table, 1):
-        return True
-    pitch = table.step(0) * table.tensor.extent(last) if table.axes[0] == last - 1 else table.step(0)
-    return is_contiguous(table, 1) and table.axes[0] in (last - 1, last) and table.cols is pitch
-
-
 def _call_reason(call: ir.Call, liveness: Liveness) -> str | None:
-    arguments, name = call.arguments, call.form.name
+    arguments = call.arguments
     scale = arguments.get("pre_quant")
     if "fp" in arguments or (scale is not None and (not scale.is_const or scale.payload % (1 << _SCALE_BITS_DROPPED))):
         return "a chip cuts a scale to 10 bits of mantissa; pass one constant that has no more, or store it unscaled"
-    if "table" in arguments and not _has_no_gaps(arguments["table"]):
-        return f"a chip ignores a table's strides; give {name} whole rows of {arguments['table'].name}, or part of one"
     if arguments.get("executed") in liveness.after[call] and not arguments["exhausted"]:
         return "a chip counts the records that it took only with exhausted=True; pass that, or do not read the counts"
     return call.form.chip.refusal(**call.form.declared(seen_arguments(call)))

@@ -7,11 +7,9 @@ make that safe, so such an element goes through a tile and a TSTORE, which write
 from typing import Any
 
 from ptokit import ir
-from ptokit.dtypes import I64, U32
 from ptokit.errors import KernelError
-from ptokit.isa.enums import AtomicType, Coalesce, ScatterAtomicOp, ScatterOOB
-from ptokit.isa.model import Form
-from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.layouts import part_of
+from ptokit.passes.ascend.sequence import Sequence
 
 
 def _written_views(step: ir.Statement) -> list[ir.View]:
@@ -36,39 +34,6 @@ def stored_memories(block: ir.Block, target: str) -> set[int]:
 def store_element(
     sequence: Sequence, view: ir.View, row: ir.Expr, col: ir.Expr, value: ir.Expr, **options: Any
 ) -> None:
-    origin = list(view.origin)
-    for side, (axis, at) in enumerate(zip(view.axes, (row, col), strict=True)):
-        if axis is not None:
-            origin[axis] += at * view.step(side)
     cell = sequence.tile(f"{view.name}_cell", view.dtype, (1, 1))
     sequence.write(cell, 0, 0, value)
-    sequence.TSTORE(
-        view._replace(origin=tuple(origin), axes=(None, None), shape=(ir.ONE, ir.ONE), steps=()), cell, **options
-    )
-
-
-@replaces("MSCATTER")
-def scatter_by_stores(sequence: Sequence, form: Form, table: ir.View, src: ir.Tile, idx: ir.Tile, **mode: Any) -> bool:
-    """a2a3's library scatters elements with scalar writes that it never flushes, and its additions are not atomic."""
-    if sequence.target != "a2a3" or mode["coalesce"] is Coalesce.Row:
-        return False
-    fault = sequence.objection(form, {"table": table, "src": src, "idx": idx, **mode})
-    if fault and (table.dtype.itemsize < 8 or mode["atomic"] is not ScatterAtomicOp.NONE):
-        raise fault
-    atomic = AtomicType.AtomicAdd if mode["atomic"] is ScatterAtomicOp.Add else AtomicType.AtomicNone
-    size, oob = table.rows * table.cols, mode["oob"]
-    for condition in form.requires(table=table, src=src, idx=idx, **mode):
-        sequence.add(ir.Check(condition))
-    with sequence.each_element(src) as at:
-        index = sequence.read("index", idx, *at)
-        entry = index.convert(U32).convert(I64)
-        if oob is ScatterOOB.Undefined:
-            message = "index {} is outside the table, which has {}; keep it in range, or pass oob="
-            sequence.add(ir.Check(ir.Condition(entry < size, message, (index, size))))
-        elif oob is not ScatterOOB.Skip:
-            entry = ir.minimum(entry, size - 1) if oob is ScatterOOB.Clamp else entry % size
-        entry = sequence.let("entry", entry)
-        with sequence.when(entry < size if oob is ScatterOOB.Skip else ir.TRUE):
-            place = (ir.ZERO, entry) if table.rows is ir.ONE else (entry // table.cols, entry % table.cols)
-            store_element(sequence, table, *place, sequence.read("element", src, *at), atomic=atomic)
-    return True
+    sequence.TSTORE(part_of(view, row, col, ir.ONE, ir.ONE)._replace(axes=(None, None), steps=()), cell, **options)

@@ -10,6 +10,7 @@ from ptokit.dtypes import (
     F16,
     F32,
     F64,
+    FLOAT8S,
     I8,
     I16,
     I32,
@@ -57,23 +58,26 @@ def _only_moves(form: Form, arguments: dict[str, Any]) -> bool:
     return bool(form.traits & _MOVES) and in_vec and not _is_atomic(arguments)
 
 
-def _bits_of(scalar: ir.Expr, own: DType, dtype: DType) -> ir.Expr:
+def _bits_of(sequence: Sequence, scalar: ir.Expr, own: DType, dtype: DType) -> ir.Expr:
     if scalar.is_const:
         return ir.const_bits(int(scalar.payload), dtype)
     if own == BOOL:
         return scalar.convert(BOOL).convert(I64)
-    if own.itemsize == 1 and is_float(own):
-        raise Fault(f"the scalar unit has no {own}; fill a float32 tile, and convert that")
+    if own in FLOAT8S:
+        number, element = sequence.tile("number", F32, (1, 1)), sequence.tile("number", dtype, (1, 1))
+        sequence.TEXPANDS(number, scalar)
+        sequence.TCVT(viewed(element, own), number)
+        return sequence.read("bits", element, 0, 0)
     if own == F64:
         raise Fault("run-time floats are float32 on a chip; fill a float32 tile, or write a constant")
     return scalar.convert(own).bitcast(dtype).convert(I64) if is_float(own) else scalar
 
 
-def _viewed_as(form: Form, arguments: dict[str, Any], dtype: DType) -> dict[str, Any]:
+def _viewed_as(sequence: Sequence, form: Form, arguments: dict[str, Any], dtype: DType) -> dict[str, Any]:
     changed, own = form.declared(arguments), arguments[form.typed].dtype
     for part in _typed(form):
         value = arguments[part.name]
-        changed[part.name] = _bits_of(value, own, dtype) if part.kind is Kind.SCALAR else viewed(value, dtype)
+        changed[part.name] = _bits_of(sequence, value, own, dtype) if part.kind is Kind.SCALAR else viewed(value, dtype)
     return changed
 
 
@@ -187,7 +191,7 @@ def as_bits(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     own = typed.dtype
     adds_unsigned = _is_atomic(arguments) and arguments["atomic"].value == 1 and own in (U8, U16, U32)
     if adds_unsigned or (own not in known and own.kind not in "iu" and _only_moves(form, arguments)):
-        sequence.emit(form, _viewed_as(form, arguments, signed(own)))
+        sequence.emit(form, _viewed_as(sequence, form, arguments, signed(own)))
         return True
     if own == F64:
         raise Fault(f"{sequence.target} only moves float64, and computes nothing with it; use float32")
@@ -207,7 +211,7 @@ def _retyped(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     if Trait.COMPARES in traits and dtype == I32:
         _by_equality(sequence, form, **form.declared(arguments))
     elif integer and sign_blind and dtype not in known and further:
-        sequence.emit(form, _viewed_as(form, arguments, opposite))
+        sequence.emit(form, _viewed_as(sequence, form, arguments, opposite))
     elif integer and Trait.ORDERS in traits and dtype not in known and further:
         _with_other_sign(sequence, form, arguments, opposite)
     elif widens and by_value and _EXACT_FLOAT.get(dtype) in known:

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from support.timed_kernels import stream, stream_arguments
 
+from ptokit.backends import export_files
 from ptokit.backends.sim.timing.excerpt import Excerpt
 from ptokit.cli import main
 
@@ -56,14 +56,14 @@ def test_saving_replaces_only_its_own_files(report, tmp_path):
 
 
 def test_a_failed_write_leaves_no_file(report, tmp_path, monkeypatch):
-    write = Path.write_bytes
+    replacing = export_files.replacing
 
-    def full_at_the_page(path, body):
-        write(path, body)
-        if body.startswith(b"<"):
+    def full_at_the_page(path):
+        if path.suffix == ".html":
             raise OSError("the disk is full")
+        return replacing(path)
 
-    monkeypatch.setattr(Path, "write_bytes", full_at_the_page)
+    monkeypatch.setattr(export_files, "replacing", full_at_the_page)
     with pytest.raises(OSError, match="full"):
         report.save(tmp_path)
     assert not list(tmp_path.iterdir())
