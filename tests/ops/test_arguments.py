@@ -1,3 +1,6 @@
+import itertools
+import math
+
 import numpy as np
 import pytest
 from support.selection import assert_same, expected_best, expected_ranks, make_rows
@@ -34,6 +37,26 @@ def test_repeated_small_calls_follow_their_own_arguments():
             for k, largest in ((3, True), (3, False), (90, True)):
                 assert_same(ptokit.topk(x, k, largest=largest), expected_best(x, Best(k, largest)))
                 assert_same(ptokit.kthvalue(x, k, keepdims=True), expected_ranks(x, [k - 1]))
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (5,), (1, 5), (5, 1), (3, 3), (3, 1, 3), (2, 2, 2, 2), (0, 4), (3, 3000)])
+def test_a_repeated_call_along_any_axis(shape):
+    random = np.random.default_rng(2)
+    for axis, keepdims, order, _ in itertools.product([None, *range(len(shape))], (False, True), "CF", range(2)):
+        x = np.array(random.permutation(math.prod(shape)).reshape(shape), np.float32, order=order)
+        assert np.array_equal(ptokit.sort(x, axis).indices, np.argsort(x, axis))
+        if (x.size if axis is None else shape[axis]) > 0:
+            values, indices = ptokit.kthvalue(x, 1, axis, keepdims=keepdims)
+            np.testing.assert_array_equal(values, x.min(axis, keepdims=keepdims), strict=True)
+            np.testing.assert_array_equal(indices, x.argmin(axis, keepdims=keepdims), strict=True)
+
+
+def test_a_repeated_call_is_still_checked():
+    x = np.arange(8, dtype=np.float32)
+    ptokit.topk(x, 2, 0)
+    for k, axis in ((2.0, 0), (2, 0.0), ([2], 0)):
+        with pytest.raises(TypeError, match="must be an integer"):
+            ptokit.topk(x, k, axis)
 
 
 def test_results_are_named_and_scalars_for_one_row():

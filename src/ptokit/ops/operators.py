@@ -89,22 +89,22 @@ def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection
 
 def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | None) -> Selection:
     """An operator on arrays that have been adapted."""
-    call = requests.normalised(call, integer)
     if source.place is Place.GPU:
         check_library(source.array)
+    call = requests.normalised(call, integer)
     request = requests.checked(call, tuple(source.array.shape))
     if source.place is Place.DASK:
         from ptokit.ops.chunked import dask_operators
 
         values, indices = dask_operators.select(_device_for(backend), request, source.array, lengths)
-    elif source.place is Place.GPU or backend == "cuda":
+    elif source.place is Place.GPU:
         from ptokit.ops import gpu
 
-        values, indices = gpu.select(backend, request, source, _lengths(lengths, source, request))
-    elif backend != "sim" and lengths is None and source.valid is None:
+        values, indices = gpu.select(backend, request, source.array, _lengths(lengths, source, request))
+    elif backend in _ON_CPU and lengths is None and source.valid is None:
         values, indices = shortcuts.select(call, request, arrays.addressable(source.array))
     else:
-        values, indices = _on_host(_device_for(backend), request, source, _lengths(lengths, source, request))
+        values, indices = _on_host(backend, request, source, _lengths(lengths, source, request))
     return Selection(source.as_values(values), source.as_indices(indices))
 
 
@@ -129,7 +129,7 @@ def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
 
 
 def _device_for(backend: str | None) -> Device:
-    if backend == "cuda":  # Other arrays have gone to the GPU before they come here.
+    if backend == "cuda":
         raise ValueError("a Dask array is selected from on the CPU; leave out backend, or pass x.compute()")
     if backend == "sim":
         from ptokit.backends.sim import NO_LIMIT
@@ -139,15 +139,18 @@ def _device_for(backend: str | None) -> Device:
 
 
 @in_default_float_mode
-def _on_host(device: Device, request: Request, source: Adapted, lengths: Array | None) -> tuple[Array, Array]:
-    x, valid, axis = arrays.addressable(source.array), source.valid, request.axis or 0
-    if request.axis is None:
-        x, valid = x.reshape(-1), None if valid is None else valid.reshape(-1)
-    given = request.given(None if valid is None else as_rows(valid, axis)) if lengths is None else lengths
-    values, indices = calls.along(device, request.goal, x, axis, request.width, given, valid, request.missing_last)
-    if values.shape == request.shape:
-        return values, indices
-    return values.reshape(request.shape), indices.reshape(request.shape)
+def _on_host(backend: str | None, request: Request, source: Adapted, lengths: Array | None) -> tuple[Array, Array]:
+    x = arrays.addressable(source.array)
+    valid = None if source.valid is None else request.rows_of_input(source.valid)
+    values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
+    job = request.job(values, indices, x, request.given(valid) if lengths is None else lengths)
+    if backend == "cuda":
+        from ptokit.ops import gpu
+
+        gpu.run_on_copy(job, valid, request.missing_last)
+    else:
+        calls.run(_device_for(backend), job, valid, request.missing_last)
+    return values, indices
 
 
 for _operator in (topk, sort, kthvalue, median, nanmedian):  # What a kernel inlines when it calls one on a tile.

@@ -16,7 +16,8 @@ import numpy as np
 
 from ptokit.dtypes import I64, Array
 from ptokit.selection.contract import Nans, lower_middle
-from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks
+from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Ranks
+from ptokit.selection.rows import as_rows
 
 Shape: TypeAlias = tuple[int, ...]
 # An operator's name, and then the arguments that follow `shape` in its function below.
@@ -35,6 +36,21 @@ class Request(NamedTuple):
     def width(self) -> int:
         """Results in a row."""
         return self.goal.k if isinstance(self.goal, Best) else 1
+
+    def rows_of_input(self, x: Array) -> Array:
+        """The input, or its mask, with the axes (outer, inner, along the row)."""
+        return x.reshape(1, 1, -1) if self.axis is None else as_rows(x, self.axis)
+
+    def job(self, values: Array, indices: Array, x: Array, given: Array) -> Job:
+        """The job that fills dense arrays of the results' shape."""
+        if self.axis is None:
+            values, indices = values.reshape(1, 1, -1), indices.reshape(1, 1, -1)
+        else:
+            if values.ndim < x.ndim:
+                with_axis = (*values.shape[: self.axis], 1, *values.shape[self.axis :])
+                values, indices = values.reshape(with_axis), indices.reshape(with_axis)
+            values, indices = as_rows(values, self.axis), as_rows(indices, self.axis)
+        return Job(self.goal, values, indices, self.rows_of_input(x), given)
 
     def given(self, valid: Array | None = None) -> Array:
         """What `Job.given` holds, unless there are lengths. `valid` has the axes (outer, inner, along the row)."""

@@ -15,13 +15,13 @@ import numpy as np
 
 from ptokit import ir
 from ptokit.arrays.tensors import is_plain
-from ptokit.backends.device import CPU, Launch, load_on_cpu, loaded
+from ptokit.backends.device import CPU, InputChanged, Launch, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
+from ptokit.errors import KernelError
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.requests import Call, Request, Shape
 from ptokit.selection import calls
 from ptokit.selection.plans import Job, Selection
-from ptokit.selection.rows import as_rows
 
 _SMALL = 1 << 13  # Elements. Up to here no plan depends on the number of threads.
 _MOST_REMEMBERED = 1024
@@ -60,7 +60,10 @@ def repeated(call: Call, x: Any) -> Selection | None:
     if not array.flags.aligned:
         return None
     values, indices = _empty(shape, dtype), _empty(shape, I64)
-    launch(1, values[result_index], indices[result_index], array[input_index], *last_arguments)
+    try:
+        launch(1, values[result_index], indices[result_index], array[input_index], *last_arguments)
+    except KernelError as fault:
+        raise InputChanged from fault
     if array is not x:
         from_numpy = torch.from_numpy
         return _new(Selection, (from_numpy(values), from_numpy(indices)))
@@ -71,16 +74,12 @@ def select(call: Call, request: Request, x: Array) -> tuple[Array, Array]:
     """The results of a call that has been checked, which is remembered."""
     if found := repeated(call, x):
         return (found[0], found[1]) if request.shape else (np.asarray(found[0]), np.asarray(found[1]))
-    axis = request.axis or 0
-    others = () if request.axis is None else x.shape[:axis] + x.shape[axis + 1 :]
-    input_shape, result_shape = ((*others[:axis], length, *others[axis:]) for length in (request.n, request.width))
     values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
-    rows = _as_rows((result_shape, input_shape), axis, values, indices, x)
-    launch, last_arguments = _first_run(Job(request.goal, *rows, request.given()))
-    input_index, result_index = _added_axes(x.shape, input_shape), _added_axes(request.shape, result_shape)
-    if axis < len(others) or input_index is ... or result_index is ...:
-        launch = functools.partial(_launch_on_rows, launch, (result_shape, input_shape), axis)
-        input_index = result_index = ...
+    job = request.job(values, indices, x, request.given())
+    launch, last_arguments = _first_run(job)
+    input_index, result_index = _added_axes(x.shape, job.x.shape), _added_axes(request.shape, job.values.shape)
+    if request.axis not in (None, x.ndim - 1) or input_index is ... or result_index is ...:
+        launch, input_index, result_index = functools.partial(_launch_on_rows, launch, request), ..., ...
     if len(_remembered) >= _MOST_REMEMBERED:
         _remembered.clear()
     shortcut = _Shortcut(launch, request.shape, input_index, result_index, last_arguments)
@@ -97,7 +96,8 @@ def _first_run(job: Job) -> tuple[ir.Launch, tuple[Any, ...]]:
         calls.run(recording := CPU.record(), job)
         if len(recording.launches) == 1 and _takes_only_the_job(recording.launches[0], job):
             kernel, _, arguments, constants = recording.launches[0]
-            return loaded(load_on_cpu, kernel, arguments, constants), arguments[3:]
+            last_arguments = tuple(argument for argument in arguments[3:] if argument is not None)
+            return loaded(load_on_cpu, kernel, arguments, constants), last_arguments
     return _plan_and_run, (job.given, job.goal)
 
 
@@ -112,23 +112,13 @@ def _plan_and_run(_: int, /, *arguments: Any) -> None:
     calls.run(CPU, Job(goal, values, indices, x, given))
 
 
-def _added_axes(shape: Shape, with_row_last: Shape) -> Any:
-    """The index that gives an array the axes (outer, inner, along the row) by only adding some, or else `...`."""
-    added = (None,) * (3 - len(with_row_last))
-    if len(with_row_last) <= 3 and shape == with_row_last:
+def _added_axes(shape: Shape, rows: Shape) -> Any:
+    """The index that gives an array the shape `rows` by only adding axes, or `...` if there is none."""
+    added = (None,) * (3 - len(shape))
+    if (1,) * len(added) + shape == rows:
         return None if len(added) == 1 else added
-    return (*added, ..., None) if len(with_row_last) <= 3 and (*shape, 1) == with_row_last else ...
+    return (*added[1:], ..., None) if (1,) * len(added[1:]) + shape + (1,) == rows else ...
 
 
-def _as_rows(
-    shapes: tuple[Shape, Shape], axis: int, values: Array, indices: Array, x: Array
-) -> tuple[Array, Array, Array]:
-    """`shapes` are those that the results and the input have with the axis in its place."""
-    results, whole = shapes
-    if values.shape != results:
-        values, indices = values.reshape(results), indices.reshape(results)
-    return as_rows(values, axis), as_rows(indices, axis), as_rows(x if x.shape == whole else x.reshape(whole), axis)
-
-
-def _launch_on_rows(launch: ir.Launch, shapes: tuple[Shape, Shape], axis: int, cores: int, /, *arguments: Any) -> None:
-    launch(cores, *_as_rows(shapes, axis, *arguments[:3]), *arguments[3:])
+def _launch_on_rows(launch: ir.Launch, request: Request, cores: int, /, *arguments: Any) -> None:
+    launch(cores, *request.job(*arguments[:4])[1:], *arguments[4:])

@@ -68,6 +68,19 @@ def test_host_arrays_go_there_and_back(gpu):
     assert_same(ptokit.nanmedian(x, 0, backend="cuda"), ptokit.nanmedian(x, 0))
 
 
+def test_a_host_arrays_mask_is_heeded(gpu):
+    rows = X.reshape(12, 9)
+    x = np.ma.array(rows, mask=np.arange(9) * 5 % 9 < np.arange(12)[:, None])
+    for call in (
+        lambda **options: ptokit.topk(x, 4, lengths=7, **options),
+        lambda **options: ptokit.sort(x.T, 0, descending=True, **options),
+        lambda **options: ptokit.kthvalue(x, 5, **options),
+        lambda **options: ptokit.median(x, **options),
+        lambda **options: ptokit.nanmedian(x.T, 0, **options),
+    ):
+        assert_same(call(backend="cuda"), call())
+
+
 def test_what_cannot_run_is_refused(mock, fake_torch):
     with pytest.raises(ValueError, match="needs backend='cuda' or None, not 'cpu'"):
         ptokit.sort(fake_torch.to_gpu(torch.ones(3)), backend="cpu")
