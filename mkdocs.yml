@@ -35,6 +35,7 @@ nav:
       - performance.md
   - Kernels:
       - tutorial.md
+      - expressions.md
       - language.md
       - simulator.md
       - debugging.md

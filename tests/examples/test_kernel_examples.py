@@ -1,3 +1,4 @@
+import importlib
 import runpy
 
 import numpy as np
@@ -43,7 +44,58 @@ def test_the_indexer_picks_the_best_keys(backend):
     np.testing.assert_array_equal(chosen, np.argsort(-exact[:, 0], kind="stable")[:, :40])
 
 
-@pytest.mark.parametrize("name", ["softmax", "gemm"])
+@everywhere
+def test_rms_norm(backend, target):
+    random = np.random.default_rng(0)
+    x, gain = random.normal(size=(7, 300)).astype(np.float16), random.uniform(0.5, 2, 300).astype(np.float16)
+    x[3] = 0
+    exact = x / np.sqrt(np.mean(x.astype(np.float64) ** 2, axis=1, keepdims=True) + 1e-6) * gain
+    values, scales = example("rms_norm")["rms_norm_int8"](x, gain, backend=backend, target=target, cores=2)
+    assert (np.abs(values * scales[:, None] - exact) <= 0.501 * scales[:, None]).all()
+    assert np.abs(values).max(axis=1).tolist() == [127, 127, 127, 0, 127, 127, 127]
+
+
+@everywhere
+def test_rope(backend, target):
+    x, positions = np.random.default_rng(0).standard_normal((3, 35, 2, 10), np.float32), np.array([0, 5, 900])
+    turned = (x[:, :, 0] + 1j * x[:, :, 1]) * np.exp(1j * positions[:, None, None] / 10_000 ** (np.arange(10) / 10))
+    result = example("rope")["rope"](x.reshape(3, -1), positions, 20, backend=backend, target=target, cores=2)
+    np.testing.assert_allclose(result.reshape(x.shape), np.stack([turned.real, turned.imag], 2), atol=1e-5)
+
+
+@everywhere
+def test_routing_and_dispatch(backend, target):
+    script, random, launch = example("expert_routing"), np.random.default_rng(0), {"backend": backend, "target": target}
+    tokens, logits = random.normal(size=(19, 50)).astype(np.float16), random.integers(0, 9, (19, 12)).astype(np.float32)
+    weights, experts = script["route"](logits, 3, cores=2, **launch)
+    best, powers = np.argsort(-logits, kind="stable")[:, :3], np.exp(logits)
+    np.testing.assert_array_equal(experts, best)
+    np.testing.assert_allclose(weights, np.take_along_axis(powers / powers.sum(1, keepdims=True), best, 1), rtol=1e-5)
+    gathered, starts = script["dispatch"](tokens, experts, 12, cores=2, **launch)
+    np.testing.assert_array_equal(gathered, tokens[np.argsort(best, axis=None, kind="stable") // 3])
+    np.testing.assert_array_equal(starts, np.searchsorted(np.sort(best, axis=None), np.arange(12)))
+
+
+@pytest.fixture
+def comparison(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module("expressions")
+
+
+@pytest.mark.parametrize("target", ["a5", "a2a3"])
+@pytest.mark.parametrize("name", ["softmax", "rms_norm", "rope", "route", "dispatch"])
+def test_expressions_export_and_take_the_cycles_of_careful_instructions(name, target, comparison, tmp_path):
+    ours, careful = comparison.twins(name)
+    ours.export(tmp_path, *comparison.arguments(name, 8), target=target)
+    assert any(tmp_path.glob("*.cpp"))
+    results = [comparison.arguments(name, 8) for _ in range(2)]
+    for kernel, arguments in zip((ours, careful), results, strict=True):
+        kernel.run(*arguments, backend="sim", target=target)
+    np.testing.assert_equal(*results)
+    assert comparison.cycle_ratio(name, target) < 1.1
+
+
+@pytest.mark.parametrize("name", ["softmax", "gemm", "rope", "expert_routing"])
 def test_the_scripts_report_small_errors(name, capsys):
     example(name, run_name="__main__")
     errors = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]

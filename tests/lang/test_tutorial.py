@@ -5,7 +5,7 @@ import pytest
 from support import ROOT
 
 
-@pytest.mark.parametrize("page", ["docs/tutorial.md", "README.md"])
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/expressions.md", "README.md"])
 def test_the_code_on_the_page_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert any("assert" in block for block in blocks)
