@@ -29,6 +29,7 @@ from ptokit.passes.ascend import (
 from ptokit.passes.ascend.as_written import dry_run, region_checks
 from ptokit.passes.ascend.cube import with_cube_layouts
 from ptokit.passes.ascend.flag_ids import without_flag_zero
+from ptokit.passes.ascend.fusing import with_fused_pairs
 from ptokit.passes.ascend.limits import with_limits
 from ptokit.passes.ascend.manual import fenced, with_addresses
 from ptokit.passes.ascend.padding import is_padded, with_padded_tiles
@@ -124,7 +125,8 @@ def _manual(program: ir.Program, target: str) -> ir.Block:
 
 def _automatic(program: ir.Program, target: str) -> ir.Block:
     rewriter = _Rewriter(target, manual=False)
-    body = without_dead_calls(in_single_precision(program.body), program.temporaries.__contains__)
+    body = with_fused_pairs(in_single_precision(program.body), program.temporaries)
+    body = without_dead_calls(body, program.temporaries.__contains__)
     body = with_padded_tiles(body, target)
     kept = unread_results(body)  # An author may write an instruction only to time it, or to test it.
     body = KnownValues(rewriter.element_writes(rewriter.instructions(body))).body

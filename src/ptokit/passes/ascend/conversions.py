@@ -165,7 +165,9 @@ def _convert(
         sequence.TCVT(dst, clamped)
     elif integers:
         _wrapping(sequence, dst, src)
-    elif is_float(source) and source not in FLOAT8S and dtype in (I8, U8, U16, U32):
+    elif source == F32 and dtype in (I8, U8):  # Rounding to odd leaves float16 all that the second rounding needs.
+        sequence.TCVT(dst, Term(sequence, src, dst).astype(F16, RoundMode.CAST_ODD, _OFF).tile, mode, _ON)
+    elif source in (F16, F32) and dtype in (U16, U32):
         whole = sequence.like("whole", dst, I64 if dtype == U32 else I32)
         sequence.TCVT(whole, src, mode, _ON)
         sequence.TCVT(dst, whole, mode, _ON)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ptokit import ir
 from ptokit.errors import KernelError
 from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.ascend.as_written import region_checks
 from ptokit.passes.known_values import set_by
-from ptokit.passes.liveness import Liveness, needs_and_replaces
+from ptokit.passes.liveness import Liveness, Tiles
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.schedule import trial_placement
 
@@ -25,29 +25,38 @@ def _results(step: ir.Statement) -> list[ir.Buffer]:
     return [step.arguments[operand.name] for operand in step.form.operands if operand.access.writes]
 
 
-def _is_dead(step: ir.Statement, liveness: Liveness) -> bool:
+def _is_dead(step: ir.Statement, live: Tiles) -> bool:
     results = _results(step)
-    return bool(results) and all(isinstance(tile, ir.Tile) and tile not in liveness.after[step] for tile in results)
+    return bool(results) and all(isinstance(tile, ir.Tile) and tile not in live for tile in results)
 
 
 def unread_results(block: ir.Block) -> set[ir.Buffer]:
     """The tiles that some instruction writes in vain."""
-    liveness = Liveness(block)
-    return {tile for step in ir.walk(block) if _is_dead(step, liveness) for tile in _results(step)}
+    return {tile for step, live in Liveness(block).after.items() if _is_dead(step, live) for tile in _results(step)}
+
+
+class _Needs(Liveness):
+    """Liveness in which a call that will be dropped needs nothing."""
+
+    def __init__(self, block: ir.Block, may_go: Callable[[ir.Buffer], bool]) -> None:
+        self._may_go = may_go
+        super().__init__(block)
+
+    def drops(self, step: ir.Statement, live: Tiles) -> bool:
+        return _is_dead(step, live) and all(map(self._may_go, _results(step)))
+
+    def _statement(self, statement: ir.Statement, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
+        return live if self.drops(statement, live) else super()._statement(statement, live, targets)
 
 
 def without_dead_calls(block: ir.Block, may_go: Callable[[ir.Buffer], bool]) -> ir.Block:
     """Drop each call whose results nobody reads, if they are all tiles that `may_go`."""
-    dead: set[ir.Statement] = set()
+    needs = _Needs(block, may_go)
 
-    def summary(step: ir.Statement) -> tuple[frozenset[ir.Tile], frozenset[ir.Tile]]:
-        return (frozenset(), frozenset()) if step in dead else needs_and_replaces(step)
+    def rule(step: ir.Statement, copy: ir.Statement) -> Iterable[ir.Statement]:
+        return region_checks(step) if isinstance(step, ir.Call) and needs.drops(step, needs.after[step]) else [copy]
 
-    while True:
-        liveness, count = Liveness(block, summary), len(dead)
-        dead.update(step for step in ir.walk(block) if _is_dead(step, liveness) and all(map(may_go, _results(step))))
-        if len(dead) == count:
-            return rewritten(block, lambda step, copy: region_checks(step) if step in dead else [copy])  # type: ignore[arg-type]
+    return rewritten(block, rule)
 
 
 def _is_positional(call: ir.Call) -> bool:
