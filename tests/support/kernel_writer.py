@@ -59,8 +59,8 @@ def _spelling(option):
 class Writer:
     """Every method raises Fault if the target or the instruction refuses what was drawn."""
 
-    def __init__(self, rng, target, items):
-        self.rng, self.target, self.items = rng, target, items
+    def __init__(self, rng, target, items, dtypes):
+        self.rng, self.target, self.items, self.dtypes = rng, target, items, dtypes
         self.lines, self.indent = [], "        "
         self.parameters = {}
         self.tolerances = {}  # In ulps, for the tensors that receive an approximate result.

@@ -97,7 +97,9 @@ def _instruction(w, form):
             w.pick(INTERLUDES)(w)
     for _ in range(_ATTEMPTS):
         with w.attempt():
-            recipe_for(form)(w, form, w.dtype(form.types[w.target]), w.region())
+            recipe_for(form)(
+                w, form, w.dtype([t for t in form.types[w.target] if t in w.dtypes] or form.types[w.target]), w.region()
+            )
             return
 
 
@@ -140,12 +142,15 @@ def _exchange(w, loop):
         w.store(held)
 
 
-def random_kernel(seed, target=None, forms=None):
-    """The kernel for a seed. It keeps to `forms`, apart from the moves that set up operands, and to the target."""
+def random_kernel(seed, target=None, forms=None, dtypes=ELEMENT_TYPES):
+    """The kernel for a seed. It keeps to `forms`, apart from the moves that set up operands, and to the target.
+
+    Each form gets one of `dtypes`, if it takes any.
+    """
     rng = np.random.default_rng(seed)
     allowed = [form for form in forms or FORMS if target in form.types]
     favourites = [form for form in allowed if form.name in _FAVOURITES] or allowed
-    w = Writer(rng, target, items=int(rng.choice([1, 1, 2, 3, 5])))
+    w = Writer(rng, target, items=int(rng.choice([1, 1, 2, 3, 5])), dtypes=dtypes)
     chosen = [allowed[(seed * FORMS_IN_TURN + turn) % len(allowed)] for turn in range(FORMS_IN_TURN)]
     for _ in range(w.pick((0, 1, 1, 2, 2, 3, 4, 9))):
         chosen.insert(w.between(0, len(chosen)), w.pick(favourites if w.chance(0.6) else allowed))

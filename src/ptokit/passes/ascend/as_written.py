@@ -43,8 +43,8 @@ class _Sink:
         self.tile, self.dtype = buffer if isinstance(buffer, ir.Tile) else None, buffer.dtype
         self.rows, self.cols = int(rows), int(cols)
 
-    def read(self) -> Array:
-        return np.zeros((self.rows, self.cols), self.dtype)
+    def read(self, *region: int) -> Array:
+        return np.zeros(region or (self.rows, self.cols), self.dtype)
 
     def take(self, rows: Array, cols: Array) -> Array:
         return np.zeros(rows.shape, self.dtype)
