@@ -10,11 +10,11 @@ from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cuda.planner import ROUTES
 from ptokit.selection.targets.cuda.selecting import BlockSelect, SplitSelect, WarpSelect
-from ptokit.selection.targets.cuda.sorting import BlockSort, MergeSort, WarpSort
+from ptokit.selection.targets.cuda.sorting import BlockSort, GridSort, WarpSort
 
 slow = pytest.mark.slow
 each_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.__name__)
-SMALL = {MergeSort: MergeSort(64), BlockSelect: BlockSelect(256), SplitSelect: SplitSelect(512, 256)}
+SMALL = {GridSort: GridSort(64), BlockSelect: BlockSelect(256), SplitSelect: SplitSelect(512, 256)}
 
 
 class Shrunk:
@@ -56,7 +56,7 @@ def test_float32_on_the_cpu(route):
 
 
 def test_padding_stays_last_through_every_pass_over_wide_keys():
-    sweep(MergeSort, CPU, np.float64, (1500,), ("bits", "special"), most=1)
+    sweep(GridSort, CPU, np.float64, (1500,), ("bits", "special"), most=1)
 
 
 @slow
@@ -84,7 +84,7 @@ def test_generated_code(gpu, route):
     [
         (WarpSort, np.float64, 256),
         (BlockSort, np.uint16, 1500),
-        (MergeSort, np.int64, 2100),
+        (GridSort, np.int64, 2100),
         (WarpSelect, np.int8, 600),
         (BlockSelect, "bfloat16", 4200),
         (SplitSelect, np.float32, 17000),
@@ -112,7 +112,7 @@ def test_every_route_type_and_pattern_on_a_real_gpu(gpu, dtype):
         ("topk", "4800x1024", 1000, BlockSort),
         ("kthvalue", "1024x4096", 2048, BlockSelect),
         ("topk", "8x128256", 50, SplitSelect),
-        ("sort", "2x100000", None, MergeSort),
+        ("sort", "2x100000", None, GridSort),
     ],
 )
 def test_the_planner_gives_each_route_some_shape(operator, shape, k, route):

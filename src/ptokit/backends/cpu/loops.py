@@ -69,9 +69,8 @@ class Loop:
             return None
         dtype, machine = fold.value.dtype, self.code.machine
         value = next((s.value for s in self.steps if isinstance(s, ir.Let) and s.variable is fold.value), fold.value)
-        if value.op == "select" and value.args[1:] == (ir.const(1, dtype), ir.const(0, dtype)):
-            value = value.args[0].convert(dtype)
-        if value.op != "convert" or value.args[0].dtype != BOOL or fold.combine is not ir.acc(dtype) + ir.item(dtype):
+        ones_and_zeros = value.op == "select" and value.args[1:] == (ir.const(1, dtype), ir.const(0, dtype))
+        if not ones_and_zeros or fold.combine is not ir.acc(dtype) + ir.item(dtype):
             return None
         pays = machine.is_x86 and machine.vector_bytes < self.width * dtype.itemsize and self.width <= 64
         return value.args[0] if pays and all(load.payload not in self.written for load in value.loads) else None

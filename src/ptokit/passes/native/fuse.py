@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.dtypes import I64, U8
 from ptokit.isa.numerics.formats import canonical
-from ptokit.passes.native import marks
 from ptokit.passes.native.nans import before_canonical, without_needless_canonicals
 from ptokit.passes.native.positions import offset_from
 from ptokit.passes.rewriting import with_blocks, with_expressions
@@ -148,9 +147,9 @@ class _Group:
         return True
 
     def _reading_registers(self, step: ir.Primitive) -> ir.Primitive:
-        values, done = self._values, dict(self._values)
+        values = self._values
         return with_expressions(
-            step, lambda expr: expr if expr.loads.isdisjoint(values) else ir.rewrite(expr, marks.simplified, done)
+            step, lambda expr: expr if expr.loads.isdisjoint(values) else ir.substitute(expr, values)
         )
 
     def _commutes(self, a: _Access, b: _Access) -> bool:
@@ -178,8 +177,6 @@ class _Group:
         is_formula = not value.loads and value.leaves.isdisjoint(self._named_values)
         if not value.args or (is_formula and sum(1 for _ in ir.nodes(value)) <= _MAX_FORMULA):
             return value
-        if (condition := marks.condition_of(value)) is not None:
-            return self._named(condition, step).convert(value.dtype)
         if (result := before_canonical(value)) is None:
             return self._let(value, step)
         raw = self._let(without_needless_canonicals(result, self._raw), step)

@@ -1,11 +1,11 @@
 """Choose a GPU route. The limits come from counting work, and have not been tuned on a GPU."""
 
 from ptokit.selection.plans import Best, Choice, Plan, Problem
-from ptokit.selection.targets.cuda.launching import WARP_ROW, has_route
 from ptokit.selection.targets.cuda.selecting import BlockSelect, SplitSelect, WarpSelect, useful_segments
-from ptokit.selection.targets.cuda.sorting import BlockSort, MergeSort, WarpSort
+from ptokit.selection.targets.cuda.sizes import WARP_ROW, has_route
+from ptokit.selection.targets.cuda.sorting import BlockSort, GridSort, WarpSort
 
-ROUTES: tuple[type[Plan], ...] = (WarpSort, BlockSort, MergeSort, WarpSelect, BlockSelect, SplitSelect)
+ROUTES: tuple[type[Plan], ...] = (WarpSort, BlockSort, GridSort, WarpSelect, BlockSelect, SplitSelect)
 _SEGMENTS_WORTH_LAUNCHES = 4
 
 
@@ -19,7 +19,7 @@ def choose(problem: Problem) -> Choice:
         if 4 * goal.k >= problem.n and (block := BlockSort.fit(problem)):
             return Choice(block, "selecting first would save little sorting, and a row fits in shared memory")
         if 2 * goal.k > problem.n:
-            return Choice(MergeSort(), "selecting first would save little sorting, and the rows are long")
+            return Choice(GridSort(), "selecting first would save little sorting, and the rows are long")
     if problem.n <= 4 * WARP_ROW:
         return Choice(WarpSelect(), "the rows are too short to keep a block busy")
     if useful_segments(problem) >= _SEGMENTS_WORTH_LAUNCHES and (split := SplitSelect.fit(problem)):

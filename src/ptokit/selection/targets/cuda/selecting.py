@@ -7,55 +7,36 @@ from typing import NamedTuple, Self
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, U32
+from ptokit.selection import radix
 from ptokit.selection.contract import Nans, order_of
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
-from ptokit.selection.targets.cuda import select, sorts, split_select
-from ptokit.selection.targets.cuda.digits import digit_count
-from ptokit.selection.targets.cuda.launching import WARP_ROW, cores_for, has_route
-from ptokit.selection.targets.cuda.sorting import MergeSort, capacity_for
-from ptokit.selection.targets.cuda.tile_sort import BINS
+from ptokit.selection.targets.cuda import block_select, block_sort, split_select
+from ptokit.selection.targets.cuda.sizes import (
+    CHUNK,
+    MOST_SEGMENTS,
+    WARP_ROW,
+    capacity_for,
+    cores_for,
+    has_route,
+    tiles_of,
+)
+from ptokit.selection.targets.cuda.sorting import GridSort, launch_by_rows
 
-CHUNK = 4096
 _BLOCKS_PER_PROCESSOR = 6
-_MOST_SEGMENTS = 1024
 
 
-def _select_then_sort(device: Device, job: Job, choose: Callable[[Job], None]) -> None:
+def _select_then_sort(device: Device, job: Job, select: Callable[[Device, Job], None]) -> None:
     goal, shape, dtype = job.goal, job.values.shape, job.x.dtype
     if not isinstance(goal, Best) or not goal.ordered or goal.k == 1:
-        choose(job)
+        select(device, job)
     elif capacity := capacity_for(goal.k, dtype):
-        choose(job)
-        cores = cores_for(shape[0] * shape[1])
-        device.launch(sorts.sort_winners, cores, job.values, job.indices, descending=goal.descending, capacity=capacity)
+        select(device, job)
+        constants = {"descending": goal.descending, "tuning": tiles_of(capacity)}
+        device.launch(block_sort.sort_winners, cores_for(shape), job.values, job.indices, **constants)
     else:
         winners, origins = device.allocate(shape, dtype, "winners"), device.allocate(shape, I64, "origins")
-        choose(job._replace(values=winners, indices=origins))
-        MergeSort().run(device, job._replace(x=winners, given=WHOLE_ROWS), origins)
-
-
-def _select_whole_rows(device: Device, job: Job, chunk: int) -> None:
-    def choose(job: Job) -> None:
-        goal, arrays, cores = job.goal, (job.values, job.indices, job.x), cores_for(job.x.shape[0] * job.x.shape[1])
-        if isinstance(goal, Best):
-            device.launch(select.select_best, cores, *arrays, job.given, descending=goal.descending, chunk=chunk)
-        else:
-            device.launch(select.select_rank, cores, *arrays, job.given.item(), nans=goal.nans, chunk=chunk)
-
-    _select_then_sort(device, job, choose)
-
-
-class WarpSelect(NamedTuple):
-    """A warp runs radix select on each row, and stops at the first byte of the key that settles it."""
-
-    chunk: int = WARP_ROW
-
-    @classmethod
-    def fit(cls, problem: Problem) -> Self | None:
-        return cls() if has_route(problem) else None
-
-    def run(self, device: Device, job: Job) -> None:
-        _select_whole_rows(device, job, self.chunk)
+        select(device, job._replace(values=winners, indices=origins))
+        GridSort().run(device, job._replace(x=winners, given=WHOLE_ROWS), origins)
 
 
 class BlockSelect(NamedTuple):
@@ -68,13 +49,24 @@ class BlockSelect(NamedTuple):
         return cls() if has_route(problem) else None
 
     def run(self, device: Device, job: Job) -> None:
-        _select_whole_rows(device, job, self.chunk)
+        _select_then_sort(device, job, self._select)
+
+    def _select(self, device: Device, job: Job) -> None:
+        launch_by_rows(device, job, block_select.select_best, block_select.select_rank, self.chunk)
+
+
+class WarpSelect(BlockSelect):
+    """A warp runs radix select on each row, and stops at the first byte of the key that settles it."""
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self | None:
+        return cls(WARP_ROW) if has_route(problem) else None
 
 
 def useful_segments(problem: Problem) -> int:
     """Enough to fill the GPU, if each then has at least two chunks to read."""
     wanted = -(-_BLOCKS_PER_PROCESSOR * problem.cores // problem.rows)
-    return max(min(wanted, problem.n // (2 * CHUNK), _MOST_SEGMENTS), 1)
+    return max(min(wanted, problem.n // (2 * CHUNK), MOST_SEGMENTS), 1)
 
 
 class SplitSelect(NamedTuple):
@@ -88,23 +80,21 @@ class SplitSelect(NamedTuple):
         return cls(-(-problem.n // (useful_segments(problem) * CHUNK)) * CHUNK) if has_route(problem) else None
 
     def run(self, device: Device, job: Job) -> None:
-        _select_then_sort(device, job, lambda job: self._choose(device, job))
+        _select_then_sort(device, job, self._select)
 
-    def _choose(self, device: Device, job: Job) -> None:
-        goal, x, best = job.goal, job.x, isinstance(job.goal, Best)
-        rows, segments, digits = x.shape[0] * x.shape[1], -(-x.shape[2] // self.span), digit_count(order_of(x.dtype))
-        totals = device.allocate((rows, digits + 1, BINS), U32, "totals")
-        parts = device.allocate((rows, digits, segments, BINS), U32, "parts")
+    def _select(self, device: Device, job: Job) -> None:
+        goal, x, best, tuning = job.goal, job.x, isinstance(job.goal, Best), tiles_of(self.chunk)
+        rows, segments = x.shape[0] * x.shape[1], -(-x.shape[2] // self.span)
+        rounds, cores = radix.most_rounds(order_of(x.dtype), tuning.digit_bits), cores_for(x.shape, segments)
+        totals = device.allocate((rows, rounds, split_select.EDGES), U32, "totals")
+        parts = device.allocate((rows, rounds, segments, split_select.EDGES), U32, "parts")
         rank, lengths = (goal.k - 1, job.given) if best else (job.given.item(), WHOLE_ROWS)
         order = {"descending": best and goal.descending, "nans": Nans.ORDERED if best else goal.nans}
-        inputs, cores = (totals, parts, x, lengths), cores_for(rows * segments)
-        device.launch(split_select.clear, cores_for(rows), totals)
-        for digit in range(digits):
-            device.launch(
-                split_select.count_digit, cores, *inputs, rank, self.span, digit, **order, best=best, chunk=self.chunk
-            )
-        arguments = (job.values, job.indices, *inputs, self.span)
+        inputs, outputs = (x, lengths, totals, parts, self.span), (job.values, job.indices)
+        device.launch(split_select.clear, cores_for(x.shape), totals)
+        for number in range(rounds):
+            device.launch(split_select.count_digit, cores, *inputs, rank, number, **order, best=best, tuning=tuning)
         if best:
-            device.launch(split_select.write_best, cores, *arguments, descending=goal.descending, chunk=self.chunk)
+            device.launch(split_select.write_best, cores, *outputs, *inputs, descending=goal.descending, tuning=tuning)
         else:
-            device.launch(split_select.write_rank, cores, *arguments, rank, nans=goal.nans, chunk=self.chunk)
+            device.launch(split_select.write_rank, cores, *outputs, *inputs, rank, nans=goal.nans, tuning=tuning)

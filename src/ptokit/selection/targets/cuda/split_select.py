@@ -1,29 +1,44 @@
-"""Radix select with many cores for each row: a launch for each digit, and one that writes the results.
+"""Radix select with many blocks for each row: a launch for each digit, and one that writes the results.
 
-`parts[row, digit, segment]` holds the cumulative counts that one segment of `span` elements found, and
-`totals[row, digit]` their sum. `totals[row, -1, 0]` is the number of NaNs. Each core works out the bucket again from
-the totals, which costs less than another launch would. The sums are of integers, so their order does not matter.
+`parts[row, round, segment]` holds what one segment of `span` elements counted, and `totals[row, round]` the sum of
+those. Each is a row of *edges*: 0, the cumulative counts, and the number of elements read. So digit d lies between
+edges d and d + 1, and the NaNs that a first round left out lie between the last two.
+
+Each block works out the bucket again from the totals, which costs less than another launch would.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import ptokit.lang as pto
 from ptokit.dtypes import U32
-from ptokit.kernels import vectors as v
-from ptokit.selection.contract import Nans, Order, order_of
-from ptokit.selection.targets.cuda import digits
-from ptokit.selection.targets.cuda.digits import Bucket
-from ptokit.selection.targets.cuda.tile_sort import BINS, length_of
+from ptokit.selection import radix
+from ptokit.selection.contract import Nans, Order
+from ptokit.selection.radix import Bucket
+from ptokit.selection.rows import Place, Results, Row, place_of, row_at, share
+from ptokit.selection.targets.cuda.block_select import BITS, find_bucket, is_settled, write_winners
+from ptokit.selection.targets.cuda.sizes import MOST_SEGMENTS
+from ptokit.selection.tuning import Tuning
+
+EDGES = (1 << BITS) + 2
+_COUNTS = slice(1, EDGES - 1)
 
 
 class _Task(NamedTuple):
-    row: int
-    segment: int
-    outer: int
-    inner: int
-    n: int  # The row's valid length.
-    start: int
-    stop: int
+    """One segment, which may be empty, and the counts of its row."""
+
+    at: Place
+    number: int
+    row: Row
+    segment: Row
+    totals: pto.Tensor
+    parts: pto.Tensor
+
+    def bucket(self, order: Order, rank: int, nans: Nans, best: bool, rounds: int) -> tuple[Bucket, int]:
+        def count(_: Bucket, number: int) -> pto.Tile:
+            return pto.load(self.totals[number, _COUNTS], 1 << BITS)
+
+        return find_bucket(order, self.row.length, min(rank, self.row.length - 1), nans, best, count, rounds)
 
 
 class _Tally(NamedTuple):
@@ -33,135 +48,111 @@ class _Tally(NamedTuple):
     members: int
 
 
-def _task(number: int, parts: pto.Tensor, x: pto.Tensor, lengths: pto.Tensor, span: int) -> _Task:
-    row, segment = v.split(number, parts.shape[2])
-    outer, inner = v.split(row, x.shape[1])
-    n = length_of(lengths, outer, inner, x.shape[2])
-    return _Task(row, segment, outer, inner, n, min(segment * span, n), min((segment + 1) * span, n))
-
-
-def _whole(order: Order, totals: pto.Tensor, rank: int, n: int, nans: Nans) -> Bucket:
-    count = digits.digit_count(order)
-    nan_count = totals[count, 0] if digits.counts_nans(order, nans) else 0
-    return Bucket(order.first, 8 * count, digits.rank_among(nans, min(rank, n - 1), n, nan_count), n)
+def _my_tasks(x: pto.Tensor, lengths: pto.Tensor, totals: pto.Tensor, parts: pto.Tensor, span: int) -> Iterator[_Task]:
+    for task in range(*share(parts.shape[0] * parts.shape[2])):
+        line, number = place_of(task, parts.shape[2])
+        at = place_of(line, x.shape[1])
+        row = row_at(x, at, lengths)
+        segment = row.part(min(number * span, row.length), min(number * span + span, row.length))
+        yield _Task(at, number, row, segment, totals[line], parts[line])
 
 
 @pto.kernel
 def clear(totals: pto.Tensor) -> None:
-    zeros = pto.Tile(U32, (1, BINS))
-    pto.TEXPANDS(zeros, 0)
-    for row in range(pto.core_id(), totals.shape[0], pto.core_count()):
-        for digit in range(totals.shape[1]):
-            pto.TSTORE(totals[row, digit], zeros)
+    for line in range(*share(totals.shape[0])):
+        for number in range(totals.shape[1]):
+            pto.store(totals[line, number], pto.full(EDGES, 0, U32))
 
 
 @pto.kernel
 def count_digit(
-    totals: pto.Tensor,
-    parts: pto.Tensor,
     x: pto.Tensor,
     lengths: pto.Tensor,
-    rank: int,
+    totals: pto.Tensor,
+    parts: pto.Tensor,
     span: int,
-    digit: int,
+    rank: int,
+    number: int,
     descending: pto.Const[bool],
     nans: pto.Const[Nans],
     best: pto.Const[bool],
-    chunk: pto.Const[int],
+    tuning: pto.Const[Tuning],
 ) -> None:
-    order = order_of(x.dtype, descending)
-    for number in range(pto.core_id(), parts.shape[0] * parts.shape[2], pto.core_count()):
-        task = _task(number, parts, x, lengths, span)
-        bucket, settled = Bucket(order.first, 8 * digits.digit_count(order), 0, task.n), task.n == 0
-        if digit:  # Until then other cores are adding to the count of NaNs.
-            bucket = _whole(order, totals[task.row], rank, task.n, nans)
-        for earlier in range(digit):
-            if not settled:
-                bucket, _ = digits.narrowed(bucket, v.loaded(totals[task.row, earlier], 0, BINS, BINS))
-                settled = digits.is_settled(bucket, best)
-        if settled:
-            continue
-        source = x[task.outer, task.inner, task.start : task.stop]
-        counts, nan_count = digits.count_next_digit(order, source, bucket, nans, chunk)
-        pto.TSTORE(parts[task.row, digit, task.segment], counts)
-        pto.TSTORE(totals[task.row, digit], counts, atomic=pto.AtomicType.AtomicAdd)
-        if digits.counts_nans(order, nans) and digit == 0:
-            found = v.filled(pto.Tile(U32, (1, 1)), nan_count)
-            pto.TSTORE(totals[task.row, digits.digit_count(order), :1], found, atomic=pto.AtomicType.AtomicAdd)
+    """Count round `number`, unless the rounds before it have settled the row."""
+    order = tuning.order(x.dtype, descending)
+    for task in _my_tasks(x, lengths, totals, parts, span):
+        if task.row.length:
+            bucket, sought = task.bucket(order, rank, nans, best, number)
+            if number == 0 or not is_settled(bucket, sought, best):
+                edges = pto.full(EDGES, 0, U32)
+                edges[:, _COUNTS] = radix.count_row(order, task.segment, bucket, tuning, packs=False)
+                edges[0, EDGES - 1] = task.segment.length
+                pto.store(task.parts[number, task.number], edges)
+                pto.TSTORE(task.totals[number], edges, atomic=pto.AtomicType.AtomicAdd)
 
 
-def _up_to(counts: pto.Tensor, value: int, segment: int, capacity: int) -> tuple[int, int]:
-    """How many digits up to `value` the earlier segments found, and how many this one did."""
-    if value < 0:
-        return 0, 0
-    earlier = v.reduced(pto.TROWSUM, v.loaded(counts[:, value], 0, segment, capacity))
-    return earlier[0, 0], counts[segment, value]
-
-
-def _settled(
-    bucket: Bucket, totals: pto.Tensor, parts: pto.Tensor, segment: int, best: bool, capacity: int
-) -> tuple[Bucket, _Tally, _Tally]:
-    """The last bucket of a row, with its tally in the earlier segments and in this one."""
-    earlier = own = _Tally(0, 0)
-    for digit in range(parts.shape[0]):
-        bucket, value = digits.narrowed(bucket, v.loaded(totals[digit], 0, BINS, BINS))
-        below, through = (_up_to(parts[digit], limit, segment, capacity) for limit in (value - 1, value))
-        earlier = _Tally(earlier.before + below[0], through[0] - below[0])
-        own = _Tally(own.before + below[1], through[1] - below[1])
-        if digits.is_settled(bucket, best):
+def _tallies(task: _Task, bucket: Bucket) -> tuple[_Tally, _Tally]:
+    """A row's last bucket in the segments before the task's, and in its own. It retraces the rounds."""
+    earlier, own, rank = _Tally(0, 0), _Tally(0, 0), bucket.before
+    for number in range(task.totals.shape[0]):
+        totals, parts = task.totals[number], task.parts[number]
+        digit = (pto.load(totals[_COUNTS], 1 << BITS) <= rank).sum()
+        below, through = (pto.load(parts[: task.number, digit + edge], MOST_SEGMENTS).sum() for edge in (0, 1))
+        earlier = _Tally(earlier.before + below, through - below)
+        below, through = parts[task.number, digit], parts[task.number, digit + 1]
+        own, rank = _Tally(own.before + below, through - below), rank - totals[digit]
+        if totals[digit + 1] - totals[digit] == bucket.size:
             break
-    return bucket, earlier, own
+    return earlier, own
 
 
 @pto.kernel
 def write_best(
     values: pto.Tensor,
     indices: pto.Tensor,
-    totals: pto.Tensor,
-    parts: pto.Tensor,
     x: pto.Tensor,
     lengths: pto.Tensor,
+    totals: pto.Tensor,
+    parts: pto.Tensor,
     span: int,
     descending: pto.Const[bool],
-    chunk: pto.Const[int],
+    tuning: pto.Const[Tuning],
 ) -> None:
-    """Write as many of each row's best as the outputs hold, in row order. There are at most `chunk` segments."""
-    order = order_of(x.dtype, descending)
-    for number in range(pto.core_id(), parts.shape[0] * parts.shape[2], pto.core_count()):
-        task = _task(number, parts, x, lengths, span)
-        row_values, row_indices = values[task.outer, task.inner], indices[task.outer, task.inner]
-        if task.start < task.stop:
-            whole = _whole(order, totals[task.row], values.shape[2] - 1, task.n, Nans.ORDERED)
-            bucket, earlier, own = _settled(whole, totals[task.row], parts[task.row], task.segment, True, chunk)
-            taken = min(earlier.members, bucket.rank + 1)
-            at, quota = earlier.before + taken, min(bucket.rank + 1 - taken, own.members)
+    """Write as many of each row's best as the outputs hold, in the row's order."""
+    order, k = tuning.order(x.dtype, descending), values.shape[2]
+    for task in _my_tasks(x, lengths, totals, parts, span):
+        if task.segment.length:
+            bucket, last = task.bucket(order, k - 1, Nans.ORDERED, True, totals.shape[1])
+            earlier, own = _tallies(task, bucket)
+            taken = min(earlier.members, last + 1 - bucket.before)
+            quota = min(last + 1 - bucket.before - taken, own.members)
             if own.before + quota:
-                source = x[task.outer, task.inner, task.start : task.stop]
-                digits.write_winners(order, row_values[at:], row_indices[at:], source, task.start, bucket, quota, chunk)
-        stop = min((task.segment + 1) * span, values.shape[2])
-        digits.pad(order, row_values[:stop], row_indices[:stop], max(task.segment * span, task.n), chunk)
+                results, here = Results(values[task.at], indices[task.at]), Bucket(bucket.low, bucket.high, *own)
+                write_winners(order, results, earlier.before + taken, task.segment, here, quota, tuning.chunk)
+        stop = min(task.number * span + span, k)
+        padded = Results(values[task.at][:stop], indices[task.at][:stop])
+        padded.pad(order, max(task.number * span, task.row.length), tuning.chunk)
 
 
 @pto.kernel
 def write_rank(
     values: pto.Tensor,
     indices: pto.Tensor,
-    totals: pto.Tensor,
-    parts: pto.Tensor,
     x: pto.Tensor,
     lengths: pto.Tensor,
+    totals: pto.Tensor,
+    parts: pto.Tensor,
     span: int,
     rank: int,
     nans: pto.Const[Nans],
-    chunk: pto.Const[int],
+    tuning: pto.Const[Tuning],
 ) -> None:
     """Only the segment that holds the answer reads the row."""
-    order = order_of(x.dtype)
-    for number in range(pto.core_id(), parts.shape[0] * parts.shape[2], pto.core_count()):
-        task = _task(number, parts, x, lengths, span)
-        whole, row = _whole(order, totals[task.row], rank, task.n, nans), x[task.outer, task.inner]
-        bucket, earlier, own = _settled(whole, totals[task.row], parts[task.row], task.segment, False, chunk)
-        member = bucket.rank - earlier.members
+    order = tuning.order(x.dtype)
+    for task in _my_tasks(x, lengths, totals, parts, span):
+        bucket, sought = task.bucket(order, rank, nans, False, totals.shape[1])
+        earlier, own = _tallies(task, bucket)
+        member = sought - bucket.before - earlier.members
         if 0 <= member < own.members:
-            position = task.start + digits.position_of_member(order, row[task.start : task.stop], bucket, member, chunk)
-            digits.write_one(values[task.outer, task.inner], indices[task.outer, task.inner], row, position)
+            position = radix.position_in(order, task.segment, bucket, member, tuning.chunk)
+            Results(values[task.at], indices[task.at]).take_one(0, task.row, position)
