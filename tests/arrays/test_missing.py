@@ -97,6 +97,11 @@ def test_a_mask_and_lengths_together():
     assert_same([a.T for a in ptokit.topk(np.ma.array(x, mask=~valid).T, 4, 0, lengths=lengths)], wanted)
 
 
+def test_long_rows_are_counted_one_by_one():
+    x, valid = random_case(9, (3, 4100), "f4", "normal")
+    np.testing.assert_array_equal(pnp.median(np.ma.array(x, mask=~valid), 1), by_numpy("median", x, valid, (1,)))
+
+
 def test_nothing_is_left_of_a_masked_scalar():
     assert ptokit.median(np.ma.array(np.int64(3), mask=True)) == (np.iinfo(np.int64).max, -1)
     assert np.isnan(pnp.median(np.ma.array(np.float32(3), mask=True)))

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import BOOL, FLOATS, INTEGERS, Array, DType
+from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType
 from ptokit.float_mode import in_default_float_mode
 
 OPERATOR_TYPES = frozenset((*INTEGERS, *FLOATS, BOOL))
+_LONG_ROW = 4096
 
 
 class Place(enum.Enum):
@@ -93,6 +94,14 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def count_valid(valid: Array) -> Array:
+    """How many elements are valid along the last axis."""
+    if valid.shape[-1] < _LONG_ROW:
+        return np.count_nonzero(valid, -1)  # type: ignore[no-any-return]
+    counts = [np.count_nonzero(valid[at]) for at in np.ndindex(valid.shape[:-1])]  # Ten times as fast with no axis.
+    return np.array(counts, I64).reshape(valid.shape[:-1])
 
 
 def joined(parts: Sequence[Adapted], join: Callable[[list[Array]], Array]) -> Adapted:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ptokit.dtypes import BF16, F16, F32, F64, Array, DType, is_float, unsigned
+from ptokit.dtypes import BF16, F32, F64, Array, DType, is_float, unsigned
 
 
+@np.errstate(over="ignore")
 def mean(low: Array, high: Array, dtype: DType) -> Array:
-    with np.errstate(over="ignore"):
-        result: Array = np.add(low, high, dtype=F32 if dtype in (F16, BF16) else dtype)
+    result: Array = np.add(low, high, dtype=F32 if dtype.itemsize == 2 else dtype)
     result *= 0.5
     if is_float(low.dtype) and np.count_nonzero(overflowed := np.isinf(result)):
         result[overflowed] = low[overflowed] / 2 + high[overflowed] / 2

@@ -18,6 +18,7 @@ from ptokit.numpy import handover, methods
 from ptokit.numpy.statistic import Statistic
 
 NO_VALUE: Any = np._NoValue
+_MEDIANS = Statistic(skips_nans=False), Statistic(skips_nans=True)
 
 
 def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: Any) -> Any:
@@ -68,7 +69,7 @@ def statistic_for(
     """What is asked for, and q's shape; or None if only NumPy can do it."""
     skips_nans = name.startswith("nan")
     if q is NO_VALUE:
-        return Statistic(skips_nans), ()
+        return _MEDIANS[skips_nans], ()
     fractions = arrays.numbers(q, "q")
     if weights is not None or not is_operator_type(fractions.dtype):
         return None

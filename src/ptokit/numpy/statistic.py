@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptokit.arrays.adapted import count_valid
 from ptokit.backends.device import CPU
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
@@ -75,7 +76,7 @@ class Statistic(NamedTuple):
         n = rows.shape[2]
         treatment = Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
         if valid is not None:
-            numbers = np.count_nonzero(valid, 2)
+            numbers = count_valid(valid)
             if self.skips_nans and is_float(rows.dtype):
                 numbers -= count_nans(CPU, rows, get_num_threads(), valid)
             return numbers, self.places(numbers, n), treatment

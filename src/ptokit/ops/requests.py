@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ptokit.arrays.adapted import count_valid
 from ptokit.dtypes import I64, Array
 from ptokit.selection.contract import Nans, lower_middle
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Ranks
@@ -58,7 +59,7 @@ class Request(NamedTuple):
             return WHOLE_ROWS
         if self.rank is not None:
             return np.array(self.rank, I64, ndmin=3)
-        counts = np.array(self.n, I64, ndmin=3) if valid is None else np.count_nonzero(valid, 2, keepdims=True)
+        counts = np.array(self.n, I64, ndmin=3) if valid is None else count_valid(valid)[..., None]
         return lower_middle(counts)  # type: ignore[no-any-return]
 
 
