@@ -45,6 +45,7 @@ nav:
       - cuda.md
       - numerics.md
       - architecture.md
+  - platforms.md
   - Instruction set:
       - reference/index.md
       - reference/support.md

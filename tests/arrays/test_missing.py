@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from support.numpy_versions import needs_recent_numpy
 from support.selection import DTYPES, assert_same, expected_best, expected_ranks, make_rows, worst_value
 
 import ptokit
@@ -215,6 +216,7 @@ def by_numpy(name, x, valid, axes, *q, **options):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("axes", [(2,), (0,), (0, 2), (0, 1, 2)])
+@needs_recent_numpy
 def test_quantiles(method, axes):
     x, valid = random_case(8, (4, 5, 9), "f4", "normal")
     x[x > 40] = np.nan

@@ -7,6 +7,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
+from support.numpy_versions import needs_recent_numpy
 
 import ptokit.numpy as pnp
 from ptokit.numpy.methods import METHODS
@@ -49,6 +50,7 @@ def test_signatures(name):
 
 @pytest.mark.parametrize("dtype", ["f4", "i2", *OTHER_TYPES])
 @pytest.mark.parametrize("method", METHODS)
+@needs_recent_numpy
 def test_every_method_has_numpys_bits_and_types(method, dtype):
     spread = np.linspace(0, 1, 9)
     for n in (1, 2, 10, 11, 300):
@@ -59,6 +61,7 @@ def test_every_method_has_numpys_bits_and_types(method, dtype):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", [(9, 40), (300, 3)])
+@needs_recent_numpy
 def test_each_row_has_ranks_of_its_own_without_its_nans(method, shape):
     x = data(shape, nans=0.3)
     x[:, 1] = np.nan
@@ -156,6 +159,7 @@ def test_warnings_name_the_callers_line():
     assert "empty slice" in str(caught[0].message)
 
 
+@needs_recent_numpy
 def test_out_may_be_part_of_the_input():
     x = data((5, 4))
     wanted, out = np.quantile(x, 0.3, axis=0, keepdims=True), x[:1]

@@ -3,13 +3,16 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ptokit.cli import demo, export, isa, plan, profile, selection
 from ptokit.cli.text import complain
 from ptokit.errors import KernelError
+
+# The base of the parser's errors, which is click's in some versions of typer and typer's own in others.
+_BadCommandLine: Any = [kind for kind in typer.BadParameter.__mro__ if hasattr(kind, "format_message")][-1]
 
 app = typer.Typer(
     help="PTO tile kernels in Python, and exact selection built on them.",
@@ -55,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return app(given or ["--help"], prog_name="ptokit", standalone_mode=False) or 0
-    except typer.TyperException as error:
+    except _BadCommandLine as error:
         return _failed(error.format_message(), error.exit_code)
     except OSError as error:
         return _failed(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)

@@ -75,7 +75,8 @@ class Inputs(NamedTuple):
         from ptokit.ops.chunked import files
 
         self._check_memory(question)
-        bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+        hidden = not sys.stderr.isatty()
+        bar = Progress(console=Console(stderr=True, quiet=hidden), transient=True, disable=hidden)
         with bar, warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # A NaN in the result speaks for itself.
             task = bar.add_task("reading", total=None)

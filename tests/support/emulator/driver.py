@@ -64,6 +64,8 @@ class Driver:
 
     def _resolve(self, symbol):
         name = symbol.decode()
+        if name == "cuGetProcAddress":  # CUDA 12's bindings look it up through itself.
+            return ctypes.cast(self._library.cuGetProcAddress_v2, ctypes.c_void_p).value
         if not name.startswith("cu") or not hasattr(self, name):
             return None
         if name not in self._callbacks:
