@@ -30,6 +30,7 @@ nav:
   - Selection:
       - operators.md
       - numpy.md
+      - torch.md
       - beyond-memory.md
       - cli.md
       - performance.md
