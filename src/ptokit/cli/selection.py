@@ -6,11 +6,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from ptokit.backends.device import CPU
 from ptokit.cli.inputs import Inputs
 from ptokit.cli.results import Report
-from ptokit.selection.contract import Nans
-from ptokit.selection.plans import Best
 
 Files = Annotated[list[Path], typer.Argument(help="A .npy file, or several to be taken as one flat array.")]
 Axis = Annotated[
@@ -29,10 +26,7 @@ def topk(
     json: Json = False,
 ) -> None:
     """The k largest elements and their indices, best first."""
-    inputs = Inputs.of(files, axis)
-    if not 0 <= k <= inputs.n:
-        raise ValueError(f"k must be from 0 to {inputs.n}, the length of the axis, not {k}")
-    _best(Report("topk", inputs, output, json), Best(k, not smallest))
+    _select(Report("topk", Inputs.of(files, axis), output, json), k=k, largest=not smallest, ordered=True)
 
 
 def sort(
@@ -43,8 +37,7 @@ def sort(
     json: Json = False,
 ) -> None:
     """A stable sort, with indices. The result must fit in memory."""
-    inputs = Inputs.of(files, axis)
-    _best(Report("sort", inputs, output, json), Best(inputs.n, descending))
+    _select(Report("sort", Inputs.of(files, axis), output, json), descending=descending)
 
 
 def kthvalue(
@@ -55,21 +48,17 @@ def kthvalue(
     json: Json = False,
 ) -> None:
     """The k-th smallest element and its index."""
-    inputs = Inputs.of(files, axis).not_empty()
-    if not 1 <= k <= inputs.n:
-        raise ValueError(f"k counts from 1 and must be at most {inputs.n}, the length of the axis, not {k}")
-    _one_rank(Report("kthvalue", inputs, output, json), k - 1, Nans.ORDERED)
+    _select(Report("kthvalue", Inputs.of(files, axis).not_empty(), output, json), k=k, keepdims=False)
 
 
 def median(files: Files, axis: Axis = None, output: Output = None, json: Json = False) -> None:
     """The lower middle element and its index; for a row with a NaN, its first NaN."""
-    inputs = Inputs.of(files, axis).not_empty()
-    _one_rank(Report("median", inputs, output, json), (inputs.n - 1) // 2, Nans.PROPAGATE)
+    _select(Report("median", Inputs.of(files, axis).not_empty(), output, json), keepdims=False)
 
 
 def nanmedian(files: Files, axis: Axis = None, output: Output = None, json: Json = False) -> None:
     """The lower middle of the elements that are not NaN, and its index."""
-    _one_rank(Report("nanmedian", Inputs.of(files, axis).not_empty(), output, json), 0, Nans.MEDIAN_OF_REST)
+    _select(Report("nanmedian", Inputs.of(files, axis).not_empty(), output, json), keepdims=False)
 
 
 def quantile(
@@ -95,16 +84,14 @@ def quantile(
     report.give({"q": fractions, "values": values}, 0)
 
 
-def _best(report: Report, goal: Best) -> None:
-    from ptokit.ops.chunked.questions import BestOf
+def _select(report: Report, **options: object) -> None:
+    """Run the report's operator. The options are those of its function in `ops.requests`."""
+    from ptokit.backends.device import CPU
+    from ptokit.ops.chunked.questions import question_for
+    from ptokit.ops.requests import OPERATORS
 
-    along = report.inputs.axis or 0
-    values, indices = (np.moveaxis(array, 0, along) for array in report.inputs.answer(BestOf(CPU, goal)))
+    request = OPERATORS[report.operator](shape=(report.inputs.n,), axis=0, **options)
+    found = report.inputs.answer(question_for(CPU, request))
+    along = (report.inputs.axis or 0) if request.shape else None
+    values, indices = (array[0, ...] if along is None else np.moveaxis(array, 0, along) for array in found)
     report.give({"values": values, "indices": indices}, along)
-
-
-def _one_rank(report: Report, rank: int, nans: Nans) -> None:
-    from ptokit.ops.chunked.questions import RankOf
-
-    values, indices = report.inputs.answer(RankOf(CPU, report.inputs.n, rank, nans))
-    report.give({"values": values[0, ...], "indices": indices[0, ...]}, None)

@@ -16,7 +16,7 @@ from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
 from ptokit.selection.calls import along, order_statistics
-from ptokit.selection.contract import Nans
+from ptokit.selection.contract import Nans, rank_among
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
 from ptokit.selection.targets.cpu.nans import count_nans
@@ -132,7 +132,7 @@ class Statistic(NamedTuple):
 
     def _ranks(self, n: int, numbers: Array) -> Array:
         ranks = self._places_in_strip(n, numbers).ranks
-        return ranks if self.skips_nans else np.where(numbers < n, numbers, ranks)
+        return np.asarray(rank_among(Nans.ORDERED if self.skips_nans else Nans.PROPAGATE, ranks, n, numbers, np.where))
 
     def _finished(self, dtype: DType, n: int, search: digits.Search) -> tuple[Array, ...]:
         weights = self._places_in_strip(n, search.numbers).weights

@@ -9,8 +9,8 @@ import numpy as np
 
 from ptokit import arrays
 from ptokit.dtypes import Array
+from ptokit.ops.chunked.kernels import BINS
 from ptokit.ops.chunked.strips import MOST_ROWS
-from ptokit.ops.chunked.wide_radix import BINS
 from ptokit.selection.rows import other_axes
 
 SHORT_ROW = BINS  # A row of no more elements than a histogram has bins travels itself.

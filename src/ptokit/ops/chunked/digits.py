@@ -1,22 +1,25 @@
-"""Find the keys at some ranks, 16 bits to a read. Only histograms leave a chunk, and only their occupied bins."""
+"""Radix select with a read of every chunk for each round. Only the occupied bins of histograms leave a chunk."""
 
 from __future__ import annotations
 
+import bisect
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptokit.backends.device import Device
-from ptokit.dtypes import I64, Array, DType, bit_width
-from ptokit.ops.chunked import wide_radix
-from ptokit.ops.chunked.strips import Chunk, Engine, changed_between_reads
-from ptokit.ops.chunked.wide_radix import BINS, DIGIT_BITS
+from ptokit.dtypes import I64, Array, DType
+from ptokit.lang import Kernel
+from ptokit.ops.chunked import kernels
+from ptokit.ops.chunked.kernels import BINS, DIGIT_BITS
+from ptokit.ops.chunked.strips import Chunk, Engine
+from ptokit.selection import radix
 from ptokit.selection.contract import order_of
+from ptokit.selection.radix import Bucket
 
-TILE = 4096
-_BANDS_AT_ONCE = 16  # Each has a dense histogram while the kernel runs.
+_BUCKETS_AT_ONCE = 16  # Each has a dense histogram while the kernel runs.
 # From how many values of each row are not NaN, the ranks wanted, with the axes (rank, row).
 RankChooser = Callable[[Array], Array]
 
@@ -26,53 +29,76 @@ class Histogram(NamedTuple):
     counts: Array
 
 
+class _RunningTotals:
+    """A histogram as `radix.narrowed` reads it: [0, d] counts the keys with a digit of at most d."""
+
+    def __init__(self, histogram: Histogram) -> None:
+        # Single elements of a memoryview are much cheaper to read than those of an array.
+        self._digits, self._totals = histogram.digits.astype(I64).data, histogram.counts.cumsum(dtype=I64).data
+
+    def __getitem__(self, at: tuple[int, int]) -> int:
+        occupied = bisect.bisect_right(self._digits, at[1])
+        return self._totals[occupied - 1] if occupied else 0
+
+
 class Search(NamedTuple):
-    """Each rank lies among the `size` keys from `low` to just under low + 2**bits, at `rank` among them.
+    """For each row: its ranks, the bucket that holds each, and how many of its values are not NaN."""
 
-    Those arrays have the axes (rank, row). `numbers` counts the values of each row that are not NaN.
-    """
-
-    bits: int
-    low: Array
-    rank: Array
-    size: Array
+    ranks: list[list[int]]
+    buckets: list[list[Bucket]]
     numbers: Array
 
-    def bands(self) -> list[list[int]]:
-        """For each row, the distinct values of `low`."""
-        return [list(dict.fromkeys(lows)) for lows in self.low.T.tolist()]
+    def distinct(self) -> list[list[Bucket]]:
+        """Each row's buckets. Ranks in one bucket share its counts."""
+        return [list(dict.fromkeys(buckets)) for buckets in self.buckets]
+
+    def narrowed(self, totals: Iterable[Any], bits: int) -> Search:
+        """The next round's search, from the running totals of each of the `distinct` buckets in turn."""
+        remaining, rows = iter(totals), []
+        for ranks, buckets, distinct in zip(self.ranks, self.buckets, self.distinct(), strict=True):
+            counts = {bucket: next(remaining) for bucket in distinct}
+            if any(counts[bucket][0, (1 << bits) - 1] != bucket.size for bucket in distinct):
+                raise ValueError(
+                    "the data changed between two reads; selection in chunks needs the same values every time"
+                )
+            pairs = zip(buckets, ranks, strict=True)
+            rows.append([radix.narrowed(bucket, rank, counts[bucket], bits) for bucket, rank in pairs])
+        return self._replace(buckets=rows)
 
 
 def reads(dtype: DType) -> int:
-    return bit_width(order_of(dtype).key_type) // DIGIT_BITS
+    return radix.most_rounds(order_of(dtype), DIGIT_BITS)
 
 
 def find_keys(engine: Engine, device: Device, choose: RankChooser) -> Any:
-    """A finished `Search`: `low` is each rank's key, and `rank` its place among the ties."""
-    top = engine.fold(_added, engine.read(functools.partial(_top_histograms, device)))
-    start = functools.partial(_first_search, engine.dtype, engine.n, choose)
+    """A `Search` in which each bucket has one key."""
+    whole = _whole(engine.dtype, engine.n)
+    top = engine.fold(_added, engine.read(functools.partial(_top_histograms, device, whole)))
+    start = functools.partial(_first_search, engine.dtype, whole, choose)
     search = engine.call(start, top)
     for digit in range(1, reads(engine.dtype)):
         # The second read waits only for the first, which no rank affects, so that questions can share both.
         if digit == 1:
             parts = engine.read(functools.partial(_second_histograms, device, start), top)
         else:
-            parts = engine.read(functools.partial(_band_histograms, device), search)
+            parts = engine.read(functools.partial(_later_histograms, device), search)
         search = engine.call(_narrowed, search, engine.fold(_added, parts))
     return search
 
 
 def values_at(device: Device, dtype: DType, search: Search) -> Array:
-    """The values of a finished search, with zeros positive and NaNs quiet."""
-    values = np.empty(search.low.shape, dtype)
-    device.launch(wide_radix.restore_values, 1, values.reshape(-1), search.low.ravel(), chunk=256)
+    """The values of a finished search, with the axes (rank, row). Zeros are positive and NaNs quiet."""
+    keys = np.array([[bucket.low for bucket in buckets] for buckets in search.buckets], I64).T
+    values = np.empty(keys.shape, dtype)
+    device.launch(kernels.restore_values, 1, values.reshape(-1), keys.ravel())
     return values
 
 
-def _origin(dtype: DType) -> int:
-    """Where the first bin starts. For floats it is such that NaN, the key after infinity's, starts a bin."""
+def _whole(dtype: DType, n: int) -> Bucket:
+    """For floats it starts early, so that NaN's key has the last digit to itself and the first read counts NaNs."""
     order = order_of(dtype)
-    return order.sign + bool(order.infinity)
+    whole = radix.whole(order, n)
+    return whole._replace(low=order.sign + 1) if order.infinity else whole
 
 
 def _occupied(counts: Array) -> Histogram:
@@ -81,32 +107,29 @@ def _occupied(counts: Array) -> Histogram:
     return Histogram(digits.astype(np.uint16), found.astype(np.min_scalar_type(found.max(initial=0))))
 
 
-def _top_histograms(device: Device, chunk: Chunk) -> list[Histogram]:
-    dtype, histograms = chunk.block.dtype, []
-    for row in chunk.rows(in_order=False):
-        counts = np.zeros(BINS, I64)
-        device.launch(
-            wide_radix.count_top_digits, 1, counts, row, _origin(dtype), (reads(dtype) - 1) * DIGIT_BITS, chunk=TILE
-        )
-        histograms.append(_occupied(counts))
+def _histograms(device: Device, kernel: Kernel, row: Array, buckets: list[Bucket]) -> list[Histogram]:
+    histograms: list[Histogram] = []
+    for first in range(0, len(buckets), _BUCKETS_AT_ONCE):
+        some = np.array(buckets[first : first + _BUCKETS_AT_ONCE], I64)
+        counts = np.zeros((len(some), BINS), I64)
+        device.launch(kernel, 1, counts, row, some)
+        histograms += map(_occupied, counts)
     return histograms
+
+
+def _top_histograms(device: Device, whole: Bucket, chunk: Chunk) -> list[Histogram]:
+    return [_histograms(device, kernels.count_all, row, [whole])[0] for row in chunk.rows(in_order=False)]
 
 
 def _second_histograms(
     device: Device, start: Callable[[list[Histogram]], Search], chunk: Chunk, top: list[Histogram]
 ) -> list[Histogram]:
-    return _band_histograms(device, chunk, start(top))
+    return _later_histograms(device, chunk, start(top))
 
 
-def _band_histograms(device: Device, chunk: Chunk, search: Search) -> list[Histogram]:
-    histograms: list[Histogram] = []
-    for row, bands in zip(chunk.rows(in_order=False), search.bands(), strict=True):
-        for first in range(0, len(bands), _BANDS_AT_ONCE):
-            lows = np.array(bands[first : first + _BANDS_AT_ONCE], I64)
-            counts = np.zeros((lows.size, BINS), I64)
-            device.launch(wide_radix.count_band_digits, 1, counts, row, lows, search.bits - DIGIT_BITS, chunk=TILE)
-            histograms += map(_occupied, counts)
-    return histograms
+def _later_histograms(device: Device, chunk: Chunk, search: Search) -> list[Histogram]:
+    rows = zip(chunk.rows(in_order=False), search.distinct(), strict=True)
+    return [found for row, buckets in rows for found in _histograms(device, kernels.count_within, row, buckets)]
 
 
 def _added(*parts: list[Histogram]) -> list[Histogram]:
@@ -119,24 +142,13 @@ def _added(*parts: list[Histogram]) -> list[Histogram]:
     return sums
 
 
-def _first_search(dtype: DType, n: int, choose: RankChooser, histograms: list[Histogram]) -> Search:
-    order, origin, bits = order_of(dtype), _origin(dtype), reads(dtype) * DIGIT_BITS
-    nan_digit = (order.last - origin) >> (bits - DIGIT_BITS) if order.infinity else BINS
-    numbers = np.array([n - int(counts[-1]) * (int(digits[-1]) == nan_digit) for digits, counts in histograms], I64)
-    ranks = choose(numbers)
-    return _narrowed(Search(bits, np.full_like(ranks, origin), ranks, np.full_like(ranks, n), numbers), histograms)
+def _first_search(dtype: DType, whole: Bucket, choose: RankChooser, histograms: list[Histogram]) -> Search:
+    nan_digit = (whole.high - whole.low) >> whole.shift(DIGIT_BITS) if order_of(dtype).infinity else BINS
+    nans = [int(counts[-1]) if int(digits[-1]) == nan_digit else 0 for digits, counts in histograms]
+    numbers = whole.size - np.array(nans, I64)
+    ranks = choose(numbers).T.tolist()
+    return _narrowed(Search(ranks, [[whole] * len(row) for row in ranks], numbers), histograms)
 
 
 def _narrowed(search: Search, histograms: list[Histogram]) -> Search:
-    bits, low, rank, size = search.bits - DIGIT_BITS, search.low.copy(), search.rank.copy(), search.size.copy()
-    bands = ((row, start) for row, starts in enumerate(search.bands()) for start in starts)
-    for (row, start), (digits, counts) in zip(bands, histograms, strict=True):
-        at = (search.low[:, row] == start, row)
-        ends = np.cumsum(counts, dtype=I64)
-        if not ends.size or ends[-1] != size[at][0]:
-            raise changed_between_reads()
-        bins = ends.searchsorted(rank[at], "right")
-        size[at] = counts[bins]
-        rank[at] -= ends[bins] - size[at]
-        low[at] += digits[bins].astype(I64) << bits
-    return Search(bits, low, rank, size, search.numbers)
+    return search.narrowed(map(_RunningTotals, histograms), DIGIT_BITS)

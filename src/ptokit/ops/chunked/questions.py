@@ -10,8 +10,9 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, DType
 from ptokit.ops.chunked import digits, ties
 from ptokit.ops.chunked.strips import Chunk, Engine
+from ptokit.ops.requests import Request
 from ptokit.selection import calls
-from ptokit.selection.contract import Nans
+from ptokit.selection.contract import Nans, rank_among
 from ptokit.selection.plans import WHOLE_ROWS, Best, Ranks
 from ptokit.selection.rows import rows_along
 
@@ -83,6 +84,10 @@ class RankOf(NamedTuple):
         return ties.locate(engine, self.device, digits.find_keys(engine, self.device, self._ranks))
 
     def _ranks(self, numbers: Array) -> Array:
-        if self.nans is Nans.MEDIAN_OF_REST:
-            return np.array(np.maximum(numbers - 1, 0) // 2, ndmin=2)
-        return np.where((numbers[None] < self.n) & (self.nans is Nans.PROPAGATE), numbers, self.rank)
+        return np.full((1, numbers.size), rank_among(self.nans, self.rank, self.n, numbers, np.where))
+
+
+def question_for(device: Device, request: Request) -> BestOf | RankOf:
+    if isinstance(request.goal, Best):
+        return BestOf(device, request.goal)
+    return RankOf(device, request.n, request.given().item(), request.goal.nans)

@@ -91,7 +91,3 @@ class Question(Protocol):
 
     def reads(self, dtype: DType) -> int:
         """How many times `of_strip` reads each chunk."""
-
-
-def changed_between_reads() -> ValueError:
-    return ValueError("the data changed between two reads; selection in chunks needs the same values every time")

@@ -1,22 +1,21 @@
 """Find where in its row a rank lies, and its own bits, once its key is known.
 
-One read marks each chunk's ties. The marks stay with the chunk, and two rounds of counting them before evenly
-spaced positions close in on the right one, however the chunks interleave.
+One read marks each chunk's ties. The marks stay with the chunk, and two rounds of radix select on their positions find
+the right one, however the chunks interleave.
 """
 
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, U8, U64, Array, DType, unsigned
-from ptokit.ops.chunked import wide_radix
-from ptokit.ops.chunked.digits import TILE, Search
-from ptokit.ops.chunked.strips import Box, Chunk, Engine, changed_between_reads
+from ptokit.ops.chunked import kernels
+from ptokit.ops.chunked.digits import Search
+from ptokit.ops.chunked.strips import Box, Chunk, Engine
 from ptokit.selection.contract import order_of
 
 
@@ -52,23 +51,23 @@ class Ties(NamedTuple):
 def locate(engine: Engine, device: Device, search: Any) -> Any:
     """The values and positions of a finished search for one rank."""
     ties = engine.keep(engine.read(functools.partial(_mark, device), search))
-    fan = math.isqrt(engine.n) + 1
-    starts = engine.call(_row_starts, search)
-    for stride in (fan, 1):
-        counts = engine.fold(_summed, engine.each(functools.partial(_count, stride, fan), ties, starts))
-        starts = engine.call(functools.partial(_closer, stride), search, starts, counts)
-    bits = engine.fold(_summed, engine.each(_bits, ties, starts))
-    return engine.call(functools.partial(_answer, engine.dtype), bits, starts)
+    places = engine.call(functools.partial(_among_ties, engine.n), search)
+    digit_bits = -(-(engine.n - 1).bit_length() // 2)
+    for _ in range(2):
+        totals = engine.fold(_summed, engine.each(functools.partial(_count, digit_bits), ties, places))
+        places = engine.call(functools.partial(_closer, digit_bits), places, totals)
+    bits = engine.fold(_summed, engine.each(_bits, ties, places))
+    return engine.call(functools.partial(_answer, engine.dtype), bits, places)
 
 
 def _mark(device: Device, chunk: Chunk, search: Search) -> list[Ties | None]:
-    rows = zip(chunk.rows(in_order=True), search.low[0].tolist(), strict=True)
-    return [_ties_in(device, row, key, chunk.box) for row, key in rows]
+    rows = zip(chunk.rows(in_order=True), search.buckets, strict=True)
+    return [_ties_in(device, row, bucket.low, chunk.box) for row, (bucket,) in rows]
 
 
 def _ties_in(device: Device, row: Array, key: int, box: Box) -> Ties | None:
     words, order = np.zeros(-(-row.size // 64), "<u8"), order_of(row.dtype)
-    device.launch(wide_radix.mark_ties, 1, words.view(U8), row, key, chunk=TILE)
+    device.launch(kernels.mark_ties, 1, words.view(U8), row, key)
     places = np.flatnonzero(words)
     if not places.size:
         return None
@@ -84,31 +83,34 @@ def _ties_in(device: Device, row: Array, key: int, box: Box) -> Ties | None:
     return Ties(box, places, words[places], int(first), planes)
 
 
-def _row_starts(search: Search) -> list[int]:
-    return [0] * search.numbers.size
+def _among_ties(n: int, search: Search) -> Search:
+    """The same ranks, in a search whose keys are the positions of their ties."""
+    return search._replace(buckets=[[bucket._replace(low=0, high=n - 1)] for (bucket,) in search.buckets])
 
 
-def _count(stride: int, fan: int, rows: list[Ties | None], starts: list[int]) -> list[Any]:
-    steps = stride * np.arange(fan + 1)
-    return [ties.before(start + steps) if ties else 0 for ties, start in zip(rows, starts, strict=True)]
+def _count(digit_bits: int, rows: list[Ties | None], places: Search) -> list[Any]:
+    """For each row, the running totals that `Search.narrowed` takes, or 0 if the chunk has none of its ties."""
+    digits, totals = np.arange((1 << digit_bits) + 1), list[Any]()
+    for ties, (bucket,) in zip(rows, places.buckets, strict=True):
+        if ties is None:
+            totals.append(0)
+            continue
+        before = ties.before(np.minimum(bucket.low + (digits << bucket.shift(digit_bits)), bucket.high + 1))
+        totals.append(before[None, 1:] - before[0])
+    return totals
 
 
 def _summed(*parts: list[Any]) -> list[Any]:
     return [sum(terms) for terms in zip(*parts, strict=True)]
 
 
-def _closer(stride: int, search: Search, starts: list[int], counts: list[Any]) -> list[int]:
-    closer = []
-    for start, before, rank, size in zip(starts, counts, search.rank[0], search.size[0], strict=True):
-        if stride > 1 and np.max(before) != size:
-            raise changed_between_reads()
-        closer.append(start + stride * (int(before.searchsorted(rank, "right")) - 1))
-    return closer
+def _closer(digit_bits: int, places: Search, totals: list[Any]) -> Search:
+    return places.narrowed((np.broadcast_to(total, (1, 1 << digit_bits)) for total in totals), digit_bits)
 
 
-def _bits(rows: list[Ties | None], positions: list[int]) -> list[int]:
-    return [ties.bits_at(position) if ties else 0 for ties, position in zip(rows, positions, strict=True)]
+def _bits(rows: list[Ties | None], places: Search) -> list[int]:
+    return [ties.bits_at(place.low) if ties else 0 for ties, (place,) in zip(rows, places.buckets, strict=True)]
 
 
-def _answer(dtype: DType, bits: list[int], positions: list[int]) -> tuple[Array, Array]:
-    return np.array(bits, unsigned(dtype)).view(dtype), np.array(positions, I64)
+def _answer(dtype: DType, bits: list[int], places: Search) -> tuple[Array, Array]:
+    return np.array(bits, unsigned(dtype)).view(dtype), np.array([place.low for (place,) in places.buckets], I64)
