@@ -10,29 +10,40 @@ from ptokit.lang.builder import Builder
 from ptokit.lang.tiles.kinds import Product, Rebind, TileWindow
 from ptokit.passes.rewriting import with_expressions
 
+_SCALAR = (ir.Assign, ir.Check, ir.If, ir.Nest, ir.Jump)
 
-def _parts(value: Any) -> Iterator[Any]:
-    if isinstance(value, ir.Tile | ir.Expr):
-        yield value
-    elif isinstance(value, tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _parts(part)
+
+def _parts(statement: ir.Statement) -> tuple[list[ir.Tile], list[ir.Expr]]:
+    """A statement's tiles and expressions, in order. Every pass asks for these, so it is written to be quick."""
+    tiles, expressions = [], []
+    pending = [value for name, value in vars(statement).items() if name != "location"][::-1]
+    while pending:
+        value = pending.pop()
+        if type(value) is ir.Expr:
+            expressions.append(value)
+        elif isinstance(value, ir.Tile):
+            tiles.append(value)
+        elif isinstance(value, tuple):
+            pending += value[::-1]
+        elif type(value) is dict:
+            pending += reversed(value.values())
+    return tiles, expressions
 
 
 def operands_of(statement: ir.Statement) -> list[ir.Tile]:
     """The tiles that a statement names, without those of nested statements."""
     if isinstance(statement, Rebind):
         return [tile.tile if isinstance(tile, TileWindow) else tile for pair in statement.pairs for tile in pair]
-    return [part for part in _parts(vars(statement)) if isinstance(part, ir.Tile)]
+    return [] if isinstance(statement, _SCALAR) else _parts(statement)[0]
 
 
-def expressions_of(statement: ir.Statement) -> Iterator[ir.Expr]:
-    return (part for part in _parts(vars(statement)) if isinstance(part, ir.Expr))
+def expressions_of(statement: ir.Statement) -> list[ir.Expr]:
+    return _parts(statement)[1]
 
 
 def measured_by(statement: ir.Statement) -> set[ir.Tile]:
     """The tiles whose valid extents appear in a statement's expressions."""
-    return {leaf.payload[0] for expr in expressions_of(statement) for leaf in expr.leaves if leaf.op == "valid"}
+    return {leaf.payload[0] for expr in _parts(statement)[1] for leaf in expr.leaves if leaf.op == "valid"}
 
 
 def effects_of(statement: ir.Statement) -> Iterable[ir.Effect]:
