@@ -33,7 +33,7 @@ class Bucket(NamedTuple):
         """Where the top digit of key - low starts. The leading bits that the keys share thus take no round."""
         return max(distance(self.low, self.high).bit_length() - bits, 0)
 
-    def contains(self, keys: pto.Tile) -> pto.Tile:
+    def contains(self, keys: pto.Tile) -> pto.Mask:
         return offsets(keys, self.low) <= distance(self.low, self.high)
 
 
