@@ -4,9 +4,24 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 from ptokit.ir import primitives
+from ptokit.ir.cores import Entry
 from ptokit.ir.expr import Expr
 from ptokit.ir.memory import Memory, Tensor, Tile, View, Window
-from ptokit.ir.statements import Assign, Call, Check, If, Program, ReadElement, Statement, SyncAll, WriteElement, walk
+from ptokit.ir.statements import (
+    Assign,
+    Call,
+    Check,
+    If,
+    OpenFifo,
+    Pop,
+    Program,
+    Push,
+    ReadElement,
+    Statement,
+    SyncAll,
+    WriteElement,
+    walk,
+)
 
 _T = TypeVar("_T")
 
@@ -32,6 +47,12 @@ def effects(statement: Statement) -> Iterator[Effect]:
         yield Effect(statement.buffer, True, False)
     elif isinstance(statement, WriteElement):
         yield Effect(statement.buffer, isinstance(statement.buffer, Tile), True)
+    elif isinstance(statement, Push | Pop) and isinstance(statement.operand, Tile):
+        yield Effect(statement.operand, statement.produces, not statement.produces)
+    elif isinstance(statement, OpenFifo) and statement.ring:
+        yield Effect(statement.ring, True, True)
+    elif isinstance(statement, SyncAll) and statement.counter:
+        yield Effect(statement.counter, True, True)
     elif isinstance(statement, primitives.Fused):
         for step in statement.steps:
             yield from effects(step)
@@ -89,9 +110,10 @@ def synchronises(program: Program) -> bool:
 
 
 def written_tensors(program: Program) -> set[Tensor]:
-    return {
+    written = {
         effect.buffer.tensor
         for statement in walk(program.body)
         for effect in effects(statement)
         if effect.writes and not isinstance(effect.buffer, Tile)
     }
+    return {tensor.ring if isinstance(tensor, Entry) else tensor for tensor in written}

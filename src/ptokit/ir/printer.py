@@ -6,9 +6,10 @@ from collections import Counter
 from typing import Any
 
 from ptokit.dtypes import DType
+from ptokit.ir.cores import Entry
 from ptokit.ir.expr import Expr
 from ptokit.ir.memory import Tensor, Tile, View
-from ptokit.ir.statements import Block, Call, Declare, Event, If, Program, Statement
+from ptokit.ir.statements import Block, Call, Declare, Event, Halves, Program, Statement
 
 
 @functools.cache
@@ -31,6 +32,10 @@ class _Printer:
     def text(self, value: Any) -> str:
         if isinstance(value, Expr):
             return self._texts.get(value) or self._expression(value)
+        if isinstance(value, Entry):
+            return f"{self._unique(value, value.name)}<{_type_name(value.dtype)} {value.shape}>"
+        if isinstance(value, dict):
+            return self.text(list(value.items()))
         if isinstance(value, Tile | Tensor):
             return self._unique(value, value.name)
         if isinstance(value, View):
@@ -69,7 +74,7 @@ class _Printer:
             self._unique(value, "label") if field.name == "label" else self.text(value)
             for field in dataclasses.fields(statement)
             for value in [getattr(statement, field.name)]
-            if field.name not in ("location", "body", "then", "otherwise")
+            if field.name not in ("location", "body", "then", "otherwise", "cube", "vector")
         ]
         return " ".join([type(statement).__name__, *parts])
 
@@ -77,7 +82,9 @@ class _Printer:
         for statement in block:
             self.lines.append(indent + self._heading(statement))
             for position, nested in enumerate(statement.blocks()):
-                if position and nested and isinstance(statement, If):
+                if isinstance(statement, Halves):
+                    self.lines.append(indent + ("Cube", "Vector")[position])
+                elif position and nested:
                     self.lines.append(f"{indent}Else")
                 self.block(nested, indent + "  ")
 

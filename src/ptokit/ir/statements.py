@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from ptokit.dtypes import DType
 from ptokit.errors import Fault, Location
+from ptokit.ir.cores import CoreKind, Entry, Fifo, Peers, SyncCoreType, TileSplitAxis
 from ptokit.ir.expr import ZERO, Expr, variable
-from ptokit.ir.memory import Buffer, Pipe, Tensor, Tile
+from ptokit.ir.memory import Buffer, Pipe, Tensor, Tile, View
 
 if TYPE_CHECKING:
     from ptokit.isa.model import Form
@@ -163,9 +164,106 @@ class PipeBarrier(Statement):
 
 @dataclass(eq=False)
 class SyncAll(Statement):
-    """The barrier between cores."""
+    """The barrier between all cores, or those of one kind. Each first finishes its own work.
+
+    The soft form counts arrivals in `counter`, a zeroed int32, until there are `count`, or all if that is 0.
+    """
 
     waits: tuple[Event, ...] = ()
+    kind: SyncCoreType | None = None
+    counter: View | None = None
+    count: Expr = ZERO
+
+
+@dataclass(eq=False)
+class CoreFlag(Statement):
+    """One end of a flag between cores. The flag is a counter, with an id from 0 to 15."""
+
+    pipe: Pipe
+    flag: Expr
+    peers: Peers = Peers.Partners
+
+
+class SetCoreFlag(CoreFlag):
+    """Add 1 at the peers once the pipe has finished its earlier work."""
+
+
+class WaitCoreFlag(CoreFlag):
+    """Hold the pipe, or on a2a3 the whole core, until the count from each peer is above 0, and subtract 1."""
+
+
+@dataclass(eq=False)
+class OpenFifo(Statement):
+    """TPipe's constructor. The FIFO is closed, and its producer takes the credits left, when the core ends.
+
+    `ring` is one row of adjacent elements, of any type. The bases are addresses in Vec and in Mat.
+    """
+
+    fifo: Fifo
+    ring: View | None
+    c2v_base: Expr
+    v2c_base: Expr
+
+
+@dataclass(eq=False)
+class FifoCall(Statement):
+    """A FIFO instruction, on the ring that `producer` fills."""
+
+    fifo: Fifo
+    producer: CoreKind
+    operand: Tile | Entry | None
+    split: TileSplitAxis
+    waits: tuple[Event, ...] = field(default=(), kw_only=True)
+    event: Event = field(default_factory=Event, kw_only=True)
+
+    @property
+    def produces(self) -> bool:
+        return isinstance(self, Allocate | Push)
+
+    @property
+    def core(self) -> CoreKind:
+        return self.producer if self.produces else self.producer.other
+
+    @property
+    def pipe(self) -> Pipe:
+        return self.fifo.push_pipe(self.producer) if self.produces else self.fifo.pop_pipe(self.producer)
+
+
+class Allocate(FifoCall):
+    """TALLOC: wait for room, and point the entry at the next slot."""
+
+
+@dataclass(eq=False)
+class Push(FifoCall):
+    """TPUSH: wait for room, write a tile's valid region and signal it. With an entry, only signal.
+
+    An Acc tile may be converted to `dtype` on its way, with TSTORE's `relu` and `pre_quant` in `drain`.
+    """
+
+    dtype: DType | None = None
+    drain: dict[str, Any] = field(default_factory=dict)
+
+
+class Pop(FifoCall):
+    """TPOP: wait for an entry, and give the operand its address. A tile is loaded from a ring in global memory."""
+
+
+class Free(FifoCall):
+    """TFREE: release the oldest slot. Without an entry it does nothing on a ring in global memory."""
+
+
+@dataclass(eq=False)
+class Halves(Statement):
+    """The whole body of a mixed program: what each cube core runs, and what each vector core does.
+
+    The two share only the parameters. CORE_ID and CORE_COUNT count groups.
+    """
+
+    cube: Block
+    vector: Block
+
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.cube, self.vector)
 
 
 @dataclass(eq=False)
@@ -244,6 +342,7 @@ class Program:
     location: Location | None = None
     rewritten: bool = False  # It is already as the export for its target has it.
     temporaries: frozenset[Tile] = frozenset()  # The tiles that hold the values of expressions.
+    core: CoreKind | None = None  # Set on one half of a mixed program.
 
     @property
     def prints(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec
 from ptokit.dtypes import BOOL, I32, I64, U8, U16, U32, lane_type
 from ptokit.ir import primitives
 from ptokit.ir import statements as s
+from ptokit.ir.cores import Entry
 from ptokit.ir.effects import effects
 from ptokit.ir.expr import COL, FALSE, ROW, ZERO, Expr, nodes
 from ptokit.ir.memory import Memory, Overlay, Tensor, Tile, View, Window
@@ -88,6 +89,11 @@ class _Verifier:
                 return [defined | {statement.variable}]
             case s.Declare():
                 return [defined | {statement.tile}]
+            case s.OpenFifo():
+                return [defined | {statement.fifo}]
+            case s.Halves():
+                for block in statement.blocks():
+                    self.block(block, defined, {})
             case s.If():
                 return [end for block in statement.blocks() for end in self.block(block, defined, exits)]
             case s.For():
@@ -120,6 +126,8 @@ class _Verifier:
                 yield from self.view_problems(part)
             elif part not in defined and self.stage is Stage.INSTRUCTIONS and not isinstance(statement, s.Declare):
                 yield f"the tile {part} may not have been declared"
+        if isinstance(statement, s.FifoCall) and statement.fifo not in defined:
+            yield f"the FIFO {statement.fifo.name} may not have been opened"
         if isinstance(statement, primitives.Primitive):
             yield from _primitive_problems(statement)
         elif isinstance(statement, s.Call):
@@ -135,13 +143,16 @@ class _Verifier:
                 yield "a valid extent has not been lowered"
             elif leaf.op == "valid" and self.stage is Stage.INSTRUCTIONS and leaf.payload[0] not in defined:
                 yield f"the tile {leaf.payload[0]} may not have been declared"
-            elif leaf.op in ("extent", "stride") and leaf.payload[0] not in self.tensors:
+            elif leaf.op in ("extent", "stride") and not self.knows(leaf.payload[0]):
                 yield f"the tensor {leaf.payload[0]} is not a parameter"
             elif leaf.op in ("row", "col", "acc", "item") and not in_primitive:
                 yield f"{leaf} has no meaning outside a primitive"
 
+    def knows(self, tensor: Tensor) -> bool:
+        return tensor in self.tensors or isinstance(tensor, Entry)
+
     def view_problems(self, view: View | Window) -> Iterator[str]:
-        if view.tensor not in self.tensors and not isinstance(view.tensor, Overlay):
+        if view.tensor not in self.tensors and not isinstance(view.tensor, Overlay | Entry):
             yield f"the tensor {view.tensor} is not a parameter"
         if self.stage is (Stage.LOWERED if isinstance(view, View) else Stage.INSTRUCTIONS):
             yield f"a {type(view).__name__} does not belong at stage {self.stage.name}"

@@ -13,6 +13,8 @@ def with_blocks(statement: ir.Statement, change: Callable[[ir.Block], ir.Block])
     """The statement with `change` applied to each block nested directly in it."""
     if isinstance(statement, ir.If):
         return dataclasses.replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+    if isinstance(statement, ir.Halves):
+        return dataclasses.replace(statement, cube=change(statement.cube), vector=change(statement.vector))
     if isinstance(statement, ir.Nest):
         return dataclasses.replace(statement, body=change(statement.body))
     return statement
