@@ -5,7 +5,9 @@ import contextlib
 import functools
 import hashlib
 import linecache
+import os
 import re
+import time
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -17,6 +19,7 @@ from ptokit.lang.bytecode import Definition, is_source_of
 __all__ = ["Definition", "Source", "remember_source", "source_of"]
 
 _IMPORT = re.compile(r"^[ \t]*(?:from \S+ )?import (\([^)]*\)|.*)", re.MULTILINE)
+_PACKAGE, _STARTED = os.path.dirname(os.path.dirname(__file__)) + os.sep, time.time()
 
 
 class Source(NamedTuple):
@@ -30,8 +33,11 @@ class _Text:
     def __init__(self, file: str, lines: list[str]) -> None:
         self.file, self.lines = file, lines
         self._imported: frozenset[str] | None = None
+        self._trusted = _is_ours_and_unchanged(file)
 
     def definition(self, code: CodeType) -> Definition | None:
+        if self._trusted and code.co_name != "<lambda>":
+            return next(self._candidates(code), None)
         if self._imported is None:
             self._imported = frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall("".join(self.lines)))))
         return next((node for node in self._candidates(code) if is_source_of(node, code, self._imported)), None)
@@ -52,6 +58,14 @@ class _Text:
             end += 1
         before = "\n" * (start - 1) + "if True:\n" if indent else "\n" * start
         return before + "".join(self.lines[start:end])
+
+
+def _is_ours_and_unchanged(file: str) -> bool:
+    """Such a file need not be compiled again to be believed, which would be a twentieth of an operator's first call."""
+    with contextlib.suppress(OSError):
+        status = os.stat(file)
+        return file.startswith(_PACKAGE) and max(status.st_mtime, status.st_ctime) < _STARTED
+    return False
 
 
 def _indent(line: str) -> int:

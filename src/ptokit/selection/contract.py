@@ -143,7 +143,7 @@ def values_of(order: Order, keys: pto.Tile) -> pto.Tile:
     return bits.astype(signed(order.dtype)).view(order.dtype)
 
 
-def is_nan(order: Order, values: pto.Tile) -> pto.Tile:
+def is_nan(order: Order, values: pto.Tile) -> pto.Mask:
     if order.direct and values.dtype == order.dtype:
         return values != values
     return _bits(order, values) & ~order.sign > order.infinity
@@ -153,10 +153,10 @@ class Ceiling(NamedTuple):
     """A test of values for having keys up to some key, which is cheaper than making their keys."""
 
     order: Order
-    limit: Any
+    limit: float
     is_last: bool
 
-    def admits(self, values: pto.Tile) -> pto.Tile:
+    def admits(self, values: pto.Tile) -> pto.Mask:
         if self.order.direct:
             return ~(values <= self.limit) if self.order.descending else (values <= self.limit) | self.is_last
         keys = _ascending(self.order, values)
@@ -179,11 +179,11 @@ def ceiling(order: Order, key: int) -> Ceiling:
 class Sieve(NamedTuple):
     """A test of values against a range of keys. It is held as the same range of the ascending order."""
 
-    floor: Any
+    floor: float
     top: Ceiling
     descending: bool
 
-    def sides(self, values: pto.Tile) -> tuple[pto.Tile, pto.Tile]:
+    def sides(self, values: pto.Tile) -> tuple[pto.Mask, pto.Mask]:
         """The masks of the values that come before the range, and of those inside it."""
         order = self.top.order
         below = values <= self.floor if order.direct else _ascending(order, values) < self.floor

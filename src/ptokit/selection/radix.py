@@ -112,7 +112,7 @@ class Pool(NamedTuple):
             held.set_valid(1, start + new.valid_cols)
             held[:, start : start + new.valid_cols] = new
 
-    def keep(self, mask: pto.Tile) -> None:
+    def keep(self, mask: pto.Mask) -> None:
         columns = pto.arange_like(self.keys)[mask]
         self.put(0, self.keys[columns], self.positions[columns])
 
@@ -141,7 +141,7 @@ def select(order: Order, keys: pto.Tile, rank: int, tuning: Tuning) -> tuple[int
     return key, left.positions[0, ties[0, rank - smaller[0, 0]]]
 
 
-def not_after(keys: pto.Tile, key: int, column: int) -> pto.Tile:
+def not_after(keys: pto.Tile, key: int, column: int) -> pto.Mask:
     """The mask of what a stable sort would put no later than `key` at `column`."""
     return (keys < key) | ((keys == key) & (pto.arange_like(keys) <= column))
 

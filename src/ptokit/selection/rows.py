@@ -118,7 +118,7 @@ class Row(NamedTuple):
     def values(self, capacity: int) -> pto.Tile:
         return self.load(0, self.length, capacity)
 
-    def takes_part(self, capacity: int) -> pto.Tile:
+    def takes_part(self, capacity: int) -> pto.Mask:
         """The mask of the elements that are not missing."""
         assert self.valid is not None
         return pto.load(self.valid, capacity).view(U8) != 0

@@ -60,7 +60,7 @@ def _by_sorting(order: Order, keys: pto.Tile, columns: pto.Tile, tuning: Tuning)
     return columns
 
 
-def _selection(order: Order, x: pto.Tile, columns: pto.Tile, filled: Any) -> Selection:
+def _selection(order: Order, x: pto.Tile, columns: pto.Tile, filled: pto.Mask) -> Selection:
     """The elements at each row's columns, in the slots that the mask says are filled."""
     values = worst_like(order, columns)
     if x.valid_cols:
@@ -86,11 +86,8 @@ def topk(
 ) -> Selection:
     """`lengths` is a number, or a tile of one column. The results are sorted even if they need not be."""
     tuning = _tuning(pto.target(), x.dtype, x.shape[1], axis, groups=groups, backend=backend)
-    order, columns, limit = (
-        tuning.order(x.dtype, bool(largest)),
-        _slots(x, _checked_k(k, 0, x.shape[1]), k),
-        x.valid_cols,
-    )
+    order, columns = tuning.order(x.dtype, bool(largest)), _slots(x, _checked_k(k, 0, x.shape[1]), k)
+    limit: Any = x.valid_cols
     keys = keys_of(order, x).astype(order.wide_type)
     if lengths is not None:
         limit = pto.minimum(lengths.astype(I32) if isinstance(lengths, pto.Tile) else lengths, limit)

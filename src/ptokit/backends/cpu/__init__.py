@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,8 +32,20 @@ def load(program: ir.Program, isa: str | Machine | None = None) -> ir.Launch:
 @in_default_float_mode
 def load_keyed(key: str, program: Callable[[], ir.Program], isa: str | Machine | None = None) -> ir.Launch:
     """Load a program that `key` identifies, without even translating it if its code is in the cache."""
-    with forks.compiling:
+    with forks.compiling, _collector_paused():
         return _NativeKernel(key, program, isa if isinstance(isa, Machine) else host(isa)).__call__
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects that all live to its end. Looking for garbage among them is a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @in_default_float_mode

@@ -99,6 +99,8 @@ class _Search:
         pending = dict.fromkeys(ranks, radix.whole(self.order, self.source.size))
         found: dict[int, int] = {}
         for attempt in range(band.PROPOSALS + 1):
+            if any(known.low > known.high for known in pending.values()):
+                break
             choose = self._propose if attempt < band.PROPOSALS else self._narrow
             bands = {rank: choose(rank, known) for rank, known in pending.items()}
             parts, nans = self._sift(set(bands.values()) if attempt else _merged(bands), propagate_nans and not attempt)
@@ -135,8 +137,6 @@ class _Search:
         def fits(bucket: Bucket, _: int) -> bool:
             return bucket.low == bucket.high or bucket.size <= self.run * CHUNK
 
-        if not self.order.first <= known.low <= known.high <= self.order.last:
-            raise InputChanged
         return radix.narrow(known, rank, BAND.digit_bits, count, fits)[:2]
 
     def _room(self, low: int, high: int) -> int:

@@ -29,7 +29,7 @@ class SortThenPick(NamedTuple):
         for at in batches(job, self.cores):
             goal, values, indices, x, ranks = job.of_rows(at)
             ordered = Job(Best(n), device.allocate(x.shape, x.dtype), device.allocate(x.shape, I64), x, WHOLE_ROWS)
-            sort_plan(Problem(Best(n), *x.shape, x.dtype, self.cores)).run(device, ordered)
+            sort_plan(Problem(Best(n), x.shape[0], x.shape[1], n, x.dtype, self.cores)).run(device, ordered)
             if goal.nans is not Nans.ORDERED:
                 ranks = rank_among(goal.nans, ranks, n, n - count_nans(device, x, self.cores)[..., None], np.where)
             picked = np.take_along_axis(ordered.values, ranks, 2)
