@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ptokit.lang as pto
-from ptokit.dtypes import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, is_float
+from ptokit.dtypes import BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, is_float
 
 BOTH = ("a5", "a2a3")
 Mode, Round, Pattern = pto.CmpMode, pto.RoundMode, pto.MaskPattern
@@ -488,6 +488,37 @@ def by_hand(out: pto.Tensor, a: pto.Tensor, n: int):
         stored = pto.TSTORE(out[row], y, wait=pto.TSCAN(y, y, wait=shifted))
 
 
+@pto.kernel
+def odd_shapes(out: pto.Tensor, out_sums: pto.Tensor, a: pto.Tensor, at: pto.Tensor):
+    x, picked = pto.load(a.T, (5, 11)), pto.Tile(a.dtype, (1, 4))
+    pto.store(out, x - x.max(axis=1))
+    pto.store(out_sums[0], x.sum(axis=1))
+    pto.TGATHER(picked, x, pto.load(at, 4))
+    pto.store(out_sums[1, :4], picked)
+
+
+@pto.kernel
+def long_integers(out: pto.Tensor, table: pto.Tensor, a: pto.Tensor, height: pto.Const):
+    x = pto.load(a, (height, 18))
+    pto.store(out[0], pto.where(x < 5, x * 3 + (x >> 40), x ^ 0x123456789))
+    pto.store(out[1], x - x.min(axis=1))
+    pto.store(out[2, :1], table[pto.arange(16, I64) * 2])
+
+
+@pto.kernel
+def sort_integers(out: pto.Tensor, a: pto.Tensor):
+    x = pto.load(a, (2, 300))
+    pto.TROWSORT(x, x)
+    pto.store(out, x)
+
+
+@pto.kernel
+def moved_bits(out: pto.Tensor, a: pto.Tensor, n: int):
+    x = pto.load(a, (3, 45))
+    x[:, n : n + 20] = x[:, 21:41].copy()
+    pto.store(out, x)
+
+
 def _zeros(*shape, dtype=I32):
     return np.zeros(shape, dtype)
 
@@ -555,7 +586,7 @@ with np.errstate(all="ignore"):
         "merge": merging(F32, 25),
         "merge-nothing": merging(F16, 0),
         "records": Case(sort_records, (_zeros(2, 256, dtype=F32), _zeros(1, 2), sample(F32, (1, 128)))),
-        "histogram": Case(histogram, (_zeros(2, 256, dtype=U32), sample(U16, (1, 200)) % 999, 2), ("a5",)),
+        "histogram": Case(histogram, (_zeros(2, 256, dtype=U32), sample(U16, (1, 200)) % 999, 2)),
         "tables": Case(
             tables,
             (_zeros(4, 3, 45), _zeros(4, 64), sample(I32, (64,)) >> 8, sample(I32) % 60, sample(U8, (3, 6), 2)),
@@ -568,7 +599,7 @@ with np.errstate(all="ignore"):
         "patterns": Case(patterns, (_zeros(2, 4, 64), sample(I32, (4, 64)))),
         **{f"indexed-{dtype}": indexing(dtype, index) for dtype, index in ((F32, I16), (F16, I32), (I8, I32))},
         "rearrange": Case(rearrange, (_zeros(32, 64, dtype=F32), sample(F32, (32, 32)))),
-        "interleave": Case(interleave, (_zeros(2, 4, 64), sample(I32, (2, 4, 64))), ("a5",)),
+        "interleave": Case(interleave, (_zeros(2, 4, 64), sample(I32, (2, 4, 64)))),
         "product": Case(product, (_zeros(2, 20, 24, dtype=F32), sample(F16, (20, 32)), sample(F16, (32, 24), 1))),
         "vector-product": Case(
             vector_product,
@@ -589,6 +620,21 @@ with np.errstate(all="ignore"):
         "blocks": Case(
             blocks, (_zeros(2, 64), sample(I32, (64,)), np.arange(224, -1, -32).astype(U32)[None], _zeros(1, 1) + 128)
         ),
+        "odd-shapes": Case(
+            odd_shapes,
+            (_zeros(5, 9, dtype=F32), _zeros(2, 5, dtype=F32), sample(F32, (9, 5)), np.array([0, 12, 52, 8], I32)),
+        ),
+        **{
+            f"long-integers-{rows}": Case(
+                long_integers, (_zeros(3, rows, 16, dtype=I64), sample(I64, (32,)), sample(I64, (rows, 16)), rows)
+            )
+            for rows in (1, 3)
+        },
+        **{
+            f"row-sort-{dtype}": Case(sort_integers, (_zeros(2, 280, dtype=dtype), sample(dtype, (2, 280))))
+            for dtype in (I16, I64)
+        },
+        "moved-float64": Case(moved_bits, (_zeros(3, 45, dtype=F64), sample(I64).view(F64), 3)),
         "scalars": Case(scalars, (_zeros(19, dtype=I64), sample(F32), -7, 2.5)),
         "cores": Case(totals, (_zeros(3, 45, dtype=F32), _zeros(3, 45, dtype=F32), sample(F32)), cores=3),
         "manual": Case(by_hand, (_zeros(3, 64), sample(I32, (3, 64)), 9)),

@@ -13,13 +13,13 @@ from ptokit.dtypes import I64, U8, U32, Array
 from ptokit.errors import KernelError
 
 # Elements of a tile or a view: a box as (top, bottom, left, right), or an array of rows and one of columns.
-Region: TypeAlias = tuple[int, int, int, int] | tuple[Array, Array]
+Part: TypeAlias = tuple[int, int, int, int] | tuple[Array, Array]
 
 _BACKLOG = 64
 
 
-def index_of(region: Region) -> tuple[Any, Any]:
-    return (slice(region[0], region[1]), slice(region[2], region[3])) if len(region) == 4 else region
+def index_of(part: Part) -> tuple[Any, Any]:
+    return (slice(part[0], part[1]), slice(part[2], part[3])) if len(part) == 4 else part
 
 
 def first_run(flags: Array) -> tuple[int, int]:
@@ -29,7 +29,7 @@ def first_run(flags: Array) -> tuple[int, int]:
     return start, start + (rest.size if rest.all() else int(rest.argmin()))
 
 
-class Buffer:
+class ChipBuffer:
     """`marks` tells whose data each byte holds: it is defined only for the slot that has that mark now."""
 
     def __init__(self, loc: ir.TileType, size: int) -> None:
@@ -56,21 +56,21 @@ class Log:
     def __init__(self, slot: Slot, pipe: int, writes: bool) -> None:
         self.slot, self.pipe, self.writes = slot, pipe, writes
         self.latest = 0
-        self._backlog: dict[Region, int] = {}
+        self._backlog: dict[Part, int] = {}
         self._stamps: Array | None = None
 
-    def add(self, region: Region, stamp: int) -> None:
+    def add(self, part: Part, stamp: int) -> None:
         self.latest = stamp
-        if len(region) == 2 or len(self._backlog) > _BACKLOG:
-            self.stamps()[index_of(region)] = stamp
+        if len(part) == 2 or len(self._backlog) > _BACKLOG:
+            self.stamps()[index_of(part)] = stamp
         else:
-            self._backlog[region] = stamp
+            self._backlog[part] = stamp
 
     def stamps(self) -> Array:
         if self._stamps is None:
             self._stamps = np.zeros(self.slot.tile.shape, I64)
-        for region in sorted(self._backlog, key=self._backlog.__getitem__):
-            self._stamps[index_of(region)] = self._backlog[region]
+        for part in sorted(self._backlog, key=self._backlog.__getitem__):
+            self._stamps[index_of(part)] = self._backlog[part]
         self._backlog.clear()
         return self._stamps
 
@@ -78,7 +78,7 @@ class Log:
 class Slot:
     """A tile at one address. Fractal layouts are stored like plain ones, in the order of their outer layout."""
 
-    def __init__(self, buffer: Buffer, tile: ir.Tile, address: int, timeline: Timeline) -> None:
+    def __init__(self, buffer: ChipBuffer, tile: ir.Tile, address: int, timeline: Timeline) -> None:
         self.buffer, self.tile, self.timeline = buffer, tile, timeline
         self.start, self.stop = address, address + tile.nbytes
         self._order: Any = "F" if tile.layout is ir.BLayout.ColMajor else "C"
@@ -129,21 +129,21 @@ class Slot:
         flat = np.repeat(elements.ravel(self._order), self.tile.dtype.itemsize)
         return flat[start - self.start : stop - self.start]
 
-    def _covered(self, region: Region, start: int, stop: int) -> Array:
+    def _covered(self, part: Part, start: int, stop: int) -> Array:
         chosen = np.zeros(self.tile.shape, bool)
-        chosen[index_of(region)] = True
+        chosen[index_of(part)] = True
         return self._by_byte(chosen, start, stop)
 
     def _describe(self, start: int, stop: int) -> str:
         return f"bytes {start} to {stop} of the {self.buffer.loc.name} buffer (tile {self.tile.name})"
 
-    def check_order(self, region: Region, writes: bool) -> Log:
+    def check_order(self, part: Part, writes: bool) -> Log:
         """Raise if the running access races with an earlier one. Returns the log in which it belongs."""
         clock = self.timeline.clock
         if unordered := [log for log in self._rivals[writes] if log.latest > clock[log.pipe]]:
             # The latest race comes first, since its mend is the likeliest to cover the others.
             for log in sorted(unordered, key=lambda log: -log.latest):
-                self._check_bytes(region, writes, log)
+                self._check_bytes(part, writes, log)
         key = self.timeline.site.pipe_number, writes
         if key not in self._logs:
             self._logs[key] = Log(self, *key)
@@ -151,39 +151,35 @@ class Slot:
                 slot._watch(self._logs[key])
         return self._logs[key]
 
-    def _check_bytes(self, region: Region, writes: bool, log: Log) -> None:
+    def _check_bytes(self, part: Part, writes: bool, log: Log) -> None:
         other, known = log.slot, self.timeline.clock[log.pipe]
-        if other is self and not (log.stamps()[index_of(region)] > known).any():
+        if other is self and not (log.stamps()[index_of(part)] > known).any():
             return
         start, stop = max(self.start, other.start), min(self.stop, other.stop)
-        stamps = other._by_byte(log.stamps(), start, stop) * self._covered(region, start, stop)
+        stamps = other._by_byte(log.stamps(), start, stop) * self._covered(part, start, stop)
         latest = int(stamps.max())
         if latest > known:
             first, last = first_run(stamps == latest)
             note = "" if other.tile is self.tile else f" as tile {other.tile.name}, which overlaps {self.tile.name}"
             raise self.timeline.race(self._describe(start + first, start + last), writes, latest, log.writes, note)
 
-    def define(self, region: Region) -> None:
-        self._marks[index_of(region)] = self.mark
+    def define(self, part: Part) -> None:
+        self._marks[index_of(part)] = self.mark
         self.last_write = self.timeline.stamp
         for other in self._neighbours:
             other._defined = (0, 0)
-        if (
-            len(region) == 4
-            and not (region[0] or region[2])
-            and region[1] * region[3] > self._defined[0] * self._defined[1]
-        ):
-            self._defined = region[1], region[3]
+        if len(part) == 4 and not (part[0] or part[2]) and part[1] * part[3] > self._defined[0] * self._defined[1]:
+            self._defined = part[1], part[3]
 
-    def contest(self, region: Region) -> None:
+    def contest(self, part: Part) -> None:
         """Undefine these elements. Reading them is the fault, so a scatter may keep a slot for what it discards."""
         self._contest = self.buffer.new_mark(), self.timeline.stamp
-        self._marks[index_of(region)], self._defined = self._contest[0], (0, 0)
+        self._marks[index_of(part)], self._defined = self._contest[0], (0, 0)
 
-    def check_defined(self, region: Region, may_alias: bool) -> None:
-        if len(region) == 4 and region[1] <= self._defined[0] and region[3] <= self._defined[1]:
+    def check_defined(self, part: Part, may_alias: bool) -> None:
+        if len(part) == 4 and part[1] <= self._defined[0] and part[3] <= self._defined[1]:
             return
-        marks = self._marks[index_of(region)]
+        marks = self._marks[index_of(part)]
         if (marks == self.mark).all():
             return
         for other in self._neighbours if may_alias else ():
@@ -194,7 +190,7 @@ class Slot:
         accepted = [slot.mark for slot in self._aliases]
         if not np.isin(marks, accepted).all():
             foreign = ~np.isin(self.buffer.marks[self.start : self.stop], accepted)
-            raise self._undefined(*first_run(foreign & self._covered(region, self.start, self.stop)), may_alias)
+            raise self._undefined(*first_run(foreign & self._covered(part, self.start, self.stop)), may_alias)
 
     def _is_view_of(self, other: Slot) -> bool:
         """Whether reading another slot's data through this one is what the author meant, and not an accident.

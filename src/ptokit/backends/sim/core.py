@@ -6,7 +6,7 @@ import itertools
 from typing import Any, NamedTuple, NoReturn
 
 from ptokit import ir
-from ptokit.backends.sim.buffers import Buffer, Log, Region, Slot
+from ptokit.backends.sim.buffers import ChipBuffer, Log, Part, Slot
 from ptokit.backends.sim.observer import Observer
 from ptokit.backends.sim.pipes import Pipes
 from ptokit.backends.sim.sites import TICK, CallSite, Site
@@ -41,8 +41,8 @@ class Core:
         self.pipes = Pipes(settings.target)
         self.transcript = Transcript()
         # The running access joins the logs only at its end, so that it never races with itself.
-        self.touched: list[tuple[Log, Region]] = []
-        self._buffers: dict[ir.TileType, Buffer] = {}
+        self.touched: list[tuple[Log, Part]] = []
+        self._buffers: dict[ir.TileType, ChipBuffer] = {}
         self._tiles: dict[ir.Tile, TileData] = {}
 
     def declare(self, statement: ir.Declare) -> TileData:
@@ -63,7 +63,7 @@ class Core:
     def new_slot(self, tile: ir.Tile, address: int) -> Slot:
         _check_address(tile, address, self.settings.target)
         if tile.loc not in self._buffers:
-            self._buffers[tile.loc] = Buffer(tile.loc, self.settings.buffer_sizes.get(tile.loc, 0))
+            self._buffers[tile.loc] = ChipBuffer(tile.loc, self.settings.buffer_sizes.get(tile.loc, 0))
         return Slot(self._buffers[tile.loc], tile, address, self.timeline)
 
     def release(self) -> None:
@@ -81,8 +81,8 @@ class Core:
         timeline.site, timeline.clock = site, self.pipes.clocks[site.pipe_number]
 
     def _retire(self) -> None:
-        for log, region in self.touched:
-            log.add(region, self.timeline.stamp)
+        for log, part in self.touched:
+            log.add(part, self.timeline.stamp)
         self.touched.clear()
 
     def call(self, site: CallSite, *operands: Any) -> None:

@@ -12,7 +12,7 @@ from ptokit.backends.sim.core import Core, Settings
 from ptokit.backends.sim.generate import CoreRun, generate
 from ptokit.backends.sim.observer import Observer
 from ptokit.backends.sim.pipes import check_pipes_exist
-from ptokit.backends.sim.tensors import Memory, TensorData
+from ptokit.backends.sim.tensors import GlobalMemory, TensorData
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.errors import KernelError
 from ptokit.float_mode import in_default_float_mode
@@ -74,7 +74,7 @@ class Simulation:
             if isinstance(parameter, ir.Tensor) and parameter.memory in self._written and value.size:
                 groups.setdefault(parameter.memory, []).append(value)
         cache_lines = self.program.target is not None and cores > 1 and self._writes_elements
-        memories = {number: Memory(arrays, timeline, cache_lines) for number, arrays in groups.items()}
+        memories = {number: GlobalMemory(arrays, timeline, cache_lines) for number, arrays in groups.items()}
         return [
             TensorData(parameter, value, memories.get(parameter.memory)) if isinstance(parameter, ir.Tensor) else value
             for parameter, value in pairs

@@ -1,6 +1,6 @@
 """Global memory: tensors, views of them, and who last touched each element.
 
-Arrays that may overlap share one `Memory`, whose records follow addresses, so strides and aliases need no
+Arrays that may overlap share one `GlobalMemory`, whose records follow addresses, so strides and aliases need no
 special care. Memory that the kernel never writes cannot race and keeps no records.
 """
 
@@ -15,7 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from ptokit import ir
-from ptokit.backends.sim.buffers import Region, index_of
+from ptokit.backends.sim.buffers import Part, index_of
 from ptokit.backends.sim.observer import Span
 from ptokit.backends.sim.tiles import Elements
 from ptokit.backends.sim.timeline import Timeline
@@ -46,7 +46,7 @@ class Record:
         self.low, self.high, self.latest = min(self.low, low), max(self.high, high), timeline.stamp
 
 
-class Memory:
+class GlobalMemory:
     """Addresses are counted in cells of `grain` bytes, the largest that keep distinct elements apart."""
 
     def __init__(self, arrays: Sequence[Array], timeline: Timeline, cache_lines: bool) -> None:
@@ -73,7 +73,7 @@ class Memory:
 
 
 class TensorData:
-    def __init__(self, tensor: ir.Tensor, array: Array, memory: Memory | None) -> None:
+    def __init__(self, tensor: ir.Tensor, array: Array, memory: GlobalMemory | None) -> None:
         self.tensor, self.shape, self.strides = tensor, array.shape, array.strides
         self.memory = memory
         low, high = byte_bounds(array)
@@ -123,15 +123,15 @@ class ViewData(Elements):
     def span(self, name: str, access: Access) -> Span:
         return Span(name, access, self.owner.tensor, self.rows, self.cols, *self._bounds(), self._steps)
 
-    def load(self, region: Region) -> Array:
+    def load(self, part: Part) -> Array:
         if self.owner.memory and self._values.size:
-            self._track(self.owner.memory, index_of(region), False)
-        return self._values[index_of(region)]  # type: ignore[no-any-return]
+            self._track(self.owner.memory, index_of(part), False)
+        return self._values[index_of(part)]  # type: ignore[no-any-return]
 
-    def store(self, region: Region, values: Array | np.generic) -> None:
+    def store(self, part: Part, values: Array | np.generic) -> None:
         if self.owner.memory and self._values.size:
-            self._track(self.owner.memory, index_of(region), True)
-        self._values[index_of(region)] = values
+            self._track(self.owner.memory, index_of(part), True)
+        self._values[index_of(part)] = values
 
     def contest(self, rows: Array, cols: Array) -> None:
         if self.owner.memory:
@@ -141,14 +141,14 @@ class ViewData(Elements):
                 "conflict=pto.ScatterConflict.Last"
             )
 
-    def _cells(self, memory: Memory, record: Record) -> Array:
+    def _cells(self, memory: GlobalMemory, record: Record) -> Array:
         """The record's stamps for each element of the view, with an axis for the cells of one element."""
         grain, size = memory.grain, I64.itemsize
         shape = (self.rows, self.cols, max(1, self.dtype.itemsize // grain))
         steps = (self._steps[0] // grain * size, self._steps[1] // grain * size, size)
         return np.ndarray(shape, I64, record.stamps, (self.owner.offset + self._first) // grain * size, steps)
 
-    def _track(self, memory: Memory, index: tuple[Any, Any], writes: bool) -> None:
+    def _track(self, memory: GlobalMemory, index: tuple[Any, Any], writes: bool) -> None:
         timeline = memory.timeline
         start, stop = self._bounds()
         low, high = (self.owner.offset + start) // memory.grain, -(-(self.owner.offset + stop) // memory.grain)
@@ -167,7 +167,7 @@ class ViewData(Elements):
             cells[index] = timeline.stamp
         record.extend(low, high, timeline)
 
-    def _check_order(self, memory: Memory, record: Record, index: tuple[Any, Any], writes: bool) -> None:
+    def _check_order(self, memory: GlobalMemory, record: Record, index: tuple[Any, Any], writes: bool) -> None:
         timeline = memory.timeline
         known = timeline.clock[record.pipe]
         if record.first > timeline.turn_start and record.latest <= known:
@@ -178,7 +178,7 @@ class ViewData(Elements):
             stamp = int(stamps[racing].max())
             raise timeline.race(self._describe(index, (stamps == stamp).any(axis=-1)), writes, stamp, record.writes)
 
-    def _track_lines(self, memory: Memory, lines: Record, index: tuple[Any, Any]) -> None:
+    def _track_lines(self, memory: GlobalMemory, lines: Record, index: tuple[Any, Any]) -> None:
         """A scalar write goes through a cache that writes whole lines back, over whatever others put there."""
         timeline, rivals = memory.timeline, []
         if lines.latest > timeline.phase_start:

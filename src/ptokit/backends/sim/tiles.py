@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends.sim.buffers import Region, Slot, index_of
+from ptokit.backends.sim.buffers import Part, Slot, index_of
 from ptokit.backends.sim.observer import Span
 from ptokit.dtypes import Array, DType
 from ptokit.errors import Fault
@@ -18,24 +18,24 @@ if TYPE_CHECKING:
 
 
 class Elements:
-    """The `Data` protocol, in terms of loading and storing a region."""
+    """The `Data` protocol, in terms of loading and storing some of the elements."""
 
     dtype: DType
     rows: int
     cols: int
     tile: ir.Tile | None
 
-    def load(self, region: Region) -> Array:
+    def load(self, part: Part) -> Array:
         """The elements, which may still be the memory's own."""
         raise NotImplementedError
 
-    def store(self, region: Region, values: Array | np.generic) -> None:
+    def store(self, part: Part, values: Array | np.generic) -> None:
         raise NotImplementedError
 
     def span(self, name: str, access: Access) -> Span:
         raise NotImplementedError
 
-    def _box(self, rows: int, cols: int, at: tuple[int, int]) -> Region:
+    def _box(self, rows: int, cols: int, at: tuple[int, int]) -> Part:
         top, left = int(at[0]), int(at[1])
         bottom, right = top + int(rows), left + int(cols)
         height, width = self.tile.shape if self.tile else (self.rows, self.cols)
@@ -93,32 +93,32 @@ class TileData(Elements):
             )
         return self._slot
 
-    def load(self, region: Region) -> Array:
+    def load(self, part: Part) -> Array:
         slot = self.slot
         if self._checks:
-            self.core.touched.append((slot.check_order(region, False), region))
-            self._check_defined(region)
-        return slot.values[index_of(region)]  # type: ignore[no-any-return]
+            self.core.touched.append((slot.check_order(part, False), part))
+            self._check_defined(part)
+        return slot.values[index_of(part)]  # type: ignore[no-any-return]
 
-    def _check_defined(self, region: Region) -> None:
-        self.slot.check_defined(region, self.core.may_alias)
+    def _check_defined(self, part: Part) -> None:
+        self.slot.check_defined(part, self.core.may_alias)
 
     def unchecked(self) -> TileData:
         """The same tile, for an instruction that may read its undefined elements."""
         return _Unchecked(self)
 
-    def store(self, region: Region, values: Array | np.generic) -> None:
-        self.claim(region)
-        self.slot.values[index_of(region)] = values
+    def store(self, part: Part, values: Array | np.generic) -> None:
+        self.claim(part)
+        self.slot.values[index_of(part)] = values
 
-    def claim(self, region: Region) -> None:
+    def claim(self, part: Part) -> None:
         """Account for a write."""
         if self._checks:
             slot = self.slot
-            self.core.touched.append((slot.check_order(region, True), region))
+            self.core.touched.append((slot.check_order(part, True), part))
             if self.replacing:
                 slot.forget()
-            slot.define(region)
+            slot.define(part)
         self.replacing = False
 
     def contest(self, rows: Array, cols: Array) -> None:
@@ -134,5 +134,5 @@ class _Unchecked(TileData):
     def __init__(self, data: TileData) -> None:
         self.__dict__ = data.__dict__
 
-    def _check_defined(self, region: Region) -> None:
+    def _check_defined(self, part: Part) -> None:
         pass

@@ -36,7 +36,7 @@ from ptokit.passes.ascend.padding import is_padded, with_padded_tiles
 from ptokit.passes.ascend.refusals import check_instructions
 from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
-from ptokit.passes.ascend.sequence import Halved, Rule, Sequence, forget_written
+from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_written
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
 from ptokit.passes.known_values import KnownValues
 from ptokit.passes.rewriting import rewritten, with_blocks
@@ -71,18 +71,18 @@ class _Rewriter:
 
     def instructions(self, block: ir.Block) -> ir.Block:
         done: ir.Block = []
-        halves: Halved = {}
+        known_words: KnownWords = {}
         for statement in block:
             if isinstance(statement, ir.Call):
-                done += self._call(statement, {} if self._manual else halves)
+                done += self._call(statement, {} if self._manual else known_words)
                 continue
             done.append(with_blocks(statement, self.instructions))
             for step in ir.walk([statement]):
-                forget_written(halves, step)
+                forget_written(known_words, step)
         return done
 
-    def _call(self, call: ir.Call, halves: Halved) -> ir.Block:
-        sequence, arguments = Sequence(self._target, call.location, _RULES, halves), dict(call.arguments)
+    def _call(self, call: ir.Call, known_words: KnownWords) -> ir.Block:
+        sequence, arguments = Sequence(self._target, call.location, _RULES, known_words), dict(call.arguments)
         try:
             if self._manual or not any(rule(sequence, call.form, arguments) for rule in offsets.RULES):
                 sequence.emit(call.form, arguments)

@@ -14,7 +14,7 @@ from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.ascend.aliases import viewed
 from ptokit.passes.ascend.sequence import Rule, Sequence, only_for
 from ptokit.passes.ascend.terms import Outline, Term
-from ptokit.passes.ascend.words import Halves, are_known, join, lacks_long, split
+from ptokit.passes.ascend.words import WordPair, are_known, join, lacks_long, split
 
 Word: TypeAlias = Term | ir.Expr
 # The words of a second operand, which may be a scalar.
@@ -37,27 +37,27 @@ def _down(word: Word, count: int) -> Word:
     return word.shifted_down(count) if isinstance(word, Term) else (word.convert(U32) >> count).convert(I32)
 
 
-def _add(a: Halves, b: Other, dtype: DType) -> Halves:
+def _add(a: WordPair, b: Other, dtype: DType) -> WordPair:
     low = a.low + b[0]
     carry = ((a.low & b[0]) | ((a.low | b[0]) & ~low)).shifted_down(31)
-    return Halves(low, a.high + b[1] + carry)
+    return WordPair(low, a.high + b[1] + carry)
 
 
-def _subtract(a: Halves, b: Other, dtype: DType) -> Halves:
+def _subtract(a: WordPair, b: Other, dtype: DType) -> WordPair:
     low, inverse = a.low - b[0], ~a.low
     borrow = ((inverse & b[0]) | ((inverse | b[0]) & low)).shifted_down(31)
-    return Halves(low, a.high - b[1] - borrow)
+    return WordPair(low, a.high - b[1] - borrow)
 
 
-def _multiply(a: Halves, b: Other, dtype: DType) -> Halves:
+def _multiply(a: WordPair, b: Other, dtype: DType) -> WordPair:
     """The high word of the low words' product comes from their 16-bit parts, whose products cannot overflow."""
     a0, a1, b0, b1 = a.low & 0xFFFF, a.low.shifted_down(16), b[0] & 0xFFFF, _down(b[0], 16)
     middle = a1 * b0 + (a0 * b0).shifted_down(16)
     carried = a1 * b1 + middle.shifted_down(16) + (a0 * b1 + (middle & 0xFFFF)).shifted_down(16)
-    return Halves(a.low * b[0], carried + a.low * b[1] + a.high * b[0])
+    return WordPair(a.low * b[0], carried + a.low * b[1] + a.high * b[0])
 
 
-def _compared(a: Halves, b: Other, dtype: DType, mode: CmpMode, words: DType) -> Term:
+def _compared(a: WordPair, b: Other, dtype: DType, mode: CmpMode, words: DType) -> Term:
     if mode in (CmpMode.EQ, CmpMode.NE):
         return ((a.low - b[0]) | (a.high - b[1])).compare(mode, 0, words)
     top = U32 if dtype == U64 else I32
@@ -65,39 +65,41 @@ def _compared(a: Halves, b: Other, dtype: DType, mode: CmpMode, words: DType) ->
     return decided | (a.high.compare(CmpMode.EQ, b[1], words) & a.low.view(U32).compare(mode, _as(b[0], U32), words))
 
 
-def _extreme(mode: CmpMode) -> Callable[[Halves, Other, DType], Halves]:
-    def choose(a: Halves, b: Other, dtype: DType) -> Halves:
+def _extreme(mode: CmpMode) -> Callable[[WordPair, Other, DType], WordPair]:
+    def choose(a: WordPair, b: Other, dtype: DType) -> WordPair:
         wins = _compared(a, b, dtype, mode, U32)
-        return Halves(a.low.where(wins, b[0]), a.high.where(wins, b[1]))
+        return WordPair(a.low.where(wins, b[0]), a.high.where(wins, b[1]))
 
     return choose
 
 
-def _by_count(count: Word, within_a_word: Halves, past_a_word: Callable[[], Halves]) -> Halves:
+def _by_count(count: Word, within_a_word: WordPair, past_a_word: Callable[[], WordPair]) -> WordPair:
     """The first result where a shift's count is below 32, and the second elsewhere."""
     sequence = within_a_word.low.sequence
     if isinstance(count, ir.Expr) and count.is_const:
         return past_a_word() if count.value & 32 else within_a_word
     counts = count if isinstance(count, Term) else within_a_word.low.filled(count)
     small = Term(sequence, (counts & 32).tile).compare(CmpMode.EQ, 0)
-    return Halves(*(near.where(small, far) for near, far in zip(within_a_word, past_a_word(), strict=True)))
+    return WordPair(*(near.where(small, far) for near, far in zip(within_a_word, past_a_word(), strict=True)))
 
 
-def _shift_left(a: Halves, b: Other, dtype: DType) -> Halves:
+def _shift_left(a: WordPair, b: Other, dtype: DType) -> WordPair:
     count = b[0] & 31
     low = a.low << count
     high = (a.high << count) | a.low.shifted_down(1).shifted_down(~count & 31)
-    return _by_count(b[0], Halves(low, high), lambda: Halves(low.filled(0), low))
+    return _by_count(b[0], WordPair(low, high), lambda: WordPair(low.filled(0), low))
 
 
-def _shift_right(a: Halves, b: Other, dtype: DType) -> Halves:
+def _shift_right(a: WordPair, b: Other, dtype: DType) -> WordPair:
     count = b[0] & 31
     high = a.high.shifted_down(count) if dtype == U64 else a.high >> count
     low = a.low.shifted_down(count) | (a.high << 1 << (~count & 31))
-    return _by_count(b[0], Halves(low, high), lambda: Halves(high, high.filled(0) if dtype == U64 else a.high >> 31))
+    return _by_count(
+        b[0], WordPair(low, high), lambda: WordPair(high, high.filled(0) if dtype == U64 else a.high >> 31)
+    )
 
 
-def _binary(name: str, operation: Callable[[Halves, Other, DType], Halves]) -> Rule:
+def _binary(name: str, operation: Callable[[WordPair, Other, DType], WordPair]) -> Rule:
     @only_for(name)
     def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
         if not lacks_long(sequence, form, arguments):
@@ -110,7 +112,7 @@ def _binary(name: str, operation: Callable[[Halves, Other, DType], Halves]) -> R
 
 
 def _bitwise(name: str, on_tiles: str, operation: Callable[..., Term]) -> Rule:
-    """Logic needs no halves, but takes them if they are at hand."""
+    """Logic can work on the words where they lie, but takes them apart if they are apart already."""
 
     @only_for(name)
     def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
@@ -119,8 +121,8 @@ def _bitwise(name: str, on_tiles: str, operation: Callable[..., Term]) -> Rule:
         dst, *sources = (arguments[operand.name] for operand in form.operands)
         tiles = [source for source in sources if isinstance(source, ir.Tile)]
         if sequence.target == "a2a3" and (tiles != sources or all(are_known(sequence, tile) for tile in tiles)):
-            halves = zip(*(_words(sequence, source, dst) for source in sources), strict=True)
-            join(sequence, dst, *(operation(*words) for words in halves))
+            pairs = zip(*(_words(sequence, source, dst) for source in sources), strict=True)
+            join(sequence, dst, *(operation(*words) for words in pairs))
             return True
         constants = [Term(sequence, dst, name="bits").filled(scalar).tile for scalar in sources[len(tiles) :]]
         sequence.call(on_tiles, *(viewed(tile, I32) for tile in (dst, *tiles, *constants)))
@@ -142,8 +144,8 @@ def _compare(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     return True
 
 
-def _choose(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-    """Fills, broadcasts and selections treat the two halves alike."""
+def _copying(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    """Fills, broadcasts and selections treat the two words alike."""
     if Trait.COPIES_BITS not in form.traits or Trait.WIDENS not in form.traits:
         return False
     if not lacks_long(sequence, form, arguments):
@@ -154,7 +156,7 @@ def _choose(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
         region = (operand.spread or Spread.EACH).along(dst.rows, dst.cols, ir.ONE)
         over = Outline(value, *region) if isinstance(value, ir.Tile) else dst
         sources[operand.name] = _words(sequence, value, over)
-    results = [sequence.like(f"{dst.name}_{half}", dst, I32) for half in ("low", "high")]
+    results = [sequence.like(f"{dst.name}_{part}", dst, I32) for part in ("low", "high")]
     for number, result in enumerate(results):
         words = {name: getattr(pair[number], "tile", pair[number]) for name, pair in sources.items()}
         sequence.emit(form, form.declared(arguments) | words | {"dst": result})
@@ -162,7 +164,7 @@ def _choose(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     return True
 
 
-def _reduction(name: str, combine: Callable[[Halves, Callable[[Term], Term], Form, DType], Halves]) -> Rule:
+def _reduction(name: str, combine: Callable[[WordPair, Callable[[Term], Term], Form, DType], WordPair]) -> Rule:
     @only_for(name)
     def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
         if not lacks_long(sequence, form, arguments):
@@ -177,28 +179,28 @@ def _reduction(name: str, combine: Callable[[Halves, Callable[[Term], Term], For
                 sequence.emit(form, form.declared(arguments) | {"dst": result, "src": words.tile})
             return Term(sequence, result)
 
-        halves = combine(split(sequence, src), reduced, form, src.dtype)
+        words = combine(split(sequence, src), reduced, form, src.dtype)
         with sequence.resized(dst, *region):
-            join(sequence, dst, *halves)
+            join(sequence, dst, *words)
         return True
 
     return rule
 
 
-def _sum(a: Halves, total: Callable[[Term], Term], form: Form, dtype: DType) -> Halves:
+def _sum(a: WordPair, total: Callable[[Term], Term], form: Form, dtype: DType) -> WordPair:
     """No tile has so many elements that a sum of 16-bit parts would overflow 32 bits."""
     lowest, middle = total(a.low & 0xFFFF), total(a.low.shifted_down(16))
-    return Halves(lowest + (middle << 16), total(a.high) + (middle + lowest.shifted_down(16)).shifted_down(16))
+    return WordPair(lowest + (middle << 16), total(a.high) + (middle + lowest.shifted_down(16)).shifted_down(16))
 
 
-def _best(loser: int) -> Callable[[Halves, Callable[[Term], Term], Form, DType], Halves]:
+def _best(loser: int) -> Callable[[WordPair, Callable[[Term], Term], Form, DType], WordPair]:
     """The best high word, and the best low word among the elements that have it. `loser` beats no low word."""
 
-    def find(a: Halves, best: Callable[[Term], Term], form: Form, dtype: DType) -> Halves:
+    def find(a: WordPair, best: Callable[[Term], Term], form: Form, dtype: DType) -> WordPair:
         high = best(a.high.view(U32 if dtype == U64 else I32)).view(I32)
         by_rows = form.operand("dst").spread is Spread.PER_ROW
         leading = a.high.apply("TROWEXPANDSUB" if by_rows else "TCOLEXPANDSUB", high.tile).compare(CmpMode.EQ, 0)
-        return Halves(best(a.low.where(leading, loser).view(U32)), high)
+        return WordPair(best(a.low.where(leading, loser).view(U32)), high)
 
     return find
 
@@ -225,5 +227,5 @@ RULES = (
     *(_bitwise(name, names[0], operation) for names, operation in _LOGIC.items() for name in names),
     *(_reduction(name, combine) for names, combine in _REDUCTIONS.items() for name in names),
     _compare,
-    _choose,
+    _copying,
 )

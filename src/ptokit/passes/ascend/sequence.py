@@ -21,7 +21,7 @@ Number: TypeAlias = ir.Expr | int
 # A rule returns whether it has replaced the instruction. If not, it may still have changed the arguments.
 Rule: TypeAlias = Callable[["Sequence", Form, dict[str, Any]], bool]
 # For 64-bit tiles that were just made from them, the tiles that still hold their low and their high words.
-Halved: TypeAlias = dict[ir.Tile, tuple[ir.Tile, ir.Tile]]
+KnownWords: TypeAlias = dict[ir.Tile, tuple[ir.Tile, ir.Tile]]
 _COUNTING_SCRATCH = (1, 640)  # a2a3's TCI writes this far into its tmp.
 
 
@@ -57,8 +57,8 @@ def replaces(subject: str | Trait, having: str = "") -> Callable[[Callable[..., 
 class Sequence:
     """`sequence.TADD(dst, a, b)` adds an instruction, to which the rules apply in turn."""
 
-    def __init__(self, target: str, location: Location | None, rules: Iterable[Rule], halves: Halved) -> None:
-        self.target, self._location, self._rules, self.halves = target, location, rules, halves
+    def __init__(self, target: str, location: Location | None, rules: Iterable[Rule], known_words: KnownWords) -> None:
+        self.target, self._location, self._rules, self.known_words = target, location, rules, known_words
         self.block: ir.Block = []
         self.tiles: list[ir.Tile] = []
         self.hides_faults = False
@@ -99,7 +99,7 @@ class Sequence:
     def add(self, statement: ir.Statement) -> None:
         statement.location = self._location
         self.block.append(statement)
-        forget_written(self.halves, statement)
+        forget_written(self.known_words, statement)
 
     def tile(self, name: str, dtype: DType, shape: tuple[int, int], *valid: Number) -> ir.Tile:
         """A RowMajor tile with room for `shape`, which is also its valid region unless one is given."""
@@ -168,17 +168,17 @@ class Sequence:
 
     @contextmanager
     def inside(self, block: ir.Block) -> Iterator[None]:
-        outer, self.block, before = self.block, block, dict(self.halves)
+        outer, self.block, before = self.block, block, dict(self.known_words)
         yield
         self.block = outer
-        for tile in [tile for tile, halves in self.halves.items() if before.get(tile) != halves]:
-            del self.halves[tile]  # The block may not have run.
+        for tile in [tile for tile, words in self.known_words.items() if before.get(tile) != words]:
+            del self.known_words[tile]  # The block may not have run.
 
     @contextmanager
     def loop(self, name: str, stop: Number, step: Number = 1) -> Iterator[ir.Expr]:
         loop = ir.For([], ir.variable(name, I64), ir.ZERO, ir.as_expr(stop), ir.as_expr(step))
         self.add(loop)
-        self.halves.clear()
+        self.known_words.clear()
         with self.inside(loop.body):
             yield loop.variable
 
@@ -228,11 +228,11 @@ class Sequence:
             self.TINSERT(dst, src, row, 0)
 
 
-def forget_written(halves: Halved, statement: ir.Statement) -> None:
-    if halves:
+def forget_written(known_words: KnownWords, statement: ir.Statement) -> None:
+    if known_words:
         for effect in ir.effects(statement):
             if effect.writes and isinstance(effect.buffer, ir.Tile):
-                halves.pop(effect.buffer, None)
+                known_words.pop(effect.buffer, None)
 
 
 def _oriented(buffer: ir.Buffer, row: Number, col: Number) -> tuple[ir.Expr, ir.Expr]:

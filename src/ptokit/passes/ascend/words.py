@@ -19,7 +19,7 @@ from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
 from ptokit.passes.ascend.terms import Term, grid
 
 
-class Halves(NamedTuple):
+class WordPair(NamedTuple):
     """64-bit integers as two tiles of int32."""
 
     low: Term
@@ -33,33 +33,33 @@ def lacks_long(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> boo
 
 
 def are_known(sequence: Sequence, tile: ir.Tile) -> bool:
-    """Whether the tile was just joined from halves, so that splitting it takes no instruction."""
-    return base_of(tile) in sequence.halves and not lens_of(tile).flipped
+    """Whether the tile was just joined from its words, so that splitting it takes no instruction."""
+    return base_of(tile) in sequence.known_words and not lens_of(tile).flipped
 
 
-def split(sequence: Sequence, tile: ir.Tile, over: ir.Tile | None = None) -> Halves:
+def split(sequence: Sequence, tile: ir.Tile, over: ir.Tile | None = None) -> WordPair:
     """The words of the tile's elements within the valid region of `over`, which by default is its own."""
     over = over or tile
     low_name, high_name = f"{tile.name}_low", f"{tile.name}_high"
     if are_known(sequence, tile):
-        low, high = sequence.halves[base_of(tile)]
-        return Halves(Term(sequence, low, over, low_name), Term(sequence, high, over, high_name))
+        low, high = sequence.known_words[base_of(tile)]
+        return WordPair(Term(sequence, low, over, low_name), Term(sequence, high, over, high_name))
     whole = viewed(tile, I64)
     lows = Term(sequence, whole, over, low_name).astype(I32)
     if sequence.target == "a5":
-        return Halves(lows, (Term(sequence, whole, over, high_name) >> 32).astype(I32))
+        return WordPair(lows, (Term(sequence, whole, over, high_name) >> 32).astype(I32))
     highs = sequence.like(high_name, over, I32)
     if over.shape[0] == 1:
         with sequence.resized(tile, over.rows, over.cols):
             sequence.TGATHER(highs, viewed(tile, I32), MaskPattern.P1010)
     else:
         sequence.TGATHER(highs, viewed(tile, I32), grid(sequence, over, 2 * tile.shape[1], 2, 1).tile)
-    return Halves(lows, Term(sequence, highs))
+    return WordPair(lows, Term(sequence, highs))
 
 
 def join(sequence: Sequence, dst: ir.Tile, low: Term, high: Term) -> None:
     """Fill dst's valid region from its elements' words."""
-    words, lows, highs = viewed(dst, I32), *(Term(sequence, viewed(half.tile, I32), dst) for half in (low, high))
+    words, lows, highs = viewed(dst, I32), *(Term(sequence, viewed(part.tile, I32), dst) for part in (low, high))
     if sequence.target == "a5":  # Extending a negative low word takes 1 from the high one.
         sequence.TADD(viewed(dst, I64), ((highs - (lows >> 31)).astype(I64) << 32).tile, lows.astype(I64).tile)
     elif dst.shape[0] == 1:
@@ -70,7 +70,7 @@ def join(sequence: Sequence, dst: ir.Tile, low: Term, high: Term) -> None:
     else:
         interleave(lows, highs, words)
     if not lens_of(dst).flipped:
-        sequence.halves[base_of(dst)] = lows.tile, highs.tile
+        sequence.known_words[base_of(dst)] = lows.tile, highs.tile
 
 
 def side_by_side(left: Term, right: Term) -> tuple[ir.Tile, int]:

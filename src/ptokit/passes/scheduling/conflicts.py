@@ -27,7 +27,7 @@ class _Use(NamedTuple):
     limit: tuple[int, int] | None  # A shape that the view does not exceed.
 
 
-class Access:
+class TrackedAccess:
     def __init__(self, node: Node, number: int) -> None:
         self.node, self.bit, self.pipe = node, 1 << number, pipe_of(node.statement)
         self.bits = self.bit  # Those that it sets when it runs.
@@ -37,7 +37,7 @@ class Access:
         self.possible = 0  # Conflicts in global memory, until they are disproved or become certain.
 
 
-def _number(access: Access) -> int:
+def _number(access: TrackedAccess) -> int:
     return access.node.number
 
 
@@ -61,7 +61,7 @@ class Conflicts:
     ) -> None:
         self._definitions, self._doubled = graph.definitions, doubled
         nodes = [node for node in graph.nodes if isinstance(node.statement, ACCESSES)]
-        self._accesses = [Access(node, number) for number, node in enumerate(nodes)]
+        self._accesses = [TrackedAccess(node, number) for number, node in enumerate(nodes)]
         self.at = {access.node: access for access in self._accesses}
         self.width = len(nodes)
         self._depth = max((len(node.loops) for node in graph.nodes), default=0)
@@ -84,7 +84,7 @@ class Conflicts:
         return sum(mask << plane * self.width for plane in planes)
 
     @staticmethod
-    def _describe(access: Access, extents: Mapping[ir.Tile, Extent], written: set[int]) -> None:
+    def _describe(access: TrackedAccess, extents: Mapping[ir.Tile, Extent], written: set[int]) -> None:
         statement = access.node.statement
         effects = list(ir.effects(statement))
         moves = isinstance(statement, ir.Call) and Trait.TRANSFER in statement.form.traits
@@ -139,7 +139,7 @@ class Conflicts:
                 access.possible |= self._spread(users.get((view.tensor.memory, writes), 0), planes)
             access.possible &= ~access.certain
 
-    def among(self, access: Access, unseen: int) -> int:
+    def among(self, access: TrackedAccess, unseen: int) -> int:
         """Those of the unseen accesses with which `access` conflicts."""
         for position in _bits(unseen & access.possible):
             access.possible ^= 1 << position
@@ -148,7 +148,7 @@ class Conflicts:
                 access.certain |= 1 << position
         return unseen & access.certain
 
-    def _may_meet(self, earlier: Access, later: Access, plane: int) -> bool:
+    def _may_meet(self, earlier: TrackedAccess, later: TrackedAccess, plane: int) -> bool:
         if is_atomic(earlier.node.statement) and is_atomic(later.node.statement):
             return False
         loops = later.node.loops

@@ -18,8 +18,8 @@ from typing import TypeAlias
 
 from ptokit import ir
 from ptokit.isa.targets import FLAG_IDS
-from ptokit.passes.scheduling.conflicts import Access, Conflicts
-from ptokit.passes.scheduling.flow import Graph, Node, Role
+from ptokit.passes.scheduling.conflicts import Conflicts, TrackedAccess
+from ptokit.passes.scheduling.flow import Graph, Node, NodeKind
 from ptokit.passes.scheduling.pipes import PIPES, pipe_of, tiles_of, unordered_pipes
 from ptokit.passes.scheduling.placement import Extent
 
@@ -78,12 +78,12 @@ class _Planner:
                 for number, state in changes.items():
                     self._states[number] = state
 
-    def _analyse(self, on_hazard: Callable[[Access, int], bool]) -> None:
+    def _analyse(self, on_hazard: Callable[[TrackedAccess, int], bool]) -> None:
         self._states = [(0,) * len(self.pipes), *[None] * (len(self.graph.nodes) - 1)]
         self._propagate(0, {}, on_hazard)
 
     def _propagate(
-        self, start: int, changes: dict[int, _State | None], on_hazard: Callable[[Access, int], bool]
+        self, start: int, changes: dict[int, _State | None], on_hazard: Callable[[TrackedAccess, int], bool]
     ) -> bool:
         """Run to a fixed point, unless `on_hazard` declines to mend one. `changes` gets the states replaced."""
         nodes, states, queue = self.graph.nodes, self._states, [start]
@@ -126,21 +126,21 @@ class _Planner:
 
     def _after_control(self, node: Node, state: _State) -> _State:
         statement, depth = node.statement, len(node.loops)
-        if node.role is Role.HEAD:
+        if node.kind is NodeKind.HEAD:
             return tuple([self.conflicts.swap_halves(mask, node.loops[-1], depth - 1) for mask in state])
-        if node.role is Role.REPEAT:
+        if node.kind is NodeKind.REPEAT:
             return tuple([self.conflicts.next_round(mask, node.loops[-1], depth - 1) for mask in state])
-        if node.role is Role.BYPASS:
+        if node.kind is NodeKind.BYPASS:
             possible = ~self.conflicts.within(node.bypassed) if node.bypassed else -1
             return tuple([mask & possible for mask in state])
-        if node.role is Role.END:
+        if node.kind is NodeKind.END:
             return tuple([self.conflicts.after_loops(mask, depth) for mask in state])
         barrier = statement.pipe if isinstance(statement, ir.PipeBarrier) else None
         if isinstance(statement, ir.SyncAll) or barrier is ir.Pipe.ALL:
             return (0,) * len(state)
         return self._after_event(state, self.index[barrier], self.index[barrier]) if barrier in self.index else state
 
-    def _mend(self, access: Access, hazards: int) -> bool:
+    def _mend(self, access: TrackedAccess, hazards: int) -> bool:
         node, target = access.node, self.index[access.pipe]
         for source, own in enumerate(self._own):
             if not (causes := hazards & own):
@@ -156,7 +156,7 @@ class _Planner:
                 self._superseded.add((node, pair))
         return True
 
-    def _earlier_place(self, access: Access, source: int, causes: int) -> Node | None:
+    def _earlier_place(self, access: TrackedAccess, source: int, causes: int) -> Node | None:
         """The first of the source's instructions that stand between the causes and the access."""
         place, node = None, access.node
         for before in reversed(self.graph.nodes[max(0, node.number - _LOOK_BACK) : node.number]):

@@ -11,7 +11,7 @@ from ptokit.passes.scheduling.buffering import trip_count
 from ptokit.passes.scheduling.pipes import ACCESSES
 
 
-class Role(enum.Enum):
+class NodeKind(enum.Enum):
     STATEMENT = enum.auto()  # An access, a barrier, or the entry to a statement with blocks.
     HEAD = enum.auto()  # The start of each round of the innermost of the node's loops.
     REPEAT = enum.auto()  # Between two rounds of the innermost of the node's loops.
@@ -24,7 +24,7 @@ class Node:
     """`loops` are the loops around the node, outermost first. Nodes are numbered in source order."""
 
     number: int
-    role: Role
+    kind: NodeKind
     statement: ir.Statement
     loops: Loops
     successors: list[Node] = field(default_factory=list)
@@ -40,8 +40,8 @@ class Graph:
         self.entries: dict[ir.Statement, Node] = {}
         self._block(program.body, [], (), {ir.Return: []})
 
-    def _add(self, role: Role, statement: ir.Statement, loops: Loops, predecessors: list[Node]) -> Node:
-        node = Node(len(self.nodes), role, statement, loops)
+    def _add(self, kind: NodeKind, statement: ir.Statement, loops: Loops, predecessors: list[Node]) -> Node:
+        node = Node(len(self.nodes), kind, statement, loops)
         self.nodes.append(node)
         _link(predecessors, node)
         return node
@@ -54,14 +54,14 @@ class Graph:
                 return []
             if not isinstance(statement, (*ACCESSES, ir.SyncAll, ir.PipeBarrier, ir.If, ir.Nest)):
                 continue
-            entry = self.entries[statement] = self._add(Role.STATEMENT, statement, loops, ends)
+            entry = self.entries[statement] = self._add(NodeKind.STATEMENT, statement, loops, ends)
             ends = [entry]
             if isinstance(statement, ir.If):
                 ends = self._branch(statement, entry, jumps)
             elif isinstance(statement, ir.Scope):
                 leaves: list[Node] = []
                 ends = self._block(statement.body, ends, loops, jumps | {statement.label: leaves})
-                ends = [self._add(Role.END, statement, loops, ends + leaves)]
+                ends = [self._add(NodeKind.END, statement, loops, ends + leaves)]
             elif isinstance(statement, ir.Nest):
                 ends = [self._loop(statement, entry, jumps)]
         return ends
@@ -69,9 +69,9 @@ class Graph:
     def _branch(self, branch: ir.If, entry: Node, jumps: dict[object, list[Node]]) -> list[Node]:
         if not self.definitions.is_settled(branch.condition):
             return [end for side in branch.blocks() for end in self._block(side, [entry], entry.loops, jumps)]
-        then = self._add(Role.BYPASS, branch, entry.loops, [entry])
+        then = self._add(NodeKind.BYPASS, branch, entry.loops, [entry])
         ends = self._block(branch.then, [then], entry.loops, jumps)
-        otherwise = self._add(Role.BYPASS, branch, entry.loops, [entry])
+        otherwise = self._add(NodeKind.BYPASS, branch, entry.loops, [entry])
         ends += self._block(branch.otherwise, [otherwise], entry.loops, jumps)
         then.bypassed, otherwise.bypassed = (
             range(otherwise.number, len(self.nodes)),
@@ -83,18 +83,18 @@ class Graph:
         inside = (*entry.loops, loop)
         breaks: list[Node] = []
         continues: list[Node] = []
-        head = self._add(Role.HEAD, loop, inside, [entry])
+        head = self._add(NodeKind.HEAD, loop, inside, [entry])
         ends = self._block(loop.body, [head], inside, jumps | {ir.Break: breaks, ir.Continue: continues}) + continues
         trips = trip_count(loop) if isinstance(loop, ir.For) else None
         if trips != 1:
-            _link([self._add(Role.REPEAT, loop, inside, ends)], head)
+            _link([self._add(NodeKind.REPEAT, loop, inside, ends)], head)
         if isinstance(loop, ir.For):
             breaks += ends
             if not trips:
-                breaks.append(self._add(Role.BYPASS, loop, entry.loops, [entry]))
+                breaks.append(self._add(NodeKind.BYPASS, loop, entry.loops, [entry]))
                 if self.definitions.is_settled(loop.start, loop.stop, loop.step):
                     breaks[-1].bypassed = range(head.number, len(self.nodes))
-        return self._add(Role.END, loop, entry.loops, breaks)
+        return self._add(NodeKind.END, loop, entry.loops, breaks)
 
 
 def _link(predecessors: list[Node], node: Node) -> None:

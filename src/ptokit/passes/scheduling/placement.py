@@ -49,7 +49,7 @@ class Placement(NamedTuple):
     doubled: dict[ir.Tile, ir.Nest]
 
 
-def side_by_side(block: ir.Block) -> Placement:
+def one_after_another(block: ir.Block) -> Placement:
     """Without a target the buffers grow as needed, so no tiles share bytes."""
     extents: dict[ir.Tile, Extent] = {}
     tops: Counter[ir.TileType] = Counter()

@@ -14,9 +14,9 @@ from ptokit.passes.scheduling.placement import (
     Extent,
     Placement,
     in_whole_blocks,
+    one_after_another,
     place_on_chip,
     place_scratch,
-    side_by_side,
 )
 from ptokit.passes.scheduling.reuse import overwritable
 from ptokit.passes.scheduling.scratch import supply_scratch
@@ -40,7 +40,7 @@ def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
         program = dataclasses.replace(program, body=body)
     if not program.manual:
         body, target = program.body, program.target
-        return _explicit(program, *(place_on_chip(body, target, double_buffer) if target else side_by_side(body)))
+        return _explicit(program, *(place_on_chip(body, target, double_buffer) if target else one_after_another(body)))
     if program.target and scratch:
         return _explicit(program, place_scratch(program.body, scratch, program.target), {})
     return program

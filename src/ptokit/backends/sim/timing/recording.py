@@ -39,7 +39,7 @@ class Step(NamedTuple):
     operands: tuple[str, ...] = ()
 
 
-class Placement(NamedTuple):
+class PlacedTile(NamedTuple):
     tile: ir.Tile
     address: int
 
@@ -52,7 +52,7 @@ ARROW = np.dtype([(name, float) for name in ("source", "target", "flag")])
 LIFE = np.dtype([(name, float) for name in ("placement", "first", "last")])
 
 
-class Table:
+class GrowingArray:
     """Rows of numbers, packed as they come."""
 
     def __init__(self, row: np.dtype[Any]) -> None:
@@ -75,7 +75,7 @@ class Recording(NamedTuple):
     """Times are in cycles. The slices of one pipe of one core are in order, and do not overlap."""
 
     steps: list[Step]
-    placements: list[Placement]
+    placements: list[PlacedTile]
     slices: Array
     arrows: Array
     lives: Array

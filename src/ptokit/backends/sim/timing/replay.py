@@ -18,10 +18,10 @@ from ptokit.backends.sim.timing.recording import (
     NOTHING,
     SCALAR_WORK,
     SLICE,
-    Placement,
+    GrowingArray,
+    PlacedTile,
     Recording,
     Step,
-    Table,
 )
 from ptokit.errors import Location
 from ptokit.isa.costs import COSTS
@@ -66,7 +66,7 @@ class Replay(Observer):
         self._overlapping = ir.Pipe.V if ir.Pipe.V in unordered_pipes(target) else None
         self._cores: dict[int, _Core] = {}
         self._arrived = 0
-        self._slices, self._arrows, self._lives = Table(SLICE), Table(ARROW), Table(LIFE)
+        self._slices, self._arrows, self._lives = GrowingArray(SLICE), GrowingArray(ARROW), GrowingArray(LIFE)
         self._steps: dict[Step, int] = {}
         self._placements: dict[tuple[ir.Tile, int], int] = {}
         self._prices: dict[Hashable, tuple[int, Price]] = {}
@@ -76,7 +76,7 @@ class Replay(Observer):
         for core in self._cores.values():
             self._issued(core)
         tables = (table.finished() for table in (self._slices, self._arrows, self._lives))
-        return Recording(list(self._steps), [Placement(*key) for key in self._placements], *tables)
+        return Recording(list(self._steps), [PlacedTile(*key) for key in self._placements], *tables)
 
     def instruction(
         self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]
