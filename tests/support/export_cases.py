@@ -519,6 +519,14 @@ def moved_bits(out: pto.Tensor, a: pto.Tensor, n: int):
     pto.store(out, x)
 
 
+@pto.kernel
+def compare_all(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
+    x, y = pto.load(a, (3, 40)), pto.load(b, (3, 40))
+    for at, other in enumerate((y, -0.0)):
+        for mode, mask in enumerate((x == other, x != other, x < other, x <= other, x > other, x >= other)):
+            pto.store(out[mode, at], mask.astype(I32))
+
+
 def _zeros(*shape, dtype=I32):
     return np.zeros(shape, dtype)
 
@@ -528,6 +536,7 @@ def _conversions(source, dtype, *modes, a=None, targets=BOTH):
 
 
 _EDGES = np.array([[np.nan, np.inf, -np.inf, 127.4, 127.5, -128.5, -128.6, 255.5, -0.6, 32767.5, 4e4, -4e4, 3e9, 2.5]])
+_DOUBLES = sample(F64, (3, 40), special=True)
 _POSITIVE = np.abs(sample(F32, seed=3)) + 0.5
 _ROUNDINGS = (), (Round.CAST_RINT,), (Round.CAST_FLOOR, ON)
 _WRAP_AND_CLAMP = (), (Round.CAST_NONE, ON)
@@ -549,6 +558,7 @@ with np.errstate(all="ignore"):
         },
         **{f"scan-{dtype}": applying(dtype, "TSCAN dst a", "TSCAN a a") for dtype in (I32, U16, F32)},
         **{f"choose-{dtype}": choosing(dtype) for dtype in (F32, I32, U32, I16)},
+        "compare-float64": Case(compare_all, (_zeros(6, 2, 3, 40), _DOUBLES, _DOUBLES[::-1].copy())),
         "choose-ragged": choosing(I32, cols=45),
         "choose-by-words": choosing(F16, U32),
         **{

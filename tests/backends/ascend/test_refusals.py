@@ -54,7 +54,7 @@ def calling(out: pto.Tensor, a: pto.Tensor, helper: pto.Const):
         (both_units, F16, "pto.TLOAD", "different cores"),
         (gaps, F32, "pto.MSCATTER", "no atomic Max"),
         (added, I64, "pto.TSTORE", "atomics on a2a3 take"),
-        (doubled, F64, "* 2", "only moves float64"),
+        (doubled, F64, "* 2", "no arithmetic on it"),
         (element, F64, "out[0, 0]", "no float64"),
         (scaled, F16, "pto.TSTORE", "10 bits of mantissa"),
         (counted, F32, "pto.TMRGSORT", "only with exhausted=True"),
@@ -90,10 +90,10 @@ def test_a_fault_in_the_example_stops_the_export(tmp_path):
 def crowded(a: pto.Tensor):
     x = pto.Tile(I32, (1, 40 * 1024))
     pto.TASSIGN(x, 0)
-    pto.TSCAN(x, x, wait=pto.TEXPANDS(x, 1))
+    pto.TFILLPAD(x, x, 0, wait=pto.TEXPANDS(x, 1))
 
 
 def test_a_manual_kernel_must_leave_room_for_a_rewrite(tmp_path):
     with pytest.raises(KernelError, match="takes 163840 bytes of the Vec buffer") as refusal:
         crowded.export(tmp_path, np.zeros(1, I32))
-    assert "TSCAN" in refusal.value.location.text
+    assert "TFILLPAD" in refusal.value.location.text

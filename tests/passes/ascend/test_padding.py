@@ -105,7 +105,11 @@ def squared(out: pto.Tensor, a: pto.Tensor, shape: pto.Const):
 
 @pytest.mark.parametrize(
     ("dtype", "shape", "reason"),
-    [(np.float64, (2, 3), "only moves float64"), (F32, (2000, 9), "do not fit"), (F32, (8000, 3), "once it is padded")],
+    [
+        (np.float64, (2, 3), "no arithmetic on it"),
+        (F32, (2000, 9), "do not fit"),
+        (F32, (8000, 3), "once it is padded"),
+    ],
 )
 def test_every_way_to_start_a_kernel_refuses_alike(dtype, shape, reason, tmp_path):
     arguments = np.zeros((2, 3), dtype), numbered(2, 3, dtype=dtype), shape

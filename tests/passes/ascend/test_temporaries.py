@@ -120,3 +120,20 @@ def test_words_of_64_bit_integers_stay_apart_along_a_chain():
 def test_a_profile_shows_its_report_as_a_value():
     a = np.ones((ROWS, 64), F32)
     assert "dearest lines" in repr(softmax.profile(np.zeros_like(a), a, 64))
+
+
+@pto.kernel
+def crowded(out: pto.Tensor, a: pto.Tensor, at: pto.Tensor):
+    x = pto.load(a, 10_000)
+    x += x[pto.load(at, 8)][0, 3]
+    pto.TSCAN(x, x)
+    x[:, 1:5] = x[:, 6:10].copy()
+    pto.store(out, x * x)
+
+
+def test_scalar_loops_stand_in_where_the_vector_sequences_have_no_room():
+    a, at = np.arange(20, dtype=I64) * 2**31, np.arange(8, dtype=I32)
+    crowded.run(out := np.zeros_like(a), a + 1, at, backend="sim", target="a2a3")
+    sums = np.cumsum(a + a[3] + 2)
+    sums[1:5] = sums[6:10]
+    assert np.array_equal(out, sums * sums)

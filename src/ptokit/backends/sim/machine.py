@@ -22,6 +22,7 @@ from ptokit.passes.scheduling.schedule import schedule
 # The default step limit grows with the input, so that small kernels stop soon and large inputs finish.
 BASE_STEPS = 10_000_000
 STEPS_PER_ELEMENT = 200
+_REWRITTEN = 10  # A chip may need a long sequence, or a scalar loop, for what was one instruction.
 NO_LIMIT = 1 << 62  # For the operators' kernels, which end however many rows there are.
 _PREALLOCATED = 1 << 26
 
@@ -43,6 +44,7 @@ class Simulation:
             raise ValueError(f"step_limit must be positive, not {step_limit}")
         self._checks, self._step_limit, self._observer = checks, step_limit, observer
         self._may_alias = program.manual
+        self._steps_per_element = STEPS_PER_ELEMENT * (_REWRITTEN if program.rewritten else 1)
         self.program = schedule(program, double_buffer=double_buffer)
         statements = list(ir.walk(self.program.body))
         check_pipes_exist(statements, program.target)
@@ -61,7 +63,7 @@ class Simulation:
     @in_default_float_mode
     def __call__(self, cores: int, /, *arguments: Any) -> None:
         elements = sum(value.size for value in arguments if isinstance(value, np.ndarray))
-        limit = self._step_limit or BASE_STEPS + STEPS_PER_ELEMENT * elements
+        limit = self._step_limit or BASE_STEPS + self._steps_per_element * elements
         settings = Settings(self.program.target, self._may_alias, self._buffer_sizes, limit, self._observer)
         timeline = Timeline(self._sites, self._checks)
         with np.errstate(all="ignore"):

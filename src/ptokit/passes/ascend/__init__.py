@@ -13,6 +13,7 @@ from ptokit.passes.ascend import (
     compaction,
     conversions,
     extensions,
+    frugal,
     global_indexed,
     identities,
     integer_sorts,
@@ -40,12 +41,12 @@ from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_wri
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
 from ptokit.passes.known_values import KnownValues
 from ptokit.passes.rewriting import rewritten, with_blocks
+from ptokit.passes.scheduling.placement import NoRoom
 from ptokit.passes.scheduling.waits import lower_waits
 
 # In the order that they are tried on each instruction, those that a rule emits included.
+_FIRST_RULES: tuple[Rule, ...] = (types.as_bits, *layouts.RULES)
 _RULES: tuple[Rule, ...] = (
-    types.as_bits,
-    *layouts.RULES,
     *extensions.RULES,
     *scans.RULES,
     *global_indexed.RULES,
@@ -63,11 +64,11 @@ _RULES: tuple[Rule, ...] = (
 
 
 class _Rewriter:
-    """Replaces each instruction with a sequence. `temporaries` has the tiles of each."""
+    """Replaces each instruction with a sequence. `sequences` has each one's statements."""
 
-    def __init__(self, target: str, manual: bool) -> None:
-        self._target, self._manual = target, manual
-        self.temporaries: list[list[ir.Tile]] = []
+    def __init__(self, target: str, manual: bool, rules: tuple[Rule, ...]) -> None:
+        self._target, self._manual, self._rules = target, manual, rules
+        self.sequences: list[ir.Block] = []
 
     def instructions(self, block: ir.Block) -> ir.Block:
         done: ir.Block = []
@@ -82,7 +83,7 @@ class _Rewriter:
         return done
 
     def _call(self, call: ir.Call, known_words: KnownWords) -> ir.Block:
-        sequence, arguments = Sequence(self._target, call.location, _RULES, known_words), dict(call.arguments)
+        sequence, arguments = Sequence(self._target, call.location, self._rules, known_words), dict(call.arguments)
         try:
             if self._manual or not any(rule(sequence, call.form, arguments) for rule in offsets.RULES):
                 sequence.emit(call.form, arguments)
@@ -104,27 +105,29 @@ class _Rewriter:
                 return [write]
             if write.buffer.tensor.memory not in stored:
                 return [write]
-            sequence = Sequence(self._target, write.location, _RULES, {})
+            sequence = Sequence(self._target, write.location, self._rules, {})
             store_element(sequence, write.buffer, write.row, write.col, write.value)
             return self._finished(sequence, write)
 
         return rewritten(block, by_store)
 
     def _finished(self, sequence: Sequence, original: ir.Statement) -> ir.Block:
-        self.temporaries.append(sequence.tiles)
-        return fenced(sequence.block, original) if self._manual else sequence.block
+        if not self._manual:
+            return sequence.block
+        self.sequences.append(without_dead_calls(sequence.block, sequence.tiles.__contains__))
+        return fenced(self.sequences[-1], original)
 
 
-def _manual(program: ir.Program, target: str) -> ir.Block:
-    rewriter = _Rewriter(target, manual=True)
+def _manual(program: ir.Program, target: str, rules: tuple[Rule, ...]) -> ir.Block:
+    rewriter = _Rewriter(target, manual=True, rules=rules)
     body = rewriter.element_writes(rewriter.instructions(in_single_precision(lower_waits(program))))
     check_instructions(body, target)
     body = with_limits(with_cube_layouts(body, target), target)
-    return with_addresses(without_flag_zero(body, target), rewriter.temporaries, target)
+    return with_addresses(without_flag_zero(body, target), rewriter.sequences, target)
 
 
-def _automatic(program: ir.Program, target: str) -> ir.Block:
-    rewriter = _Rewriter(target, manual=False)
+def _automatic(program: ir.Program, target: str, rules: tuple[Rule, ...]) -> ir.Block:
+    rewriter = _Rewriter(target, manual=False, rules=rules)
     body = with_fused_pairs(in_single_precision(program.body), program.temporaries)
     body = without_dead_calls(body, program.temporaries.__contains__)
     body = with_padded_tiles(body, target)
@@ -141,5 +144,9 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
     assert program.target is not None
     if program.rewritten:
         return program
-    body = (_manual if program.manual else _automatic)(program, program.target)
+    rewrite = _manual if program.manual else _automatic
+    try:
+        body = rewrite(program, program.target, (*_FIRST_RULES, *_RULES))
+    except NoRoom:
+        body = rewrite(program, program.target, (*_FIRST_RULES, *frugal.RULES, *_RULES))
     return dataclasses.replace(program, body=body, rewritten=True)

@@ -16,7 +16,7 @@ from ptokit import ir
 from ptokit.dtypes import Array, DType
 from ptokit.isa.model import Form, Kind
 
-AnyBuffer = TypeVar("AnyBuffer", ir.Tile, ir.View)
+AnyBuffer = TypeVar("AnyBuffer", ir.Tile, ir.View, ir.Tile | ir.View)
 
 
 class Lens(NamedTuple):
@@ -147,7 +147,7 @@ def _seen(lenses: Mapping[str, Lens], arguments: Mapping[str, Any]) -> dict[str,
 
 def call_through_aliases(form: Form, arguments: Mapping[str, Any]) -> ir.Call:
     buffers = {name: value for name, value in arguments.items() if isinstance(value, ir.Tile | ir.View)}
-    aliases = {name: buffer for name, buffer in buffers.items() if base_of(buffer) is not buffer}  # type: ignore[type-var]
+    aliases = {name: buffer for name, buffer in buffers.items() if base_of(buffer) is not buffer}
     if not aliases:
         return ir.Call(form, dict(arguments))
     lenses, scratch = {name: lens_of(alias) for name, alias in aliases.items()}, form.scratch
@@ -167,7 +167,7 @@ def call_through_aliases(form: Form, arguments: Mapping[str, Any]) -> ir.Call:
         "scratch": scratch and (lambda **given: scratch(**_seen(lenses, given))),
     }
     fields = {part.name: getattr(form, part.name) for part in dataclasses.fields(form)}
-    bases = {name: base_of(alias) for name, alias in aliases.items()}  # type: ignore[type-var]
+    bases = {name: base_of(alias) for name, alias in aliases.items()}
     return ir.Call(_AliasedForm(**fields | changes, lenses=lenses), {**arguments, **bases})
 
 

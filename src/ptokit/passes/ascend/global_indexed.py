@@ -9,6 +9,7 @@ from ptokit.dtypes import I32, I64, U32, is_float, unsigned
 from ptokit.errors import Fault
 from ptokit.isa.enums import AtomicType, Coalesce, GatherOOB, ScatterAtomicOp, ScatterConflict, ScatterOOB
 from ptokit.isa.families.padding import pad_value
+from ptokit.isa.families.shared.atomics import check_atomic
 from ptokit.isa.model import Form
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
@@ -30,7 +31,8 @@ def _by_bytes(sequence: Sequence, form: Form, idx: ir.Tile, byte_base: ir.Expr, 
     sequence.TCVT(positions, idx)
     sequence.TADDS(positions, positions, byte_base)
     sequence.TSRL(positions, positions, arguments["table"].dtype.itemsize.bit_length() - 1)
-    sequence.call(form.name, idx=positions, **arguments)
+    in_order = {"conflict": ScatterConflict.Last} if "src" in arguments and "mask" not in arguments else {}
+    sequence.call(form.name, idx=positions, **arguments, **in_order)
 
 
 @only_for(Trait.TABLE)
@@ -132,10 +134,9 @@ def _one_at_a_time(sequence: Sequence, form: Form, table: ir.View, idx: ir.Tile,
     unflushed = sequence.target == "a2a3" and scatters and not by_rows
     if not (_has_gaps(table) or unflushed) or tile.loc is not ir.TileType.Vec:
         return False
+    check_atomic(combine, table.dtype, sequence.target)
     if combine in (ScatterAtomicOp.Max, ScatterAtomicOp.Min):
-        raise sequence.objection(form, {"table": table, "idx": idx, **others}) or Fault(
-            f"a chip ignores a table's strides; give {form.name} whole rows of {table.name}, or part of one"
-        )
+        raise Fault(f"a chip ignores a table's strides; give {form.name} whole rows of {table.name}, or part of one")
     sequence.check_as_written()
     atomic = AtomicType.AtomicAdd if combine is ScatterAtomicOp.Add else AtomicType.AtomicNone
     result = tile if scatters else sequence.like(tile.name, tile)

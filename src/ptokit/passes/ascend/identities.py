@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ptokit import ir
-from ptokit.dtypes import BF16, I16, I32, I64, U64, is_float
+from ptokit.dtypes import BF16, F16, F64, I16, I32, I64, U64, is_float
+from ptokit.errors import Fault
 from ptokit.isa.enums import CmpMode
 from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
+from ptokit.isa.numerics.formats import FORMATS
 from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.ascend.aliases import viewed
 from ptokit.passes.ascend.extensions import fill_around
@@ -58,6 +60,28 @@ def _rectify(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> bool
     return not is_float(dst.dtype)
 
 
+def _ordered(bits: Term) -> tuple[Term, Term]:
+    """Integers in the order of float64 values, equal for the two zeros, and a mask of those that are not NaN."""
+    magnitude = bits & 2**63 - 1
+    keys = magnitude.where(bits.compare(CmpMode.GE, 0), magnitude.apply("TNEG"))
+    return keys, magnitude.compare(CmpMode.LE, FORMATS[F64].overflow)
+
+
+@_where_lacking(Trait.COMPARES)
+def _compare_float64(sequence: Sequence, form: Form, dst: ir.Tile, mode: CmpMode, **sources: Any) -> bool:
+    left, right = sources.values()
+    if left.dtype != F64:
+        return False
+    if form.operands[-1].spread is Spread.FIRST or (isinstance(right, ir.Expr) and not right.is_const):
+        raise Fault("run-time floats are float32 on a chip; compare with a constant, or with a whole tile")
+    bits = Term(sequence, left).view(I64)
+    other = Term(sequence, right, left).view(I64) if isinstance(right, ir.Tile) else bits.filled(right.bitcast(I64))
+    (a, a_numbers), (b, b_numbers) = _ordered(bits), _ordered(other)
+    holds = a.compare(CmpMode.EQ if mode is CmpMode.NE else mode, b) & a_numbers & b_numbers
+    sequence.TCMPS(dst, bits.filled(1, F16).where(holds, 0).tile, int(mode is not CmpMode.NE), CmpMode.EQ)
+    return True
+
+
 def _leaky(sequence: Sequence, form: Form, dst: ir.Tile, **sources: Any) -> bool:
     values, slope = (Term(sequence, part, dst) if isinstance(part, ir.Tile) else part for part in sources.values())
     values.where(values.compare(CmpMode.GT, 0), values * slope).into(dst)
@@ -98,7 +122,7 @@ def _power(sequence: Sequence, form: Form, dst: ir.Tile, **sources: Any) -> bool
 
 def _where_both_reach(operation: str) -> Callable[..., bool]:
     def combine(sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile) -> bool:
-        if dst.dtype not in (I64, U64):
+        if dst.dtype not in (I64, U64, BF16):  # A wider float would not keep the bits of a NaN that is only copied.
             return False
         rows, cols = ir.minimum(src0.rows, src1.rows), ir.minimum(src0.cols, src1.cols)
         overlap = Outline(dst, ir.minimum(rows, dst.rows), ir.minimum(cols, dst.cols))
@@ -209,6 +233,7 @@ RULES = (
     _absolute,
     _negate,
     _rectify,
+    _compare_float64,
     _count,
     _triangle,
     _pad,

@@ -174,7 +174,7 @@ def _reduction(name: str, combine: Callable[[WordPair, Callable[[Term], Term], F
         region = spread.along(src.rows, src.cols, ir.ONE)
 
         def reduced(words: Term) -> Term:
-            result = sequence.tile(dst.name, words.dtype, spread.along(*src.shape, 1), *region)
+            result = sequence.tile(dst.name, words.dtype, spread.along(src.shape[0], src.shape[1], 1), *region)
             with sequence.resized(words.tile, src.rows, src.cols):
                 sequence.emit(form, form.declared(arguments) | {"dst": result, "src": words.tile})
             return Term(sequence, result)

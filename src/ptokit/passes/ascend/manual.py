@@ -7,7 +7,7 @@ from ptokit.dtypes import U8
 from ptokit.errors import KernelError
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.pipes import pipe_of
-from ptokit.passes.scheduling.placement import in_whole_blocks, place_scratch
+from ptokit.passes.scheduling.placement import NoRoom, packed_tightly, place_scratch
 
 
 def fenced(block: ir.Block, original: ir.Statement) -> ir.Block:
@@ -26,24 +26,21 @@ def fenced(block: ir.Block, original: ir.Statement) -> ir.Block:
     return [barrier(), *rewritten(block, rule)]
 
 
-def with_addresses(block: ir.Block, groups: Sequence[Sequence[ir.Tile]], target: str) -> ir.Block:
-    """Place each rewrite's tiles side by side, in one region that all of them share."""
-    sizes = [sum(in_whole_blocks(tile.nbytes) for tile in group) for group in groups]
-    if not any(sizes):
+def with_addresses(block: ir.Block, sequences: Sequence[ir.Block], target: str) -> ir.Block:
+    """Place the tiles that each sequence declares in one gap, which all of them share."""
+    placements = [packed_tightly(sequence, target) for sequence in sequences]
+    largest = max(placements, key=lambda placement: placement.top, default=None)
+    if largest is None or not largest.top:
         return block
-    location = groups[sizes.index(max(sizes))][0].location
-    region = ir.Tile(U8, (1, max(sizes)), location=location)
+    location = next(iter(largest.extents)).location
+    gap = ir.Tile(U8, (1, largest.top), location=location)
     call = next(step for step in ir.walk(block) if isinstance(step, ir.Call))
     try:
-        start = place_scratch(block, {region: call}, target)[region].start
+        start = place_scratch(block, {gap: call}, target)[gap].start
     except KernelError:
-        message = f"rewriting this for {target} takes {max(sizes)} bytes of the Vec buffer; leave a gap that large"
-        raise KernelError(message, location) from None
-    addresses = {}
-    for group in groups:
-        address = start
-        for tile in group:
-            addresses[tile], address = address, address + in_whole_blocks(tile.nbytes)
+        message = f"rewriting this for {target} takes {largest.top} bytes of the Vec buffer; leave a gap that large"
+        raise NoRoom(message, location) from None
+    addresses = {tile: start + extent.start for each in placements for tile, extent in each.extents.items()}
 
     def rule(_: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
         yield statement

@@ -6,9 +6,8 @@ A padded tile keeps its author's valid region, so only what depends on the physi
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
@@ -71,14 +70,14 @@ def _preference(call: ir.Call, name: str) -> float:
     if operand.column is Column.NEEDED:
         return 1
     if operand.role is Role.ADDRESSED:
-        return tile.shape[0] > 1
+        return float(tile.shape[0] > 1)
     return -1 if operand.column is Column.NEVER and Trait.ANY_LAYOUT not in form.traits else 0
 
 
 def _column_major(calls: list[ir.Call], tiles: list[ir.Tile]) -> set[ir.Tile]:
     """Which tiles of one column lie ColMajor. Those that meet element by element get one layout."""
     groups = {tile: frozenset((tile,)) for tile in tiles if _is_column(tile)}
-    votes: Counter[ir.Tile] = Counter()
+    votes: dict[ir.Tile, float] = dict.fromkeys(groups, 0)
     for call in calls:
         operands = {
             name: tile for name, tile in call.form.declared(call.arguments).items() if isinstance(tile, ir.Tile)
@@ -89,7 +88,7 @@ def _column_major(calls: list[ir.Call], tiles: list[ir.Tile]) -> set[ir.Tile]:
             groups |= dict.fromkeys(group, group)
             columns = [name for name in columns if len(operands) == 1 and Trait.TRANSFER in call.form.traits]
         for name in columns:
-            votes[operands[name]] += _preference(call, name)  # type: ignore[assignment]
+            votes[operands[name]] += _preference(call, name)
     chosen: set[ir.Tile] = set()
     for group in set(groups.values()):
         total = sum(votes[tile] for tile in group)
@@ -129,7 +128,9 @@ def with_padded_tiles(block: ir.Block, target: str) -> ir.Block:
     for tile, laid_out in arranged.items():
         shape = _square_fractals(laid_out) if tile in squared else legal_shape(laid_out)
         if (shape, laid_out.layout) != (tile.shape, tile.layout):
-            fields = {field.name: getattr(laid_out, field.name) for field in dataclasses.fields(ir.Tile)}
+            fields: dict[str, Any] = {
+                field.name: getattr(laid_out, field.name) for field in dataclasses.fields(ir.Tile)
+            }
             padded[tile] = larger = _Padded(**fields | {"shape": shape})
             larger.declared = tile
         try:

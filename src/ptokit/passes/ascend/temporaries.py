@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from ptokit import ir
-from ptokit.errors import KernelError
 from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.ascend.as_written import region_checks
 from ptokit.passes.known_values import set_by
 from ptokit.passes.liveness import Liveness, Tiles
 from ptokit.passes.rewriting import rewritten
+from ptokit.passes.scheduling.placement import NoRoom
 from ptokit.passes.scheduling.schedule import trial_placement
 
 _SMALL_BYTES = 1024  # A constant of this size may find room where the larger ones do not.
@@ -138,16 +139,15 @@ def _hoisted(block: ir.Block, most_bytes: float) -> ir.Block:
 
 
 def with_constants_hoisted(block: ir.Block, target: str) -> ir.Block:
-    """Hoist what leaves room for as much double buffering as there was. Tiles that do not fit at all are an error."""
-    doubled_loops = set(trial_placement(block, target).doubled.values())
-    size = sum(1 for _ in ir.walk(block))
+    """Hoist what leaves the pipes as much room to overlap as they had. Tiles that do not fit at all are an error."""
+    before, size = trial_placement(block, target), sum(1 for _ in ir.walk(block))
     for most_bytes in (float("inf"), _SMALL_BYTES):
         hoisted = _hoisted(block, most_bytes)
         if sum(1 for _ in ir.walk(hoisted)) == size:
             break
-        try:
-            if len(set(trial_placement(hoisted, target).doubled.values())) >= len(doubled_loops):
+        with contextlib.suppress(NoRoom):
+            after = trial_placement(hoisted, target)
+            as_many_doubled = len(set(after.doubled.values())) >= len(set(before.doubled.values()))
+            if as_many_doubled and after.crowding <= before.crowding:
                 return hoisted
-        except KernelError:
-            continue
     return block

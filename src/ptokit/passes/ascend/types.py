@@ -169,7 +169,7 @@ def _gather_bytes(sequence: Sequence, dst: ir.Tile, src: ir.Tile, indices: ir.Ti
     sequence.TCVT(viewed(dst, U8), gathered.tile, RoundMode.CAST_RINT, SaturationMode.ON)
 
 
-def _one_by_one(sequence: Sequence, form: Form, arguments: dict[str, Any], operation: Callable[..., ir.Expr]) -> None:
+def one_by_one(sequence: Sequence, form: Form, arguments: dict[str, Any], operation: Callable[..., ir.Expr]) -> None:
     dst, sources = arguments["dst"], [arguments[part.name] for part in form.operands[1:]]
     wide = U64 if dst.dtype == U64 else I64
     sequence.check_as_written()
@@ -193,8 +193,8 @@ def as_bits(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     if adds_unsigned or (own not in known and own.kind not in "iu" and _only_moves(form, arguments)):
         sequence.emit(form, _viewed_as(sequence, form, arguments, signed(own)))
         return True
-    if own == F64:
-        raise Fault(f"{sequence.target} only moves float64, and computes nothing with it; use float32")
+    if own == F64 and Trait.COMPARES not in form.traits:
+        raise Fault(f"{sequence.target} only moves and compares float64, and has no arithmetic on it; use float32")
     return False
 
 
@@ -226,7 +226,7 @@ def _retyped(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     elif "indices" in arguments and form.operand("src").role is Role.ADDRESSED and dtype.itemsize == 1:
         _gather_bytes(sequence, arguments["dst"], arguments["src"], arguments["indices"])
     elif integer and form.on_scalars:
-        _one_by_one(sequence, form, arguments, form.on_scalars)
+        one_by_one(sequence, form, arguments, form.on_scalars)
     else:
         return False
     return True

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ptokit import ir
-from ptokit.dtypes import BF16, F16, F32, I8, I32, I64, U8
+from ptokit.dtypes import BF16, F16, F32, I8, I32, I64, U8, DType
 from ptokit.isa.enums import RoundMode, SaturationMode
 from ptokit.isa.model import Form
 from ptokit.isa.targets import ALIGNMENT
@@ -29,6 +29,10 @@ def _is_multiple(expr: ir.Expr, factor: int) -> bool:
     if expr.op in ("add", "sub", "shl"):
         return all(_is_multiple(arg, factor) for arg in expr.args[: 1 if expr.op == "shl" else 2])
     return expr.is_const and expr.value % factor == 0
+
+
+def starts_on_a_block(col: ir.Expr, dtype: DType) -> bool:
+    return _is_multiple(col, ALIGNMENT // dtype.itemsize)
 
 
 def _by_blocks(sequence: Sequence, dst: ir.Tile, src: ir.Tile, window: ir.Tile, row: ir.Expr, col: ir.Expr) -> None:
@@ -77,7 +81,7 @@ def _copy_window(sequence: Sequence, dst: ir.Tile, src: ir.Tile, window: ir.Tile
     block = ALIGNMENT // dst.dtype.itemsize
     if sequence.target == "a2a3" and dst.dtype.itemsize == 1:
         _as_float16(sequence, dst, src, window, row, col)
-    elif sequence.target == "a5" or _is_multiple(col, block):
+    elif sequence.target == "a5" or starts_on_a_block(col, dst.dtype):
         _by_blocks(sequence, dst, src, window, row, col)
     else:
         with sequence.when((col & block - 1).eq(0)) as otherwise:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ptokit import ir
 from ptokit.dtypes import I32, I64, U32, U64
 from ptokit.isa.enums import Coalesce, MaskPattern, ScatterAtomicOp
+from ptokit.isa.families.shared.atomics import check_atomic
 from ptokit.isa.model import Form
 from ptokit.isa.targets import aligned
 from ptokit.isa.traits import Role, Trait
@@ -115,8 +116,9 @@ def _indexed(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
 @only_for(Trait.TABLE)
 def table_in_words(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     """MGATHER and MSCATTER. An index outside the table is dealt with first, since doubling might bring it back in."""
-    if not lacks_long(sequence, form, arguments) or arguments.get("atomic", ScatterAtomicOp.NONE).value:
+    if not lacks_long(sequence, form, arguments):
         return False
+    check_atomic(arguments.get("atomic", ScatterAtomicOp.NONE), arguments["table"].dtype, sequence.target)
     tile_name, oob = "dst" if "dst" in arguments else "src", arguments["oob"]
     changed = arguments | {name: viewed(arguments[name], I32) for name in ("table", tile_name)}
     if arguments["coalesce"] is Coalesce.Elem:

@@ -47,6 +47,15 @@ class Placement(NamedTuple):
 
     extents: dict[ir.Tile, Extent]
     doubled: dict[ir.Tile, ir.Nest]
+    crowding: int = 0  # Above 0, tiles that the transfers use have had to share bytes.
+
+    @property
+    def top(self) -> int:
+        return max((extent.stop for extent in self.extents.values()), default=0)
+
+
+class NoRoom(KernelError):
+    """The tiles do not fit a buffer."""
 
 
 def one_after_another(block: ir.Block) -> Placement:
@@ -68,23 +77,28 @@ def place_on_chip(block: ir.Block, target: str, double_buffer: bool) -> Placemen
         doubled = {tile: loop for tile, loop in streamed.items() if tile.loc is loc}
         while True:
             attempts = (_packed(lives, loc, doubled, sharing) for sharing in _Sharing)
-            if placed := next((each for each in attempts if _top(each) <= TARGETS[target].capacity(loc)), None):
+            if placed := next((each for each in attempts if each.top <= TARGETS[target].capacity(loc)), None):
                 break
             if not doubled:
                 raise _refusal(lives, loc, target)
             outermost = list(doubled.values())[-1]
             doubled = {tile: loop for tile, loop in doubled.items() if loop is not outermost}
-        placement.extents.update(placed.extents)
-        placement.doubled.update(placed.doubled)
+        crowding = max(placement.crowding, placed.crowding)
+        placement = Placement(placement.extents | placed.extents, placement.doubled | placed.doubled, crowding)
     return placement
+
+
+def packed_tightly(block: ir.Block, target: str) -> Placement:
+    """For Vec tiles between whose instructions barriers stand anyway."""
+    return _packed(Lives(block, target), ir.TileType.Vec, {}, _Sharing.ANY_PIPES)
 
 
 class _Sharing(enum.Enum):
     """Which tiles share bytes. Each saves more room than the one before, and makes the pipes wait more."""
 
-    VECTOR_ONLY = enum.auto()  # Those that only the vector pipe touches.
-    ANY_PIPES = enum.auto()  # Any whose lives do not meet.
-    LOAD_TO_STORE = enum.auto()  # Results are also stored from the bytes into which their operands were loaded.
+    VECTOR_ONLY = 0  # Those that only the vector pipe touches.
+    ANY_PIPES = 1  # Any whose lives do not meet.
+    LOAD_TO_STORE = 2  # Results are also stored from the bytes into which their operands were loaded.
 
 
 def _packed(lives: Lives, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest], sharing: _Sharing) -> Placement:
@@ -100,11 +114,12 @@ def _packed(lives: Lives, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest], 
         extents: dict[int, Extent] = {}
         for number in sorted(range(len(chains)), key=rank):
             extents[number] = _lowest_gap(sizes[number], {extents[other] for other in rivals[number] & extents.keys()})
-        attempts.append(Placement({tile: extents[at] for at, chain in enumerate(chains) for tile in chain}, doubled))
-    return min(attempts, key=_top)
+        by_tile = {tile: extents[number] for number, chain in enumerate(chains) for tile in chain}
+        attempts.append(Placement(by_tile, doubled, sharing.value))
+    return min(attempts, key=lambda attempt: attempt.top)
 
 
-def _refusal(lives: Lives, loc: ir.TileType, target: str) -> KernelError:
+def _refusal(lives: Lives, loc: ir.TileType, target: str) -> NoRoom:
     """Why a buffer's tiles do not fit, shown where the most bytes are live."""
     sizes = {tile: in_whole_blocks(tile.nbytes) for tile in lives.tiles if tile.loc is loc}
     moments = [(statement.location, group) for statement, group in lives.in_use.items()]
@@ -113,17 +128,13 @@ def _refusal(lives: Lives, loc: ir.TileType, target: str) -> KernelError:
     live = sorted((tile for tile in sizes if tile in group), key=lambda tile: -sizes[tile])
     listed = [f"{tile.name} {sizes[tile]}" for tile in live[:_LISTED]]
     listed += [f"{len(live) - _LISTED} more"] * (len(live) > _LISTED)
-    needed = min(_top(_packed(lives, loc, {}, sharing)) for sharing in _Sharing)
-    return KernelError(
+    needed = min(_packed(lives, loc, {}, sharing).top for sharing in _Sharing)
+    return NoRoom(
         f"the tiles do not fit: they need {needed} bytes of {describe_buffer(target, loc)}. "
         f"{sum(sizes[tile] for tile in live)} bytes are live here ({', '.join(listed)}); "
         "make tiles smaller, or finish with one before writing the next",
         location,
     )
-
-
-def _top(placement: Placement) -> int:
-    return max(extent.stop for extent in placement.extents.values())
 
 
 def describe_buffer(target: str, loc: ir.TileType) -> str:

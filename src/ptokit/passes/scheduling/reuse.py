@@ -41,7 +41,7 @@ def overwritable(call: ir.Call, target: str) -> list[ir.Tile]:
 
 
 class Lives:
-    """When the tiles of an automatic kernel are in use, and by which pipes."""
+    """When the tiles that a block declares are in use, and by which pipes."""
 
     def __init__(self, block: ir.Block, target: str) -> None:
         self.block, self._target = block, target
@@ -51,14 +51,15 @@ class Lives:
         # The tiles that are in use at each access: its operands, and whatever outlives it.
         self.in_use: dict[ir.Statement, frozenset[ir.Tile]] = {}
         for step in ir.walk(block):
-            if operands := tiles_of(step):
-                self.in_use[step] = self.liveness.after[step].union(operands)
+            if operands := [tile for tile in tiles_of(step) if tile in self.accesses]:
+                self.in_use[step] = frozenset(self.accesses.keys() & self.liveness.after[step].union(operands))
             for tile in operands:
                 self.accesses[tile].add(step)
         self._vector_only = {
             tile for tile, steps in self.accesses.items() if all(pipe_of(step) is ir.Pipe.V for step in steps)
         }
-        self._inside = {loop: set(ir.walk(loop.body)) for loop in ir.walk(block) if isinstance(loop, ir.For | ir.Loop)}
+        loops = [step for step in ir.walk(block) if isinstance(step, ir.For | ir.Loop)]
+        self._inside: dict[ir.Nest, set[ir.Statement]] = {loop: set(ir.walk(loop.body)) for loop in loops}
         self._in_loops = set().union(*self._inside.values())
 
     @functools.cached_property
@@ -126,7 +127,11 @@ class Lives:
         chain_of: dict[ir.Tile, Chain] = {tile: (tile,) for tile in self.tiles if tile.loc is loc}
         loops = {tile: loop for tile, loop in doubled.items() if tile.loc is loc}
         for source, result, is_copy in self._handovers():
-            if source.loc is loc and self._may_join(chain_of[source], chain_of[result], loops, crowded, is_copy):
+            if (
+                source in chain_of
+                and result in chain_of
+                and self._may_join(chain_of[source], chain_of[result], loops, crowded, is_copy)
+            ):
                 chain = chain_of[source] + chain_of[result]
                 chain_of |= dict.fromkeys(chain, chain)
                 if loop := loops.get(source) or loops.get(result):

@@ -24,6 +24,7 @@ from ptokit.passes.scheduling.waits import lower_waits
 from ptokit.passes.unissued import unissued
 
 
+@ir.verified(ir.Stage.INSTRUCTIONS)
 def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
     """A manual program that does the same, with no `wait=`: only Place, SetFlag, WaitFlag and PipeBarrier.
 
@@ -40,7 +41,8 @@ def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
         program = dataclasses.replace(program, body=body)
     if not program.manual:
         body, target = program.body, program.target
-        return _explicit(program, *(place_on_chip(body, target, double_buffer) if target else one_after_another(body)))
+        placement = place_on_chip(body, target, double_buffer) if target else one_after_another(body)
+        return _explicit(program, placement.extents, placement.doubled)
     if program.target and scratch:
         return _explicit(program, place_scratch(program.body, scratch, program.target), {})
     return program
