@@ -201,10 +201,6 @@ class Settings:
     scale: float
 
 
-def run_time_dataclass(a, b):
-    return Settings(a).scale
-
-
 def impossible_tile(a, b):
     return pto.Tile(np.int32, (2**31, 2**31))
 
@@ -220,7 +216,6 @@ def impossible_tile(a, b):
         (run_time_search, "use =="),
         (run_time_filter, "cannot filter at run time"),
         (calls_a_kernel, "needs no decorator"),
-        (run_time_dataclass, "NamedTuple"),
         (impossible_tile, "use smaller tiles"),
     ],
 )

@@ -16,6 +16,7 @@ def helper(a, b):
     for i in range(3):
         if i < a and b:
             a += math.floor(i / 2) + 1
+            break
     return a
 """
 
@@ -35,6 +36,7 @@ def imported(tmp_path, monkeypatch):
         ("+ 1", "+ 1.0"),
         ("i < a", "i > a"),
         ("and", "or "),
+        ("break", "pass "),
         ("floor", "trunc"),
         ("(a, b)", "(b, a)"),
         ("    return", "        return"),

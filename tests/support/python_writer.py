@@ -119,7 +119,10 @@ class PythonWriter:
             elif kind in ("print", "yield"):
                 self.lines.append(f"{indent}{kind}({self.value('n', names)})")
             elif kind == "change":
-                changes = [f"{self.named('l', names)}.append({self.value('n', names)})", f"{self.named('c', names)}.step()"]
+                changes = [
+                    f"{self.named('l', names)}.append({self.value('n', names)})",
+                    f"{self.named('c', names)}.step()",
+                ]
                 self.lines.append(indent + self.pick(changes))
             elif kind == "jump":
                 jump = self.pick(["break", "continue"] * 2 * ("loop" in inside) + ["return"])

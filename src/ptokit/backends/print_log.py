@@ -49,7 +49,7 @@ class PrintLog:
         )
 
     def _entry(self, number: int, values: tuple[ir.Expr, ...], origin: ir.Statement) -> ir.Statement:
-        def write(at: ir.Operand, word: ir.Expr) -> ir.Statement:
+        def write(at: ir.Expr | int, word: ir.Expr) -> ir.Statement:
             return ir.WriteElement(self._log.whole(), ir.CORE_ID, ir.as_expr(at), word)
 
         words = [

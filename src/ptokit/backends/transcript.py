@@ -41,6 +41,5 @@ class Transcript:
 
 
 def _as_text(array: Any, spec: str) -> str:
-    return (
-        np.array2string(array, formatter={"all": lambda element: format(element.item(), spec)}) if spec else str(array)
-    )
+    formatter: Any = {"all": lambda element: format(element.item(), spec)}
+    return np.array2string(array, formatter=formatter) if spec else str(array)

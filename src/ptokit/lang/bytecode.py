@@ -8,13 +8,15 @@ import inspect
 import re
 from collections.abc import Collection, Iterator
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _KIND_OF_FUNCTION = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
-# Instructions that differ with what surrounds a function, such as whether the owner of a method was imported.
-_INCIDENTAL = re.compile(r"NOP|EXTENDED_ARG|PUSH_NULL|PRECALL|RESUME|NOT_TAKEN|JUMP(_FORWARD|_BACKWARD\w*)?$")
+# Instructions that differ with what surrounds a function, such as whether the owner of a method was imported, or that
+# take their place in the source from whatever came before them.
+_INCIDENTAL = re.compile(r"NOP|EXTENDED_ARG|PUSH_NULL|PRECALL|KW_NAMES|RESUME|NOT_TAKEN|POP_TOP|POP_ITER|END_")
+_PLAIN_JUMP = re.compile(r"JUMP(_FORWARD|_BACKWARD\w*)?$")
 _VARIANTS = re.compile(r"_FORWARD|_BACKWARD|_CHECK|_BORROW")
 
 
@@ -28,13 +30,13 @@ def is_source_of(definition: Definition, code: CodeType, imported: Collection[st
         return False
     if _essence(fresh) == _essence(code):
         return True
-    ours, theirs = set(_operations(fresh)), set(_operations(code))
     if not _has_rewritten_asserts(code):
-        return ours == theirs
+        return set(_operations(fresh, ())) == set(_operations(code, ()))
     asserts = [node for node in ast.walk(definition) if isinstance(node, ast.Assert)]
     lines = {line for node in asserts for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
-    outside = [{step for step in steps if step[0] not in lines} for steps in (ours, theirs)]
-    return outside[0] == outside[1] and _operands(ours, lines) <= _operands(theirs, lines)
+    ours, theirs = set(_operations(fresh, lines)), set(_operations(code, lines))
+    outside = [{step for step in steps if step.place} for steps in (ours, theirs)]
+    return outside[0] == outside[1] and _operands(ours) <= _operands(theirs)
 
 
 def _compiled(definition: Definition, code: CodeType, imported: Collection[str]) -> CodeType:
@@ -90,25 +92,51 @@ def _has_rewritten_asserts(code: CodeType) -> bool:
     return any(name.startswith("@py") for name in _names(code))
 
 
-def _operations(code: CodeType) -> Iterator[tuple[Any, ...]]:
-    """What each instruction does, with the place in the source where its expression or statement ends."""
+class _Operation(NamedTuple):
+    place: Any  # Where its expression or statement ends in the source.
+    name: str
+    operand: Any
+    successors: tuple[Any, ...]  # The places of the operations that may come next.
+
+
+def _operations(code: CodeType, unplaced: Collection[int]) -> Iterator[_Operation]:
+    """What the code does, whatever the setting that it was compiled in. Nothing on the `unplaced` lines has a place."""
     for each in nested(code):
-        for step in dis.get_instructions(each):
-            place, name = step.positions, _VARIANTS.sub("", step.opname).replace("LOAD_METHOD", "LOAD_ATTR")
-            if place is None or place.end_lineno is None or _INCIDENTAL.match(step.opname):
-                continue
-            if step.opcode in dis.hasconst:
-                operand = _spelling(each.co_consts[step.arg or 0])
-            else:
-                operand = None if step.opcode in dis.hasjrel else step.argval
-            # A function's end and its cleaning up take the place of whatever instruction came before them.
-            if name == "KW_NAMES":  # Its place differs between a method's call and a function's.
-                yield 0, 0, name, operand
-            elif not name.startswith(("RETURN", "POP_TOP", "END_", "POP_ITER")):
-                yield place.end_lineno, place.end_col_offset, name, operand
+        steps = list(dis.get_instructions(each))
+        numbers = {step.offset: number for number, step in enumerate(steps)}
+        for number, step in enumerate(steps):
+            operand = _spelling(each.co_consts[step.arg or 0]) if step.opcode in dis.hasconst else step.argval
+            name = _VARIANTS.sub("", step.opname).replace("LOAD_METHOD", "LOAD_ATTR")
+            if name == "KW_NAMES":
+                yield _Operation(name, name, operand, ())
+            elif _next_that_counts(steps, numbers, number) is step:
+                starts = [] if name.startswith(("RETURN", "RAISE", "RERAISE")) else [number + 1]
+                if step.opcode in dis.hasjrel:
+                    starts, operand = [*starts, numbers[step.argval]], None
+                successors = tuple(_place(_next_that_counts(steps, numbers, start), unplaced) for start in starts)
+                yield _Operation(_place(step, unplaced), name, operand, successors)
 
 
-def _operands(steps: set[tuple[Any, ...]], lines: set[int]) -> set[tuple[Any, ...]]:
-    """The names and operators on these lines."""
+def _next_that_counts(steps: list[dis.Instruction], numbers: dict[int, int], number: int) -> dis.Instruction | None:
+    for _ in steps:  # A loop may hold nothing but a jump.
+        if number == len(steps):
+            break
+        if _PLAIN_JUMP.match(steps[number].opname):
+            number = numbers[steps[number].argval]
+        elif _INCIDENTAL.match(steps[number].opname):
+            number += 1
+        else:
+            return steps[number]
+    return None
+
+
+def _place(step: dis.Instruction | None, unplaced: Collection[int]) -> Any:
+    place = step.positions if step else None
+    if place is None or place.end_lineno is None or place.end_lineno in unplaced:
+        return None
+    return place.end_lineno, place.end_col_offset
+
+
+def _operands(steps: set[_Operation]) -> set[tuple[str, Any]]:
     reads = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "COMPARE_OP")
-    return {(name, operand) for line, _, name, operand in steps if line in lines and name in reads}
+    return {(step.name, step.operand) for step in steps if step.name in reads}

@@ -27,7 +27,7 @@ from ptokit.lang import (
     scalars,
     types,
 )
-from ptokit.lang.compile_time import purity
+from ptokit.lang.compile_time import purity, seeded
 from ptokit.lang.compile_time.running import NotPure
 from ptokit.lang.compile_time.survey import Bridge
 from ptokit.lang.iteration import Lazy
@@ -35,7 +35,7 @@ from ptokit.lang.limits import require_short
 from ptokit.lang.tiles import public, syntax
 from ptokit.lang.tiles.functions import FUNCTIONS
 from ptokit.lang.tiles.kinds import Mask
-from ptokit.lang.values import BUFFERS, RUN_TIME, TILES, Closure, Opaque, has_runtime_number, is_runtime
+from ptokit.lang.values import BUFFERS, RUN_TIME, TILES, Closure, Opaque, Range, has_runtime_number, is_runtime
 
 if TYPE_CHECKING:
     from ptokit.lang.expressions import Evaluator
@@ -51,6 +51,8 @@ def call(scope: Evaluator, callee: Any, args: list[Any], kwargs: dict[str, Any])
         return callee.emit(scope.builder, *args, **kwargs)
     if kind is FunctionType:
         return _call_function(scope, callee, args, kwargs)
+    if seeded.is_draw(scope.python, callee):
+        return seeded.draw(scope.python, callee, args, kwargs)
     if kind is MethodType:
         return call(scope, callee.__func__, [callee.__self__, *args], kwargs)
     if kind is Closure:
@@ -64,6 +66,8 @@ def call(scope: Evaluator, callee: Any, args: list[Any], kwargs: dict[str, Any])
         return _BUILT_IN[callee](scope, *args, **kwargs)
     if isinstance(callee, RUN_TIME):
         raise Fault(f"{scalars.describe(callee)} cannot be called")
+    if seeded.is_maker(callee):
+        return seeded.make(scope.python, callee, args, kwargs)
     if isinstance(callee, type):
         if not purity.is_pure(callee):
             return _construct(scope, callee, args, kwargs)
@@ -136,18 +140,34 @@ def _construct(scope: Evaluator, kind: type, args: list[Any], kwargs: dict[str, 
         return kind(*args, **kwargs)
 
     def inline(unrolls: bool = False) -> Any:
-        if (
-            not is_ordinary
-            or new is not object.__new__
-            or dataclasses.is_dataclass(kind)
-            or type(init) is not FunctionType
-        ):
-            raise Fault(f"{_name(kind)}() cannot take run-time values or use tiles; group them in a NamedTuple")
+        if not is_ordinary or new is not object.__new__ or type(init) is not FunctionType:
+            raise Fault(f"{_name(kind)}() has its own way of making objects, so it cannot be inlined; use a NamedTuple")
         made = python.ownership.made(object.__new__(kind))
-        scope.inline(init, [made, *args], kwargs, unrolls)
+        if dataclasses.is_dataclass(kind) and init.__code__.co_filename == "<string>":
+            _fill_dataclass(scope, made, inspect.signature(init).bind(made, *args, **kwargs).arguments)
+        else:
+            scope.inline(init, [made, *args], kwargs, unrolls)
         return made
 
     return inline() if is_runtime((*args, *kwargs.values())) else _run_or_inline(scope, kind, args, kwargs, inline)
+
+
+def _fill_dataclass(scope: Evaluator, made: Any, given: dict[str, Any]) -> None:
+    """What a dataclass's own `__init__` does, which has no source to inline."""
+    scope.python.captures.watch(type(made))
+    fields = dataclasses.fields(made)
+    if len(given.keys() - {field.name for field in fields}) > 1 or len(fields) < len(
+        getattr(made, "__match_args__", ())
+    ):
+        raise Fault("a dataclass with an InitVar cannot be inlined; write its __init__")
+    for field in fields:
+        value = given.get(field.name, field.default)
+        if value is dataclasses.MISSING and field.default_factory is not dataclasses.MISSING:
+            value = scope.call(field.default_factory, [])
+        if value is not dataclasses.MISSING:
+            object.__setattr__(made, field.name, scope.kept(field.name, value))
+    if method := scope.python.user_method(made, "__post_init__"):
+        scope.call(method, [made])
 
 
 def _has_run_time_data(given: tuple[Any, ...]) -> bool:
@@ -177,7 +197,7 @@ def _call_library(scope: Evaluator, callee: Any, args: list[Any], kwargs: dict[s
     """Native code, or Python on the allow-list."""
     python, owner = scope.python, getattr(callee, "__self__", None)
     if isinstance(callee, type | BuiltinFunctionType) and callee in intrinsics.SCALAR_FUNCTIONS:
-        if args and isinstance(args[0], Lazy | iteration.Range):
+        if args and isinstance(args[0], Lazy | Range):
             if callee in containers.REDUCERS and "key" not in kwargs and iteration.has_run_time_flow(args[0]):
                 return call(scope, containers.REDUCERS[callee], args, kwargs)
             args = [tuple(iteration.elements(scope, args[0])), *args[1:]]
@@ -214,7 +234,7 @@ def _tamed(scope: Evaluator, result: Any, roots: tuple[Any, ...]) -> Any:
     """A native iterator that a call made becomes one of the kernel's own."""
     if type(result) is tuple and any(isinstance(part, Iterator) for part in result):
         return tuple(_tamed(scope, part, roots) for part in result)
-    if not hasattr(type(result), "__next__") or isinstance(type(result).__next__, FunctionType):
+    if not hasattr(type(result), "__next__") or scope.python.user_method(result, "__next__"):
         return result
     return Lazy(scope.builder, (_tamed(scope, item, roots) for item in scope.python.steps(result, roots)))
 
@@ -271,7 +291,7 @@ def _seen_types(scope: Evaluator, value: Any) -> list[type]:
     return [type(value)]
 
 
-_SEEN_AS: dict[str, type] = {Closure.noun: FunctionType, iteration.Range.noun: range, printing.Text.noun: str}
+_SEEN_AS: dict[str, type] = {Closure.noun: FunctionType, Range.noun: range, printing.Text.noun: str}
 
 
 def _one_answer(function: Any, answers: list[Any]) -> Any:
@@ -306,7 +326,7 @@ def _quantifier(helper: Any, combine: Any, empty: ir.Expr, scope: Evaluator, ite
     """`any` or `all`. An iterator stops at the item that settles it, so later ones are not even computed."""
     if isinstance(items, TILES):
         return syntax.builtin(scope.builder, any if helper is prelude.any_of else all, items)
-    if isinstance(items, Lazy | iteration.Range):
+    if isinstance(items, Lazy | Range):
         return scope.inline(helper, [items], {})
     if not is_runtime(items):
         return scope.python.apply(any if helper is prelude.any_of else all, items)
@@ -321,6 +341,14 @@ def _reduce(scope: Evaluator, function: Any, items: Any, *initial: Any) -> Any:
     if is_runtime((function, items, *initial)):
         return scope.inline(prelude.reduced, [function, items, *initial], {})
     return _call_library(scope, functools.reduce, [function, items, *initial], {})
+
+
+def _sorted(scope: Evaluator, items: Any, **options: Any) -> Any:
+    if options.get("key") is None or not is_runtime(items):
+        return _call_library(scope, sorted, [items], options)
+    ordered = scope.builder.ownership.made(iteration.elements(scope, items))
+    _search_or_sort(scope, ordered.sort, [], options)
+    return ordered
 
 
 _ABSENT = object()
@@ -340,5 +368,6 @@ _BUILT_IN: dict[Any, Callable[..., Any]] = {
     any: functools.partial(_quantifier, prelude.any_of, operator.or_, ir.FALSE),
     all: functools.partial(_quantifier, prelude.all_of, operator.and_, ir.TRUE),
     functools.reduce: _reduce,
+    sorted: _sorted,
     print: printing.print_values,
 }

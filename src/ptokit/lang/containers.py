@@ -164,6 +164,8 @@ def _next(scope: Evaluator, iterator: Any, *default: Any) -> Any:
     if not isinstance(iterator, Lazy):
         iteration.iterate(scope, iterator)  # It refuses one from outside.
         raise Fault(f"next() takes an iterator, not a {type(iterator).__name__}; use iter()")
+    if default and isinstance(iterator, Generator) and iterator.is_expression and iterator.has_run_time_flow:
+        return scope.call(prelude.first, [iterator, *default])
     for item in iterator:
         return item
     if not default:
@@ -183,7 +185,7 @@ ARRANGERS: dict[Any, Callable[..., Any]] = {
     set: functools.partial(make_set, set),
     frozenset: functools.partial(make_set, frozenset),
     slice: lambda scope, *args: slice(*args),
-    functools.partial: lambda scope, /, *a, **k: scope.builder.ownership.made(functools.partial(*a, **k)),
+    functools.partial: lambda scope, f, /, *a, **k: scope.builder.ownership.made(functools.partial(f, *a, **k)),
     range: _range,
     iter: _iter,
     next: _next,

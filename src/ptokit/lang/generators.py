@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ptokit.errors import Fault
 from ptokit.lang import iteration, syntax_trees
 from ptokit.lang.iteration import Lazy
-from ptokit.lang.values import is_runtime
+from ptokit.lang.values import Range, is_runtime
 
 if TYPE_CHECKING:
     from ptokit.lang.statements import Translator
@@ -40,7 +40,7 @@ class Generator(Lazy):
     ) -> None:
         super().__init__(frame.builder, self._started(stepwise))
         self.frame, self.definition, self.is_constant = frame, definition, is_constant
-        self.is_fresh = True
+        self.is_fresh, self.is_expression = True, isinstance(definition, ast.GeneratorExp)
 
     def _started(self, stepwise: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         self.is_fresh = False
@@ -98,7 +98,7 @@ def _step(frame: Translator, node: ast.stmt) -> Any:
 
     def items(source: ast.expr) -> Iterator[Any]:
         value = frame.evaluate(source)
-        return _needs_a_loop() if isinstance(value, iteration.Range) else iteration.iterate(frame, value)
+        return _needs_a_loop() if isinstance(value, Range) else iteration.iterate(frame, value)
 
     match node:
         case ast.Expr(ast.Yield(value)):

@@ -79,7 +79,8 @@ def iterate(scope: Evaluator, value: Any) -> Iterator[Any]:
         raise Fault("this iterator was made outside the kernel, and compiling would use it up; pass a tuple instead")
     elif not isinstance(value, _FIXED):
         value = scope.python.apply(_at_most_the_limit, value)
-    return iter(value)
+    items: Iterator[Any] = iter(value)
+    return items
 
 
 def _at_most_the_limit(value: Any) -> tuple[Any, ...]:

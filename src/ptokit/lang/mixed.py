@@ -163,7 +163,7 @@ def drop_unneeded(builder: Builder) -> None:
     for variable in needed:
         needed += sources.pop(variable, ())
     unneeded = sources.keys()
-    dropped = kinds & unneeded
+    dropped: set[ir.Expr | None] = {*(kinds & unneeded)}
 
     def keep_needed(step: ir.Statement) -> None:
         if isinstance(step, Conversion):

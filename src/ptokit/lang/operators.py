@@ -123,7 +123,8 @@ def in_place(scope: Evaluator, op: type, left: Any, right: Any) -> Any:
     _refuse_huge(BINARY[op][0], left, right)
     if type(left) is list and op is ast.Mult and not is_runtime(right):
         scope.builder.ownership.require_mutable(left)
-        return operator.imul(left, right)
+        left *= right
+        return left
     return _known(scope, getattr(operator, f"__i{method}__"), [(f"i{method}", [left, right])])
 
 

@@ -23,6 +23,12 @@ def all_of(items: Iterable[Any]) -> bool:
     return True
 
 
+def first(items: Iterable[Any], default: Any) -> Any:
+    for item in items:
+        return item
+    return default
+
+
 def holds(items: Iterable[Any], wanted: Any) -> bool:
     return any(item == wanted for item in items)
 

@@ -88,7 +88,7 @@ def primes_below(limit):
     try:
         return tuple(found)
     finally:
-        del candidate
+        del limit
 
 
 @functools.singledispatch
@@ -273,6 +273,33 @@ def identity_where_it_is_known(a, b):
     return (a is None) + 2 * (same is values) + 4 * (values[:] is not values) + 8 * (a == None) + 16 * (type(a) is int)  # noqa: E711
 
 
+@agrees()
+def more_ways_to_arrange_run_time_values(a, b):
+    block, total = Block(a, cols=b), next((i for i in (1, 2, 3) if i > a), -1)
+    for i, j in np.ndindex(2, 2):
+        total += (a, b)[i] * j
+    return block.rows * block.cols + len(block.tags) + 10 * sorted([(2, a), (1, b)], key=lambda p: p[0])[0][1] + total
+
+
+def signs(count):
+    rng, drawn = np.random.default_rng(seed=3), []
+    for _ in range(count):
+        drawn.append(int(rng.choice([-1, 1])))
+    return drawn
+
+
+@agrees()
+def seeded_generators(a, b):
+    rng, order = random.Random(1), [1, 2, 3]
+    rng.shuffle(order)
+    return (
+        sum(sign * a for sign in signs(5))
+        + rng.randrange(100) * b
+        + order[0]
+        + int(np.random.RandomState(2).rand() * 99)
+    )
+
+
 @pytest.mark.parametrize("function", AGREEING)
 def test_it_agrees_with_python(function):
     assert results(function) == [function(a, b) for a, b in PAIRS]
@@ -398,6 +425,7 @@ def reading_too_early(a, b):
         (lambda a, b: noise(), ONCE),
         (lambda a, b: RNG.integers(5), ONCE),  # here
         (lambda a, b: np.random.rand(), ONCE),  # here
+        (lambda a, b: np.random.default_rng().random(), "needs a constant seed"),  # here
         (lambda a, b: np.load("table.npy")[0], ONCE),  # here
         (lambda a, b: eval("VERBOSE"), ONCE),  # here
         (lambda a, b: globals()["VERBOSE"], ONCE),  # here
@@ -464,7 +492,12 @@ def test_objects_and_types_of_other_libraries():
 
     def sizes(a, b):
         tile = pto.full((1, layer.weight.shape[0]), 0, torch.bfloat16).astype(torch.float32)
-        return tile.dtype.itemsize + 10 * tile.shape[1] + 100 * torch.finfo(torch.half).bits + special.comb(5, 5, exact=True)
+        return (
+            tile.dtype.itemsize
+            + 10 * tile.shape[1]
+            + 100 * torch.finfo(torch.half).bits
+            + special.comb(5, 5, exact=True)
+        )
 
     assert results(sizes)[0] == 1655
     layer.weight = torch.nn.Parameter(torch.zeros(7, 3))

@@ -33,7 +33,7 @@ class _Identity:
 
 def constant_key(value: Any, depth: int = 0) -> Hashable:
     """Equal only for values that no kernel can tell apart. `==` is too lax: 1 == 1.0 == True, and 0.0 == -0.0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _EXACT or isinstance(value, enum.Enum):
         return kind, value
     if kind is float:
@@ -74,7 +74,7 @@ def stored(value: Any) -> Any:
     """The elements of a tuple, list or set, whatever a subclass's own `__iter__` would give."""
     if type(value) in _COLLECTIONS:
         return value
-    return tuple(next(base for base in _COLLECTIONS if isinstance(value, base)).__iter__(value))  # type: ignore[arg-type]
+    return tuple(next(base for base in _COLLECTIONS if isinstance(value, base)).__iter__(value))
 
 
 def slots_of(kind: type) -> list[MemberDescriptorType]:

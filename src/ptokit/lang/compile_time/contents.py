@@ -61,7 +61,7 @@ def contents_of(value: Any) -> Contents:
 
 
 def _by_turns(mapping: dict[Any, Any]) -> list[Any]:
-    items = (collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict).items(mapping)  # type: ignore[arg-type]
+    items = (collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict).items(mapping)
     return list(itertools.chain.from_iterable(items))
 
 
@@ -83,11 +83,11 @@ def restore(value: Any, before: Contents) -> None:
         if (value.dtype, value.shape) == (dtype, shape) and not dtype.hasobject:
             np.asarray(value)[...] = np.frombuffer(data, dtype).reshape(shape)
     elif isinstance(value, _BUFFERS):
-        value[:] = array.array(value.typecode, before.raw) if isinstance(value, array.array) else before.raw  # type: ignore[call-overload]
+        value[:] = array.array(value.typecode, before.raw) if isinstance(value, array.array) else before.raw
     elif isinstance(value, dict):
         base = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
-        base.clear(value)  # type: ignore[arg-type]
-        base.update(value, zip(before.parts[::2], before.parts[1::2], strict=True))  # type: ignore[call-overload]
+        base.clear(value)
+        base.update(value, zip(before.parts[::2], before.parts[1::2], strict=True))
     elif isinstance(value, (*_SEQUENCES, set)):
         value.clear()
         (value.update if isinstance(value, set) else value.extend)(before.parts)

@@ -37,7 +37,7 @@ _PURE_NAMES = frozenset(_SINGLE.split())
 _IMPURE_PACKAGES = tuple(f"{name}." for name in _PACKAGES_EXCEPTED.split())
 _IMPURE_NAMES = frozenset(_NAMES_EXCEPTED.split())
 NATIVE_FUNCTIONS = (BuiltinFunctionType, np.ufunc, *map(type, (np.sum, str.join, int.__add__, (0).__add__)))
-_NAMED = (type, FunctionType, *NATIVE_FUNCTIONS)
+_NAMED: tuple[Any, ...] = (type, FunctionType, *NATIVE_FUNCTIONS)
 _STANDARD_LIBRARY = os.path.dirname(functools.__file__)
 _CACHED = type(functools.cache(abs))
 

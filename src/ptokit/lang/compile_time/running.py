@@ -15,7 +15,7 @@ from ptokit.lang.compile_time.captures import MISSING, Captures
 from ptokit.lang.compile_time.constants import ATOMS, constant_key, stored
 from ptokit.lang.compile_time.contents import can_change, contents_of
 from ptokit.lang.compile_time.ownership import Ownership, root_of
-from ptokit.lang.compile_time.survey import Bridge, Survey
+from ptokit.lang.compile_time.survey import RUN_TIME_VALUE, Bridge, Survey
 from ptokit.lang.values import RUN_TIME, is_runtime
 
 _CODE = (type, FunctionType)
@@ -84,6 +84,10 @@ class Python:
             return result
         return self._run(function, args, kwargs, (*args, *kwargs.values()))
 
+    def apply_once(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """`apply` for code with hidden state of the kernel's own, which cannot be asked again."""
+        return self._run(function, args, kwargs, (*args, *kwargs.values()), repeatable=False)
+
     def call(self, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Call anything, or raise NotPure with nothing changed."""
         given = (*args, *kwargs.values())
@@ -121,13 +125,17 @@ class Python:
         if is_runtime(value):
             raise Fault(f"{receiver}() cannot take run-time values; write a `for` loop instead")
         if not self.is_plain(value):
-            self._run(tuple, (), {}, (value,), repeatable=False)
+            self.apply_once(id, (value,), {})
         return value
 
     def _run(
         self, callee: Any, args: Sequence[Any], kwargs: dict[str, Any], roots: Sequence[Any], repeatable: bool = True
     ) -> Any:
         survey = Survey(self.captures, roots)
+        if survey.obstacle == RUN_TIME_VALUE:
+            raise NotPure(
+                "this object holds run-time values, which only inlined code can use; use its attributes", survey
+            )
         if survey.obstacle:
             raise NotPure(
                 f"{survey.obstacle} is not known to depend on its arguments alone, and a kernel would evaluate it just "
@@ -157,7 +165,7 @@ class Python:
         """Making the call again is exact, and costs no more than it reads. Where it cannot be made, all is watched."""
         data = [value for value, _ in survey.held if not isinstance(value, _CODE)]
         alone = not survey.calls_back and not any(map(self.ownership.owns, data))
-        repeats = (data or survey.asks) and alone and self._is_comparable(result, survey)
+        repeats = (data or survey.asks) and alone and result is not MISSING and self._is_comparable(result, survey)
         if repeats:
             self.captures.expect(callee, args, kwargs, result)
         elif survey.asks:

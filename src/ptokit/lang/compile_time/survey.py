@@ -26,6 +26,7 @@ from ptokit.lang.compile_time.contents import Contents, can_change, contents_of,
 from ptokit.lang.compile_time.ownership import root_of
 from ptokit.lang.values import RUN_TIME
 
+RUN_TIME_VALUE = "a run-time value"
 _LANGUAGE = ("ptokit.lang.intrinsics", "ptokit.lang.types", "ptokit.lang.tiles.")
 _WHOLLY_PURE = ("math", "cmath", "operator")  # Any other module must be named with its attribute.
 _ENDLESS = (itertools.count, itertools.cycle, itertools.repeat)  # Only the front end can stop a loop over these.
@@ -128,7 +129,7 @@ class Survey:
             self._add(value)
         elif isinstance(value, RUN_TIME):
             self.is_for_run_time = True
-            self._stop_at("a run-time value")
+            self._stop_at(RUN_TIME_VALUE)
         elif isinstance(value, Bridge):
             self.calls_back = True
         elif purity.is_query(value):
