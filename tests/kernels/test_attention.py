@@ -1,0 +1,80 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from ptokit.kernels.attention import attention
+
+TOLERANCES = {np.float32: 1e-5, np.float16: 2e-3, ml_dtypes.bfloat16: 2e-2}
+
+
+def inputs(dtype, leading, queries, keys, depth, width):
+    random = np.random.default_rng(0)
+    sides = ((queries, depth), (keys, depth), (keys, width))
+    return [random.standard_normal((*leading, *each), np.float32).astype(dtype) for each in sides]
+
+
+def by_formula(query, key, value, is_causal=False, scale=None):
+    query, key, value = (array.astype(np.float64) for array in (query, key, value))
+    scores = query @ key.swapaxes(-1, -2) * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        scores[..., ~np.tri(*scores.shape[-2:], dtype=bool)] = -np.inf
+    terms = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return terms / terms.sum(axis=-1, keepdims=True) @ value
+
+
+def assert_close(result, expected, dtype):
+    assert result.dtype == dtype
+    np.testing.assert_allclose(result.astype(np.float64), expected, atol=TOLERANCES[dtype], rtol=TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "is_causal", "sizes"),
+    [
+        (np.float32, False, ((2, 3), 70, 150, 40, 24)),
+        (np.float16, True, ((), 257, 140, 128, 128)),
+        (ml_dtypes.bfloat16, True, ((2,), 1, 33, 64, 64)),
+    ],
+)
+def test_the_cpu_follows_the_formula(dtype, is_causal, sizes):
+    arrays = inputs(dtype, *sizes)
+    assert_close(attention(*arrays, is_causal=is_causal), by_formula(*arrays, is_causal), dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_it_agrees_with_torch(dtype, is_causal):
+    torch = pytest.importorskip("torch")
+    query, key, value = inputs(dtype, (2, 4), 150, 200, 64, 48)
+    arrays = query, key[:, :2], value[:, :2]
+    tensors = [torch.from_numpy(array.astype(np.float32)).to(getattr(torch, array.dtype.name)) for array in arrays]
+    options = {"is_causal": is_causal, "scale": 0.2}
+    expected = torch.nn.functional.scaled_dot_product_attention(*tensors, **options, enable_gqa=True)
+    assert_close(attention(*arrays, **options), expected.double().numpy(), dtype)
+
+
+def test_scores_far_apart_or_infinite_keep_their_weights():
+    query, key, value = inputs(np.float32, (), 3, 300, 40, 24)
+    query, key[:200, 0] = np.abs(query) * 100, -np.inf
+    assert_close(attention(query, key, value), by_formula(query, key[200:], value[200:]), np.float32)
+
+
+def test_no_keys_give_zeros_and_no_queries_nothing():
+    query, key, value = inputs(np.float32, (2,), 3, 0, 8, 5)
+    assert np.array_equal(attention(query, key, value), np.zeros((2, 3, 5)))
+    assert attention(key, query, query).shape == (2, 0, 8)
+
+
+def test_bad_input_names_the_cause():
+    query, key, value = inputs(np.float32, (1, 3), 4, 6, 8, 8)
+    for error, cause, arrays in [
+        (TypeError, "key must be a NumPy array, not list", (query, [1.0], value)),
+        (TypeError, "value is float16", (query, key, value.astype(np.float16))),
+        (ValueError, r"key is \(3, 6, 8\)", (query, key[0], value)),
+        (ValueError, "value has 0", (query, key, value[..., :0])),
+        (ValueError, "differ only in their last axis", (query, key, value[:, :, 1:])),
+        (ValueError, "same batch and features", (query, key[..., 1:], value)),
+        (ValueError, "3 heads are not a multiple of key's 2", (query, key[:, :2], value[:, :2])),
+    ]:
+        with pytest.raises(error, match=cause):
+            attention(*arrays)
