@@ -308,5 +308,6 @@ def test_torch_tensors_that_numpy_cannot_import():
         out[0] = 2 * x[0]
 
     out = torch.zeros(1, dtype=torch.bfloat16)
-    double.run(out, torch.nn.Parameter(torch.tensor([1.5])), backend="sim")
+    with torch.no_grad():
+        double.run(out, torch.nn.Parameter(torch.tensor([1.5])), backend="sim")
     assert out.item() == 3
