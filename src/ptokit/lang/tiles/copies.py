@@ -44,6 +44,9 @@ class _Copies:
         self.paths = dict(uses.with_paths(builder.block))
         self.rebinds = [statement for statement in self.paths if isinstance(statement, Rebind)]
         self.tiles = {tile for rebind in self.rebinds for tile in uses.operands_of(rebind)} | {*windows.values()}
+        # Most statements mention none of those tiles, and are passed over.
+        mentions = {statement: uses.mentioned_by(statement) for statement in self.paths}
+        self.mentions = {statement: named for statement, named in mentions.items() if not self.tiles.isdisjoint(named)}
         self.live = Liveness(builder.block, self._summary).after
         self.merged = {tile: tile for tile in self.tiles}
         self.results = set(builder.temporaries)
@@ -51,6 +54,8 @@ class _Copies:
         self.declarations: set[ir.Statement] = set()
 
     def _summary(self, statement: ir.Statement) -> tuple[frozenset[Any], frozenset[Any]]:
+        if statement not in self.mentions:
+            return frozenset(), frozenset()
         if isinstance(statement, Rebind):
             targets, sources = zip(*statement.pairs, strict=True)
             return _needs(sources), _needs(targets)
@@ -123,7 +128,7 @@ class _Copies:
     def _clashes(self) -> Iterator[tuple[ir.Tile, Any]]:
         """Pairs that cannot be one tile, since the first is written while the second is needed."""
         previous = None
-        for statement in self.paths:
+        for statement in self.mentions:
             live = self.live[statement]
             if isinstance(statement, Rebind):
                 for target, source in statement.pairs:
@@ -165,10 +170,10 @@ class _Copies:
         """Each tile that is copied into, or stands for several, is declared once, ahead of all of its uses."""
         self.shared = {self.merged[target] for rebind in self.rebinds for target, _ in rebind.pairs}
         places: dict[ir.Tile, list[tuple[int, ...]]] = {}
-        for statement, path in self.paths.items():
-            for tile in (*uses.operands_of(statement), *uses.measured_by(statement)):
+        for statement, named in self.mentions.items():
+            for tile in named:
                 if self.merged.get(tile) in self.shared:
-                    places.setdefault(self.merged[tile], []).append(path)
+                    places.setdefault(self.merged[tile], []).append(self.paths[statement])
         starts = sorted(((uses.enclosing(paths), tile) for tile, paths in places.items()), key=lambda pair: pair[0])
         for path, tile in reversed(starts):
             block = self.builder.block
@@ -188,7 +193,7 @@ class _Copies:
                 block.append(statement)
             elif statement.tile not in self.results:  # Those go on to set their own region.
                 builder.emit(ir.SetValid(tile, *map(ir.const, tile.shape)))
-        elif self.tiles.isdisjoint((*uses.operands_of(statement), *uses.measured_by(statement))):
+        elif statement not in self.mentions:
             block.append(statement)
         else:
             block.append(uses.with_tiles(statement, self.merged))

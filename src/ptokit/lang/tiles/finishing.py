@@ -35,7 +35,7 @@ def _needed(block: ir.Block) -> set[ir.Tile]:
             for target, source in zip(named[::2], named[1::2], strict=True):
                 sources.setdefault(target, []).append(source)
         else:
-            needed += (*uses.operands_of(statement), *uses.measured_by(statement))
+            needed += uses.mentioned_by(statement)
     for tile in needed:
         needed += sources.pop(tile, ())
     return set(needed)

@@ -46,6 +46,14 @@ def measured_by(statement: ir.Statement) -> set[ir.Tile]:
     return {leaf.payload[0] for expr in _parts(statement)[1] for leaf in expr.leaves if leaf.op == "valid"}
 
 
+def mentioned_by(statement: ir.Statement) -> list[ir.Tile]:
+    """`operands_of` and `measured_by` together, in one walk."""
+    if isinstance(statement, Rebind):
+        return operands_of(statement)
+    tiles, expressions = _parts(statement)
+    return tiles + [leaf.payload[0] for expr in expressions for leaf in expr.leaves if leaf.op == "valid"]
+
+
 def effects_of(statement: ir.Statement) -> Iterable[ir.Effect]:
     if isinstance(statement, Product):
         factors = (ir.Effect(tile, True, False) for tile in (statement.left, statement.right))
