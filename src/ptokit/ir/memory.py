@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -157,6 +158,14 @@ class View(NamedTuple):
     def step(self, axis: int) -> Expr:
         """How far along the tensor's axis one step along this axis of the view goes."""
         return self.steps[axis] if self.steps else ONE
+
+    def along(self, axes: Sequence[tuple[int | None, Expr, Expr]]) -> View:
+        """From the same origin, with these axes: each is one of the tensor's, an extent and a step."""
+        steps = tuple(step for _, _, step in axes)
+        plain = all(step is ONE for step in steps)
+        return self._replace(
+            axes=tuple(axis for axis, _, _ in axes), shape=tuple(n for _, n, _ in axes), steps=() if plain else steps
+        )
 
     def transposed(self) -> View:
         return self._replace(axes=self.axes[::-1], shape=self.shape[::-1], steps=self.steps[::-1])

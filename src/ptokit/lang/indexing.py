@@ -79,8 +79,7 @@ def subview(builder: Builder, view: ir.View, index: Any) -> ir.View:
             check_index(builder, start, extent, place)
         if axis is not None:
             origin[axis] += start * view.step(position)
-    axes, shape, steps = (tuple(part[field] for part in kept) for field in range(3))
-    return view._replace(origin=tuple(origin), axes=axes, shape=shape, steps=view.steps and steps)
+    return view._replace(origin=tuple(origin)).along(kept)
 
 
 def checked_slice(builder: Builder, part: slice, extent: ir.Expr, place: str, mend: str) -> tuple[ir.Expr, ir.Expr]:

@@ -66,6 +66,5 @@ def reshape(view: ir.View, builder: Builder, *shape: Any) -> ir.View:
         span = span * length
 
     split = [(axis, length, step * _product(lengths[at + 1 :])) for at, length in enumerate(lengths)]
-    parts = [*old[:head], *split, *old[len(old) - tail :]]
-    axes, extents, steps = (tuple(part[field] for part in parts) for field in range(3))
-    return view._replace(axes=axes, shape=extents, steps=steps, joined=view.joined or len(between) > 1)
+    reshaped = view.along([*old[:head], *split, *old[len(old) - tail :]])
+    return reshaped._replace(joined=view.joined or len(between) > 1)
