@@ -234,6 +234,7 @@ FORMS = (
         check=_check_blocks,
         requires=lambda dst, src, offsets: [at_least(offsets, dst.rows, _block_count(dst))],
         types=on_targets(ELEMENT_TYPES),
+        traits=Trait.COPIES_BITS,
         distinct=(("dst", "src"), ("dst", "offsets")),
         costs=LIKE_ADD,
         sized_by=("dst",),

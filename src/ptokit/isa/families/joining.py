@@ -35,7 +35,7 @@ from ptokit.isa.costs import (
 from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import apart_from, at_least, exactly, need_type, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
-from ptokit.isa.traits import ChipLimits
+from ptokit.isa.traits import ChipLimits, Trait
 
 _BAD_LENGTH = "a length of {} in row {} is not {} times a count from 0 to {}; multiply the count by the index's size"
 
@@ -133,6 +133,7 @@ def _ragged_form(summary: str, *total: Operand) -> Form:
         check=_check_ragged,
         requires=_ragged_requires,
         types=on_targets(ELEMENT_TYPES),
+        traits=Trait.COPIES_BITS,
         costs=_CONCAT_COSTS,
         chip=ChipLimits(starts_on_scalar_unit=("a2a3",)),
         distinct=(
@@ -158,6 +159,7 @@ def _zip_form(name: str, summary: str, **meanings: Any) -> Form:
         ),
         requires=lambda src0, **others: [exactly(tile, src0.rows, src0.cols) for tile in others.values()],
         types=on_targets(ELEMENT_TYPES, a2a3=()),
+        traits=Trait.COPIES_BITS,
         typed="src0",
         chip=ChipLimits(same_type={"src1": "src0", "dst1": "dst0"}),
         costs=Costs(a5=A5_LIKE_ADD),
@@ -186,6 +188,7 @@ FORMS = (
             exactly(dst, src0.rows, src0.cols + src1.cols),
         ],
         types=on_targets(ELEMENT_TYPES),
+        traits=Trait.COPIES_BITS,
         costs=_CONCAT_COSTS,
         constraints=("The three tiles have the same valid rows, and dst is as wide as both sources.",),
         example={"dst": shaped(2, 6), "src1": shaped(2, 2)},

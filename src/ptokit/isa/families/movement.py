@@ -282,7 +282,7 @@ FORMS = (
         types=_TYPES,
         distinct_on_chip=(("dst", "src"),),
         scratch=lambda dst, src: (src.dtype, src.shape),
-        traits=Trait.TRANSPOSABLE,
+        traits=Trait.COPIES_BITS | Trait.TRANSPOSABLE,
         chip=NOT_IN_PLACE._replace(needs_elements=True),
         costs=Costs(Cost(24, 1.9, TESTS), A5_ANY_ORDER),
         constraints=("dst's valid region is src's, transposed.",),

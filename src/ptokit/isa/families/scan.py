@@ -37,7 +37,7 @@ from ptokit.isa.families.shared.operands import at_least, has_room, need_type, o
 from ptokit.isa.families.shared.predicates import check_predicate, predicate_covers, read_predicate
 from ptokit.isa.model import Access, Data, Form, Operand, Option
 from ptokit.isa.numerics import exact, formats
-from ptokit.isa.traits import ChipLimits, Column, Role
+from ptokit.isa.traits import ChipLimits, Column, Role, Trait
 
 BINS = 256
 
@@ -167,6 +167,7 @@ FORMS = (
         check=_check_compress,
         requires=_compress_requires,
         types=on_targets(ELEMENT_TYPES),
+        traits=Trait.COPIES_BITS,
         distinct=(("dst", "count"), ("dst", "mask"), ("count", "src"), ("count", "mask")),
         extension=True,
         constraints=(

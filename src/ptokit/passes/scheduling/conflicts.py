@@ -1,10 +1,14 @@
-"""Which accesses of a program may touch the same bytes, as sets of bits.
+"""Which accesses of a program may touch the same bytes.
 
-Each access has one bit in each *plane*. Plane 0 is the usual one. An access to global memory moves to plane
-d + 1 when the loop at depth d starts another round, since its view may have moved on.
+An access is an instruction, or a read or write of one element. A set of accesses is an integer with a bit for each, so
+that the analysis in `events` is a few bitwise operations a step.
 
-Above those, each depth has three planes for the tiles that a loop double-buffers: its present round, the
-previous one, which used the other half, and all before that. They count rounds across runs of the loop.
+Whether two accesses meet can depend on how many rounds of a loop lie between them, so the integer holds several
+copies of those bits side by side, called *planes*. Plane 0 is for accesses of the present round. When the loop at
+depth d starts another round, its accesses to global memory move to plane d + 1, since their views may have moved on.
+
+Above those, each depth has three planes for the tiles that its loop double-buffers: accesses of the present round,
+those of the previous one, which used the other half and so cannot conflict, and all earlier ones.
 """
 
 from __future__ import annotations
@@ -30,11 +34,11 @@ class _Use(NamedTuple):
 class TrackedAccess:
     def __init__(self, node: Node, number: int) -> None:
         self.node, self.bit, self.pipe = node, 1 << number, pipe_of(node.statement)
-        self.bits = self.bit  # Those that it sets when it runs.
+        self.bits = self.bit  # Its bit in plane 0, and in the present round's plane of each doubled tile.
         self.tiles: dict[ir.Tile, bool] = {}  # Whether each is written.
         self.views: list[_Use] = []
-        self.certain = 0
-        self.possible = 0  # Conflicts in global memory, until they are disproved or become certain.
+        self.certain = 0  # The accesses that it must wait for, if they may still be running.
+        self.possible = 0  # Those to the same tensor, whose views have not yet been compared with its own.
 
 
 def _number(access: TrackedAccess) -> int:
@@ -96,7 +100,8 @@ class Conflicts:
                 access.views.append(_Use(buffer, writes, limit))
 
     def _find_in_tiles(self, extents: Mapping[ir.Tile, Extent]) -> None:
-        users = {tile: [0, 0] for tile in extents}  # Indexed by whether a rival writes: the writers, or everyone.
+        # For each tile, the accesses that conflict with a read of it (its writers), and with a write (all of them).
+        users = {tile: [0, 0] for tile in extents}
         for access in self._accesses:
             for tile, writes in access.tiles.items():
                 users[tile][False] |= access.bit * writes
@@ -140,7 +145,7 @@ class Conflicts:
             access.possible &= ~access.certain
 
     def among(self, access: TrackedAccess, unseen: int) -> int:
-        """Those of the unseen accesses with which `access` conflicts."""
+        """Of the accesses that its pipe does not know to be finished, those with which `access` conflicts."""
         for position in _bits(unseen & access.possible):
             access.possible ^= 1 << position
             plane, number = divmod(position, self.width)
@@ -177,11 +182,13 @@ class Conflicts:
         return (1 + self._depth + 3 * depth) * self.width
 
     def swap_halves(self, mask: int, loop: ir.Nest, depth: int) -> int:
+        """A round starts, so the accesses to the loop's doubled tiles are now one round older."""
         present = self._inside.get(loop, 0) << self._half_shift(depth)
         ageing = mask & (present | present << self.width)
         return mask ^ ageing | ageing << self.width
 
     def next_round(self, mask: int, loop: ir.Nest, depth: int) -> int:
+        """A round ends, so the loop's accesses to global memory now belong to an earlier one."""
         moving = mask & self._inside.get(loop, 0) & self._in_tensors
         return mask ^ moving | moving << (depth + 1) * self.width
 

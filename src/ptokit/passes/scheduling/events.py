@@ -33,10 +33,13 @@ _RETRIES = 2
 
 
 class _Merit(enum.IntEnum):
-    """Events are withdrawn in this order, and later ones first, so the better placed of two that do one job stays."""
+    """How well an event is placed.
 
-    BARRIER = enum.auto()
-    AT_USE = enum.auto()
+    Where two events do one job, the one that is tried first is withdrawn. So they are tried in this order, worst first.
+    """
+
+    BARRIER = enum.auto()  # Within one pipe.
+    AT_USE = enum.auto()  # Just before the access that needs it.
     EARLY = enum.auto()  # Ahead of later work on the source pipe, which the target need not wait for.
     HOISTED = enum.auto()  # Before a loop.
     PIPELINED = enum.auto()  # Lets the target run one round ahead of the source.
@@ -59,7 +62,9 @@ class _Planner:
 
     def plan(self) -> None:
         self._analyse(self._mend)
-        for _ in range(_RETRIES):  # An event at a use may have hidden the next use's need for an early one.
+        # An event that now has an earlier twin may have covered a later access, which then got no early event of its
+        # own. Take such events out, and look again.
+        for _ in range(_RETRIES):
             if not self._superseded:
                 break
             while self._superseded:
@@ -67,7 +72,7 @@ class _Planner:
                 if self.events[node.number][pair] is _Merit.AT_USE:
                     del self.events[node.number][pair]
             self._analyse(self._mend)
-        self._analyse(self._mend)  # This adds nothing, but the states that it replaces predate some events.
+        self._analyse(self._mend)  # This adds no event. It brings the states up to date with those added.
         proposed = [(merit, at, pair) for at, events in enumerate(self.events) for pair, merit in events.items()]
         for _, at, pair in sorted(proposed, key=lambda event: (event[0], -event[1])):
             kept = self.events[at]
@@ -157,7 +162,10 @@ class _Planner:
         return True
 
     def _earlier_place(self, access: TrackedAccess, source: int, causes: int) -> Node | None:
-        """The first of the source's instructions that stand between the causes and the access."""
+        """A place for the event that spares the access a wait for the source pipe's unrelated work.
+
+        That is before the first instruction on the source pipe that comes after all of the `causes`.
+        """
         place, node = None, access.node
         for before in reversed(self.graph.nodes[max(0, node.number - _LOOK_BACK) : node.number]):
             other = self.conflicts.at.get(before)

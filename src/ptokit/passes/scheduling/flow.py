@@ -15,7 +15,8 @@ class NodeKind(enum.Enum):
     STATEMENT = enum.auto()  # An access, a barrier, or the entry to a statement with blocks.
     HEAD = enum.auto()  # The start of each round of the innermost of the node's loops.
     REPEAT = enum.auto()  # Between two rounds of the innermost of the node's loops.
-    BYPASS = enum.auto()  # A path that a core takes either always or never, and if so never runs `bypassed`.
+    # A branch whose condition never changes during a run. A core that takes it never runs the nodes `bypassed`.
+    BYPASS = enum.auto()
     END = enum.auto()  # The end of a loop or scope, which jumps may reach from inner loops.
 
 
