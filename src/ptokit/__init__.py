@@ -8,10 +8,12 @@ from ptokit import forks as forks  # First, so that a fork in another thread wai
 from ptokit.backends.threads import get_num_threads, set_num_threads
 from ptokit.errors import KernelError
 from ptokit.ops.operators import Selection, kthvalue, median, nanmedian, sort, topk
+from ptokit.readers import from_file
 
 __all__ = [
     "KernelError",
     "Selection",
+    "from_file",
     "get_num_threads",
     "kthvalue",
     "median",
