@@ -1,5 +1,7 @@
 """Every form of every instruction, by name."""
 
+import functools
+
 from ptokit.isa.families import (
     arithmetic,
     bitwise,
@@ -25,6 +27,7 @@ from ptokit.isa.families import (
     transcendental,
 )
 from ptokit.isa.model import Form
+from ptokit.isa.traits import Computes, Spread, Trait
 
 INSTRUCTIONS: dict[str, list[Form]] = {}
 for _family in (
@@ -47,3 +50,17 @@ for _family in (
 ):
     for _form in _family.FORMS:
         INSTRUCTIONS.setdefault(_form.name, []).append(_form)
+
+
+@functools.cache
+def instruction_for(computes: Computes | None, spread: Spread = Spread.EACH, reduces: bool = False) -> str:
+    """The instruction that applies an operation with its last source spread so, or that reduces to such a result."""
+    wanted = Trait.REDUCES if reduces else Trait.NONE
+    (name,) = (
+        form.name
+        for forms in INSTRUCTIONS.values()
+        for form in forms
+        if form.computes is computes and form.operands[0 if reduces else -1].spread is spread
+        if form.traits & (Trait.REDUCES | Trait.FINDS_POSITION | Trait.PARTIAL) == wanted
+    )
+    return name

@@ -14,7 +14,7 @@ from ptokit.isa.costs import (
     Costs,
 )
 from ptokit.isa.examples import Example
-from ptokit.isa.traits import ChipLimits, Column, Role, Spread, Trait
+from ptokit.isa.traits import ChipLimits, Column, Computes, Role, Spread, Trait
 
 Types: TypeAlias = Mapping[str | None, Sequence[DType]]
 
@@ -149,12 +149,15 @@ class Form:
     # For a result that is not correctly rounded: the most that it is off, in units in the last place, by type.
     ulps: Mapping[DType, float] = field(default_factory=dict)
     traits: Trait = Trait.NONE
+    computes: Computes | None = None
     # The operand whose valid region it ranges over, to which each operand's `spread` refers.
     over: str = "dst"
     # What it computes for one element of 64-bit integers, in a way that a chip's scalar unit can run.
     on_scalars: Callable[..., Expr] | None = None
     # For an operation with a broadcast source: the instruction that spreads that source, and the plain operation.
     in_two_steps: tuple[str, str] | None = None
+    # Two instructions that give the same bits as this one, if the second takes the first one's result.
+    fuses: tuple[str, str] | None = None
     chip: ChipLimits = field(default_factory=ChipLimits)
     # Its cycles on each chip, or a function that picks them from the arguments, with scalars as they are at run time.
     # A form that the export always rewrites has none.

@@ -25,10 +25,12 @@ class Trait(enum.Flag):
     WINDOW = enum.auto()  # It copies between one tile and a window, at (row, col), of another.
     PADS = enum.auto()  # It writes all of dst's physical shape, with a pad value outside src's valid region.
     TABLE = enum.auto()  # It reaches the view `table` at the positions in `idx`.
+    POINTWISE = enum.auto()  # Each element of dst comes from those at the same place in its sources, and scalars.
     COMPARES = enum.auto()  # It compares two sources into a predicate.
     REDUCES = enum.auto()  # Each result holds one value for each row, or each column, of src.
     MULTIPLIES = enum.auto()  # It multiplies the matrices a and b on the cube unit.
     OF_ONE_ROW = enum.auto()  # With MULTIPLIES: a is one row.
+    FINDS_POSITION = enum.auto()  # A reduction that gives the place of the element that wins.
     PARTIAL = enum.auto()  # A source may cover less than dst's valid region.
     ATOMIC = enum.auto()  # It updates global memory indivisibly, whatever its options.
     HINT = enum.auto()  # Leaving it out changes nothing.
@@ -46,6 +48,23 @@ class Trait(enum.Flag):
     TRANSPOSABLE = enum.auto()  # Transposing every operand transposes the result.
 
     INEXACT_ON_CHIP = enum.auto()  # On floats a chip may round otherwise than the simulator, or add in another order.
+
+
+class Computes(enum.Enum):
+    """An operation that several instructions apply: to two tiles, with a scalar, broadcast, or as a reduction."""
+
+    COPY = enum.auto()
+    SUM = enum.auto()
+    DIFFERENCE = enum.auto()
+    PRODUCT = enum.auto()
+    LEAST = enum.auto()
+    GREATEST = enum.auto()
+    AND = enum.auto()
+    OR = enum.auto()
+    XOR = enum.auto()
+    NOT = enum.auto()
+    SHIFT_LEFT = enum.auto()
+    SHIFT_RIGHT = enum.auto()
 
 
 class Spread(enum.Enum):

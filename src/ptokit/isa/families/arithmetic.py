@@ -40,16 +40,32 @@ from ptokit.isa.families.shared.elementwise import (
 from ptokit.isa.numerics import exact, formats
 from ptokit.isa.numerics import operations as ops
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_FLOATS, CHIP_NUMBERS, NUMBERS, aligned, by_target
-from ptokit.isa.traits import NOT_IN_PLACE, NOT_IN_PLACE_ON_A2A3, Trait
+from ptokit.isa.traits import NOT_IN_PLACE, NOT_IN_PLACE_ON_A2A3, Computes, Trait
 
 IEEE = "Floats are IEEE 754, rounded to nearest even with subnormals kept, and a NaN result is the canonical NaN."
 _COMMON = by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS)
 _CHIP_FLOATS_ONLY = by_target(NUMBERS, CHIP_FLOATS, CHIP_FLOATS)
 _DIVISIBLE = (I16, I32, I64, U16, U32, U64, F16, F32)
 
-ADD = Operation("{0} + {1}", ops.add, ops.add_lanes, _COMMON, (IEEE,), traits=Trait.SIGN_BLIND, on_scalars=operator.add)
+ADD = Operation(
+    "{0} + {1}",
+    ops.add,
+    ops.add_lanes,
+    _COMMON,
+    (IEEE,),
+    traits=Trait.SIGN_BLIND,
+    computes=Computes.SUM,
+    on_scalars=operator.add,
+)
 SUB = Operation(
-    "{0} - {1}", ops.subtract, ops.subtract_lanes, _COMMON, (IEEE,), traits=Trait.SIGN_BLIND, on_scalars=operator.sub
+    "{0} - {1}",
+    ops.subtract,
+    ops.subtract_lanes,
+    _COMMON,
+    (IEEE,),
+    traits=Trait.SIGN_BLIND,
+    computes=Computes.DIFFERENCE,
+    on_scalars=operator.sub,
 )
 MUL = Operation(
     "{0} * {1}",
@@ -58,6 +74,7 @@ MUL = Operation(
     by_target(NUMBERS, (*_DIVISIBLE, BF16), A2A3_NUMBERS),
     (IEEE,),
     traits=Trait.SIGN_BLIND,
+    computes=Computes.PRODUCT,
     on_scalars=operator.mul,
 )
 DIV = Operation(
@@ -99,6 +116,7 @@ MIN, MAX = (
         _COMMON,
         (EXTREMES,),
         traits=Trait.ORDERS,
+        computes=Computes.GREATEST if name == "max" else Computes.LEAST,
         on_scalars=maximum if name == "max" else minimum,
     )
     for name in ("min", "max")
@@ -171,6 +189,7 @@ COPY = Operation(
     lambda dtype, a: a,
     by_target(ELEMENT_TYPES, A5_NUMBERS, CHIP_NUMBERS),
     traits=Trait.COPIES_BITS,
+    computes=Computes.COPY,
     on_scalars=lambda a: a,
 )
 

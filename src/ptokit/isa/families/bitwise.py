@@ -35,7 +35,7 @@ from ptokit.isa.families.shared.elementwise import (
     with_scalar,
 )
 from ptokit.isa.targets import CHIP_INTEGERS, by_target
-from ptokit.isa.traits import NOT_IN_PLACE_ON_A2A3, ChipLimits, Role, Spread, Trait
+from ptokit.isa.traits import NOT_IN_PLACE_ON_A2A3, ChipLimits, Computes, Role, Spread, Trait
 
 _LOGICAL_TYPES = by_target(INTEGERS, CHIP_INTEGERS, CHIP_INTEGERS)
 _SHIFT_TYPES = by_target(INTEGERS, INTEGERS, CHIP_INTEGERS)
@@ -60,14 +60,14 @@ def _shift_whole_lanes(dtype: DType, lane: Expr, shamt: Expr, shift: Any) -> Exp
     return shifted if dtype.itemsize >= 4 else select((shamt & 31) < bit_width(dtype), shifted, 0)
 
 
-def _logical(formula: str, ufunc: np.ufunc, function: Callable[..., Expr]) -> Operation:
-    return Operation(formula, ufunc, passing_dtype(function), _LOGICAL_TYPES, on_scalars=function)
+def _logical(computes: Computes, formula: str, ufunc: np.ufunc, function: Callable[..., Expr]) -> Operation:
+    return Operation(formula, ufunc, passing_dtype(function), _LOGICAL_TYPES, computes=computes, on_scalars=function)
 
 
-_AND = _logical("{0} & {1}", np.bitwise_and, operator.and_)
-_OR = _logical("{0} | {1}", np.bitwise_or, operator.or_)
-_XOR = _logical("{0} ^ {1}", np.bitwise_xor, operator.xor)
-_NOT = _logical("~{0}", np.invert, operator.invert)
+_AND = _logical(Computes.AND, "{0} & {1}", np.bitwise_and, operator.and_)
+_OR = _logical(Computes.OR, "{0} | {1}", np.bitwise_or, operator.or_)
+_XOR = _logical(Computes.XOR, "{0} ^ {1}", np.bitwise_xor, operator.xor)
+_NOT = _logical(Computes.NOT, "~{0}", np.invert, operator.invert)
 _SHL = Operation(
     "{0} << {1}",
     lambda a, b: a << _count(b),
@@ -75,6 +75,7 @@ _SHL = Operation(
     _SHIFT_TYPES,
     (_MODULO_WIDTH,),
     traits=Trait.SIGN_BLIND,
+    computes=Computes.SHIFT_LEFT,
     on_scalars=operator.lshift,
 )
 _SHR = Operation(
@@ -83,6 +84,7 @@ _SHR = Operation(
     passing_dtype(operator.rshift),
     _SHIFT_TYPES,
     (_MODULO_WIDTH,),
+    computes=Computes.SHIFT_RIGHT,
     on_scalars=operator.rshift,
 )
 _SLL = Operation(

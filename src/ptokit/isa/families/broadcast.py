@@ -36,7 +36,13 @@ def _operations(stem: str, line: Source, simple: Costs, division: Costs) -> Iter
     for suffix, operation in {"ADD": ADD, "SUB": SUB, "MUL": MUL, "DIV": DIV, "MAX": MAX, "MIN": MIN}.items():
         yield form(suffix, operation, in_two_steps=(stem, f"T{suffix}"), costs=division if operation is DIV else simple)
     subtracted = Given([[3], [2]] if line.spread is Spread.PER_ROW else [[0, 1, 2, 3]])
-    yield form("EXPDIF", EXPDIF, costs=_EXPDIF_COSTS, example={"src0": EXPONENTS, "src1": subtracted})
+    yield form(
+        "EXPDIF",
+        EXPDIF,
+        fuses=(f"{stem}SUB", "TEXP"),
+        costs=_EXPDIF_COSTS,
+        example={"src0": EXPONENTS, "src1": subtracted},
+    )
 
 
 FORMS = (

@@ -100,6 +100,7 @@ def _partial(name: str, operation: Operation) -> Form:
         without_long_integers(operation.types) if operation is MUL else operation.types,
         requires=_one_covers,
         traits=_TRAITS | operation.traits,
+        computes=operation.computes,
         chip=ChipLimits(regions=_reaches),
         costs=LIKE_ADD,
         constraints=(_ONE_COVERS,),

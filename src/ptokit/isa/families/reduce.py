@@ -42,7 +42,7 @@ from ptokit.isa.families.shared.elementwise import DST, covers, same_shape
 from ptokit.isa.model import Data, Form, Operand, Option, Types
 from ptokit.isa.numerics import exact, formats
 from ptokit.isa.targets import A2A3_NUMBERS, A5_NUMBERS, CHIP_INTEGERS, NUMBERS, by_target
-from ptokit.isa.traits import ChipLimits, Column, Spread, Trait
+from ptokit.isa.traits import ChipLimits, Column, Computes, Spread, Trait
 
 
 class _Direction(NamedTuple):
@@ -78,13 +78,13 @@ def _declare(
     results: tuple[Operand, ...],
     traits: Trait,
     costs: Costs,
-    finds_position: bool = False,
+    computes: Computes,
     **details: Any,
 ) -> Form:
     def requires(src: Tile, **others: Any) -> Iterator[Condition]:
         for result in results:
             yield covers(result.name, others[result.name], *direction.extents(src))
-        if finds_position:
+        if Trait.FINDS_POSITION in traits:
             length = src.cols if direction.axis else src.rows
             yield Condition(length > 0, f"{name} finds no position in an empty line; skip it with an `if`")
 
@@ -100,10 +100,11 @@ def _declare(
         typed="src",
         over="src",
         traits=traits | Trait.REDUCES | Trait.WIDENS,
+        computes=computes,
         costs=costs.row_by_row(),
         requires=requires,
         distinct=tuple((a, b) for at, a in enumerate(names) for b in names[at + 1 :]),
-        scratch=same_shape("src") if direction.axis or finds_position else None,
+        scratch=same_shape("src") if direction.axis or Trait.FINDS_POSITION in traits else None,
         **details,
     )
 
@@ -157,6 +158,7 @@ def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs
         (DST._replace(like="src"),),
         Trait.SIGN_BLIND | Trait.ROUNDS_EACH_STEP | Trait.INEXACT_ON_CHIP,
         costs,
+        Computes.SUM if ufunc is np.add else Computes.PRODUCT,
         summary=f"dst{direction.slot} = the {word} of {direction.line} of src.",
         reference=reference,
         expand=expand,
@@ -216,6 +218,7 @@ def _extreme(direction: _Direction, largest: bool, types: Types, costs: Costs) -
         (DST._replace(like="src"),),
         Trait.ORDERS,
         costs,
+        Computes.GREATEST if largest else Computes.LEAST,
         summary=f"dst{direction.slot} = the {'greatest' if largest else 'least'} of {direction.line} of src.",
         reference=lambda dst, src: dst.write(_best_value(src.read(), direction.axis, largest)),
         expand=expand,
@@ -258,9 +261,9 @@ def _position(direction: _Direction, largest: bool, with_value: bool, types: Typ
         name,
         direction,
         (DST._replace(like="src"), DST._replace(name="dst_index")) if with_value else (DST,),
-        Trait.ORDERS,
+        Trait.ORDERS | Trait.FINDS_POSITION,
         costs,
-        finds_position=True,
+        Computes.GREATEST if largest else Computes.LEAST,
         summary=f"dst{direction.slot} = "
         + (f"{found}, and dst_index{direction.slot} its position." if with_value else f"the position of {found}."),
         reference=reference,

@@ -16,11 +16,10 @@ from ptokit.passes.rewriting import with_blocks
 
 # For an instruction and the one that takes its result, the instruction that does both.
 _FUSED = {
-    (INSTRUCTIONS[first][0], INSTRUCTIONS[second][0]): INSTRUCTIONS[both]
-    for first, second, both in (
-        ("TROWEXPANDSUB", "TEXP", "TROWEXPANDEXPDIF"),
-        ("TCOLEXPANDSUB", "TEXP", "TCOLEXPANDEXPDIF"),
-    )
+    tuple(INSTRUCTIONS[name][0] for name in form.fuses): [form]
+    for forms in INSTRUCTIONS.values()
+    for form in forms
+    if form.fuses
 }
 
 

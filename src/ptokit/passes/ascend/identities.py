@@ -6,11 +6,12 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import BF16, F16, F64, I16, I32, I64, U64, is_float
 from ptokit.errors import Fault
+from ptokit.isa.catalogue import instruction_for
 from ptokit.isa.enums import CmpMode
 from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Form
 from ptokit.isa.numerics.formats import FORMATS
-from ptokit.isa.traits import Spread, Trait
+from ptokit.isa.traits import Computes, Spread, Trait
 from ptokit.passes.ascend.aliases import viewed
 from ptokit.passes.ascend.extensions import fill_around
 from ptokit.passes.ascend.sequence import Rule, Sequence, only_for, replaces
@@ -120,28 +121,33 @@ def _power(sequence: Sequence, form: Form, dst: ir.Tile, **sources: Any) -> bool
     return True
 
 
-def _where_both_reach(operation: str) -> Callable[..., bool]:
-    def combine(sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile) -> bool:
-        if dst.dtype not in (I64, U64, BF16):  # A wider float would not keep the bits of a NaN that is only copied.
-            return False
-        rows, cols = ir.minimum(src0.rows, src1.rows), ir.minimum(src0.cols, src1.cols)
-        overlap = Outline(dst, ir.minimum(rows, dst.rows), ir.minimum(cols, dst.cols))
-        both = Term(sequence, src0, overlap, "overlap").apply(operation, src1)
-        with sequence.when((dst.rows <= src0.rows) & (dst.cols <= src0.cols)) as otherwise:
-            sequence.TEXTRACT(dst, src0, 0, 0)
-        with sequence.inside(otherwise):
-            sequence.TEXTRACT(dst, src1, 0, 0)
-        sequence.TINSERT(dst, both.tile, 0, 0)
-        return True
+@_where_lacking(Trait.PARTIAL)
+def _where_both_reach(
+    sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile, **indices: ir.Tile
+) -> bool:
+    if indices or dst.dtype not in (
+        I64,
+        U64,
+        BF16,
+    ):  # A wider float would not keep the bits of a NaN that is only copied.
+        return False
+    rows, cols = ir.minimum(src0.rows, src1.rows), ir.minimum(src0.cols, src1.cols)
+    overlap = Outline(dst, ir.minimum(rows, dst.rows), ir.minimum(cols, dst.cols))
+    both = Term(sequence, src0, overlap, "overlap").apply(instruction_for(form.computes), src1)
+    with sequence.when((dst.rows <= src0.rows) & (dst.cols <= src0.cols)) as otherwise:
+        sequence.TEXTRACT(dst, src0, 0, 0)
+    with sequence.inside(otherwise):
+        sequence.TEXTRACT(dst, src1, 0, 0)
+    sequence.TINSERT(dst, both.tile, 0, 0)
+    return True
 
-    return combine
 
-
-def _exponential_of_difference(subtraction: str) -> Callable[..., None]:
-    def write(sequence: Sequence, form: Form, dst: ir.Tile, src0: ir.Tile, src1: ir.Tile) -> None:
-        sequence.TEXP(dst, Term(sequence, src0, dst, "difference").apply(subtraction, src1).tile)
-
-    return write
+def _unfused(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
+    if not form.fuses or arguments[form.typed].dtype in form.types.get(sequence.target, ()):
+        return False
+    (first, second), (dst, src0, src1) = form.fuses, form.declared(arguments).values()
+    sequence.call(second, dst, Term(sequence, src0, dst, "difference").apply(first, src1).tile)
+    return True
 
 
 @_where_lacking("TCI")
@@ -180,53 +186,47 @@ def _deinterleave(sequence: Sequence, form: Form, dst1: ir.Tile, dst0: ir.Tile, 
         sequence.TGATHER(dst, both, (places + skipped + grid(sequence, dst, 2 * width, 0)).tile)
 
 
-def _folding(operation: str, identity: int) -> Callable[..., bool]:
+@_where_lacking(Trait.ROUNDS_EACH_STEP)
+def _folding(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, striped: bool = False) -> bool:
     """A sum or a product, a line at a time, for a type in which no other order would give the same result."""
-
-    def fold(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, striped: bool = False) -> bool:
-        if striped or not (is_float(src.dtype) or src.dtype.itemsize == 8):
-            return False
-        by_rows = form.operand("dst").spread is Spread.PER_ROW
-        lines = sequence.transpose_of(src) if by_rows else src
-        total = sequence.tile("total", src.dtype, (1, lines.shape[1]), 1, lines.cols)
-        sequence.TEXPANDS(total, identity)
-        with sequence.each_row(lines) as row:
-            sequence.call(operation, total, total, sequence.row_of(lines, row))
-        result = sequence.transpose_of(total) if by_rows else total
-        with sequence.resized(dst, result.rows, result.cols):
-            sequence.TMOV(dst, result)
-        return True
-
-    return fold
+    if striped or not (is_float(src.dtype) or src.dtype.itemsize == 8):
+        return False
+    by_rows = form.operand("dst").spread is Spread.PER_ROW
+    lines = sequence.transpose_of(src) if by_rows else src
+    total = sequence.tile("total", src.dtype, (1, lines.shape[1]), 1, lines.cols)
+    sequence.TEXPANDS(total, int(form.computes is Computes.PRODUCT))
+    with sequence.each_row(lines) as row:
+        sequence.call(instruction_for(form.computes), total, total, sequence.row_of(lines, row))
+    result = sequence.transpose_of(total) if by_rows else total
+    with sequence.resized(dst, result.rows, result.cols):
+        sequence.TMOV(dst, result)
+    return True
 
 
-def _position_of(extreme: str, spreading: str, first: str) -> Callable[..., bool]:
+@replaces(Trait.FINDS_POSITION)
+def _position_of(sequence: Sequence, form: Form, src: ir.Tile, **results: ir.Tile) -> bool:
     """The least position that holds the extreme."""
-
-    def find(sequence: Sequence, form: Form, src: ir.Tile, **results: ir.Tile) -> bool:
-        *values, positions = results.values()
-        if src.dtype not in (I64, U64) and positions.dtype.itemsize == 4:
-            return False
-        spread = form.operand("dst").spread or Spread.EACH
-        region, shape = spread.along(src.rows, src.cols, ir.ONE), spread.along(*src.shape, 1)
-        found = sequence.tile("positions", I32, shape, *region)
-        if src.dtype in (I64, U64):
-            best, everywhere = sequence.tile("best", src.dtype, shape, *region), sequence.like("best", src)
-            sequence.call(extreme, best, src)
-            sequence.call(spreading, everywhere, best)
-            places = grid(sequence, src, *(0, 1) if spread is Spread.PER_ROW else (1, 0))
-            holds = Term(sequence, src).compare(CmpMode.EQ, Term(sequence, everywhere))
-            sequence.call(first, found, places.where(holds, 2**31 - 1).tile)
-            for tile in values:
-                with sequence.resized(tile, *region):
-                    sequence.TMOV(tile, best)
-        else:
-            sequence.emit(form, results | {"src": src, list(results)[-1]: found})
-        with sequence.resized(positions, *region):
-            sequence.TCVT(positions, found)
-        return True
-
-    return find
+    *values, positions = results.values()
+    if src.dtype not in (I64, U64) and positions.dtype.itemsize == 4:
+        return False
+    spread = form.operand("dst").spread or Spread.EACH
+    region, shape = spread.along(src.rows, src.cols, ir.ONE), spread.along(*src.shape, 1)
+    found = sequence.tile("positions", I32, shape, *region)
+    if src.dtype in (I64, U64):
+        best, everywhere = sequence.tile("best", src.dtype, shape, *region), sequence.like("best", src)
+        sequence.call(instruction_for(form.computes, spread, reduces=True), best, src)
+        sequence.call(instruction_for(Computes.COPY, spread), everywhere, best)
+        places = grid(sequence, src, *(0, 1) if spread is Spread.PER_ROW else (1, 0))
+        holds = Term(sequence, src).compare(CmpMode.EQ, Term(sequence, everywhere))
+        sequence.call(instruction_for(Computes.LEAST, spread, reduces=True), found, places.where(holds, 2**31 - 1).tile)
+        for tile in values:
+            with sequence.resized(tile, *region):
+                sequence.TMOV(tile, best)
+    else:
+        sequence.emit(form, results | {"src": src, list(results)[-1]: found})
+    with sequence.resized(positions, *region):
+        sequence.TCVT(positions, found)
+    return True
 
 
 RULES = (
@@ -246,18 +246,8 @@ RULES = (
     _multiply_add,
     _where_lacking("TPOW")(_power),
     _where_lacking("TPOWS")(_power),
-    _where_lacking("TPARTADD")(_where_both_reach("TADD")),
-    _where_lacking("TPARTMUL")(_where_both_reach("TMUL")),
-    _where_lacking("TPARTMAX")(_where_both_reach("TMAX")),
-    _where_lacking("TPARTMIN")(_where_both_reach("TMIN")),
-    _where_lacking("TROWEXPANDEXPDIF")(_exponential_of_difference("TROWEXPANDSUB")),
-    _where_lacking("TCOLEXPANDEXPDIF")(_exponential_of_difference("TCOLEXPANDSUB")),
-    _where_lacking("TROWSUM")(_folding("TADD", 0)),
-    _where_lacking("TCOLSUM")(_folding("TADD", 0)),
-    _where_lacking("TROWPROD")(_folding("TMUL", 1)),
-    _where_lacking("TCOLPROD")(_folding("TMUL", 1)),
-    replaces("TROWARGMAX")(_position_of("TROWMAX", "TROWEXPAND", "TROWMIN")),
-    replaces("TROWARGMIN")(_position_of("TROWMIN", "TROWEXPAND", "TROWMIN")),
-    replaces("TCOLARGMAX")(_position_of("TCOLMAX", "TCOLEXPAND", "TCOLMIN")),
-    replaces("TCOLARGMIN")(_position_of("TCOLMIN", "TCOLEXPAND", "TCOLMIN")),
+    _where_both_reach,
+    _unfused,
+    _folding,
+    _position_of,
 )

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 
 from ptokit import ir
 from ptokit.dtypes import I32, I64, U32, U64, DType
+from ptokit.isa.catalogue import instruction_for
 from ptokit.isa.enums import CmpMode
 from ptokit.isa.model import Form
-from ptokit.isa.traits import Spread, Trait
+from ptokit.isa.traits import Computes, Spread, Trait
 from ptokit.passes.ascend.aliases import viewed
 from ptokit.passes.ascend.sequence import Rule, Sequence, only_for
 from ptokit.passes.ascend.terms import Outline, Term
@@ -99,10 +100,10 @@ def _shift_right(a: WordPair, b: Other, dtype: DType) -> WordPair:
     )
 
 
-def _binary(name: str, operation: Callable[[WordPair, Other, DType], WordPair]) -> Rule:
-    @only_for(name)
+def _binary(computes: Computes, operation: Callable[[WordPair, Other, DType], WordPair]) -> Rule:
+    @only_for(computes)
     def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-        if not lacks_long(sequence, form, arguments):
+        if Trait.POINTWISE not in form.traits or not lacks_long(sequence, form, arguments):
             return False
         dst, left, right = (arguments[operand.name] for operand in form.operands)
         join(sequence, dst, *operation(split(sequence, left, dst), _words(sequence, right, dst), dst.dtype))
@@ -111,12 +112,12 @@ def _binary(name: str, operation: Callable[[WordPair, Other, DType], WordPair]) 
     return rule
 
 
-def _bitwise(name: str, on_tiles: str, operation: Callable[..., Term]) -> Rule:
+def _bitwise(computes: Computes, operation: Callable[..., Term]) -> Rule:
     """Logic can work on the words where they lie, but takes them apart if they are apart already."""
 
-    @only_for(name)
+    @only_for(computes)
     def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-        if not lacks_long(sequence, form, arguments):
+        if Trait.POINTWISE not in form.traits or not lacks_long(sequence, form, arguments):
             return False
         dst, *sources = (arguments[operand.name] for operand in form.operands)
         tiles = [source for source in sources if isinstance(source, ir.Tile)]
@@ -125,7 +126,7 @@ def _bitwise(name: str, on_tiles: str, operation: Callable[..., Term]) -> Rule:
             join(sequence, dst, *(operation(*words) for words in pairs))
             return True
         constants = [Term(sequence, dst, name="bits").filled(scalar).tile for scalar in sources[len(tiles) :]]
-        sequence.call(on_tiles, *(viewed(tile, I32) for tile in (dst, *tiles, *constants)))
+        sequence.call(instruction_for(computes), *(viewed(tile, I32) for tile in (dst, *tiles, *constants)))
         return True
 
     return rule
@@ -164,10 +165,16 @@ def _copying(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
     return True
 
 
-def _reduction(name: str, combine: Callable[[WordPair, Callable[[Term], Term], Form, DType], WordPair]) -> Rule:
-    @only_for(name)
+def _reduction(
+    computes: Computes, combine: Callable[[WordPair, Callable[[Term], Term], Form, DType], WordPair]
+) -> Rule:
+    @only_for(computes)
     def rule(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-        if not lacks_long(sequence, form, arguments):
+        if (
+            Trait.REDUCES not in form.traits
+            or Trait.FINDS_POSITION in form.traits
+            or not lacks_long(sequence, form, arguments)
+        ):
             return False
         dst, src = arguments["dst"], arguments["src"]
         spread = form.operand("dst").spread or Spread.EACH
@@ -206,26 +213,26 @@ def _best(loser: int) -> Callable[[WordPair, Callable[[Term], Term], Form, DType
 
 
 _ARITHMETIC = {
-    ("TADD", "TADDS"): _add,
-    ("TSUB", "TSUBS"): _subtract,
-    ("TMUL", "TMULS"): _multiply,
-    ("TMIN", "TMINS"): _extreme(CmpMode.LE),
-    ("TMAX", "TMAXS"): _extreme(CmpMode.GE),
-    ("TSHL", "TSHLS"): _shift_left,
-    ("TSHR", "TSHRS"): _shift_right,
+    Computes.SUM: _add,
+    Computes.DIFFERENCE: _subtract,
+    Computes.PRODUCT: _multiply,
+    Computes.LEAST: _extreme(CmpMode.LE),
+    Computes.GREATEST: _extreme(CmpMode.GE),
+    Computes.SHIFT_LEFT: _shift_left,
+    Computes.SHIFT_RIGHT: _shift_right,
 }
-_LOGIC: dict[tuple[str, ...], Callable[..., Term]] = {
-    ("TAND", "TANDS"): operator.and_,
-    ("TOR", "TORS"): operator.or_,
-    ("TXOR", "TXORS"): operator.xor,
-    ("TNOT",): operator.invert,
+_LOGIC: dict[Computes, Callable[..., Term]] = {
+    Computes.AND: operator.and_,
+    Computes.OR: operator.or_,
+    Computes.XOR: operator.xor,
+    Computes.NOT: operator.invert,
 }
-_REDUCTIONS = {("TROWSUM", "TCOLSUM"): _sum, ("TROWMAX", "TCOLMAX"): _best(0), ("TROWMIN", "TCOLMIN"): _best(-1)}
+_REDUCTIONS = {Computes.SUM: _sum, Computes.GREATEST: _best(0), Computes.LEAST: _best(-1)}
 
 RULES = (
-    *(_binary(name, operation) for names, operation in _ARITHMETIC.items() for name in names),
-    *(_bitwise(name, names[0], operation) for names, operation in _LOGIC.items() for name in names),
-    *(_reduction(name, combine) for names, combine in _REDUCTIONS.items() for name in names),
+    *(_binary(computes, operation) for computes, operation in _ARITHMETIC.items()),
+    *(_bitwise(computes, operation) for computes, operation in _LOGIC.items()),
+    *(_reduction(computes, combine) for computes, combine in _REDUCTIONS.items()),
     _compare,
     _copying,
 )

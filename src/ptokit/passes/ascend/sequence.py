@@ -14,7 +14,7 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.model import Form
 from ptokit.isa.targets import aligned
-from ptokit.isa.traits import Trait
+from ptokit.isa.traits import Computes, Trait
 from ptokit.passes.ascend.aliases import Alias, base_of, call_through_aliases, lens_of
 
 Number: TypeAlias = ir.Expr | int
@@ -25,13 +25,17 @@ KnownWords: TypeAlias = dict[ir.Tile, tuple[ir.Tile, ir.Tile]]
 _COUNTING_SCRATCH = (1, 640)  # a2a3's TCI writes this far into its tmp.
 
 
-def only_for(subject: str | Trait, having: str = "") -> Callable[[Rule], Rule]:
-    """Keep a rule to one instruction or to the forms with a trait, and to calls with any argument `having`."""
-    assert isinstance(subject, Trait) or subject in INSTRUCTIONS, subject
+def only_for(subject: str | Trait | Computes, having: str = "") -> Callable[[Rule], Rule]:
+    """Keep a rule to one instruction, trait or operation, and to calls with any argument `having`."""
+    assert not isinstance(subject, str) or subject in INSTRUCTIONS, subject
 
     def decorate(rule: Rule) -> Rule:
         def kept(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> bool:
-            matches = subject in form.traits if isinstance(subject, Trait) else form.name == subject
+            matches = (
+                subject in form.traits
+                if isinstance(subject, Trait)
+                else form.name == subject or form.computes is subject
+            )
             return matches and (not having or having in arguments) and rule(sequence, form, arguments)
 
         return kept

@@ -10,8 +10,10 @@ from typing import Any, TypeAlias
 
 from ptokit import ir
 from ptokit.dtypes import I32, U8, DType, unsigned
+from ptokit.isa.catalogue import instruction_for
 from ptokit.isa.enums import CmpMode
 from ptokit.isa.targets import aligned
+from ptokit.isa.traits import Computes, Spread
 from ptokit.passes.ascend.aliases import transposed, viewed
 from ptokit.passes.ascend.sequence import Number, Sequence
 
@@ -34,7 +36,9 @@ class Outline(ir.Tile):
         return self._region[1]
 
 
-def _operator(with_tile: str, with_scalar: str) -> Callable[[Term, Value], Term]:
+def _operator(computes: Computes) -> Callable[[Term, Value], Term]:
+    with_tile, with_scalar = instruction_for(computes), instruction_for(computes, Spread.SCALAR)
+
     def apply(left: Term, right: Value) -> Term:
         return left.apply(with_tile, right.tile) if isinstance(right, Term) else left.apply(with_scalar, right)
 
@@ -56,10 +60,10 @@ class Term:
         self.sequence.call(instruction, result, self.tile, *operands)
         return Term(self.sequence, result)
 
-    __add__, __sub__, __mul__ = _operator("TADD", "TADDS"), _operator("TSUB", "TSUBS"), _operator("TMUL", "TMULS")
-    __and__, __or__, __xor__ = _operator("TAND", "TANDS"), _operator("TOR", "TORS"), _operator("TXOR", "TXORS")
-    __lshift__, __rshift__ = _operator("TSHL", "TSHLS"), _operator("TSHR", "TSHRS")
-    minimum, maximum = _operator("TMIN", "TMINS"), _operator("TMAX", "TMAXS")
+    __add__, __sub__, __mul__ = _operator(Computes.SUM), _operator(Computes.DIFFERENCE), _operator(Computes.PRODUCT)
+    __and__, __or__, __xor__ = _operator(Computes.AND), _operator(Computes.OR), _operator(Computes.XOR)
+    __lshift__, __rshift__ = _operator(Computes.SHIFT_LEFT), _operator(Computes.SHIFT_RIGHT)
+    minimum, maximum = _operator(Computes.LEAST), _operator(Computes.GREATEST)
 
     def __invert__(self) -> Term:
         return self.apply("TNOT")

@@ -11,7 +11,7 @@ from ptokit.ir import COL, ONE, ROW, TRUE, ZERO, Condition, Expr, Map, Require, 
 from ptokit.isa.costs import Costs, Rows
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Types
 from ptokit.isa.numerics.formats import scalar_as
-from ptokit.isa.traits import Column, Role, Spread, Trait
+from ptokit.isa.traits import Column, Computes, Role, Spread, Trait
 
 
 class Operation(NamedTuple):
@@ -28,6 +28,7 @@ class Operation(NamedTuple):
     ulps: Mapping[DType, float] = {}
     divides: bool = False  # A zero as the second source is a fault on integers.
     traits: Trait = Trait.NONE
+    computes: Computes | None = None
     on_scalars: Callable[..., Expr] | None = None  # See `Form.on_scalars`.
 
 
@@ -91,7 +92,7 @@ def same_shape(tile_name: str) -> Callable[..., tuple[DType, tuple[int, int]]]:
 
 
 def _family_traits(family: str, updates: bool) -> Trait:
-    traits = Trait.NONE if family in ("broadcast", "convert") else Trait.TRANSPOSABLE
+    traits = Trait.NONE if family in ("broadcast", "convert") else Trait.POINTWISE | Trait.TRANSPOSABLE
     # A form that updates dst would round otherwise in a wider type.
     return traits if updates or family == "convert" else traits | Trait.WIDENS
 
@@ -155,6 +156,7 @@ def elementwise(
         "types": operation.types,
         "ulps": operation.ulps,
         "traits": operation.traits | _family_traits(family, updates),
+        "computes": operation.computes,
         "on_scalars": None if family == "broadcast" else operation.on_scalars,
     }
     if isinstance(details.get("costs"), Costs):
