@@ -165,8 +165,8 @@ def _convert(
         sequence.TCVT(dst, clamped)
     elif integers:
         _wrapping(sequence, dst, src)
-    elif source == F32 and dtype in (I8, U8):  # Rounding to odd leaves float16 all that the second rounding needs.
-        sequence.TCVT(dst, Term(sequence, src, dst).astype(F16, RoundMode.CAST_ODD, _OFF).tile, mode, _ON)
+    elif source == F32 and dtype in (I8, U8):  # float16 rounds only those whole numbers that saturate anyway.
+        sequence.TCVT(dst, Term(sequence, src, dst).astype(I16, mode, _ON).astype(F16).tile, RoundMode.CAST_RINT, _ON)
     elif source in (F16, F32) and dtype in (U16, U32):
         whole = sequence.like("whole", dst, I64 if dtype == U32 else I32)
         sequence.TCVT(whole, src, mode, _ON)

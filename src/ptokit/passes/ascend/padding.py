@@ -131,7 +131,7 @@ def with_padded_tiles(block: ir.Block, target: str) -> ir.Block:
             fields: dict[str, Any] = {
                 field.name: getattr(laid_out, field.name) for field in dataclasses.fields(ir.Tile)
             }
-            padded[tile] = larger = _Padded(**fields | {"shape": shape})
+            padded[tile] = larger = _Padded(**{**fields, "shape": shape})
             larger.declared = tile
         try:
             check_size(padded.get(tile, tile), target)
