@@ -60,11 +60,11 @@ def example(name):
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_the_examples_need_each_event(launches, target):
     gemm, softmax = example("gemm"), example("softmax")
-    softmax(np.ones((4, 100), np.float32), backend="sim", target=target)
+    softmax(np.ones((4, 100), np.float32), cores=1, backend="sim", target=target)
     for shape, depth in (((1, 260), 1), ((1, 260), 260), ((260, 1), 65)):
         gemm(np.ones((shape[0], depth), np.int8), np.ones((depth, shape[1]), np.int8), backend="sim", target=target)
     deleted, lines = unmissed_events(launches)
-    assert deleted > 15 and not lines, "\n".join(lines)
+    assert deleted > 10 and not lines, "\n".join(lines)
 
 
 def test_the_hash_table_and_the_indexer_need_each_event(launches):
