@@ -10,10 +10,11 @@ from ptokit import ir
 from ptokit.backends.device import CPU
 from ptokit.isa.targets import TARGETS
 from ptokit.ops.profiling import profile_plan
+from ptokit.ops.workloads import random_job
 from ptokit.passes.scheduling.schedule import schedule
 from ptokit.selection.contract import Nans
 from ptokit.selection.planner import choose
-from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+from ptokit.selection.plans import Best, Problem, Ranks
 from ptokit.selection.targets.ascend.planner import ROUTES, candidates
 
 F32 = np.dtype(np.float32)
@@ -28,24 +29,11 @@ def grid(target, dtypes):
             yield Problem(goal, 1, rows, n, np.dtype(dtype), cores, target, side_by_side)
 
 
-def job_for(problem):
-    goal, shape, rng = problem.goal, (problem.outer, problem.inner), np.random.default_rng(0)
-    best = isinstance(goal, Best)
-    count = goal.k if best else goal.count
-    x = (rng.standard_normal((*shape, problem.n)) * 1000).astype(problem.dtype)
-    arrays = [np.empty((*shape, count), x.dtype), np.empty((*shape, count), np.int64), x]
-    if problem.side_by_side:
-        arrays = [array.transpose(0, 2, 1).copy().transpose(0, 2, 1) for array in arrays]
-    if not best and not goal.with_indices:
-        arrays[1] = NO_INDICES
-    return Job(goal, *arrays, WHOLE_ROWS if best else rng.integers(0, problem.n, (1, 1, count)))
-
-
 def exported_launches(plan, problem):
     """Shapes compile nothing, so a one-element job gives the same program as the problem's own."""
     goal = problem.goal._replace(k=1) if isinstance(problem.goal, Best) else problem.goal
     recording = CPU.record(launching=False)
-    plan.run(recording, job_for(problem._replace(goal=goal, inner=1, n=1)))
+    plan.run(recording, random_job(problem._replace(goal=goal, inner=1, n=1)))
     return [(launch.for_chip(problem.target)[0], launch.cores) for launch in recording.launches]
 
 
@@ -93,7 +81,7 @@ def test_the_published_top_k_tiling_is_a_merge_sort_on_every_core():
 def check_choice(target, goal, rows, n, dtype, cores, side_by_side=False):
     """Routes whose estimate is over twice the best are not profiled."""
     problem = Problem(goal, 1, rows, n, np.dtype(dtype), cores, target, side_by_side)
-    ranked, job = candidates(problem), job_for(problem)
+    ranked, job = candidates(problem), random_job(problem)
     rivals = [(cycles, plan) for cycles, plan in ranked if cycles <= 2 * ranked[0][0]]
     profiled = [profile_plan(plan, job, target, checks=False).cycles for _, plan in rivals]
     assert choose(problem).plan == rivals[0][1] and profiled[0] <= 1.2 * min(profiled), (rivals, profiled)

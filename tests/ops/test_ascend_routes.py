@@ -11,7 +11,7 @@ from ptokit.backends.device import Checked
 from ptokit.isa.targets import TARGETS
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
-from ptokit.selection.targets.ascend import radix, selecting, sorting
+from ptokit.selection.targets.ascend import selecting, sizes, sorting
 from ptokit.selection.targets.ascend.planner import ROUTES
 
 F32 = np.dtype(np.float32)
@@ -116,7 +116,7 @@ def test_several_cores_share_one_merge(pattern):
 
 @both_targets
 def test_resident_keys_fill_the_buffer_and_no_more(target):
-    n, device = radix.RESIDENT[target], Checked("sim", target=target)
+    n, device = sizes.RESIDENT[target], Checked("sim", target=target)
     x = make_rows(seeded(target), "normal", (1, 1, n + 1), F32)
     assert check_route(selecting.ResidentRadix, device, x[..., :n], Best(4096, True), None, 1, target)
     assert not check_route(selecting.ResidentRadix, device, x, Best(4096, True), None, 1, target)

@@ -139,6 +139,6 @@ def _keyed_program(
         if kernel.roles[name] is Role.TENSOR
     }
     # All that these kernels inline or capture is in ptokit's source, so that stands in for their IR.
-    source = cache.fingerprint("lang", "kernels", "selection", "ops/chunked")
+    source = cache.fingerprint("lang", "selection", "ops/chunked")
     key = f"{source} {kernel.function.__module__}.{kernel.function.__qualname__} {known}"
     return key, lambda: kernel.translate(known, None)

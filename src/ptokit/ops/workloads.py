@@ -92,6 +92,18 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType
     return generator.integers(low, high, shape, dtype, endpoint=True)
 
 
+def random_job(problem: Problem, seed: int = 0) -> Job:
+    """Any problem on random data, as `Workload.job` makes it, and with random ranks."""
+    generator, goal, rows = np.random.default_rng(seed), problem.goal, (problem.outer, problem.inner)
+    x = _random(generator, (*rows, problem.n), problem.dtype)
+    arrays = [np.zeros((*rows, problem.results), dtype) for dtype in (problem.dtype, I64)] + [x]
+    values, indices, x = (a.mT.copy().mT if problem.side_by_side else a for a in arrays)
+    if isinstance(goal, Best):
+        return Job(goal, values, indices, x, WHOLE_ROWS)
+    ranks = generator.integers(0, problem.n, (1, 1, goal.count))
+    return Job(goal, values, indices if goal.with_indices else NO_INDICES, x, ranks)
+
+
 def _parsed_shape(text: str) -> tuple[int, ...]:
     extents = text.lower().replace("×", "x").replace(",", "x").split("x")
     if not all(extent.strip().isdecimal() and int(extent) for extent in extents):

@@ -1,1 +1,1 @@
-"""The routes for the Ascend chips."""
+"""Selection on the Ascend chips: their sorting instructions, the kernels that only they need, and their planner."""

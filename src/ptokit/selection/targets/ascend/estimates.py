@@ -1,201 +1,141 @@
-"""The cycles that each kernel takes on its slowest core, for the planner to compare."""
+"""A plan's cycles: how often its kernel's slowest core does each kind of step, times what such a step takes.
 
+Only the counting is written here. What the steps take is in `cycles.json`, which `tools/fit_ascend_cycles.py` fits to
+profiles of the kernels themselves on float32. Other types differ in their passes and rounds, which are counted.
+"""
+
+import functools
+import json
 import math
-from collections.abc import Callable
+from importlib import resources
+from typing import NamedTuple
 
+from ptokit.dtypes import is_float
+from ptokit.isa.costs import COSTS
+from ptokit.isa.families.global_indexed import ELEMENT_COSTS
 from ptokit.selection.plans import Best, Problem
-from ptokit.selection.targets.ascend import radix, run_merge, running, short_rows, teams
-from ptokit.selection.targets.ascend.launch import results_of, spec_for
-from ptokit.selection.targets.ascend.prices import Prices
+from ptokit.selection.radix import most_rounds
+from ptokit.selection.targets.ascend import run_merge, running, segments, teams
+from ptokit.selection.targets.ascend.launch import spec_for, target_of
+from ptokit.selection.targets.ascend.scores import RUN, padded_size
+from ptokit.selection.targets.ascend.sizes import CHUNK
 
-# Of a float key's leading bits, about so many tell few keys apart: most data has few exponents.
-_CROWDED_BITS = 5
-
-
-def _prices(problem: Problem, cores: int) -> Prices:
-    return Prices(spec_for(problem), cores, problem.side_by_side)
+_CROWDED_BITS = 5  # Of a float key's leading bits, about so many tell few keys apart.
 
 
-def _chunks(step: Callable[[float], float], count: float, chunk: int) -> float:
-    """A step for each chunk of `count` elements."""
-    whole, rest = divmod(count, chunk)
-    return whole * step(chunk) + (step(rest) if rest else 0)
+class Steps(NamedTuple):
+    """What a core does for each of its rows."""
+
+    rows: int
+    counts: dict[str, float]
+    delay: float  # Cycles that the profiled runs lack: of crowded or strided transfers, and of gathers.
 
 
-def _segment(n: int, team: int) -> int:
-    return min(teams.step(teams.Team(True, team, 0, 0, 1), n), n)
+@functools.cache
+def _fitted() -> dict[str, dict[str, float]]:
+    text = resources.files(__package__).joinpath("cycles.json").read_text("utf-8")
+    table: dict[str, dict[str, float]] = json.loads(text)
+    return table
 
 
-def _rounds(problem: Problem, at_once: int) -> int:
-    return math.ceil(problem.rows / at_once)
+def kind_of(route: str, problem: Problem) -> str:
+    return f"{route} {problem.target} {'best' if isinstance(problem.goal, Best) else 'ranks'}"
 
 
-def merge_sort(problem: Problem, cores: int) -> float:
-    p, n, count = _prices(problem, cores), problem.n, results_of(problem)
-    best, block = isinstance(problem.goal, Best), p.spec.block
-    row = p.read_keys(n) + p.order(n, count if best else n, block) + p.spec.words * p.gather(count) + p.write(count)
-    if p.spec.by_position:
-        row += p.small_order(count, count, block) + p.gather(count)
-    if not best:
-        row += p.transfer("GM>Vec", 4 * count) + p.gather(count) + p.spec.counts_nans * p.survey(n)
-    return p.columns(n) + _rounds(problem, cores) * row
+def cycles(route: str, problem: Problem, steps: Steps) -> float:
+    each = _fitted()[kind_of(route, problem)]
+    return steps.rows * (steps.delay + sum(each[name] * steps.counts[name] for name in each))
 
 
-def tiled_rows(problem: Problem, cores: int, tiles: int, height: int, width: int, across: bool) -> float:
-    p, size, count = _prices(problem, cores), height * width, results_of(problem)
-
-    def move(path: str, length: int, itemsize: int) -> float:
-        if across:
-            return p.transfer(path, height * length * itemsize, length) + p.vector("TTRANS", height * length)
-        return p.transfer(path, height * length * itemsize)
-
-    tile = move("GM>Vec", problem.n, problem.dtype.itemsize) + p.vector("TFILLPAD", short_rows.TILE)
-    tile += p.split(size) + p.keys(size) + p.at_most(size) + p.vector("Vec>Vec TANDS TROWMAX TSELS TANDS", size)
-    tile += p.order(size, size, short_rows.TILE, width) + p.gather(size) + p.split(size)
-    tile += move("Vec>GM", count, problem.dtype.itemsize) + p.spec.with_indices * move("Vec>GM", count, 8)
-    if p.spec.by_position:
-        tile += p.small_order(size, size, short_rows.TILE, width) + p.gather(size)
-    if p.spec.nans is not None:
-        tile += p.vector("TFILLPAD", short_rows.TILE) + p.vector("TANDS TOR TGATHER", size)
-    if p.spec.counts_nans:
-        tile += p.vector("TANDS TMAXS TMINS TSUBS TCMPS TSEL", size) + p.vector("TROWSUM TROWEXPAND", size, height)
-    return p.columns(size) + math.ceil(tiles / cores) * tile
+def _steps(problem: Problem, at_once: int, team: int, loaded: float, stored: float, **counts: float) -> Steps:
+    """For a core that loads so many elements of each row, and stores so many results."""
+    costs, size = COSTS[target_of(problem)], problem.dtype.itemsize
+    slowest = max(
+        costs["GM.shared"].per_unit * at_once * team * size, costs["GM.burst"].per_unit * problem.side_by_side
+    )
+    delay = loaded * max(slowest - costs["GM>Vec"].per_unit * size, 0)
+    delay += 2 * stored * problem.side_by_side * costs["GM.burst"].per_unit
+    return Steps(math.ceil(problem.rows / at_once), {"row": 1, **counts}, delay)
 
 
-def _merge_level(p: Prices, team: int, n: int, run: int, keep: int) -> float:
-    groups, size = math.ceil(n / (4 * run)), min(4 * run, n, keep)
-    parts, lists = run_merge.parts_for(team, groups, size), min(math.ceil(n / run), 4)
-    window = min(run_merge.WINDOW, keep)
-    # A part's records lie evenly in all lists, though the first `keep` of the result come from only their heads.
-    wanted = min(size, min(lists * min(run, keep), n) / parts)
-    step = lists * p.transfer("GM>Vec", 8 * window) + p.each("TMRGSORT", lists * window) + p.statements(200)
-    task = (math.ceil(wanted / (lists * window)) + (lists - 1) / 2) * step + p.transfer("Vec>GM", 8 * wanted)
-    if parts > 1:
-        probes = max(math.log2(min(run, keep) / run_merge.WINDOW), 0) + 1
-        task += (
-            2 * (lists - 1) * (probes * p.transfer("GM>Vec", 4) + p.transfer("GM>Vec", 8 * window) + p.statements(100))
-        )
-    return math.ceil(groups * parts / team) * task + p.each("SYNCALL")
+def _sorting(count: int) -> float:
+    """The records that a sort on chip moves, over all of its levels."""
+    return padded_size(count) * (1 + math.ceil(math.log2(padded_size(count) / RUN) / 2))
 
 
-def block_merge(problem: Problem, at_once: int, team: int, block: int) -> float:
-    p, n, count = _prices(problem, at_once * team), problem.n, results_of(problem)
-    spec, best, barrier = p.spec, isinstance(problem.goal, Best), p.each("SYNCALL")
-
-    def in_blocks(step: Callable[[float], float], total: int) -> float:
-        """The first member's share of the blocks."""
-        turns, rest = divmod(total, team * block)
-        return _chunks(step, turns * block + min(rest, block), block)
-
-    def one_pass(fetch: Callable[[float], float], total: int, keep: int) -> float:
-        def sort(size: float) -> float:
-            kept = min(keep, size)
-            return fetch(size) + p.scores(size) + p.records(size, kept, spec.block) + p.transfer("Vec>GM", 8 * kept)
-
-        cycles, run = in_blocks(sort, total) + barrier, block
-        while run < n:
-            cycles, run = cycles + (_merge_level(p, team, total, run, keep) if run < total else barrier), 4 * run
-        return cycles
-
-    def gathered_keys(size: float) -> float:
-        """With the trip of the positions through memory that comes before."""
-        trip = p.transfer("GM>Vec", 12 * size) + p.transfer("Vec>GM", 4 * size)
-        return trip + (spec.words + 1) * p.gather_from_memory(size) + p.keys(size)
-
-    def write(size: float) -> float:
-        gathers = 0 if best and p.passes == 1 and not spec.by_position else spec.words + 1
-        return (
-            p.transfer("GM>Vec", 8 * size) + gathers * p.gather_from_memory(size) + 2 * p.scores(size) + p.write(size)
-        )
-
-    keep = count if best else n
-    row = one_pass(p.read_keys, n, keep if p.passes == 1 else n) + in_blocks(write, count)
-    row += (p.passes - 1) * (one_pass(gathered_keys, n, keep) + barrier)
-    if spec.word_bits == 32 or spec.counts_nans:
-        row += in_blocks(lambda size: p.read_keys(size) + p.survey(size), n) + spec.words * p.exchange(team, folds=2)
-    if spec.by_position:
-        row += one_pass(lambda size: p.transfer("GM>Vec", 4 * size), count, count) + barrier
-    if at_once > 1 and spec.word_bits == 32:  # The barriers of the passes that a row turns out not to need.
-        row += (2 * spec.words - p.passes) * (2 + max(math.ceil(math.log(n / block, 4)), 0)) * barrier
-    return p.columns(block) + _rounds(problem, at_once) * (row + barrier) - barrier
+def _passes(problem: Problem) -> int:
+    """Of a sort. Floats are taken not to reach both ends of their range, and integers to do so, as hashes do."""
+    return max(problem.dtype.itemsize // 2 - is_float(problem.dtype), 1)
 
 
-def radix_select(problem: Problem, at_once: int, team: int, resident: bool, shared: bool) -> float:
-    p, count = _prices(problem, at_once * team), results_of(problem)
-    n, spec, bits = _segment(problem.n, team), p.spec, radix.DIGIT_BITS[p.spec.target]
-
-    def streamed(size: float) -> float:
-        return p.read_keys(size) + p.a5 * p.vector("TXORS", size)
-
-    def each_chunk(step: Callable[[float], float]) -> float:
-        return _chunks(
-            lambda size: (p.vector("Vec>Vec", size) if resident else streamed(size)) + step(size), n, radix.CHUNK
-        )
-
-    def counted(size: float) -> float:
-        if p.a5:
-            return p.each("THISTOGRAM", size) + p.statements(60)
-        return ((1 << bits) - 1) * (p.vector("TMAXS TMINS TSUBS TROWSUM", size) + p.vector("Vec>Vec", 1))
-
-    # Rounds read the whole segment until its survivors are few enough to pack.
-    rounds = spec.word_bits // bits
-    needed = math.ceil((math.log2(max(n / radix.POOL, 1)) + _CROWDED_BITS * bool(spec.infinity)) / bits)
-    packs = n > radix.POOL and (rounds - needed) * bits >= radix.PACKING_BITS
-    select = rounds * (p.statements(40 + 20 * bits) + shared * p.exchange(team, 1 << bits)) + shared * p.exchange(team)
-    select += (needed if packs else rounds) * each_chunk(counted)
-    if packs:
-        select += each_chunk(p.matching) + p.gather(radix.POOL / 2) + (rounds - needed) * counted(radix.POOL / 2)
-
-    row = _chunks(lambda size: streamed(size) + p.survey(size), n, radix.CHUNK) + shared * p.exchange(team, folds=2)
-    if not isinstance(problem.goal, Best):
-        search = each_chunk(lambda size: p.vector("TCMPS TEXPANDS TSELS TROWSUM", size)) / (
-            1 if n <= radix.CHUNK else 2
-        )
-        row += count * (select + search + p.matching(min(n, radix.CHUNK)) + p.load(1) + p.write(1))
-        return _rounds(problem, at_once) * row
-
-    def extract(size: float) -> float:
-        kept = count * size / problem.n
-        stores = p.write(kept) if spec.by_position else 2 * p.transfer("Vec>GM", 4 * kept)
-        return p.matching(size) + min(kept, 1) * (p.load(size) + p.split(size) + p.gather(kept) + stores)
-
-    row += select + each_chunk(extract)
-    if not spec.by_position:
-        row += shared * p.each("SYNCALL") + 2 * (p.transfer("GM>Vec", 4 * count) + p.gather(count)) + p.keys(count)
-        row += p.columns(count) + p.order(count, count, spec.block) + p.write(count)
-    return _rounds(problem, at_once) * row
+def merge_sort(problem: Problem, cores: int) -> Steps:
+    n, k = problem.n, problem.results
+    sorting = _passes(problem) * _sorting(n) + spec_for(problem).by_position * _sorting(k)
+    return _steps(problem, cores, 1, n, k, elements=n, sorting=sorting, results=k)
 
 
-def _running_best(p: Prices, n: int, k: int) -> float:
-    """After the first sort, about k elements pass each time that the part read grows e-fold."""
-    full = running.sort_size(k)
-    first, rest = min(n, full), max(n - full, 0)
-
-    def cut(size: float) -> float:
-        return p.keys(size) + p.order(size, min(k, size), running.POOL) + 2 * p.gather(k) + p.statements(100)
-
-    def append(size: float) -> float:
-        return p.gather(size) * (1 if p.a5 else 3) + p.vector("Vec>Vec " * (4 if p.a5 else 12), size)
-
-    cycles = p.read_keys(first) + p.matching(first) + append(first) + cut(first)
-    if rest:
-        # The threshold stays put between cuts, so each cut lets the row grow by the same factor.
-        cuts = math.log(n / full) / math.log(full / k)
-        chunks = math.ceil(rest / running.CHUNK) + (full * running.GROWTH < min(rest, running.CHUNK))
-        passing = min(cuts * (full - k), k * rest / full)
-        listed = chunks if p.a5 else min(chunks, passing)
-        size = rest / chunks
-        cycles += chunks * (p.read_keys(size) + (not p.a5) * p.vector("TROWMIN", size) + p.statements(40))
-        cycles += listed * p.matching(size) + min(chunks, passing) * append(passing / chunks)
-        cycles += math.floor(cuts) * cut(full) + cut(min(k * (full / k) ** (cuts % 1), full))
-    return cycles
+def short_rows(problem: Problem, cores: int, tiles: int, height: int) -> Steps:
+    """A tile stands for a row here."""
+    by_tile, results = problem._replace(outer=1, inner=tiles, side_by_side=False), height * problem.results
+    sorting = height * (_passes(problem) + spec_for(problem).by_position)
+    return _steps(by_tile, cores, 1, height * problem.n, results, sorting=sorting, results=results)
 
 
-def running_threshold(problem: Problem, at_once: int, team: int, shared: bool) -> float:
-    p, k, n = _prices(problem, at_once * team), results_of(problem), _segment(problem.n, team)
-    row = _running_best(p, n, k) + p.write(k) + p.spec.by_position * p.small_order(k, k, running.POOL)
-    if shared:
-        lists = Prices(p.spec, at_once, strided=False)
-        row += 2 * p.transfer("Vec>GM", 4 * min(k, n)) + p.each("SYNCALL") + p.gather_from_memory(k)
-        row += _running_best(lists, min(team * min(k, n), problem.n), k)
-    return p.columns(running.sort_size(k)) + _rounds(problem, at_once) * row
+def block_merge(problem: Problem, at_once: int, team: int, block: int) -> Steps:
+    def first_share(count: int) -> int:
+        return count // (team * block) * block + min(count % (team * block), block)
+
+    n, k, size, best = problem.n, problem.results, problem.dtype.itemsize, isinstance(problem.goal, Best)
+    by_position, earlier = spec_for(problem).by_position, _passes(problem) - 1
+    passes = [(n, n)] * earlier + [(n, k if best else n)] + [(k, k)] * by_position
+    counts = dict.fromkeys(("sorting", "merges", "searches", "merged"), 0.0)
+    for count, keep in passes:
+        blocks, rest = divmod(first_share(count), block)
+        counts["sorting"] += blocks * _sorting(block) + (rest and _sorting(rest))
+        run = block
+        while run < count:
+            merges, parts = run_merge.shares_of(team, run, count, keep)
+            tasks = math.ceil(merges * parts / team)
+            counts["merges"] += tasks
+            counts["searches"] += tasks * (parts > 1)
+            counts["merged"] += tasks * min(keep, min(4 * min(run, keep), count) / parts)
+            run *= 4
+    own, results = first_share(n), first_share(k)
+    steps = _steps(problem, at_once, team, own * (1 + (size >= 4)), results, elements=own, results=results, **counts)
+    # After the first pass, elements and positions come by MGATHER, a word at a time.
+    gathered = (1 + max(size // 4, 1)) * (earlier * own + (earlier > 0 or by_position) * results)
+    return steps._replace(delay=steps.delay + gathered * ELEMENT_COSTS.on(target_of(problem)).per_unit)
+
+
+def radix_select(problem: Problem, at_once: int, team: int, resident: bool) -> Steps:
+    spec, n, k = spec_for(problem), min(teams.segment_length(problem.n, team), problem.n), problem.results
+    best, rounds = isinstance(problem.goal, Best), most_rounds(spec.order, spec.digit_bits)
+    searches, kept = (1, k * n / problem.n) if best else (k, 0)
+    # A segment is counted whole until the bucket's keys are few enough to pack.
+    whole = (math.log2(max(n / segments.POOL, 1)) + _CROWDED_BITS * is_float(problem.dtype)) / spec.digit_bits
+    packs = n > segments.POOL and (rounds - math.ceil(whole)) * spec.digit_bits >= segments.PACKING_BITS
+    counted = searches * n * (math.ceil(whole) if packs else rounds)
+    listed = searches * packs * n + (n if best else searches * min(n, CHUNK))
+    counts: dict[str, float] = {
+        "rounds": searches * rounds,
+        "lines": searches * rounds * (team - 1),
+        "counted": counted,
+        "listed": listed,
+    }
+    counts |= {"elements": n, "kept": kept, "sorting": (best and not spec.by_position) * _passes(problem) * _sorting(k)}
+    loaded = n * (1 + best) + (not resident) * (counted + searches * (1 + packs) * n)
+    return _steps(problem, at_once, team, loaded, kept if spec.by_position else k, **counts)
+
+
+def running_threshold(problem: Problem, at_once: int, team: int, shared: bool) -> Steps:
+    k, n = problem.results, min(teams.segment_length(problem.n, team), problem.n)
+    full, counts = running.sort_size(k), dict.fromkeys(("elements", "cuts", "sorting"), 0.0)
+    for length in (n, min(team * min(k, n), problem.n))[: 1 + shared]:
+        # The threshold stays put between cuts, so each cut lets the part that is read grow by the same factor.
+        cuts = max(math.log(length / full) / math.log(full / k), 0)
+        counts["elements"] += length
+        counts["cuts"] += 1 + math.ceil(cuts)
+        counts["sorting"] += _sorting(min(length, full)) + math.floor(cuts) * _sorting(full)
+        counts["sorting"] += (cuts > 0) * _sorting(math.ceil(k * (full / k) ** (cuts % 1)))
+    counts["sorting"] = _passes(problem) * counts["sorting"] + spec_for(problem).by_position * _sorting(k)
+    return _steps(problem, at_once, team, n, k, results=k, **counts)

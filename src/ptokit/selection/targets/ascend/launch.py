@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from ptokit.dtypes import I32, Array, signed
+from ptokit.dtypes import I32, Array, DType, is_float, signed
 from ptokit.isa.targets import TARGETS
-from ptokit.selection.plans import Best, Job, Problem
-from ptokit.selection.targets.ascend.spec import Spec
-
-LONGEST_ROW = 1 << 30  # Positions are 32-bit.
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best, Job, Problem, Ranks
+from ptokit.selection.targets.ascend.sizes import TUNINGS, Spec
 
 
 def target_of(problem: Problem) -> str:
@@ -20,11 +19,6 @@ def cores_of(problem: Problem) -> int:
     return min(problem.cores, TARGETS[target_of(problem)].vector_cores)
 
 
-def results_of(problem: Problem) -> int:
-    """In each row."""
-    return problem.goal.k if isinstance(problem.goal, Best) else problem.goal.count
-
-
 def teams_for(problem: Problem, smallest: int = 1) -> tuple[int, int]:
     """How many teams there are, and their size. Teams have `smallest` cores or more, if there are that many."""
     cores = cores_of(problem)
@@ -32,18 +26,20 @@ def teams_for(problem: Problem, smallest: int = 1) -> tuple[int, int]:
     return min(cores // size, problem.rows), size
 
 
+def _spec(target: str, goal: Best | Ranks, dtype: DType, ragged: bool) -> Spec:
+    if isinstance(goal, Best):
+        return Spec(target, TUNINGS[target].order(dtype, goal.descending), not goal.ordered, ragged)
+    nans = Nans.ORDERED if goal.nans is Nans.PROPAGATE and not is_float(dtype) else goal.nans
+    return Spec(target, TUNINGS[target].order(dtype), nans=nans, with_indices=goal.with_indices)
+
+
 def spec_for(problem: Problem) -> Spec:
     """All but whether the rows have lengths, which only a job knows."""
-    goal, target = problem.goal, target_of(problem)
-    if isinstance(goal, Best):
-        return Spec(target, problem.dtype, goal.descending, by_position=not goal.ordered)
-    return Spec(target, problem.dtype, nans=goal.nans, with_indices=goal.with_indices)
+    return _spec(target_of(problem), problem.goal, problem.dtype, ragged=False)
 
 
 def spec_of(target: str, job: Job) -> Spec:
-    outer, inner, n = job.x.shape
-    spec = spec_for(Problem(job.goal, outer, inner, n, job.x.dtype, 1, target))
-    return spec._replace(ragged=spec.nans is None and job.given.size > 0)
+    return _spec(target, job.goal, job.x.dtype, job.given.size > 0)
 
 
 def arrays_of(job: Job) -> tuple[Array, Array, Array, Array]:

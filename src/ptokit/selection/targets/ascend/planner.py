@@ -3,26 +3,23 @@
 from typing import Protocol
 
 from ptokit.selection.plans import Choice, Plan, Problem
-from ptokit.selection.targets.ascend.launch import LONGEST_ROW, cores_of
-from ptokit.selection.targets.ascend.selecting import (
-    ResidentRadix,
-    RunningThreshold,
-    SplitResidentRadix,
-    SplitStreamingRadix,
-    SplitThreshold,
-    StreamingRadix,
-)
-from ptokit.selection.targets.ascend.sorting import Axis32, Axis128, BlockMerge, MergeSort, Rows32, Rows128, Rows512
+from ptokit.selection.targets.ascend import estimates, selecting, sorting
+from ptokit.selection.targets.ascend.launch import cores_of
+
+LONGEST_ROW = 1 << 30  # Positions are 32-bit.
 
 
 class TimedPlan(Plan, Protocol):
-    def cycles(self, problem: Problem) -> float:
-        """A closed-form estimate of what the profiler would report."""
+    def steps(self, problem: Problem) -> estimates.Steps:
+        """How often its slowest core does each kind of step."""
 
 
+_ALONG = (sorting.Rows32, sorting.Rows128, sorting.Rows512)
+_ACROSS = (sorting.Axis32, sorting.Axis128)
 ROUTES: tuple[type[TimedPlan], ...] = (
-    *(Rows32, Rows128, Rows512, Axis32, Axis128, MergeSort, BlockMerge),
-    *(ResidentRadix, StreamingRadix, SplitResidentRadix, SplitStreamingRadix, RunningThreshold, SplitThreshold),
+    *(*_ALONG, *_ACROSS, sorting.MergeSort, sorting.BlockMerge),
+    *(selecting.ResidentRadix, selecting.StreamingRadix, selecting.SplitResidentRadix, selecting.SplitStreamingRadix),
+    *(selecting.RunningThreshold, selecting.SplitThreshold),
 )
 
 
@@ -34,12 +31,13 @@ def candidates(problem: Problem) -> list[tuple[float, TimedPlan]]:
     cores, found = cores_of(problem), []
     offers = [problem._replace(cores=cores >> halvings) for halvings in reversed(range(cores.bit_length()))]
     # These would move their tiles an element at a time.
-    unsuited = (Rows32, Rows128, Rows512) if problem.side_by_side else (Axis32, Axis128)
+    unsuited = _ALONG if problem.side_by_side else _ACROSS
     for route in ROUTES:
         if route in unsuited:
             continue
         if plans := dict.fromkeys(filter(None, map(route.fit, offers))):
-            found.append(min(((plan.cycles(problem), plan) for plan in plans), key=lambda pair: pair[0]))
+            timed = ((estimates.cycles(route.__name__, problem, plan.steps(problem)), plan) for plan in plans)
+            found.append(min(timed, key=lambda pair: pair[0]))
     return sorted(found, key=lambda pair: pair[0])
 
 

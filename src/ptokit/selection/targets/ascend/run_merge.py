@@ -2,9 +2,9 @@
 
 import ptokit.lang as pto
 from ptokit.dtypes import F32, U32
-from ptokit.kernels import vectors as v
-from ptokit.selection.targets.ascend import records, teams
-from ptokit.selection.targets.ascend import tiles as t
+from ptokit.selection.targets.ascend.lists import undefined
+from ptokit.selection.targets.ascend.scores import FILLER
+from ptokit.selection.targets.ascend.teams import Team
 
 WINDOW = 1024  # The records of each list that are on chip at once.
 SHORTEST_PART = 4096  # Of a merge that several cores share. Finding a part's ends takes six binary searches.
@@ -13,7 +13,7 @@ _LISTS = (0, 1, 2, 3)
 
 def _score(source: pto.Tensor, at: int) -> float:
     """Through a tile, since the scalar pipe's cache does not see what other cores write."""
-    return float(v.loaded(source, 2 * at, 1, t.CELL)[0, 0])
+    return float(pto.load(source[2 * at : 2 * at + 1], 1)[0, 0])
 
 
 def _first_at_most(source: pto.Tensor, low: int, high: int, pivot: float) -> int:
@@ -22,7 +22,7 @@ def _first_at_most(source: pto.Tensor, low: int, high: int, pivot: float) -> int
         middle = (low + high) // 2
         low, high = (middle + 1, high) if _score(source, middle) > pivot else (low, middle)
     if low < high:
-        first, rest = low, v.loaded(source, 2 * low, 2 * (high - low), 2 * WINDOW)
+        first, rest = low, pto.load(source[2 * low : 2 * high], 2 * WINDOW)
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if rest[0, 2 * (middle - first)] > pivot else (low, middle)
@@ -34,8 +34,7 @@ def _ends(source: pto.Tensor, start: int, run: int, stop: int, keep: int, part: 
 
     The first list is cut evenly, and the others where their scores stop exceeding the one at that cut.
     """
-    ends, first = v.row(U32, t.CELL, 4), min(keep, run, stop - start)
-    cut = start + first * part // parts
+    ends, cut = pto.Tile(U32, (1, 4)), start + min(keep, run, stop - start) * part // parts
     ends[0, 0] = cut
     pivot = _score(source, cut) if 0 < part < parts else 0.0
     for number in range(1, 4):
@@ -47,40 +46,36 @@ def _ends(source: pto.Tensor, start: int, run: int, stop: int, keep: int, part: 
 
 def _window(source: pto.Tensor, start: int, stop: int) -> pto.Tile:
     """A list's next records. One that is used up gets a filler, which a merge never reaches."""
-    tile = v.row(F32, 2 * WINDOW, 2 * max(min(WINDOW, stop - start), 1))
     if start < stop:
-        pto.TLOAD(tile, source[2 * start : 2 * start + tile.valid_cols])
-    else:
-        pto.TEXPANDS(tile, records.FILLER)
-    return tile
+        return pto.load(source[2 * start : 2 * min(start + WINDOW, stop)], 2 * WINDOW)
+    return pto.full_like(undefined(F32, 2 * WINDOW, 2), FILLER)
 
 
 def _stream(target: pto.Tensor, at: int, stop: int, source: pto.Tensor, heads: pto.Tile, tails: pto.Tile) -> None:
     """Each step merges until one list's window is used up, since that list's next record may come before the rest."""
     while at < stop:
-        a, b = _window(source, heads[0, 0], tails[0, 0]), _window(source, heads[0, 1], tails[0, 1])
-        c, d = _window(source, heads[0, 2], tails[0, 2]), _window(source, heads[0, 3], tails[0, 3])
-        merged = v.row(F32, 8 * WINDOW, a.valid_cols + b.valid_cols + c.valid_cols + d.valid_cols)
-        executed, count = v.row(U32, t.CELL, 4), 0
+        a, b, c, d = [_window(source, heads[0, number], tails[0, number]) for number in _LISTS]
+        merged = undefined(F32, 8 * WINDOW, a.valid_cols + b.valid_cols + c.valid_cols + d.valid_cols)
+        executed, count = pto.Tile(U32, (1, 4)), 0
         pto.TMRGSORT(merged, executed, a, b, c, d, exhausted=True)
         for number in _LISTS:
-            heads[0, number] = heads[0, number] + executed[0, number]
-            count += executed[0, number]
+            taken = executed[0, number]
+            heads[0, number], count = heads[0, number] + taken, count + taken
         merged.set_valid(1, 2 * min(count, stop - at))
-        v.store(target, 2 * at, merged)
+        pto.store(target[2 * at : 2 * at + merged.valid_cols], merged)
         at += count
 
 
-def parts_for(members: int, groups: int, size: int) -> int:
-    """How many cores share each of `groups` merges of `size` records."""
-    return max(min(members // max(groups, 1), size // SHORTEST_PART), 1)
+def shares_of(members: int, run: int, count: int, keep: int) -> tuple[int, int]:
+    """How many merges a level has, and how many cores share each."""
+    merges = (count + 4 * run - 1) // (4 * run)
+    return merges, max(min(members // max(merges, 1), min(4 * run, count, keep) // SHORTEST_PART), 1)
 
 
-def merge_level(team: teams.Team, target: pto.Tensor, source: pto.Tensor, run: int, count: int, keep: int) -> None:
+def merge_level(team: Team, target: pto.Tensor, source: pto.Tensor, run: int, count: int, keep: int) -> None:
     """Merge each four runs of `run` among `count` records. Only the first `keep` of any run are read or written."""
-    groups = (count + 4 * run - 1) // (4 * run)
-    parts = parts_for(team.size, groups, min(4 * run, count, keep))
-    for task in range(team.member, groups * parts, team.size):
+    merges, parts = shares_of(team.size, run, count, keep)
+    for task in range(team.member, merges * parts, team.size):
         start, part = task // parts * 4 * run, task % parts
         heads = _ends(source, start, run, count, keep, part, parts)
         tails = _ends(source, start, run, count, keep, part + 1, parts)

@@ -1,92 +1,82 @@
 """The best few of a long row, in one read, against a running threshold.
 
 Elements that beat the k-th best so far join a pool. When enough have, the pool is sorted and cut back to k, which
-tightens the threshold. Equal keys stand in row order throughout, since the sort is stable and newcomers go last.
+tightens the threshold. Unlike the shared threshold, it takes no sample and gathers nothing from global memory, since
+small reads are dear on the chips. The pool therefore holds the elements' own bits in place of their keys.
 """
-
-from typing import NamedTuple
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32
-from ptokit.kernels import vectors as v
-from ptokit.selection.targets.ascend import records, results, teams
-from ptokit.selection.targets.ascend import tiles as t
-from ptokit.selection.targets.ascend import words as w
-from ptokit.selection.targets.ascend.spec import Spec
+from ptokit.selection.contract import keys_of
+from ptokit.selection.radix import Pool
+from ptokit.selection.rows import Row
+from ptokit.selection.targets.ascend.lists import columns_holding, part_of, undefined
+from ptokit.selection.targets.ascend.scores import position_order, stable_order
+from ptokit.selection.targets.ascend.sizes import CHUNK, Spec
+from ptokit.selection.targets.ascend.tasks import tasks
+from ptokit.selection.targets.ascend.teams import Team, segment_length, team_of
 
-CHUNK = 4096
 POOL = 2048
 MOST = POOL // 2
-SMALLEST_SORT = 512  # A shorter one saves little, for its fixed costs.
-GROWTH = 3  # A chunk is at most this many times what came before it, so about GROWTH × k of it pass.
-
-
-class Pool(NamedTuple):
-    words: pto.Tile
-    positions: pto.Tile
+_SMALLEST_SORT = 512  # A shorter one saves little, for its fixed costs.
+_GROWTH = 3  # A chunk is at most this many times what came before it, so about that many times k of it pass.
+_STEP = 8  # Columns are taken a whole block at a time, which is quickest.
 
 
 def sort_size(k: int) -> int:
     """The pool is cut before it has more than this."""
-    return min(max(1 << (4 * k - 1).bit_length(), SMALLEST_SORT), POOL)
+    return min(max(1 << (4 * k - 1).bit_length(), _SMALLEST_SORT), POOL)
 
 
-def _reorder(pool: Pool, order: pto.Tile) -> None:
-    v.assign(pool.words, v.gathered(pool.words, order))
-    v.assign(pool.positions, v.gathered(pool.positions, order))
-
-
-def _cut(spec: Spec, pool: Pool, k: int, iota: pto.Tile) -> int:
+def _cut(spec: Spec, pool: Pool, k: int) -> int:
     """Keep the best k in order. Return the greatest key that may still enter, if there are k."""
-    keys = w.keys_of(spec, (pool.words,))
-    order = records.stable_order(spec, keys, iota, min(k, pool.words.valid_cols))
-    worst = int(keys[0][0, order[0, order.valid_cols - 1]])
-    _reorder(pool, order)
-    return max(worst - 1, t.LEAST)
+    keys = keys_of(spec.order, pool.keys.astype(spec.bits_type))
+    moves = stable_order(spec.order, keys, min(k, keys.valid_cols))
+    worst = int(keys[0, moves[0, moves.valid_cols - 1]])
+    pool.put(0, pool.keys[moves], pool.positions[moves])
+    return max(worst - 1, spec.order.first)
 
 
 def _passing(spec: Spec, keys: pto.Tile, bound: int) -> pto.Tile:
     """Listing columns is a scalar loop on a2a3, so there it is skipped when no key passes."""
-    if spec.target == "a5":
-        return t.columns_at_most(keys, bound)
-    columns = v.row(I32, CHUNK, 0)
-    if t.reduced(pto.TROWMIN, keys)[0, 0] <= bound:
-        v.assign(columns, t.columns_at_most(keys, bound))
-    return columns
+    if spec.target == "a2a3" and keys.min() > bound:
+        return undefined(I32, CHUNK, 0)
+    return columns_holding(pto.maximum(keys, bound), bound)
 
 
-def _best(spec: Spec, source: pto.Tensor, start: int, stop: int, k: int, iota: pto.Tile) -> Pool:
-    pool, full = Pool(v.row(I32, POOL, 0), v.row(I32, POOL, 0)), sort_size(k)
-    at, bound, unsorted = start, t.GREATEST, False
-    while at < stop:
-        count = min(max(GROWTH * (at - start), full), CHUNK, stop - at)
-        words = w.loaded(spec, source, at, count, CHUNK)
-        columns = _passing(spec, w.keys_of(spec, words)[0], bound)
-        taken, last = 0, at + count == stop
-        while taken < columns.valid_cols or (last and unsorted):
-            more = min(columns.valid_cols - taken, (full - pool.words.valid_cols) // t.CELL * t.CELL)
+def _best(spec: Spec, row: Row, k: int) -> Pool:
+    """Equal keys stand in row order throughout, since the sort is stable and newcomers go last."""
+    pool, full = Pool(undefined(I32, POOL, 0), undefined(I32, POOL, 0)), sort_size(k)
+    start, bound, unsorted = 0, spec.order.last, False
+    while start < row.length:
+        count = min(max(_GROWTH * start, full), CHUNK, row.length - start)
+        elements = row.load(start, count, CHUNK).astype(spec.bits_type)
+        columns = _passing(spec, keys_of(spec.order, elements), bound)
+        taken, is_last = 0, start + count == row.length
+        while taken < columns.valid_cols or (is_last and unsorted):
+            more = min(columns.valid_cols - taken, (full - pool.keys.valid_cols) // _STEP * _STEP)
             if more:
-                piece = t.window(columns, taken, more, POOL)
-                t.append(spec, pool.words, v.gathered(words[0], piece), iota)
-                t.append(spec, pool.positions, v.applied(pto.TADDS, piece, at), iota)
+                piece = part_of(columns, taken, more, POOL)
+                pool.put(pool.keys.valid_cols, elements[piece], piece + (row.start + start))
             taken, unsorted = taken + more, True
-            if pool.words.valid_cols > full - t.CELL or last:
-                bound, unsorted = _cut(spec, pool, k, iota), False
-        at += count
+            if pool.keys.valid_cols > full - _STEP or is_last:
+                bound, unsorted = _cut(spec, pool, k), False
+        start += count
     return pool
 
 
-def _team_best(spec: Spec, team: teams.Team, lists: pto.Tensor, own: Pool, length: int, k: int, iota: pto.Tile) -> Pool:
+def _team_best(spec: Spec, team: Team, lists: pto.Tensor, own: Pool, n: int, k: int) -> Pool:
     """The first member takes the best of all the members' lists, which lie end to end. The others get nothing."""
-    step = max(teams.step(team, length), 1)
-    if own.words.valid_cols:
-        v.store(lists[0], team.member * min(k, step), own.words)
-        v.store(lists[1], team.member * min(k, step), own.positions)
+    step = max(segment_length(n, team.size), 1)
+    if own.keys.valid_cols:
+        slots = slice(team.member * min(k, step), team.member * min(k, step) + own.keys.valid_cols)
+        pto.store(lists[0, slots], own.keys)
+        pto.store(lists[1, slots], own.positions)
     pto.SYNCALL()
-    total = 0 if team.member else length // step * min(k, step) + min(k, length % step)
-    pool = _best(spec, lists[0], 0, total, k, iota)
+    total = 0 if team.member else n // step * min(k, step) + min(k, n % step)
+    pool = _best(spec, Row(lists[0, :total]), k)
     if total:
-        v.assign(pool.positions, v.gathered(lists[1], pool.positions))
+        pool.positions[:, :] = lists[1][pool.positions]
     return pool
 
 
@@ -102,18 +92,15 @@ def running_top_k(
     shared: pto.Const[bool],
 ) -> None:
     """The best k of each row, for k up to MOST. Rounds use the two halves of `lists` in turn."""
-    team, rows, k = teams.team_of(shared, team_size), x.shape[0] * x.shape[1], values.shape[2]
-    iota = t.columns(POOL, sort_size(k))
-    for number in range(team.number, teams.turns(team, rows), team.teams):
-        row = results.row_at(spec, values, indices, x, lengths, min(number, rows - 1))
-        length = row.length if number < rows else 0
-        start, stop = teams.segment(team, length)
-        pool = _best(spec, row.x, start, stop, k, iota)
+    team, k = team_of(shared, team_size), values.shape[2]
+    for task in tasks(spec, team, values, indices, x, lengths):
+        pool = _best(spec, team.segment(task.row), k)
         if shared:
-            pool = _team_best(spec, team, lists[number // team.teams & 1, team.number], pool, length, k, iota)
-        if pool.words.valid_cols:
+            pool = _team_best(spec, team, lists[task.round & 1, team.number], pool, task.row.length, k)
+        if pool.keys.valid_cols:
             if spec.by_position:
-                _reorder(pool, records.position_order(pool.positions, iota))
-            results.write(spec, row, 0, (pool.words,), pool.positions)
-        if team.member == 0 and number < rows:
-            results.write_absent(spec, row)
+                moves = position_order(pool.positions)
+                pool.put(0, pool.keys[moves], pool.positions[moves])
+            task.put(0, pool.keys.astype(spec.bits_type), pool.positions)
+        if team.member == 0:
+            task.pad()

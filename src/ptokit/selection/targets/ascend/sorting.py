@@ -4,23 +4,12 @@ from __future__ import annotations
 
 from typing import ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from ptokit.backends.device import Device
 from ptokit.dtypes import F32, I32, Array
 from ptokit.selection.plans import Job, Problem
 from ptokit.selection.targets.ascend import block_merge, estimates, merge_sort, short_rows
-from ptokit.selection.targets.ascend.launch import (
-    LONGEST_ROW,
-    arrays_of,
-    cores_of,
-    results_of,
-    spec_for,
-    spec_of,
-    target_of,
-    teams_for,
-)
-from ptokit.selection.targets.ascend.tiles import CELL
+from ptokit.selection.targets.ascend.launch import arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
+from ptokit.selection.targets.ascend.teams import NOTE_WIDTH
 
 SMALL_BLOCK = 2048
 
@@ -40,7 +29,7 @@ class MergeSort(NamedTuple):
     def run(self, device: Device, job: Job) -> None:
         device.launch(merge_sort.merge_sort, self.cores, *arrays_of(job), spec=spec_of(self.target, job))
 
-    def cycles(self, problem: Problem) -> float:
+    def steps(self, problem: Problem) -> estimates.Steps:
         return estimates.merge_sort(problem, self.cores)
 
 
@@ -54,20 +43,18 @@ class BlockMerge(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if problem.n > LONGEST_ROW:
-            return None
         teams, team = teams_for(problem)
         block = SMALL_BLOCK if problem.n <= team * SMALL_BLOCK else spec_for(problem).block
         return cls(target_of(problem), teams, team, block)
 
     def run(self, device: Device, job: Job) -> None:
         spec, cores, n = spec_of(self.target, job), self.teams * self.team, job.x.shape[2]
-        notes, halves = np.empty((2, cores, CELL), I32), np.empty((self.teams, 2, n if spec.words == 2 else 1), I32)
-        runs, orders = np.empty((self.teams, 2, 2 * n), F32), np.empty((self.teams, 2, n), I32)
-        arguments = (*arrays_of(job), notes, halves, runs, orders, self.team, self.block)
+        notes = device.allocate((2, cores, NOTE_WIDTH), I32)
+        runs, orders = device.allocate((self.teams, 2, 2 * n), F32), device.allocate((self.teams, 2, n), I32)
+        arguments = (*arrays_of(job), notes, runs, orders, self.team, self.block)
         device.launch(block_merge.block_merge, cores, *arguments, spec=spec)
 
-    def cycles(self, problem: Problem) -> float:
+    def steps(self, problem: Problem) -> estimates.Steps:
         return estimates.block_merge(problem, self.teams, self.team, self.block)
 
 
@@ -94,7 +81,7 @@ class Rows32(_Tiling):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if max(problem.n, results_of(problem)) > cls.width or spec_for(problem).words == 2:
+        if max(problem.n, problem.results) > cls.width or problem.dtype.itemsize > 4:
             return None
         (planes, rows), cores = cls.grid(problem.outer, problem.inner), cores_of(problem)
         height = min(-(-rows // max(cores // planes, 1)), short_rows.TILE // cls.width)
@@ -111,10 +98,10 @@ class Rows32(_Tiling):
         constants = {"spec": spec_of(self.target, job), "width": self.width, "across": self.across}
         device.launch(short_rows.short_rows, self.cores, *arrays, self.height, **constants)
 
-    def cycles(self, problem: Problem) -> float:
+    def steps(self, problem: Problem) -> estimates.Steps:
         planes, rows = self.grid(problem.outer, problem.inner)
         tiles = planes * -(-rows // self.height)
-        return estimates.tiled_rows(problem, self.cores, tiles, self.height, self.width, self.across)
+        return estimates.short_rows(problem, self.cores, tiles, self.height)
 
 
 class Rows128(Rows32):

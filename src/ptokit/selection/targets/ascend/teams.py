@@ -5,15 +5,24 @@ every team passes the same barriers, even in a last round that has no row for it
 tensors with a line for each core, which a core writes before a barrier and its team reads after it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32
-from ptokit.kernels import vectors as v
-from ptokit.selection.targets.ascend import tiles as t
+from ptokit.selection.rows import Row
+from ptokit.selection.targets.ascend.lists import undefined
+from ptokit.selection.targets.ascend.scores import GREATEST, LEAST, Span, word_of
+from ptokit.selection.targets.ascend.sizes import Spec
 
 LINES = 16  # Of a board, read at once.
+NOTE_WIDTH = 8  # Of a board for a few numbers. A line is then one block of a transfer.
 _ALIGNMENT = 64  # Segments start on a multiple of this.
+
+
+def segment_length(n: int, members: int) -> int:
+    """What each member takes of a row, until the row runs out."""
+    return (n + members * _ALIGNMENT - 1) // (members * _ALIGNMENT) * _ALIGNMENT
 
 
 class Team(NamedTuple):
@@ -23,100 +32,79 @@ class Team(NamedTuple):
     member: int
     teams: int
 
+    def segment(self, row: Row) -> Row:
+        if not self.shared:
+            return row
+        length = segment_length(row.length, self.size)
+        return row.part(min(self.member * length, row.length), min((self.member + 1) * length, row.length))
 
-def team_of(shared: bool, size: int) -> Team:
+    def blocks(self, count: int, size: int) -> Iterator[tuple[int, int]]:
+        """The start and length of this member's blocks, when the members take those of range(count) in turn."""
+        for start in range(self.member * size, count, self.size * size):
+            yield start, min(size, count - start)
+
+    def barrier(self) -> None:
+        if self.shared:
+            pto.SYNCALL()
+
+    def post(self, board: pto.Tensor, line: pto.Tile) -> None:
+        """Write this core's line, and wait for everyone's."""
+        pto.store(board[pto.core_id(), : line.valid_cols], line)
+        pto.SYNCALL()
+
+    def lines(self, board: pto.Tensor, members: int, width: int) -> Iterator[pto.Tile]:
+        """Those of the team's first `members`, a tile at a time."""
+        first = self.number * self.size
+        for line in range(first, first + members, LINES):
+            yield pto.load(board[line : line + min(LINES, first + members - line), :width], (LINES, width))
+
+    def sums(self, board: pto.Tensor, members: int, width: int) -> pto.Tile:
+        total = pto.full(width, 0, board.dtype)
+        for lines in self.lines(board, members, width):
+            total += lines.sum(axis=0)
+        return total
+
+
+def team_of(shared: bool, size: int = 1) -> Team:
     if not shared:
         return Team(False, 1, pto.core_id(), 0, pto.core_count())
     return Team(True, size, pto.core_id() // size, pto.core_id() % size, pto.core_count() // size)
 
 
-def turns(team: Team, rows: int) -> int:
-    """The end of the range of row numbers that a team steps through."""
-    return (rows + team.teams - 1) // team.teams * team.teams if team.shared else rows
-
-
-def step(team: Team, length: int) -> int:
-    """The length of each member's segment, until the row runs out."""
-    return (length + team.size * _ALIGNMENT - 1) // (team.size * _ALIGNMENT) * _ALIGNMENT
-
-
-def segment(team: Team, length: int) -> tuple[int, int]:
-    """This core's part of range(length)."""
-    if not team.shared:
-        return 0, length
-    size = step(team, length)
-    return min(team.member * size, length), min((team.member + 1) * size, length)
-
-
-def post(board: pto.Tensor, tile: pto.Tile) -> None:
-    v.store(board[pto.core_id()], 0, tile)
-
-
-def fold(
-    team: Team, board: pto.Tensor, members: int, total: pto.Tile, across: v.Instruction, add: v.Instruction
-) -> None:
-    """Combine the lines of the team's first `members` into `total`."""
-    first = team.number * team.size
-    for line in range(first, first + members, LINES):
-        lines, part = pto.Tile(total.dtype, (LINES, total.shape[1])), v.like(total)
-        count = min(LINES, first + members - line)
-        lines.set_valid(count, total.valid_cols)
-        pto.TLOAD(lines, board[line : line + count, : total.valid_cols])
-        across(part, lines)
-        add(total, total, part)
-
-
-def sums(team: Team, board: pto.Tensor, members: int, like: pto.Tile) -> pto.Tile:
-    total = v.filled(like, 0)
-    fold(team, board, members, total, pto.TCOLSUM, pto.TADD)
-    return total
-
-
-def post_numbers(board: pto.Tensor, numbers: tuple[int, ...]) -> pto.Tile:
-    line = v.row(I32, t.CELL, len(numbers))
-    for column in tuple(range(len(numbers))):
-        line[0, column] = numbers[column]
-    post(board, line)
+def note(*numbers: int) -> pto.Tile:
+    line = undefined(I32, NOTE_WIDTH, len(numbers))
+    for column, number in enumerate(numbers):
+        line[0, column] = number
     return line
 
 
 class Survey(NamedTuple):
-    """The least and greatest of some keys' words, and how many are NaNs'. With no keys, low is above high."""
+    """The span of some words of keys, and how many of the keys are NaNs'.
 
-    low: int
-    high: int
-    nans: int
-
-
-def pooled(team: Team, board: pto.Tensor, own: Survey) -> Survey:
-    """The whole team's survey. It takes one barrier."""
-    if not team.shared:
-        return own
-    line = post_numbers(board, (~own.low, own.high, own.nans))
-    pto.SYNCALL()
-    greatest = v.filled(line, t.LEAST)
-    fold(team, board, team.size, greatest, pto.TCOLMAX, pto.TMAX)
-    return Survey(~greatest[0, 0], greatest[0, 1], sums(team, board, team.size, line)[0, 2])
-
-
-class Tally(NamedTuple):
-    """A survey in the making. It stays in tiles, so that a loop which adds to it need not wait for the vector pipe."""
+    It stays in tiles while it grows, so that a loop which adds to it need not wait for the vector pipe.
+    """
 
     low: pto.Tile
     high: pto.Tile
     nans: pto.Tile
 
+    def add(self, spec: Spec, keys: pto.Tile, word: int = 0) -> None:
+        words = word_of(keys, word)
+        pto.TMIN(self.low, self.low, words.min(axis=1))
+        pto.TMAX(self.high, self.high, words.max(axis=1))
+        if spec.counts_nans:  # Ranks ascend, so the last key is the NaNs'.
+            pto.TADD(self.nans, self.nans, (keys == spec.order.last).sum(axis=1))
 
-def new_tally() -> Tally:
-    return Tally(t.cell(t.GREATEST), t.cell(t.LEAST), t.cell(0))
+    def pooled(self, team: Team, board: pto.Tensor) -> tuple[Span, int]:
+        """Over the whole team, which takes one barrier. With no keys, the span's low is above its high."""
+        if not team.shared:
+            return Span(self.low[0, 0], self.high[0, 0]), self.nans[0, 0]
+        team.post(board, note(~self.low[0, 0], self.high[0, 0], self.nans[0, 0]))
+        greatest, total = pto.full(3, LEAST, I32), pto.full(3, 0, I32)
+        for lines in team.lines(board, team.size, 3):
+            greatest, total = pto.maximum(greatest, lines.max(axis=0)), total + lines.sum(axis=0)
+        return Span(~greatest[0, 0], greatest[0, 1]), total[0, 2]
 
 
-def add_to(tally: Tally, keys: pto.Tile, last_number: int | None) -> None:
-    pto.TMIN(tally.low, tally.low, t.reduced(pto.TROWMIN, keys))
-    pto.TMAX(tally.high, tally.high, t.reduced(pto.TROWMAX, keys))
-    if last_number is not None:
-        pto.TADD(tally.nans, tally.nans, t.reduced(pto.TROWSUM, t.above(keys, last_number)))
-
-
-def survey_of(tally: Tally) -> Survey:
-    return Survey(tally.low[0, 0], tally.high[0, 0], tally.nans[0, 0])
+def new_survey() -> Survey:
+    return Survey(pto.full(1, GREATEST, I32), pto.full(1, LEAST, I32), pto.full(1, 0, I32))
