@@ -1,6 +1,16 @@
 """A small typed structured IR."""
 
-from ptokit.ir.cores import VECTORS_IN_GROUP, CoreKind, Direction, Entry, Fifo, Peers, SyncCoreType, TileSplitAxis
+from ptokit.ir.cores import (
+    VECTORS_IN_GROUP,
+    CoreKind,
+    Direction,
+    Entry,
+    Fifo,
+    Peers,
+    SyncCoreType,
+    TileSplitAxis,
+    Workspace,
+)
 from ptokit.ir.effects import (
     Effect,
     effects,
@@ -210,6 +220,7 @@ __all__ = [
     "WaitCoreFlag",
     "WaitFlag",
     "Window",
+    "Workspace",
     "WriteElement",
     "acc",
     "apply",

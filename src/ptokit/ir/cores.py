@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+from ptokit.ir.expr import Expr, const
 from ptokit.ir.memory import Pipe, Tensor, TileType
 
 VECTORS_IN_GROUP = 2
@@ -125,3 +126,19 @@ class Entry(Tensor):
 
     shape: tuple[int, int]
     ring: Tensor
+
+    def extent(self, axis: int) -> Expr:
+        return const(self.shape[axis])
+
+
+@dataclass(eq=False, repr=False)
+class Workspace(Tensor):
+    """The bytes of an automatic kernel's rings, with a row of `size` for each group.
+
+    It is the program's last parameter. Whatever launches the program supplies it, with any contents.
+    """
+
+    size: int
+
+    def extent(self, axis: int) -> Expr:
+        return const(self.size) if axis else super().extent(axis)
