@@ -74,8 +74,9 @@ def merge_sort(problem: Problem, cores: int) -> Steps:
     return _steps(problem, cores, 1, n, k, elements=n, sorting=sorting, results=k)
 
 
-def short_rows(problem: Problem, cores: int, tiles: int, height: int) -> Steps:
-    """A tile stands for a row here."""
+def short_rows(problem: Problem, cores: int, tiles: int) -> Steps:
+    """A tile of the mean height stands for a row here."""
+    height = problem.rows / tiles
     by_tile, results = problem._replace(outer=1, inner=tiles, side_by_side=False), height * problem.results
     sorting = height * (_passes(problem) + spec_for(problem).by_position)
     return _steps(by_tile, cores, 1, height * problem.n, results, sorting=sorting, results=results)

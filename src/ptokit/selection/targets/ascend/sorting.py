@@ -100,8 +100,7 @@ class Rows32(_Tiling):
 
     def steps(self, problem: Problem) -> estimates.Steps:
         planes, rows = self.grid(problem.outer, problem.inner)
-        tiles = planes * -(-rows // self.height)
-        return estimates.short_rows(problem, self.cores, tiles, self.height)
+        return estimates.short_rows(problem, self.cores, planes * -(-rows // self.height))
 
 
 class Rows128(Rows32):
