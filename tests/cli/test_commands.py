@@ -17,6 +17,7 @@ from ptokit.ops.workloads import OPERATORS, describe
 
 pytestmark = [pytest.mark.dependency, pytest.mark.files]
 
+WINDOWS = sys.platform == "win32"
 X = np.float32([[3, 9, -1, 9, 5], [0.5, np.nan, np.inf, -np.inf, 2]])
 
 
@@ -157,7 +158,7 @@ def test_a_type_that_npy_cannot_name_gets_a_hint(run, name):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("median missing.npy", "missing.npy: No such file"),
+        ("median missing.npy", "missing.npy: " if WINDOWS else "missing.npy: No such file"),
         ("median .", "not a regular file"),
         ("median cut.npy", "cut.npy is truncated"),
         ("median header.npy", "damaged .npy header"),
@@ -203,12 +204,13 @@ def test_bad_input_gets_one_line(run, line, words):
     for name, array in (("objects", np.array([None])), ("complex", np.zeros(2, complex)), ("empty", np.int8([]))):
         np.save(name, array)
     np.savez("both.npz", X)
-    os.symlink("x.npy", "link.npz")
+    (os.link if WINDOWS else os.symlink)("x.npy", "link.npz")  # There a symbolic link needs a privilege.
     status, output, errors = run(line)
     assert status and not output and errors.count("\n") == 1 and words in errors
     assert Path("x.npy").read_bytes() == good
 
 
+@pytest.mark.skipif(WINDOWS, reason="Windows allows no control character in a name")
 def test_a_files_name_stays_text(run):
     name = "[red]:smile:\x1b[2J\n.npy"
     shown = r"[red]:smile:\x1b[2J\n.npy"
