@@ -138,6 +138,7 @@ _CORE = {
     "operation": _each(1, GUESS),
     "issue": _each(2, GUESS),
     "flag": _each(1, MODEL),
+    "core flag": _each(100, GUESS),  # From its set until another core sees it.
     "SYNCALL": _each(2000, GUESS),
 }
 # By chip: each path from one buffer to another, where GM is global memory, and each kind of the scalar unit's work.

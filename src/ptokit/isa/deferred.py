@@ -16,11 +16,6 @@ GROUPS = (
         "move data between devices on the host",
     ),
     Group(
-        "the FIFO instructions",
-        ("TALLOC", "TPUSH", "TPOP", "TFREE"),
-        "pass data between cores through a tensor, with SYNCALL",
-    ),
-    Group(
         "the convolution instructions",
         ("TIMG2COL", "SETFMATRIX", "SET_IMG2COL_RPT", "SET_IMG2COL_PADDING"),
         "build the patches with TLOAD or MGATHER",

@@ -2,6 +2,11 @@
 
 import enum
 
+from ptokit.ir.cores import Direction as Direction
+from ptokit.ir.cores import Peers as Peers
+from ptokit.ir.cores import SyncCoreType as SyncCoreType
+from ptokit.ir.cores import TileSplitAxis as TileSplitAxis
+
 
 class CmpMode(enum.Enum):
     EQ = 0

@@ -31,6 +31,7 @@ RENAMED = {
 CPP_BUILT_INS = {
     "get_block_idx": "core_id",
     "get_block_num": "core_count",
+    "get_subblockid": "subcore_id",
     "GetBlockIdx": "core_id",
     "GetBlockNum": "core_count",
 }

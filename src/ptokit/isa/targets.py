@@ -10,6 +10,7 @@ from ptokit.isa.model import Types
 KIB = 1024
 ALIGNMENT = 32
 FLAG_IDS = 8
+CORE_FLAG_IDS = 16
 
 
 class Target(NamedTuple):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ptokit import ir
 from ptokit.errors import Fault, OutsideKernel
-from ptokit.lang import intrinsics, scalars
+from ptokit.lang import groups, intrinsics, scalars
 from ptokit.lang.compile_time.captures import MISSING
 from ptokit.lang.compile_time.constants import ATOMS
 from ptokit.lang.tiles import methods, reshaping
@@ -122,6 +122,8 @@ def _of_run_time_value(scope: Evaluator, owner: Any, name: str) -> Any:
                 return owner.transposed()
             case "reshape":
                 return intrinsics.Intrinsic(name, functools.partial(reshaping.reshape, owner))
+    elif isinstance(owner, groups.FifoValue) and name == "entry":
+        return intrinsics.Intrinsic(name, owner.entry)
     elif isinstance(owner, Range) and name in ("start", "stop", "step"):
         return getattr(owner, name)
     elif isinstance(owner, ir.Expr) and name == "bit_length":

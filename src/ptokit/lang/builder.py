@@ -31,11 +31,17 @@ class Exit:
 
 class Builder:
     def __init__(
-        self, target: str | None, manual: bool, lenient: bool = False, captures: Captures | None = None
+        self,
+        target: str | None,
+        manual: bool,
+        lenient: bool = False,
+        captures: Captures | None = None,
+        core: ir.CoreKind | None = None,
     ) -> None:
         self.target = target
         self.manual = manual
         self.lenient = lenient  # Calls may use what the target lacks, since a pass will rewrite or refuse them.
+        self.core = core  # The kind of core whose half this is.
         self.block: ir.Block = []
         self.calls = 0
         self.location: Location | None = None

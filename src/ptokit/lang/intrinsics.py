@@ -14,7 +14,7 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, F64, I64, U64
 from ptokit.errors import Fault, OutsideKernel
 from ptokit.isa import INSTRUCTIONS
-from ptokit.lang import mixed, scalars
+from ptokit.lang import groups, mixed, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, functions, operands
 
@@ -45,15 +45,8 @@ class Intrinsic:
         return overloads_of(self.__name__)[0].signature
 
 
-def _events(wait: Any) -> tuple[ir.Event, ...]:
-    events = tuple(wait) if isinstance(wait, tuple | list) else (wait,)
-    if not all(event is None or isinstance(event, ir.Event) for event in events):
-        raise Fault("wait= takes the event that an instruction returned, or several of them")
-    return tuple(event for event in events if event is not None)
-
-
 def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, **kwargs: Any) -> ir.Event:
-    waits = _events(wait)
+    waits = groups.events(wait)
     call = emitting.call(builder, name, *args, **kwargs)
     call.waits = waits
     return call.event
@@ -66,13 +59,8 @@ def declare_tile(builder: Builder, dtype: Any, shape: Any, *extra: Any, **option
     return builder.emit(ir.Declare(tile)).tile
 
 
-def _require_manual(builder: Builder, name: str) -> None:
-    if not builder.manual:
-        raise Fault(f"pto.{name} is for @pto.kernel(manual=True); otherwise the compiler does this")
-
-
 def _place(builder: Builder, tile: Any, address: Any, *, wait: Any = None) -> None:
-    _require_manual(builder, "TASSIGN")
+    groups.require_manual(builder, "TASSIGN")
     if not isinstance(tile, ir.Tile):
         raise Fault(f"TASSIGN places a tile, not {scalars.describe(tile)}")
     builder.emit(ir.Place(tile, scalars.integer(address, "an address")))
@@ -86,19 +74,15 @@ def _pipe(pipe: Any) -> ir.Pipe:
 
 def _flag(name: str, statement: type[ir.SetFlag | ir.WaitFlag]) -> Intrinsic:
     def emit(builder: Builder, source: Any, target: Any, flag: Any) -> None:
-        _require_manual(builder, name)
+        groups.require_manual(builder, name)
         builder.emit(statement(_pipe(source), _pipe(target), scalars.integer(flag, "a flag's id")))
 
     return Intrinsic(name, emit)
 
 
 def _pipe_barrier(builder: Builder, pipe: Any) -> None:
-    _require_manual(builder, "pipe_barrier")
+    groups.require_manual(builder, "pipe_barrier")
     builder.emit(ir.PipeBarrier(_pipe(pipe)))
-
-
-def _sync_all(builder: Builder, *, wait: Any = None) -> None:
-    builder.emit(ir.SyncAll(_events(wait)))
 
 
 INTRINSICS = {
@@ -108,10 +92,10 @@ INTRINSICS = {
         Intrinsic("core_id", lambda builder: ir.CORE_ID),
         Intrinsic("core_count", lambda builder: ir.CORE_COUNT),
         Intrinsic("TASSIGN", _place),
-        Intrinsic("SYNCALL", _sync_all),
         Intrinsic("pipe_barrier", _pipe_barrier),
         _flag("set_flag", ir.SetFlag),
         _flag("wait_flag", ir.WaitFlag),
+        *(Intrinsic(name, emit) for name, emit in groups.FUNCTIONS.items()),
     )
 }
 

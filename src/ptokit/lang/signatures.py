@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
-from ptokit.ir import Event, Pipe
+from ptokit.ir import Direction, Event, Peers, Pipe, SyncCoreType, TileSplitAxis
 from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.enums import ReluPreMode
 from ptokit.isa.model import Form, Kind, Operand
-from ptokit.lang.types import Tensor, Tile
+from ptokit.lang.types import Fifo, Tensor, Tile
 
 EXTENSION_NOTE = "An extension: Ascend has no intrinsic for it."
 
@@ -27,11 +28,24 @@ def _parameter(name: str, annotation: Any, default: Any = ...) -> Parameter:
     return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation, default=default)
 
 
+def _keyword(name: str, annotation: Any, default: Any = None) -> Parameter:
+    return _parameter(name, annotation, default).replace(kind=Parameter.KEYWORD_ONLY)
+
+
 _WAIT = Parameter("wait", Parameter.KEYWORD_ONLY, annotation=Event | Sequence[Event | None] | None, default=None)
 _FLAG = [_parameter("source", Pipe), _parameter("target", Pipe), _parameter("flag", int)]
 _MANUAL = "It is only for @pto.kernel(manual=True); otherwise the compiler does this."
+_IN_GROUPS = (
+    "It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector cores."
+)
+_CORE_FLAG = [_parameter("pipe", Pipe), _parameter("flag", int), _parameter("peers", Peers, Peers.Partners)]
+_PIPE, _SPLIT = _parameter("pipe", Fifo), _parameter("split", TileSplitAxis, TileSplitAxis.TILE_NO_SPLIT)
+_SPLITS = (
+    "With a split, the cube's tile is whole and each vector core has half. Without one, both vector cores take part "
+    "on a2a3, and only vector core 0 on a5."
+)
 
-# The functions that move no data, and so have no `Form`.
+# The functions that have no `Form`.
 CONTROLS = {
     "TASSIGN": Overload(
         Signature([_parameter("tile", Tile), _parameter("address", int), _WAIT], return_annotation=None),
@@ -39,9 +53,22 @@ CONTROLS = {
         (_MANUAL, "The address is a multiple of 32, and the tile ends inside the buffer."),
     ),
     "SYNCALL": Overload(
-        Signature([_WAIT], return_annotation=None),
+        Signature(
+            [
+                _parameter("kind", SyncCoreType | None, None),
+                _parameter("counter", Tensor | None, None),
+                _parameter("count", int, 0),
+                _WAIT,
+            ],
+            return_annotation=None,
+        ),
         "Wait until every core has reached this barrier.",
-        ("Every core must reach it. Afterwards a core may read what the others stored before it.",),
+        (
+            "Every core must reach it. Afterwards a core may read what the others stored before it.",
+            "With kind=AIVOnly or AICOnly, only the vector cores or only the cube cores meet. Mix needs both kinds.",
+            "With a counter, an int32 that starts at 0, it is the soft form: count cores meet, or all if count is 0, "
+            "and the others do not call it.",
+        ),
     ),
     "core_id": Overload(Signature(return_annotation=int), "The number of this core, from 0 to core_count() - 1."),
     "core_count": Overload(Signature(return_annotation=int), "How many cores run the kernel."),
@@ -59,6 +86,114 @@ CONTROLS = {
         Signature([_parameter("pipe", Pipe)], return_annotation=None),
         "Finish a pipe's earlier work before its later work starts; with Pipe.ALL, every pipe's.",
         (_MANUAL,),
+    ),
+    "on_cube": Overload(
+        Signature(return_annotation=bool),
+        "Whether this is the cube core's half. It is known when compiling.",
+        (_IN_GROUPS,),
+    ),
+    "on_vector": Overload(
+        Signature(return_annotation=bool),
+        "Whether this is the vector cores' half. It is known when compiling.",
+        (_IN_GROUPS,),
+    ),
+    "subcore_id": Overload(
+        Signature(return_annotation=int),
+        "Which of its group's vector cores this is, 0 or 1. It is 0 on the cube core.",
+        (_IN_GROUPS,),
+    ),
+    "set_core_flag": Overload(
+        Signature(_CORE_FLAG, return_annotation=None),
+        "Add 1 to a flag of other cores once the pipe has finished its earlier work.",
+        (
+            _IN_GROUPS,
+            "The ids are 0 to 15, of which SYNCALL uses 11 to 14. On a2a3 a flag counts up to 15.",
+            "Partners are a cube core's two vector cores, or a vector core's cube core. On a5 a cube core may name "
+            "Vector0 or Vector1 instead. With BothVectors or SameKind, the flag rises on all of those cores once "
+            "each has set it.",
+        ),
+    ),
+    "wait_core_flag": Overload(
+        Signature(_CORE_FLAG, return_annotation=None),
+        "Hold the pipe's later work until other cores have set the flag, and then subtract 1.",
+        (
+            _IN_GROUPS,
+            "On a2a3 it holds the whole core, whichever pipe it names.",
+            "A cube core needs a set from each of its vector cores, unless it names Vector0 or Vector1.",
+        ),
+    ),
+    "TPipe": Overload(
+        Signature(
+            [
+                _parameter("flag", int),
+                _parameter("direction", Direction),
+                _parameter("slot_size", int),
+                _parameter("slots", int),
+                _parameter("local_slots", int, 2),
+                _parameter("no_split", bool, False),
+                _keyword("ring", Tensor | None),
+                _keyword("c2v_base", int | None),
+                _keyword("v2c_base", int | None),
+            ],
+            return_annotation=Fifo,
+        ),
+        "Make this core's end of a FIFO between a cube core and its vector cores.",
+        (
+            _IN_GROUPS,
+            "It takes the flags between cores from flag on: two, or four if it runs both ways.",
+            "slot_size is the bytes of one entry before it is split, and a multiple of 32.",
+            "ring is this group's global memory for the slots: one axis of adjacent elements, of any type. On a5 only "
+            "the _GM directions use it.",
+            "Popped tiles arrive at c2v_base in the Vec buffer, and at v2c_base in the Mat buffer.",
+            "Its entry(dtype, shape) is a view for TALLOC and TPOP to point at a slot of the ring.",
+        ),
+    ),
+    "TALLOC": Overload(
+        Signature([_PIPE, _parameter("entry", Tensor), _SPLIT, _WAIT], return_annotation=Event),
+        "Wait for room in a FIFO, and point an entry at its next slot, for TSTORE to fill.",
+        (_IN_GROUPS, "The ring is in global memory."),
+    ),
+    "TPUSH": Overload(
+        Signature(
+            [
+                _PIPE,
+                _parameter("src", Tile | Tensor),
+                _SPLIT,
+                _keyword("dtype", object),
+                _keyword("relu", ReluPreMode, ReluPreMode.NoRelu),
+                _keyword("pre_quant", float | None),
+                _WAIT,
+            ],
+            return_annotation=Event,
+        ),
+        "Wait for room in a FIFO, send a tile's valid region, and signal it. With an entry, only signal.",
+        (
+            _IN_GROUPS,
+            "An Acc tile leaves on FIX, and a Vec tile on MTE3.",
+            _SPLITS,
+            "dtype, relu and pre_quant convert an Acc tile as TSTORE does. On a5 it then cannot be split.",
+        ),
+    ),
+    "TPOP": Overload(
+        Signature([_PIPE, _parameter("dst", Tile | Tensor), _SPLIT, _WAIT], return_annotation=Event),
+        "Wait for a FIFO's next entry, and give a tile its address and contents, or point an entry at it.",
+        (
+            _IN_GROUPS,
+            "From a ring in global memory, the tile's valid region is loaded on MTE2 and the slot is released.",
+            "In a ring on chip, the tile is the slot itself until TFREE. V waits for a Vec tile, and MTE1 for a Mat.",
+            _SPLITS,
+        ),
+    ),
+    "TFREE": Overload(
+        Signature(
+            [_PIPE, _parameter("entry", Tensor | TileSplitAxis | None, None), _SPLIT, _WAIT], return_annotation=Event
+        ),
+        "Release the slot of the latest TPOP, once the pipe that waited for it has finished its earlier work.",
+        (
+            _IN_GROUPS,
+            "For a tile, leave the entry out: TFREE(pipe, split). That does nothing on a2a3, where TPOP has "
+            "released the slot.",
+        ),
     ),
 }
 

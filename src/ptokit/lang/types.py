@@ -41,6 +41,15 @@ class Tensor:
         def __setitem__(self, index: Any, value: Tile | Mask | SupportsFloat) -> None: ...
 
 
+class Fifo:
+    """One core's end of a queue between a cube core and its vector cores, as `pto.TPipe` gives it."""
+
+    if TYPE_CHECKING:
+
+        def entry(self, dtype: Any, shape: tuple[int, int]) -> Tensor:
+            """A view that TALLOC and TPOP point at a slot of a ring in global memory."""
+
+
 class _Matrix:
     """What tiles and masks share."""
 

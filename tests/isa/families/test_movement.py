@@ -6,6 +6,7 @@ from support.staging import assert_bits, given, noise, on_both, result, updated
 
 import ptokit.lang as pto
 from ptokit import KernelError
+from ptokit.isa.deferred import DEFERRED
 
 ROW_MAJOR, COL_MAJOR = pto.BLayout.RowMajor, pto.BLayout.ColMajor
 ORDER = {ROW_MAJOR: "C", COL_MAJOR: "F"}
@@ -196,5 +197,6 @@ def test_only_the_simulator_prints_and_hints_change_nothing(backend, capsys):
 
 
 def test_a_deferred_instruction_says_so():
-    with pytest.raises(AttributeError, match="TPUSH is left for later, with the FIFO instructions"):
-        _ = pto.TPUSH
+    for name in DEFERRED:
+        with pytest.raises(AttributeError, match=f"{name} is left for later, with "):
+            getattr(pto, name)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from ptokit import ir
-from ptokit.backends.sim.machine import NO_LIMIT, Simulation
+from ptokit.backends.sim.machine import NO_LIMIT
 from ptokit.backends.sim.observer import Observer, Span
+from ptokit.backends.sim.simulation import Simulation
 from ptokit.backends.sim.timing import profile, timed_run
 from ptokit.backends.sim.timing.report import Profile
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ptokit import ir
+from ptokit.backends.sim.pipes import Pipes
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.dtypes import I64, U8, U32, Array
 from ptokit.errors import KernelError
@@ -16,6 +17,8 @@ from ptokit.errors import KernelError
 Part: TypeAlias = tuple[int, int, int, int] | tuple[Array, Array]
 
 _BACKLOG = 64
+_MOST_BOXES = 64
+_NOWHERE = (0, 0)
 
 
 def index_of(part: Part) -> tuple[Any, Any]:
@@ -29,22 +32,56 @@ def first_run(flags: Array) -> tuple[int, int]:
     return start, start + (rest.size if rest.all() else int(rest.argmin()))
 
 
+def _all_among(marks: Array, accepted: list[int]) -> bool:
+    return sum(np.count_nonzero(marks == mark) for mark in set(accepted)) == marks.size
+
+
 class ChipBuffer:
-    """`marks` tells whose data each byte holds: it is defined only for the slot that has that mark now."""
+    """`marks()` tells whose data each byte holds: it is defined only for the slot that has that mark now.
+
+    Few reads need the marks, so writes wait in `unmarked`, oldest first. `intact` has a bit for each slot that no
+    other has written over since it last worked out which of its elements are defined.
+    """
 
     def __init__(self, loc: ir.TileType, size: int) -> None:
         self.loc = loc
-        self.bytes, self.marks = np.zeros(size, U8), np.zeros(size, U32)
+        self.bytes, self._marks = np.zeros(size, U8), np.zeros(0, U32)
         self.slots: list[Slot] = []
+        self.unmarked: dict[Box, int] = {}
+        self.intact = 0
         self.new_mark = itertools.count(1).__next__
 
     def grow(self, size: int) -> None:
         if size > self.bytes.size:
-            old = self.bytes, self.marks
-            self.bytes, self.marks = (np.zeros(max(size, 2 * array.size), array.dtype) for array in old)
-            self.bytes[: old[0].size], self.marks[: old[0].size] = old
+            self.marks()
+            self.bytes = _widened(self.bytes, max(size, 2 * self.bytes.size))
             for slot in self.slots:
                 slot.bind()
+
+    def marks(self) -> Array:
+        if self._marks.size < self.bytes.size:
+            self._marks = _widened(self._marks, self.bytes.size)
+        for box, mark in self.unmarked.items():
+            box.slot.by_element(self._marks)[index_of(box.part)] = mark
+        self.unmarked.clear()
+        return self._marks
+
+
+def _widened(array: Array, size: int) -> Array:
+    wider = np.zeros(size, array.dtype)
+    wider[: array.size] = array
+    return wider
+
+
+class Box:
+    """Some elements of a slot. `corner` is their extent if they are a rectangle at the top left."""
+
+    __slots__ = ("corner", "part", "slot", "values")
+
+    def __init__(self, slot: Slot, part: tuple[int, int, int, int]) -> None:
+        top, bottom, left, right = self.part = part
+        self.slot, self.values = slot, slot.values[top:bottom, left:right]
+        self.corner = None if top or left else (bottom, right)
 
 
 class Log:
@@ -76,35 +113,52 @@ class Log:
 
 
 class Slot:
-    """A tile at one address. Fractal layouts are stored like plain ones, in the order of their outer layout."""
+    """A tile at one address. Fractal layouts are stored like plain ones, in the order of their outer layout.
 
-    def __init__(self, buffer: ChipBuffer, tile: ir.Tile, address: int, timeline: Timeline) -> None:
-        self.buffer, self.tile, self.timeline = buffer, tile, timeline
-        self.start, self.stop = address, address + tile.nbytes
+    `pipes` are those of the core that uses it, which on A5 may be a partner of the buffer's own core.
+    """
+
+    def __init__(self, buffer: ChipBuffer, tile: ir.Tile, address: int, timeline: Timeline, pipes: Pipes) -> None:
+        self.buffer, self.tile, self.timeline, self._pipes = buffer, tile, timeline, pipes
+        self.start, self.stop = start, stop = address, address + tile.nbytes
         self._order: Any = "F" if tile.layout is ir.BLayout.ColMajor else "C"
-        self.life = -1
-        self._logs: dict[tuple[int, bool], Log] = {}
+        self._logs: tuple[dict[int, Log], dict[int, Log]] = ({}, {})  # Its reads and its writes, by pipe.
         # The logs of every slot that shares bytes with this one: those that a read must follow, and a write.
-        self._rivals: tuple[list[Log], list[Log]] = ([], [])
-        self._neighbours = [other for other in buffer.slots if other.start < self.stop and self.start < other.stop]
+        # This core's are by pipe, so that all those of a pipe that has nothing in flight are passed over at once.
+        self._rivals: tuple[dict[int, list[Log]], dict[int, list[Log]]] = ({}, {})
+        self._foreign_logs: list[Log] = []
+        self._neighbours = [other for other in buffer.slots if other.start < stop and start < other.stop]
+        self._bit, self._spared = 1 << len(buffer.slots), -1  # A write leaves the `_spared` bits of `intact`.
         for other in self._neighbours:
             other._neighbours.append(self)
-            for log in other._logs.values():
-                self._watch(log)
-        buffer.grow(self.stop)
+            other._spared &= ~self._bit
+            self._spared &= ~other._bit
+            for logs in other._logs:
+                for log in logs.values():
+                    self._watch(log)
+        buffer.grow(stop)
         buffer.slots.append(self)
         self.bind()
         self._aliases = {self}  # One set for all the slots that are views of one another.
         self.begin(-1, keep=False)
 
     def bind(self) -> None:
-        tile, window = self.tile, slice(self.start, self.stop)
-        self.values = self.buffer.bytes[window].view(tile.dtype).reshape(tile.shape, order=self._order)
-        marks = self.buffer.marks[window]
-        if self._order == "C":
-            self._marks = marks.reshape(*tile.shape, -1)
-        else:
-            self._marks = marks.reshape(*tile.shape[::-1], -1).swapaxes(0, 1)
+        tile = self.tile
+        self.values: Array = np.ndarray(tile.shape, tile.dtype, self.buffer.bytes, self.start, order=self._order)
+        self.boxes: dict[Any, Box] = {}
+
+    def new_box(self, key: Any, part: tuple[int, int, int, int]) -> Box:
+        if len(self.boxes) >= _MOST_BOXES:
+            if self.buffer.unmarked:
+                self.buffer.marks()
+            self.boxes.clear()
+        self.boxes[key] = box = Box(self, part)
+        return box
+
+    def by_element(self, by_byte: Array) -> Array:
+        """This slot's part of an array over the whole buffer, with an axis for the bytes of one element."""
+        own, shape = by_byte[self.start : self.stop], self.tile.shape
+        return own.reshape(*shape, -1) if self._order == "C" else own.reshape(*shape[::-1], -1).swapaxes(0, 1)
 
     def begin(self, life: int, keep: bool) -> None:
         """The tile has been declared anew. With `keep`, the bytes that it held before still count as written."""
@@ -117,12 +171,15 @@ class Slot:
     def forget(self) -> None:
         """Make every element undefined."""
         self.mark, self.arrived = self.buffer.new_mark(), False
-        self._defined = (0, 0)  # A box at the top left that is known to be defined.
+        self._defined = _NOWHERE  # A box at the top left that is known to be defined, while the slot is intact.
 
     def _watch(self, log: Log) -> None:
-        self._rivals[True].append(log)
+        if log.slot._pipes is not self._pipes:
+            self._foreign_logs.append(log)
+            return
+        self._rivals[True].setdefault(log.pipe, []).append(log)
         if log.writes:
-            self._rivals[False].append(log)
+            self._rivals[False].setdefault(log.pipe, []).append(log)
 
     def _by_byte(self, elements: Array, start: int, stop: int) -> Array:
         """A value for each element, as one for each byte from `start` to `stop` of the buffer."""
@@ -139,57 +196,88 @@ class Slot:
 
     def check_order(self, part: Part, writes: bool) -> Log:
         """Raise if the running access races with an earlier one. Returns the log in which it belongs."""
-        clock = self.timeline.clock
-        if unordered := [log for log in self._rivals[writes] if log.latest > clock[log.pipe]]:
-            # The latest race comes first, since its mend is the likeliest to cover the others.
-            for log in sorted(unordered, key=lambda log: -log.latest):
+        timeline, issued = self.timeline, self._pipes.issued
+        clock = timeline.clock
+        for pipe, logs in self._rivals[writes].items():
+            if issued[pipe] > (known := clock[pipe]):
+                for log in logs:
+                    if log.latest > known:
+                        self._look_closer(part, writes)
+                        break
+        for log in self._foreign_logs:
+            if (writes or log.writes) and not timeline.knows(log.latest):
                 self._check_bytes(part, writes, log)
-        key = self.timeline.site.pipe_number, writes
-        if key not in self._logs:
-            self._logs[key] = Log(self, *key)
+        try:
+            return self._logs[writes][timeline.site.pipe_number]
+        except KeyError:
+            log = self._logs[writes][timeline.site.pipe_number] = Log(self, timeline.site.pipe_number, writes)
             for slot in (self, *self._neighbours):
-                slot._watch(self._logs[key])
-        return self._logs[key]
+                slot._watch(log)
+            return log
+
+    def _look_closer(self, part: Part, writes: bool) -> None:
+        clock = self.timeline.clock
+        unordered = [log for logs in self._rivals[writes].values() for log in logs if log.latest > clock[log.pipe]]
+        # The latest race comes first, since its mend is the likeliest to cover the others.
+        for log in sorted(unordered, key=lambda log: -log.latest):
+            self._check_bytes(part, writes, log)
 
     def _check_bytes(self, part: Part, writes: bool, log: Log) -> None:
-        other, known = log.slot, self.timeline.clock[log.pipe]
-        if other is self and not (log.stamps()[index_of(part)] > known).any():
+        other, timeline = log.slot, self.timeline
+        if other is self and timeline.knows(int(log.stamps()[index_of(part)].max(initial=0))):
             return
         start, stop = max(self.start, other.start), min(self.stop, other.stop)
         stamps = other._by_byte(log.stamps(), start, stop) * self._covered(part, start, stop)
         latest = int(stamps.max())
-        if latest > known:
+        if not timeline.knows(latest):
             first, last = first_run(stamps == latest)
             note = "" if other.tile is self.tile else f" as tile {other.tile.name}, which overlaps {self.tile.name}"
-            raise self.timeline.race(self._describe(start + first, start + last), writes, latest, log.writes, note)
+            raise timeline.race(self._describe(start + first, start + last), writes, latest, log.writes, note)
 
-    def define(self, part: Part) -> None:
-        self._marks[index_of(part)] = self.mark
+    def define(self, box: Box) -> None:
+        """Account for a write of a rectangle."""
+        buffer, corner = self.buffer, box.corner
+        buffer.unmarked.pop(box, None)
+        buffer.unmarked[box] = self.mark
         self.last_write = self.timeline.stamp
-        for other in self._neighbours:
-            other._defined = (0, 0)
-        if len(part) == 4 and not (part[0] or part[2]) and part[1] * part[3] > self._defined[0] * self._defined[1]:
-            self._defined = part[1], part[3]
+        rows, cols = self._defined if buffer.intact & self._bit else _NOWHERE
+        self._defined = corner if corner and corner[0] * corner[1] > rows * cols else (rows, cols)
+        buffer.intact = buffer.intact & self._spared | self._bit
+
+    def define_scattered(self, part: Part) -> None:
+        self.by_element(self.buffer.marks())[index_of(part)] = self.mark
+        self.last_write = self.timeline.stamp
+        self.buffer.intact &= self._spared
 
     def contest(self, part: Part) -> None:
         """Undefine these elements. Reading them is the fault, so a scatter may keep a slot for what it discards."""
         self._contest = self.buffer.new_mark(), self.timeline.stamp
-        self._marks[index_of(part)], self._defined = self._contest[0], (0, 0)
+        self.by_element(self.buffer.marks())[index_of(part)], self._defined = self._contest[0], _NOWHERE
 
     def check_defined(self, part: Part, may_alias: bool) -> None:
-        if len(part) == 4 and part[1] <= self._defined[0] and part[3] <= self._defined[1]:
+        rows, cols = self._defined if self.buffer.intact & self._bit else _NOWHERE
+        if len(part) == 4 and part[1] <= rows and part[3] <= cols:
             return
-        marks = self._marks[index_of(part)]
-        if (marks == self.mark).all():
+        marks = self.by_element(self.buffer.marks())[index_of(part)]
+        if not (marks == self.mark).all():
+            self._check_shared(part, marks, may_alias)
+        if len(part) == 4 and not (part[0] or part[2]) and part[1] * part[3] > rows * cols:
+            self._defined = part[1], part[3]
+            self.buffer.intact |= self._bit
+
+    def _check_shared(self, part: Part, marks: Array, may_alias: bool) -> None:
+        """Another slot's data will do if a partner core sent it, or if this one is a view of that one."""
+        sent = [other.mark for other in self._neighbours if other._pipes is not self._pipes]
+        if sent and _all_among(marks, [self.mark, *sent]):
             return
         for other in self._neighbours if may_alias else ():
             if other not in self._aliases and self._is_view_of(other) and (marks == other.mark).any():
                 self._aliases |= other._aliases
                 for slot in self._aliases:
                     slot._aliases = self._aliases
-        accepted = [slot.mark for slot in self._aliases]
-        if not np.isin(marks, accepted).all():
-            foreign = ~np.isin(self.buffer.marks[self.start : self.stop], accepted)
+        accepted = [*sent, *(slot.mark for slot in self._aliases)]
+        if not _all_among(marks, accepted):
+            foreign = ~np.isin(self.buffer.marks()[self.start : self.stop], accepted)
             raise self._undefined(*first_run(foreign & self._covered(part, self.start, self.stop)), may_alias)
 
     def _is_view_of(self, other: Slot) -> bool:
@@ -205,9 +293,11 @@ class Slot:
         timeline, name, start = self.timeline, self.tile.name, self.start + first
         row, col = np.unravel_index(first // self.tile.dtype.itemsize, self.tile.shape, order=self._order)
         reads = f"{timeline.site.title} reads {self._describe(start, self.start + last)}, from {name}[{row}, {col}] on"
+        if any(other._pipes is not self._pipes and other.last_write > self.last_write for other in self._neighbours):
+            return timeline.fault(f"{reads}, which the other core did not send; give both tiles the same valid region")
         if not self.last_write:
             return timeline.fault(f"{reads}, which were never written; load or fill {name} first")
-        if self.buffer.marks[start] == self._contest[0]:
+        if self.buffer.marks()[start] == self._contest[0]:
             return timeline.fault(
                 f"duplicate scatter targets: {reads}, which more than one index named, so a chip may keep either "
                 "value; make the indices distinct. They are flat element offsets, not rows",
@@ -216,7 +306,7 @@ class Slot:
             )
         covering = [other for other in self._neighbours if other.start <= start < other.stop]
         other = max(covering, key=lambda slot: slot.last_write, default=self)
-        if placed_by_author and (other.last_write > self.last_write or other.mark == self.buffer.marks[start]):
+        if placed_by_author and (other.last_write > self.last_write or other.mark == self.buffer.marks()[start]):
             return timeline.fault(
                 f"live tiles overlap: {reads}, but tile {other.tile.name}, at bytes {other.start} to {other.stop}, has "
                 "overwritten them; TASSIGN the two addresses that do not meet",

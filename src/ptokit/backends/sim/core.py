@@ -1,17 +1,20 @@
-"""One simulated core: what the generated code calls for every statement that touches memory or a pipe."""
+"""One simulated core: what its program calls for every statement that touches memory, a pipe or another core.
+
+The calls that return `Blocking` are generators, for the program to `yield from`.
+"""
 
 from __future__ import annotations
 
-import itertools
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ptokit import ir
 from ptokit.backends.sim.buffers import ChipBuffer, Log, Part, Slot
-from ptokit.backends.sim.observer import Observer
+from ptokit.backends.sim.fifos import FifoEnd
 from ptokit.backends.sim.pipes import Pipes
-from ptokit.backends.sim.sites import TICK, CallSite, Site
+from ptokit.backends.sim.sites import CallSite, FifoSite, Site
+from ptokit.backends.sim.tensors import ViewData
 from ptokit.backends.sim.tiles import Elements, TileData
-from ptokit.backends.sim.timeline import Timeline
+from ptokit.backends.sim.waiting import Blocking
 from ptokit.backends.transcript import Transcript
 from ptokit.dtypes import F64, is_float
 from ptokit.errors import Fault, KernelError
@@ -20,37 +23,47 @@ from ptokit.isa.numerics.exact import cast_scalar
 from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.scheduling.placement import describe_buffer
 
+if TYPE_CHECKING:
+    from ptokit.backends.sim.machine import Machine
+
 # Without a target a buffer grows as needed, but an address past this is surely a slip.
 _LARGEST_BUFFER = 1 << 31
 
 
-class Settings(NamedTuple):
-    """What is the same for every core of a run."""
-
-    target: str | None
-    may_alias: bool  # The author chose the addresses, and may read one tile's bytes through another.
-    buffer_sizes: dict[ir.TileType, int]  # To start with.
-    step_limit: int
-    observer: Observer | None
-
-
 class Core:
-    def __init__(self, number: int, settings: Settings, timeline: Timeline) -> None:
-        self.number, self.settings, self.timeline = number, settings, timeline
-        self.may_alias, self.observer = settings.may_alias, settings.observer
-        self.pipes = Pipes(settings.target)
+    """`number` counts all the machine's cores. `core_id` is its group's on its `device`, and `group` has that group."""
+
+    def __init__(self, machine: Machine, number: int, group: list[Core]) -> None:
+        self.machine, self.number, self.group = machine, number, group
+        self.settings, self.timeline = machine.settings, machine.timeline
+        self.device, self.core_id, place = machine.layout.seat(number)
+        self.kind, self.subcore = machine.layout.kind_of(number), max(place - 1, 0)
+        self.may_alias, self.observer = self.settings.may_alias, self.settings.observer
+        self.pipes = Pipes(number, self.settings.target, self.timeline.advance())
         self.transcript = Transcript()
         # The running access joins the logs only at its end, so that it never races with itself.
         self.touched: list[tuple[Log, Part]] = []
+        self._code = number << self.timeline.core_shift  # Its part of a stamp.
         self._buffers: dict[ir.TileType, ChipBuffer] = {}
         self._tiles: dict[ir.Tile, TileData] = {}
+        self._fifos: dict[ir.Fifo, FifoEnd] = {}
+
+    @property
+    def name(self) -> str:
+        return self.machine.layout.name(self.number)
 
     def declare(self, statement: ir.Declare) -> TileData:
-        if statement.tile not in self._tiles:
-            self._tiles[statement.tile] = TileData(self, statement.tile)
-        data = self._tiles[statement.tile]
-        data.declare()
+        data = self._tiles.get(statement.tile)
+        if data is None:
+            data = self._tiles[statement.tile] = TileData(self, statement.tile, self._home_of(statement.tile))
+        else:
+            data.declare()
         return data
+
+    def _home_of(self, tile: ir.Tile) -> Core:
+        """A cube core's Vec tiles lie in vector core 0, and a vector core's Mat tiles in the cube core."""
+        kind = ir.CoreKind.holding(tile.loc)
+        return self if len(self.group) == 1 or kind is self.kind else self.group[kind is ir.CoreKind.Vector]
 
     def place(self, statement: ir.Place, data: TileData, address: int) -> None:
         try:
@@ -60,57 +73,45 @@ class Core:
         if self.observer:
             self.observer.place(self.number, statement, address)
 
-    def new_slot(self, tile: ir.Tile, address: int) -> Slot:
+    def new_slot(self, tile: ir.Tile, address: int, user: Pipes) -> Slot:
         _check_address(tile, address, self.settings.target)
         if tile.loc not in self._buffers:
             self._buffers[tile.loc] = ChipBuffer(tile.loc, self.settings.buffer_sizes.get(tile.loc, 0))
-        return Slot(self._buffers[tile.loc], tile, address, self.timeline)
+        return Slot(self._buffers[tile.loc], tile, address, self.timeline, user)
 
     def release(self) -> None:
         """Free the buffers now. Slots refer to each other, so the garbage collector would be late."""
         for buffer in self._buffers.values():
             for slot in buffer.slots:
                 vars(slot).clear()
-            buffer.slots.clear()
+            vars(buffer).clear()
         self._buffers.clear()
+        self._tiles.clear()
 
     def _issue(self, site: Site) -> None:
         timeline = self.timeline
-        timeline.now += TICK
-        timeline.stamp = self.pipes.issued[site.pipe_number] = timeline.now + site.number
+        timeline.stamp = timeline.now + self._code + site.code
+        timeline.now += timeline.tick
         timeline.site, timeline.clock = site, self.pipes.clocks[site.pipe_number]
 
-    def _retire(self) -> None:
+    def _retire(self, site: Site) -> None:
+        self.pipes.issued[site.pipe_number] = stamp = self.timeline.stamp
         for log, part in self.touched:
-            log.add(part, self.timeline.stamp)
+            log.add(part, stamp)
         self.touched.clear()
 
     def call(self, site: CallSite, *operands: Any) -> None:
         self._issue(site)
         try:
-            addresses = [operands[at].slot.start for at, _, _ in site.tiles]
-            if addresses != site.checked_addresses and self.timeline.checks:
-                _check_operands(site, operands, self.settings.target)
-                site.checked_addresses = addresses
-            for at in site.replaced:
-                operands[at].replacing = True
-            site.form.reference(**dict(zip(site.names, operands, strict=False)), **site.options)
+            site.run(*operands)
+            self._retire(site)
+            if self.observer and site.is_issued:
+                spans = [operands[at].span(name, access) for at, name, access in site.buffers]
+                scalars = {name: operands[at] for at, name in site.scalars}
+                self.observer.instruction(self.number, site.call, site.pipe, spans, scalars)
         except Fault as fault:
             named = site.form.name in str(fault)
             raise KernelError(str(fault) if named else f"{site.form.name}: {fault}", site.call.location) from None
-        if site.has_scratch:
-            scratch = operands[-1]
-            scratch.claim((0, scratch.tile.shape[0], 0, scratch.tile.shape[1]))
-            scratch.replacing = True
-        for at in site.replaced:
-            if operands[at].replacing:
-                operands[at].slot.forget()
-                operands[at].replacing = False
-        self._retire()
-        if self.observer and site.is_issued:
-            spans = [operands[at].span(name, access) for at, name, access in site.buffers]
-            scalars = {name: operands[at] for at, name in site.scalars}
-            self.observer.instruction(self.number, site.call, site.pipe, spans, scalars)
 
     def read(self, site: Site, data: Elements, row: int, col: int) -> Any:
         self._issue(site)
@@ -118,7 +119,7 @@ class Core:
             value = data.load((row, row + 1, col, col + 1))[0, 0]
         except Fault as fault:
             raise KernelError(str(fault), site.statement.location) from None
-        self._retire()
+        self._retire(site)
         if self.observer:
             self.observer.element(self.number, site.statement, data.span("src", Access.READ))
         if not is_float(data.dtype):
@@ -132,7 +133,7 @@ class Core:
             data.store((row, row + 1, col, col + 1), cast_scalar(value, data.dtype))
         except Fault as fault:
             raise KernelError(str(fault), site.statement.location) from None
-        self._retire()
+        self._retire(site)
         if self.observer:
             self.observer.element(self.number, site.statement, data.span("dst", Access.UPDATE))
 
@@ -148,12 +149,42 @@ class Core:
 
     def barrier(self, statement: ir.PipeBarrier) -> None:
         if statement.pipe is ir.Pipe.ALL:
-            self.timeline.now += TICK
-            self.pipes.drain(self.timeline.now)
+            self.pipes.drain(self.timeline.advance())
         else:
             self.pipes.barrier(statement.pipe)
         if self.observer:
             self.observer.barrier(self.number, statement)
+
+    def set_core_flag(self, statement: ir.SetCoreFlag, flag: int) -> None:
+        self.machine.signals.set(self, statement, flag)
+
+    def wait_core_flag(self, statement: ir.WaitCoreFlag, flag: int) -> Blocking:
+        return self.machine.signals.wait(self, statement, flag)
+
+    def sync_all(self, statement: ir.SyncAll, counter: ViewData | None = None, count: int = 0) -> Blocking:
+        return self.machine.barriers.arrive(self, statement, counter, count)
+
+    def open_fifo(self, statement: ir.OpenFifo, ring: ViewData | None, c2v_base: int, v2c_base: int) -> Blocking:
+        """A FIFO that is made again, as in a loop, is closed first."""
+        yield from self.close_fifo(statement.fifo)
+        end = FifoEnd(self, statement, ring, c2v_base, v2c_base)
+        for other in self._fifos.values():
+            end.check_apart_from(other)
+        self._fifos[statement.fifo] = end
+
+    def fifo_call(self, site: FifoSite, *operands: Any) -> Blocking:
+        """TALLOC, TPUSH, TPOP or TFREE, with the tile's or the entry's data if there is one, and then any scale."""
+        return self._fifos[site.statement.fifo].run(site, *operands)
+
+    def close_fifo(self, fifo: ir.Fifo) -> Blocking:
+        if fifo in self._fifos:
+            yield from self._fifos.pop(fifo).close()
+
+    def finish(self) -> Blocking:
+        for fifo in reversed(list(self._fifos)):
+            yield from self.close_fifo(fifo)
+        if self.timeline.checks:
+            self.pipes.finish()
 
     def scalar_work(self, statement: ir.Statement) -> None:
         if self.observer:
@@ -161,7 +192,7 @@ class Core:
 
     def out_of_steps(self, loop: ir.Statement) -> NoReturn:
         raise KernelError(
-            f"the kernel passed its step limit of {self.settings.step_limit} in this loop on core {self.number}, so it "
+            f"the kernel passed its step limit of {self.settings.step_limit} in this loop on {self.name}, so it "
             "may never end; if it is only long, raise the limit by passing step_limit=. Cores take turns between "
             "SYNCALLs here, so one that polls for another's write must use pto.SYNCALL() instead",
             loop.location,
@@ -182,21 +213,3 @@ def _check_address(tile: ir.Tile, address: int, target: str | None) -> None:
     heading = "a tile in the reserved top of its buffer" if reserved else "a tile past the end of its buffer"
     buffer = describe_buffer(target, tile.loc) if target else f"the {tile.loc.name} buffer"
     raise Fault(f"{'a negative address' if address < 0 else heading}: {place} {buffer}; {mend}")
-
-
-def _check_operands(site: CallSite, operands: tuple[Any, ...], target: str | None) -> None:
-    """A written tile may coincide exactly with another operand, if the instruction allows it, or must lie apart."""
-    for (at, name, access), (other_at, other_name, other_access) in itertools.combinations(site.tiles, 2):
-        a, b = operands[at].slot, operands[other_at].slot
-        if a.buffer is not b.buffer or a.stop <= b.start or b.stop <= a.start:
-            continue
-        shared = f"bytes {max(a.start, b.start)} to {min(a.stop, b.stop)} of the {a.buffer.loc.name} buffer"
-        both = f"{name} ({a.tile.name}) and {other_name} ({b.tile.name})"
-        if other_name == "tmp" or {(name, other_name), (other_name, name)} & set(site.form.distinct_for(target)):
-            raise Fault(f"{site.form.name} cannot work in place: {both} overlap in {shared}; use tiles that lie apart")
-        coincide = a.start == b.start and a.values.strides == b.values.strides
-        if (access.writes or other_access.writes) and not coincide:
-            raise Fault(
-                f"live tiles overlap: {site.form.name} has {both} in {shared}, so it would overwrite elements that "
-                "it still needs; TASSIGN them addresses that do not meet"
-            )

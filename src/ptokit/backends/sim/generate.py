@@ -1,29 +1,32 @@
-"""Turn a program into a Python generator that runs one core, pausing at each SYNCALL.
+"""Turn a program into a Python generator that runs one core, pausing whenever it must wait for another.
 
 Scalars and control flow become plain Python. Whatever touches memory or a pipe is a call on the `Core`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from ptokit import ir
 from ptokit.backends.sim import scalars
 from ptokit.backends.sim.repetition import Repetition
-from ptokit.backends.sim.sites import CallSite, Site
+from ptokit.backends.sim.sites import Sites
+from ptokit.backends.sim.tensors import EntryData
+from ptokit.backends.sim.waiting import Blocking
+from ptokit.dtypes import F32
 from ptokit.errors import KernelError
 from ptokit.isa.model import Kind
 from ptokit.isa.numerics.exact import cast_scalar
-
-# Yields the steps left and the SYNCALL that it reached, is sent the steps left, and returns them at its end.
-CoreRun: TypeAlias = Generator[tuple[int, ir.SyncAll], int, int]
 
 # Steps are weighted by what they cost to simulate, so that a limit means much the same time for any kernel.
 INSTRUCTION_STEPS = 100
 _STEPS = {ir.Call: INSTRUCTION_STEPS, ir.ReadElement: 10, ir.WriteElement: 10, ir.SyncAll: 100}
 _STEPS |= dict.fromkeys((ir.SetFlag, ir.WaitFlag, ir.PipeBarrier, ir.Place, ir.Declare), 5)
+_STEPS |= dict.fromkeys((ir.Allocate, ir.Push, ir.Pop, ir.Free, ir.SetCoreFlag, ir.WaitCoreFlag), INSTRUCTION_STEPS)
+_CHANGES_MEMORY = (ir.Call, ir.WriteElement, ir.Place, ir.SyncAll, ir.WaitCoreFlag, ir.Pop, ir.Allocate)
 _SCALAR_WORK = (ir.Assign, ir.If, ir.For, ir.Loop, ir.SetValid)
 
 
@@ -35,11 +38,10 @@ def _fail(statement: ir.Statement, message: str, *values: int) -> NoReturn:
 class _Writer:
     """A `Leave` sets `leaving` to its scope's number, and the code up to that scope's end is skipped."""
 
-    def __init__(self, program: ir.Program, observed: bool) -> None:
-        self.program, self.observed = program, observed
+    def __init__(self, program: ir.Program, sites: Sites, observed: bool) -> None:
+        self.program, self.sites, self.observed = program, sites, observed
         self.lines: list[str] = []
         self.objects: dict[str, Any] = {}
-        self.sites: list[Site] = []
         self._names: dict[int, tuple[str, Any]] = {}
         self._scopes: dict[object, int] = {}
         self._indent = ""
@@ -69,11 +71,21 @@ class _Writer:
 
     def function(self) -> None:
         parameters = "".join(f", {self.name(parameter)}" for parameter in self.program.parameters)
-        with self.under(f"def run(core, core_id, core_count, steps{parameters}):"):
-            self.emit("leaving = 0")
+        with self.under(f"def run(core{parameters}):"):
+            self.emit("machine, core_id, subcore_id = core.machine, core.core_id, core.subcore")
+            self.emit("core_count, steps, leaving = machine.layout.count, machine.steps, 0")
+            for entry in self._entries():
+                self.emit(f"{self.name(entry)} = {self.name(functools.partial(EntryData, entry))}()")
             self.block(self.program.body)
-            self.emit("return steps")
+            self._write_Return(ir.Return())
             self.emit("yield")
+
+    def _entries(self) -> list[ir.Entry]:
+        found: list[Any] = []
+        for step in ir.walk(self.program.body):
+            found += [step.operand] if isinstance(step, ir.FifoCall) else []
+            found += [effect.buffer.tensor for effect in ir.effects(step) if isinstance(effect.buffer, ir.View)]
+        return [entry for entry in dict.fromkeys(found) if isinstance(entry, ir.Entry)]
 
     def block(self, block: ir.Block) -> set[object]:
         """Returns the labels of the enclosing scopes that the block may leave."""
@@ -97,9 +109,14 @@ class _Writer:
                 return labels
         return set()
 
-    def _site(self, statement: ir.Statement, kind: type[Site] = Site) -> str:
-        self.sites.append(kind(statement, len(self.sites)))
-        return self.name(self.sites[-1])
+    def _site(self, statement: ir.Statement) -> str:
+        return self.name(self.sites.add(statement))
+
+    def _blocking(self, method: str, *arguments: str) -> None:
+        """The step limit is for all cores together, and others may run during this call."""
+        self.emit("machine.steps = steps")
+        self.emit(f"yield from core.{method}({', '.join(arguments)})")
+        self.emit("steps = machine.steps")
 
     def _require(self, statement: ir.Statement, condition: ir.Condition) -> None:
         if condition.holds is not ir.TRUE:
@@ -154,7 +171,7 @@ class _Writer:
                 operands.append(f"{self.name(cast_scalar)}({self.text(value)}, {self.name(dtype)})")
         if call.arguments.get("tmp") is not None:
             operands.append(self.name(call.arguments["tmp"]))
-        self.emit(f"core.call({self._site(call, CallSite)}, {', '.join(operands)})")
+        self.emit(f"core.call({self._site(call)}, {', '.join(operands)})")
 
     def _write_Place(self, statement: ir.Place) -> None:
         self.emit(f"core.place({self.name(statement)}, {self.name(statement.tile)}, {self.text(statement.address)})")
@@ -169,7 +186,27 @@ class _Writer:
         self.emit(f"core.barrier({self.name(statement)})")
 
     def _write_SyncAll(self, statement: ir.SyncAll) -> None:
-        self.emit(f"steps = yield steps, {self.name(statement)}")
+        counter = self._buffer(statement.counter) if statement.counter else "None"
+        self._blocking("sync_all", self.name(statement), counter, self.text(statement.count))
+
+    def _write_SetCoreFlag(self, statement: ir.SetCoreFlag) -> None:
+        self.emit(f"core.set_core_flag({self.name(statement)}, {self.text(statement.flag)})")
+
+    def _write_WaitCoreFlag(self, statement: ir.WaitCoreFlag) -> None:
+        self._blocking("wait_core_flag", self.name(statement), self.text(statement.flag))
+
+    def _write_OpenFifo(self, statement: ir.OpenFifo) -> None:
+        ring = self._buffer(statement.ring) if statement.ring else "None"
+        bases = map(self.text, (statement.c2v_base, statement.v2c_base))
+        self._blocking("open_fifo", self.name(statement), ring, *bases)
+
+    def _write_Push(self, call: ir.FifoCall) -> None:
+        operands = [self.name(call.operand)] if call.operand else []
+        if isinstance(call, ir.Push) and "pre_quant" in call.drain:
+            operands.append(f"{self.name(cast_scalar)}({self.text(call.drain['pre_quant'])}, {self.name(F32)})")
+        self._blocking("fifo_call", self._site(call), *operands)
+
+    _write_Allocate = _write_Pop = _write_Free = _write_Push
 
     def _write_If(self, statement: ir.If) -> set[object]:
         with self.under(f"if {self.text(statement.condition)}:"):
@@ -185,11 +222,11 @@ class _Writer:
 
     def _write_Loop(self, loop: ir.Loop) -> set[object]:
         kinds = {type(statement) for statement in ir.walk(loop.body)}
-        if ir.ReadElement in kinds and not kinds.isdisjoint((ir.Call, ir.WriteElement, ir.Place, ir.SyncAll)):
+        if ir.ReadElement in kinds and not kinds.isdisjoint(_CHANGES_MEMORY):
             return self._repeat("while True:", loop)
         # No change in memory can steer this loop, so it is endless if its variables ever repeat.
         name = self.name(loop)
-        self.emit(f"watch_{name} = {self.name(Repetition)}({name}, core.number)")
+        self.emit(f"watch_{name} = {self.name(Repetition)}({name}, core.name)")
         return self._repeat(f"while watch_{name}.next_round() or watch_{name}.compare(locals()):", loop)
 
     def _repeat(self, heading: str, loop: ir.Nest) -> set[object]:
@@ -219,12 +256,13 @@ class _Writer:
         self.emit("continue")
 
     def _write_Return(self, statement: ir.Return) -> None:
-        self.emit("return steps")
+        self.emit("machine.steps = steps")
+        self.emit("return")
 
 
-def generate(program: ir.Program, observed: bool) -> tuple[Callable[..., CoreRun], list[Site]]:
-    """The generator function of one core, and the statements that touch memory, by number."""
-    writer = _Writer(program, observed)
+def generate(program: ir.Program, sites: Sites, observed: bool) -> Callable[..., Blocking]:
+    """The generator function of one kind of core. It takes the `Core`, and then a value for each parameter."""
+    writer = _Writer(program, sites, observed)
     writer.function()
     try:
         code = compile("\n".join(writer.lines), "<simulated kernel>", "exec")
@@ -232,4 +270,5 @@ def generate(program: ir.Program, observed: bool) -> tuple[Callable[..., CoreRun
         message = f"the simulator cannot run control flow this deep ({error.msg}); flatten the loops or branches"
         raise KernelError(message, program.location) from None
     exec(code, writer.objects)
-    return writer.objects["run"], writer.sites
+    run: Callable[..., Blocking] = writer.objects["run"]
+    return run

@@ -1,131 +1,129 @@
-"""Run a program's cores in turns, from one SYNCALL to the next."""
+"""The cores of a run and what they share. Each core runs until it must wait for another."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends.sim.core import Core, Settings
-from ptokit.backends.sim.generate import CoreRun, generate
+from ptokit.backends.sim.barriers import Barriers
+from ptokit.backends.sim.core import Core
+from ptokit.backends.sim.layout import Layout
 from ptokit.backends.sim.observer import Observer
-from ptokit.backends.sim.pipes import check_pipes_exist
-from ptokit.backends.sim.tensors import GlobalMemory, TensorData
+from ptokit.backends.sim.records import GlobalMemory
+from ptokit.backends.sim.signals import Signals
+from ptokit.backends.sim.sites import Sites
+from ptokit.backends.sim.tensors import TensorData
 from ptokit.backends.sim.timeline import Timeline
+from ptokit.backends.sim.waiting import Blocked, Blocking, deadlock
 from ptokit.errors import KernelError
-from ptokit.float_mode import in_default_float_mode
-from ptokit.isa.targets import TARGETS
-from ptokit.passes.scheduling.schedule import schedule
+from ptokit.isa.targets import ALIGNMENT
 
-# The default step limit grows with the input, so that small kernels stop soon and large inputs finish.
-BASE_STEPS = 10_000_000
-STEPS_PER_ELEMENT = 200
-_REWRITTEN = 10  # A chip may need a long sequence, or a scalar loop, for what was one instruction.
 NO_LIMIT = 1 << 62  # For the operators' kernels, which end however many rows there are.
-_PREALLOCATED = 1 << 26
 
 
-class Simulation:
-    """A program that is ready to run. `program` is its explicit form, to which observers' statements belong."""
+class Settings(NamedTuple):
+    """What is the same for every core of a run. The defaults suit a kernel of which nothing is known beforehand."""
 
-    @in_default_float_mode
-    def __init__(
+    target: str | None
+    checks: bool = True
+    observer: Observer | None = None
+    step_limit: int = NO_LIMIT
+    may_alias: bool = True  # The author chose the addresses, and may read one tile's bytes through another.
+    buffer_sizes: Mapping[ir.TileType, int] = {}  # To start with.
+    writes_elements: bool = True  # A core may write an element of a tensor as a scalar.
+    linked: bool = True  # Something other than a SYNCALL of all cores may order two of them.
+
+
+class Machine:
+    """`steps` is what is left of the step limit, for the cores' programs to count down."""
+
+    def __init__(self, settings: Settings, layout: Layout, sites: Sites | None = None) -> None:
+        self.settings, self.layout, self.steps = settings, layout, settings.step_limit
+        self.timeline = Timeline(sites or Sites(settings.target, settings.checks), layout, settings.linked)
+        self.signals, self.barriers = Signals(self), Barriers(self)
+        self._runs: dict[int, Blocking] = {}
+        self._blocked: dict[int, Blocked] = {}
+
+    def bind(
         self,
-        program: ir.Program,
-        *,
-        checks: bool = True,
-        step_limit: int | None = None,
-        double_buffer: bool = True,
-        observer: Observer | None = None,
-    ) -> None:
-        if step_limit is not None and not step_limit >= 1:
-            raise ValueError(f"step_limit must be positive, not {step_limit}")
-        self._checks, self._step_limit, self._observer = checks, step_limit, observer
-        self._may_alias = program.manual
-        self._steps_per_element = STEPS_PER_ELEMENT * (_REWRITTEN if program.rewritten else 1)
-        self.program = schedule(program, double_buffer=double_buffer)
-        statements = list(ir.walk(self.program.body))
-        check_pipes_exist(statements, program.target)
-        self._run, self._sites = generate(self.program, observer is not None)
-        self._written = {tensor.memory for tensor in ir.written_tensors(program)} if checks else set()
-        self._writes_elements = any(
-            isinstance(step, ir.WriteElement) and isinstance(step.buffer, ir.View) for step in statements
-        )
-        self._buffer_sizes: dict[ir.TileType, int] = {}
-        for step in statements:
-            if isinstance(step, ir.Place) and step.address.is_const:
-                size = min(step.address.value + step.tile.nbytes, _PREALLOCATED)
-                self._buffer_sizes[step.tile.loc] = max(size, self._buffer_sizes.get(step.tile.loc, 0))
-        self._is_cube = not self._buffer_sizes.keys() <= {ir.TileType.Vec}
-
-    @in_default_float_mode
-    def __call__(self, cores: int, /, *arguments: Any) -> None:
-        elements = sum(value.size for value in arguments if isinstance(value, np.ndarray))
-        limit = self._step_limit or BASE_STEPS + self._steps_per_element * elements
-        settings = Settings(self.program.target, self._may_alias, self._buffer_sizes, limit, self._observer)
-        timeline = Timeline(self._sites, self._checks)
-        with np.errstate(all="ignore"):
-            self._take_turns(cores, settings, timeline, self._bind(arguments, timeline, cores))
-
-    def _bind(self, arguments: Sequence[Any], timeline: Timeline, cores: int) -> list[Any]:
-        pairs = list(zip(self.program.parameters, arguments, strict=True))
+        parameters: Sequence[ir.Tensor | ir.Expr],
+        values: Sequence[Any],
+        written: Collection[int] | None = None,
+        only_rings: Collection[int] = (),
+    ) -> list[Any]:
+        """A `TensorData` for each array. `written` and `only_rings` are numbers of memories; by default any is written."""
+        pairs = list(zip(parameters, values, strict=True))
         groups: dict[int, list[Any]] = {}
-        for parameter, value in pairs:
-            if isinstance(parameter, ir.Tensor) and parameter.memory in self._written and value.size:
-                groups.setdefault(parameter.memory, []).append(value)
-        cache_lines = self.program.target is not None and cores > 1 and self._writes_elements
-        memories = {number: GlobalMemory(arrays, timeline, cache_lines) for number, arrays in groups.items()}
+        for tensor, value in pairs if self.settings.checks else ():
+            if isinstance(tensor, ir.Tensor) and (written is None or tensor.memory in written) and value.size:
+                groups.setdefault(tensor.memory, []).append(value)
+        cache_lines = self.settings.target is not None and self.layout.cores > 1 and self.settings.writes_elements
+        memories = {
+            number: GlobalMemory(arrays, self.timeline, cache_lines, ALIGNMENT * (number in only_rings))
+            for number, arrays in groups.items()
+        }
         return [
             TensorData(parameter, value, memories.get(parameter.memory)) if isinstance(parameter, ir.Tensor) else value
             for parameter, value in pairs
         ]
 
-    def _take_turns(self, cores: int, settings: Settings, timeline: Timeline, values: list[Any]) -> None:
-        steps = settings.step_limit
-        waiting: dict[int, tuple[Core, CoreRun, ir.SyncAll]] = {}
-        while True:
-            timeline.next_phase()
-            for number in range(cores):
-                timeline.next_turn()
-                started = number in waiting
-                if started:
-                    core, run, _ = waiting.pop(number)
-                else:
-                    core = Core(number, settings, timeline)
-                    run = self._run(core, number, cores, steps, *values)
-                core.pipes.drain(timeline.now)
-                try:
-                    steps, barrier = run.send(steps) if started else next(run)
-                except StopIteration as end:
-                    steps = end.value
-                    if self._checks:
-                        core.pipes.finish()
-                    core.release()
-                    continue
-                waiting[number] = core, run, barrier
-                if self._observer:
-                    self._observer.sync_all(number, barrier)
-            if not waiting:
-                return
-            self._check_barrier({number: barrier for number, (_, _, barrier) in waiting.items()}, cores)
-
-    def _check_barrier(self, arrivals: dict[int, ir.SyncAll], cores: int) -> None:
-        first = min(arrivals)
-        if len(arrivals) < cores:
-            absent = next(number for number in range(cores) if number not in arrivals)
+    def check_resident(self, statement: ir.Statement, groups: int, title: str) -> None:
+        """Cores that wait for each other must all be on the chip at once."""
+        target = self.settings.target
+        if target and groups > (present := self.layout.resident(target)):
+            unit = "groups" if self.layout.mixed else "cores"
             raise KernelError(
-                f"deadlock: core {first} waits at this SYNCALL, but {cores - len(arrivals)} of the {cores} cores, "
-                f"core {absent} first, ended and never reach it; have every core run as many SYNCALLs as the others",
-                arrivals[first].location,
+                f"deadlock: {title} needs all {groups} {unit} at once, but {target} has {present}; "
+                f"run with cores={present} or fewer",
+                statement.location,
             )
-        if self.program.target:
-            target = TARGETS[self.program.target]
-            present = target.cube_cores if self._is_cube else target.vector_cores
-            if cores > present:
-                raise KernelError(
-                    f"deadlock: this SYNCALL needs all {cores} cores at once, but {target.name} has {present}; "
-                    f"run with cores={present} or fewer",
-                    arrivals[first].location,
-                )
+
+    def run(self, start: Callable[[Core], Blocking]) -> None:
+        """`start` gives a core's program. A group is made only when those before it have ended or must wait."""
+        size = self.layout.group_size
+        with np.errstate(all="ignore"):
+            waiting = []
+            for first in range(0, self.layout.cores, size):
+                group: list[Core] = []
+                group += [Core(self, number, group) for number in range(first, first + size)]
+                self._runs |= {core.number: _whole(core, start) for core in group}
+                self._advance(group)
+                waiting += [group] * bool(group)
+            while waiting:
+                released = self.barriers.release()
+                if not any([self._advance(group) for group in waiting]) and not released:  # noqa: C419
+                    ended = [number not in self._runs for number in range(self.layout.cores)]
+                    raise deadlock(self._blocked, ended, self.layout)
+                waiting = list(filter(None, waiting))
+        if self.settings.checks:
+            self.signals.finish()
+
+    def _advance(self, group: list[Core]) -> bool:
+        """Run a group's cores until none can go on, and empty it once all have ended. Returns whether any ran."""
+        has_run = False
+        while any([self._resume(core) for core in group]):  # noqa: C419
+            has_run = True
+        if not any(core.number in self._runs for core in group):
+            while group:
+                group.pop().release()
+        return has_run
+
+    def _resume(self, core: Core) -> bool:
+        number = core.number
+        if number not in self._runs or (number in self._blocked and not self._blocked[number].ready()):
+            return False
+        self.timeline.pipes = core.pipes
+        self._blocked.pop(number, None)
+        if blocked := next(self._runs[number], None):
+            self._blocked[number] = blocked
+        else:
+            del self._runs[number]
+        return True
+
+
+def _whole(core: Core, start: Callable[[Core], Blocking]) -> Blocking:
+    yield from start(core)
+    yield from core.finish()

@@ -30,7 +30,8 @@ class Span(NamedTuple):
 class Observer:
     """Subclass this, and pass an instance as `observer=`. Statements are those of the scheduled program.
 
-    Each core reports in program order. The cores take turns, in order of number, from one SYNCALL to the next.
+    Each core reports in program order. A core runs until it must wait for another, and after a SYNCALL they go on
+    in order of number. In a mixed program, group g has cube core 3g, and vector cores 3g + 1 and 3g + 2.
     """
 
     def instruction(
@@ -57,4 +58,13 @@ class Observer:
         """One pipe, or every pipe, finished its earlier work before going on."""
 
     def sync_all(self, core: int, statement: ir.SyncAll) -> None:
-        """The core reached a SYNCALL. Every core goes on once all pipes of all cores are idle."""
+        """The core reached a SYNCALL."""
+
+    def met(self, cores: Sequence[int], statement: ir.SyncAll) -> None:
+        """All these cores have reached a SYNCALL, and go on once all of their pipes are idle."""
+
+    def signal(self, core: int, statement: ir.Statement, pipe: ir.Pipe, number: int) -> None:
+        """The core set a flag of another's, after the pipe's earlier work. No two sets have one `number`."""
+
+    def signalled(self, core: int, statement: ir.Statement, pipe: ir.Pipe, flag: int, numbers: Sequence[int]) -> None:
+        """The pipe, or with S the whole core, waited for the sets with these numbers, which were reported before."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 from ptokit import ir
 from ptokit.backends.sim.sites import PIPE_NUMBERS, captioned
@@ -12,7 +14,14 @@ from ptokit.passes.scheduling.pipes import PIPES, unordered_pipes
 
 _SCALAR = PIPE_NUMBERS[ir.Pipe.S]
 _FOREVER = (1 << 63) - 1
-_Flag = tuple[ir.Pipe, ir.Pipe, int]
+_EVERY_PIPE = tuple(range(len(PIPES)))
+# Two pipes' numbers and an id. A pipe's number is its value less 1, which is far quicker to get than its hash.
+_Flag = tuple[int, int, int]
+
+# For each of some cores, the stamp up to which each pipe has finished and then, at ISSUE, how far it had issued.
+Knowledge: TypeAlias = dict[int, tuple[int, ...]]
+ISSUE = len(PIPES)
+_NOTHING: Knowledge = {}
 
 
 def _spell(name: str, source: ir.Pipe, target: ir.Pipe, flag: object) -> str:
@@ -29,85 +38,151 @@ def ordering_mend(source: ir.Pipe, target: ir.Pipe) -> str:
     )
 
 
-class Pipes:
-    """`clocks[p][q]` is the stamp of the last access on pipe q that pipe p knows to be finished."""
+def merged(a: Knowledge, b: Knowledge) -> Knowledge:
+    """Neither is changed. The result is one of the two where it can be, since `is` is the quick test."""
+    if a is b or not b:
+        return a
+    both = a | b
+    for core in a.keys() & b.keys():
+        if a[core] is not b[core]:
+            both[core] = tuple(map(max, a[core], b[core]))
+    return b if both == b else a if both == a else both
 
-    def __init__(self, target: str | None) -> None:
-        self._unordered = unordered_pipes(target)
+
+def pooled(tokens: Iterable[Knowledge]) -> Knowledge:
+    """What all of them know together."""
+    whole: Knowledge = {}
+    for token in tokens:
+        for core, stamps in token.items():
+            known = whole.setdefault(core, stamps)
+            if known is not stamps:
+                whole[core] = tuple(map(max, known, stamps))
+    return whole
+
+
+def _later(clock: list[int], other: Sequence[int]) -> list[int]:
+    """The later stamp for each pipe. Every flag comes here, and this is three times as quick as `map(max)`."""
+    a, b, c, d, e, f, g = clock
+    t, u, v, w, x, y, z = other
+    # fmt: off
+    return [a if a > t else t, b if b > u else u, c if c > v else v, d if d > w else w, e if e > x else x,
+            f if f > y else y, g if g > z else z]
+    # fmt: on
+
+
+class Pipes:
+    """`clocks[p][q]` is the stamp of the last access on pipe q that pipe p knows to be finished.
+
+    `foreign[p]` is what pipe p knows of other cores, and `issued[q]` the stamp of pipe q's last access.
+    """
+
+    def __init__(self, core: int, target: str | None, now: int) -> None:
+        self.core = core
+        self._in_order = [PIPE_NUMBERS[pipe] for pipe in PIPES if pipe not in unordered_pipes(target)]
         self.issued = [0] * len(PIPES)
         self.clocks: list[list[int]] = []
-        self._flags: dict[_Flag, tuple[list[int], ir.SetFlag]] = {}
+        self.foreign: list[Knowledge] = [_NOTHING] * len(PIPES)
+        self._flags: dict[_Flag, tuple[list[int], Knowledge, ir.SetFlag]] = {}
+        self.drain(now)
 
     def drain(self, now: int) -> None:
-        """Everything issued so far has finished."""
-        self.clocks = [
-            [_FOREVER if other is pipe and pipe not in self._unordered else now for other in PIPES] for pipe in PIPES
-        ]
+        """Everything issued so far has finished, and so have the waits."""
+        self.clocks[:] = [[now] * len(PIPES) for _ in PIPES]
+        for pipe in self._in_order:
+            self.clocks[pipe][pipe] = _FOREVER
+        self.foreign[:] = [functools.reduce(merged, self.foreign)] * len(PIPES)
+
+    def forget_others(self) -> None:
+        """After a SYNCALL of all cores, the timeline's floor says more."""
+        self.foreign[:] = [_NOTHING] * len(PIPES)
 
     def barrier(self, pipe: ir.Pipe) -> None:
-        number = PIPE_NUMBERS[pipe]
-        self.clocks[number][number] = max(self.clocks[number][number], self.issued[number])
+        number = pipe._value_ - 1
+        clock = self.clocks[number]
+        if clock[number] < self.issued[number]:
+            clock[number] = self.issued[number]
+
+    def release(self, pipe: ir.Pipe, now: int) -> Knowledge:
+        """What another core learns from a signal that follows the pipe's earlier work."""
+        source = PIPE_NUMBERS[pipe]
+        return self.foreign[source] | {self.core: (*self._finished_with(source), now)}
+
+    def acquire(self, pipe: ir.Pipe, token: Knowledge) -> None:
+        """Hold the pipe until what the token tells of has happened. Holding S holds the whole core."""
+        own = token.get(self.core)
+        if own:
+            token = {core: stamps for core, stamps in token.items() if core != self.core}
+        self._learn(PIPE_NUMBERS[pipe], own[:ISSUE] if own else [0] * len(PIPES), token)
+
+    def _finished_with(self, source: int) -> list[int]:
+        known = self.clocks[source].copy()
+        known[source] = self.issued[source]
+        return known
+
+    def _learn(self, target: int, known: Sequence[int], others: Knowledge) -> None:
+        clocks, foreign = self.clocks, self.foreign
+        # The scalar unit issues every instruction, so they all wait with it.
+        for pipe in _EVERY_PIPE if target == _SCALAR else (target,):
+            clocks[pipe] = _later(clocks[pipe], known)
+            if others is not foreign[pipe]:
+                foreign[pipe] = merged(foreign[pipe], others)
 
     def set(self, statement: ir.SetFlag, flag: int) -> None:
-        key = _checked(statement, flag)
+        source = statement.source._value_ - 1
+        key = source, statement.target._value_ - 1, flag
+        if not 0 <= flag < FLAG_IDS:
+            raise _out_of_range(statement, flag)
         if key in self._flags:
             raise KernelError(
                 f"{_describe(key)} is set twice with no wait between, so one signal is lost and a later wait hangs; "
-                f"put {_spell('wait_flag', *key)} between them, or use another id",
+                f"put {_spell('wait_flag', *_named(key))} between them, or use another id",
                 statement.location,
-                captioned("It was already set here:", self._flags[key][1]),
+                captioned("It was already set here:", self._flags[key][-1]),
             )
-        source = PIPE_NUMBERS[statement.source]
-        known = self.clocks[source].copy()
-        known[source] = self.issued[source]
-        self._flags[key] = known, statement
+        self._flags[key] = self._finished_with(source), self.foreign[source], statement
 
     def wait(self, statement: ir.WaitFlag, flag: int) -> None:
-        key = _checked(statement, flag)
+        key = statement.source._value_ - 1, statement.target._value_ - 1, flag
         if key not in self._flags:
+            if not 0 <= flag < FLAG_IDS:
+                raise _out_of_range(statement, flag)
             standing = f" (set and not yet awaited: {', '.join(map(_describe, self._flags))})" * bool(self._flags)
             raise KernelError(
                 f"deadlock: {statement.target.name} waits for {_describe(key)}, which nothing has set{standing}; "
-                f"put {_spell('set_flag', *key)} before it on every path, once for each wait",
+                f"put {_spell('set_flag', *_named(key))} before it on every path, once for each wait",
                 statement.location,
             )
-        known, _ = self._flags.pop(key)
-        target = PIPE_NUMBERS[statement.target]
-        # The scalar unit issues every instruction, so they all wait with it.
-        for clock in self.clocks if target == _SCALAR else (self.clocks[target],):
-            clock[:] = map(max, clock, known)
+        known, others, _ = self._flags.pop(key)
+        self._learn(key[1], known, others)
 
     def finish(self) -> None:
-        for key, (_, statement) in self._flags.items():
+        for key, (_, _, statement) in self._flags.items():
             raise KernelError(
                 f"{_describe(key)} is left set when the kernel ends, so the next kernel's wait would pass too soon; "
-                f"add {_spell('wait_flag', *key)} before the end, or drop the set",
+                f"add {_spell('wait_flag', *_named(key))} before the end, or drop the set",
                 statement.location,
             )
+
+
+def _named(key: _Flag) -> tuple[ir.Pipe, ir.Pipe, int]:
+    return PIPES[key[0]], PIPES[key[1]], key[2]
 
 
 def _describe(key: _Flag) -> str:
-    return f"flag {key[2]} from {key[0].name} to {key[1].name}"
+    return f"flag {key[2]} from {PIPES[key[0]].name} to {PIPES[key[1]].name}"
 
 
-def _checked(statement: ir.SetFlag | ir.WaitFlag, flag: int) -> _Flag:
-    if not 0 <= flag < FLAG_IDS:
-        raise KernelError(
-            f"event id {flag} is out of range: each pair of pipes has {FLAG_IDS} flags; use 0 to {FLAG_IDS - 1}",
-            statement.location,
-        )
-    return statement.source, statement.target, flag
+def _out_of_range(statement: ir.Statement, flag: int) -> KernelError:
+    return KernelError(
+        f"event id {flag} is out of range: each pair of pipes has {FLAG_IDS} flags; use 0 to {FLAG_IDS - 1}",
+        statement.location,
+    )
 
 
-def check_pipes_exist(statements: Iterable[ir.Statement], target: str | None) -> None:
-    """Flags join two pipes. On a chip, a vector core has no cube pipes and a cube core has no V."""
-    statements = list(statements)
-    buffers = {statement.tile.loc for statement in statements if isinstance(statement, ir.Declare)}
-    kind, missing = "vector", {ir.Pipe.M, ir.Pipe.MTE1, ir.Pipe.FIX}
-    if buffers - {ir.TileType.Vec}:
-        kind, missing = "cube", set() if ir.TileType.Vec in buffers else {ir.Pipe.V}
+def check_pipes_exist(statements: Iterable[ir.Statement], kind: ir.CoreKind | None) -> None:
+    """Flags join two pipes of one core. A vector core has no cube pipes and a cube core has no V."""
     for statement in statements:
-        named = [statement.pipe] if isinstance(statement, ir.PipeBarrier) else []
+        named = [statement.pipe] if isinstance(statement, ir.PipeBarrier | ir.CoreFlag) else []
         if isinstance(statement, ir.SetFlag | ir.WaitFlag):
             named = [statement.source, statement.target]
             if statement.source is statement.target or ir.Pipe.ALL in named:
@@ -115,9 +190,10 @@ def check_pipes_exist(statements: Iterable[ir.Statement], target: str | None) ->
                     "a flag joins two different pipes, and ALL is not one; use pto.pipe_barrier instead",
                     statement.location,
                 )
-        for pipe in missing.intersection(named) if target else ():
-            raise KernelError(
-                f"deadlock: this kernel runs on a {kind} core of {target}, which has no {pipe.name} pipe; "
-                "name the pipe that does the work, or use pto.pipe_barrier(pto.Pipe.ALL)",
-                statement.location,
-            )
+        for pipe in named:
+            if kind and pipe in kind.other.value:
+                raise KernelError(
+                    f"deadlock: this runs on a {kind.noun}, which has no {pipe.name} pipe; "
+                    "name the pipe that does the work, or use pto.pipe_barrier(pto.Pipe.ALL)",
+                    statement.location,
+                )

@@ -14,7 +14,7 @@ _FIRST_LOOK = 64
 class Repetition:
     """Compares rounds 64, 128, 256 and so on, so a variable that only alternates hides nothing."""
 
-    def __init__(self, loop: ir.Loop, core: int) -> None:
+    def __init__(self, loop: ir.Loop, core: str) -> None:
         self._loop, self._core = loop, core
         self._round, self._next_look, self._state = 0, _FIRST_LOOK, ""
 
@@ -29,7 +29,7 @@ class Repetition:
         state = repr([(value.rows, value.cols) if isinstance(value, TileData) else value for value in values])
         if state == self._state:
             raise KernelError(
-                f"this loop never ends on core {self._core}: its variables are the same in round {self._round} as in "
+                f"this loop never ends on {self._core}: its variables are the same in round {self._round} as in "
                 f"round {self._round // 2}; change what its condition reads. Cores take turns between SYNCALLs here, "
                 "so one that polls for another's write must use pto.SYNCALL() instead",
                 self._loop.location,

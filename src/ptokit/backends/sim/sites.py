@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
 from ptokit import ir
 from ptokit.dtypes import BOOL
-from ptokit.errors import KernelError, Location
+from ptokit.errors import Fault, KernelError, Location
+from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.enums import AtomicType, ReluPreMode
+from ptokit.isa.fifos import NAMES
 from ptokit.isa.model import Access, Kind
 from ptokit.passes.scheduling.pipes import PIPES, is_atomic, pipe_of
 from ptokit.passes.unissued import is_issued
 
-# An access is known by its stamp: the time at which it was issued, with its site's number in the low bits.
-TICK = 1 << 20
+MOST_SITES = 1 << 20
 PIPE_NUMBERS = {pipe: number for number, pipe in enumerate(PIPES)}
+PIPE_BITS = 3
 
 
 def captioned(caption: str, statement: ir.Statement) -> list[tuple[str, Location]]:
@@ -19,13 +28,30 @@ def captioned(caption: str, statement: ir.Statement) -> list[tuple[str, Location
     return [(caption, statement.location)] if statement.location else []
 
 
+class Sites:
+    """Every site of a kernel, by number. More may be added while it runs, up to `room`."""
+
+    def __init__(self, target: str | None, checks: bool = True, room: int = MOST_SITES) -> None:
+        self.target, self.checks = target, checks
+        self.bits = (min(room, MOST_SITES) - 1).bit_length()
+        self.all: list[Site] = []
+
+    def add(self, statement: ir.Statement) -> Any:
+        """A `CallSite`, a `FifoSite`, or a plain `Site` for an element's read or write."""
+        if isinstance(statement, ir.FifoCall):
+            return FifoSite(statement, self)
+        if len(self.all) >> self.bits:
+            raise KernelError(f"the simulator takes at most {1 << self.bits} instructions; roll some loops up")
+        self.all.append(CallSite(statement, self) if isinstance(statement, ir.Call) else Site(statement, self))
+        return self.all[-1]
+
+
 class Site:
-    def __init__(self, statement: ir.Statement, number: int) -> None:
-        if number >= TICK:
-            raise KernelError(f"the simulator takes at most {TICK} instructions; roll some loops up with range()")
-        self.statement, self.number = statement, number
+    def __init__(self, statement: ir.Statement, sites: Sites) -> None:
+        self.statement = statement
         self.pipe = pipe_of(statement)
         self.pipe_number = PIPE_NUMBERS[self.pipe]
+        self.code = self.pipe_number << sites.bits | len(sites.all)  # Its part of a stamp.
         self.atomic = is_atomic(statement)
         self.read_type = statement.variable.dtype if isinstance(statement, ir.ReadElement) else BOOL
 
@@ -38,22 +64,113 @@ class Site:
 
 
 class CallSite(Site):
-    """Its operands arrive in the form's order, followed by `tmp` if there is one."""
+    """`run` takes the operands in the form's order, followed by `tmp` if there is one."""
 
-    def __init__(self, statement: ir.Call, number: int) -> None:
-        super().__init__(statement, number)
+    def __init__(self, statement: ir.Call, sites: Sites) -> None:
+        super().__init__(statement, sites)
         self.call, self.form, self.is_issued = statement, statement.form, is_issued(statement)
-        operands = self.form.operands
-        self.names = [operand.name for operand in operands]
-        self.options = {option.name: statement.arguments[option.name] for option in self.form.options}
-        self.has_scratch = statement.arguments.get("tmp") is not None
+        self._target = sites.target
+        operands, has_scratch = self.form.operands, statement.arguments.get("tmp") is not None
         # The position, name and access of each tile and view.
         self.buffers = [
             (at, part.name, part.access) for at, part in enumerate(operands) if part.kind is not Kind.SCALAR
         ]
-        self.buffers += [(len(operands), "tmp", Access.WRITE)] * self.has_scratch
+        self.buffers += [(len(operands), "tmp", Access.WRITE)] * has_scratch
         self.scalars = [(at, part.name) for at, part in enumerate(operands) if part.kind is Kind.SCALAR]
-        self.tiles = [entry for entry in self.buffers if isinstance(statement.arguments[entry[1]], ir.Tile)]
-        self.replaced = [at for at, _, access in self.tiles if access is Access.WRITE]
-        # The tiles' addresses when they were last checked against each other.
-        self.checked_addresses: list[int] = []
+        self._tiles = [entry for entry in self.buffers if isinstance(statement.arguments[entry[1]], ir.Tile)]
+        self._checked: set[tuple[int, ...]] = set()  # The tiles' addresses that are known to be right.
+        options = {option.name: statement.arguments[option.name] for option in self.form.options}
+        runner = _runner(
+            tuple(operand.name for operand in operands),
+            tuple(options),
+            tuple(at for at, _, _ in self._tiles if sites.checks),
+            tuple(at for at, _, access in self._tiles if access is Access.WRITE and sites.checks),
+            has_scratch,
+        )
+        self.run: Callable[..., None] = runner(self.form.reference, self._checked, self._check, *options.values())
+
+    def _check(self, *tiles: Any) -> None:
+        """A written tile may coincide exactly with another operand, if the instruction allows it, or must lie apart."""
+        placed = [(data.slot, name, access) for data, (_, name, access) in zip(tiles, self._tiles, strict=True)]
+        for (a, name, access), (b, other_name, other_access) in itertools.combinations(placed, 2):
+            if a.buffer is not b.buffer or a.stop <= b.start or b.stop <= a.start:
+                continue
+            shared = f"bytes {max(a.start, b.start)} to {min(a.stop, b.stop)} of the {a.buffer.loc.name} buffer"
+            both, title = f"{name} ({a.tile.name}) and {other_name} ({b.tile.name})", self.form.name
+            forbidden = {(name, other_name), (other_name, name)} & set(self.form.distinct_for(self._target))
+            if other_name == "tmp" or forbidden:
+                raise Fault(f"{title} cannot work in place: {both} overlap in {shared}; use tiles that lie apart")
+            coincide = a.start == b.start and a.values.strides == b.values.strides
+            if (access.writes or other_access.writes) and not coincide:
+                raise Fault(
+                    f"live tiles overlap: {title} has {both} in {shared}, so it would overwrite elements that "
+                    "it still needs; TASSIGN them addresses that do not meet"
+                )
+        self._checked.add(tuple(slot.start for slot, _, _ in placed))
+
+
+@functools.cache
+def _runner(
+    names: tuple[str, ...], options: tuple[str, ...], tiles: tuple[int, ...], replaced: tuple[int, ...], scratch: bool
+) -> Callable[..., Callable[..., None]]:
+    """Makes the `run` of every site with this shape. Loops over the operands would cost more than most references."""
+    operands = [f"x{at}" for at in range(len(names) + scratch)]
+    keywords = [*map("{}={}".format, names, operands), *(f"{name}=given_{name}" for name in options)]
+    body = []
+    if len(tiles) > 1:
+        addresses, listed = "".join(f"x{at}.slot.start, " for at in tiles), ", ".join(operands[at] for at in tiles)
+        body.append(f"if ({addresses}) not in checked: check({listed})")
+    body += [f"x{at}.replacing = True" for at in replaced]
+    body.append(f"reference({', '.join(keywords)})")
+    body += [f"{operands[-1]}.spoil()"] * scratch
+    body += [f"if x{at}.replacing: x{at}.leave_undefined()" for at in replaced]
+    lines = [
+        f"def runner(reference, checked, check, {', '.join(f'given_{name}' for name in options)}):",
+        f" def run({', '.join(operands)}):",
+        *(f"  {line}" for line in body),
+        " return run",
+    ]
+    scope: dict[str, Any] = {}
+    exec(compile("\n".join(lines), "<simulated instruction>", "exec"), scope)
+    return scope["runner"]  # type: ignore[no-any-return]
+
+
+class FifoSite:
+    """`move` is the transfer that a tile's push or pop makes, if any. `far` is its other end: a slot of the ring."""
+
+    move: CallSite
+
+    def __init__(self, call: ir.FifoCall, sites: Sites) -> None:
+        self.statement, self.title = call, NAMES[type(call)]
+        tile = call.operand
+        if not isinstance(tile, ir.Tile) or (call.fifo.on_chip and not call.produces):
+            return
+        drain = {"relu": ReluPreMode.NoRelu, "atomic": AtomicType.AtomicNone, "row": ir.ZERO, "col": ir.ZERO}
+        drain |= call.drain if isinstance(call, ir.Push) else {}
+        dtype = call.dtype if isinstance(call, ir.Push) and call.dtype else tile.dtype
+        far: ir.Tile | ir.View
+        if call.fifo.on_chip:
+            far = self.far_tile = _landing_tile(call, tile, dtype)
+            name = "TEXTRACT" if call.producer is ir.CoreKind.Cube else "TINSERT"
+        else:
+            self.far_entry = ir.Entry(call.fifo.name, dtype, 2, -1, tile.shape, ir.Tensor("ring", dtype, 1, -1))
+            far, name = self.far_entry.whole(), "TSTORE" if call.produces else "TLOAD"
+        given = drain | ({"dst": far, "src": tile} if call.produces else {"dst": tile, "src": far})
+        forms = [form for form in INSTRUCTIONS[name] if all(part.name in given for part in form.operands)]
+        form = max(forms, key=lambda form: len(form.operands))
+        arguments = {part.name: given[part.name] if part.name in given else part.default for part in form.parts}  # type: ignore[union-attr]
+        form = dataclasses.replace(form, name=self.title, pipe=call.pipe)
+        self.move = sites.add(ir.Call(form, arguments, location=call.location))
+
+
+def _landing_tile(call: ir.FifoCall, tile: ir.Tile, dtype: Any) -> ir.Tile:
+    """How the producer sees a slot in the consumer's buffer: a half in Vec, or both halves in Mat."""
+    down = 2 if call.split is ir.TileSplitAxis.TILE_UP_DOWN else 1
+    across = 2 if call.split is ir.TileSplitAxis.TILE_LEFT_RIGHT else 1
+    (rows, cols), name = tile.shape, f"slot of {call.fifo.name}"
+    if call.producer is ir.CoreKind.Cube:
+        return ir.Tile(dtype, (-(-rows // down), -(-cols // across)), name, location=call.location)
+    shape = rows * down, cols * across
+    return ir.Tile(
+        dtype, shape, name, ir.TileType.Mat, ir.BLayout.ColMajor, ir.SLayout.RowMajor, location=call.location
+    )

@@ -1,47 +1,59 @@
-"""The access that is running now, and the words for its races with earlier ones."""
+"""The access that is running now, what it knows of earlier ones, and the words for its races with them."""
 
 from __future__ import annotations
 
-import bisect
-
-from ptokit.backends.sim.pipes import ordering_mend
-from ptokit.backends.sim.sites import TICK, Site, captioned
+from ptokit import ir
+from ptokit.backends.sim.layout import Layout
+from ptokit.backends.sim.pipes import Pipes, ordering_mend
+from ptokit.backends.sim.sites import PIPE_BITS, Site, Sites, captioned
 from ptokit.errors import KernelError
 
 _KINDS = {(True, False): "read-after-write", (False, True): "write-after-read", (True, True): "write-after-write"}
 _VERBS = {False: "reads", True: "writes"}
+_PIPE_MASK = (1 << PIPE_BITS) - 1
 
 
 class Timeline:
-    """One for a whole run. The cores take turns between SYNCALLs, so a stamp also tells whose access it was.
+    """One for a whole run. An access is known by its *stamp*: from the high bits down, its time, core, pipe and site.
 
-    Stamps up to `phase_start` precede the last SYNCALL, and those from there to `turn_start` are other cores'.
+    A *lane* is a core and a pipe. Stamps up to `floor` precede a SYNCALL of all cores, and so precede everything.
     """
 
     site: Site
+    pipes: Pipes  # Those of the running core.
 
-    def __init__(self, sites: list[Site], checks: bool) -> None:
-        self.sites, self.checks = sites, checks
-        self.now = 0
-        self.stamp = 0
+    def __init__(self, sites: Sites, layout: Layout, linked: bool) -> None:
+        self.sites, self.layout, self.checks = sites, layout, sites.checks
+        self.linked = linked  # Something other than a SYNCALL of all cores may order two of them.
+        self.core_shift = sites.bits + PIPE_BITS
+        self.tick = 1 << self.core_shift + (layout.cores - 1).bit_length()
+        self.lane_mask = self.tick - (1 << sites.bits)
+        self.now, self.stamp, self.floor = self.tick, 0, 0
         self.clock: list[int] = []  # That of the running access's pipe.
-        self.phase_start = self.turn_start = 0
-        self._turns: list[int] = []
 
-    def next_phase(self) -> None:
-        self.now += TICK
-        self.phase_start, self._turns = self.now, []
-
-    def next_turn(self) -> None:
-        self.now += TICK
-        self.turn_start = self.now
-        self._turns.append(self.now)
+    def advance(self) -> int:
+        """A time after every stamp so far, and before any later one."""
+        self.now += self.tick
+        return self.now - 1
 
     def site_of(self, stamp: int) -> Site:
-        return self.sites[stamp % TICK]
+        return self.sites.all[stamp & (1 << self.sites.bits) - 1]
 
     def core_of(self, stamp: int) -> int:
-        return bisect.bisect(self._turns, stamp) - 1
+        return stamp % self.tick >> self.core_shift
+
+    def name_of(self, stamp: int) -> str:
+        return self.layout.name(self.core_of(stamp))
+
+    def knows(self, stamp: int) -> bool:
+        """Whether the access with this stamp has finished before the running one starts, or is that one."""
+        if stamp <= self.floor:
+            return True
+        core, pipe = stamp % self.tick >> self.core_shift, stamp >> self.sites.bits & _PIPE_MASK
+        if core == self.pipes.core:
+            return stamp <= self.clock[pipe] or stamp == self.stamp
+        theirs = self.pipes.foreign[self.site.pipe_number].get(core)
+        return theirs is not None and stamp <= theirs[pipe]
 
     def fault(self, message: str, caption: str = "", stamp: int = 0) -> KernelError:
         """A fault of the running access, with the line of an earlier one if its stamp is given."""
@@ -51,17 +63,33 @@ class Timeline:
     def race(self, place: str, writes: bool, stamp: int, wrote: bool, note: str = "") -> KernelError:
         """The running access is not ordered after the one with this stamp. `place` names their common bytes."""
         later, earlier = self.site, self.site_of(stamp)
-        if stamp < self.turn_start:
-            heading = f"{_KINDS[wrote, writes]} race between cores"
-            sides = f"core {self.core_of(self.stamp)}", f"core {self.core_of(stamp)}"
-            mend = "put pto.SYNCALL() between them, or give each core its own elements"
-            mend += ", or make both updates atomic" * (wrote and writes)
-        else:
-            heading, sides = f"{_KINDS[wrote, writes]} race", (later.pipe.name, earlier.pipe.name)
+        heading, sides = f"{_KINDS[wrote, writes]} race", (later.pipe.name, earlier.pipe.name)
+        if self.core_of(stamp) == self.pipes.core:
             mend = ordering_mend(earlier.pipe, later.pipe)
+        else:
+            heading, names = f"{heading} between cores", (self.name_of(self.stamp), self.name_of(stamp))
+            sides = (f"{sides[0]} of {names[0]}", f"{sides[1]} of {names[1]}") if self.layout.mixed else names
+            mend = self._mend_between_cores(stamp, wrote and writes)
         return self.fault(
             f"{heading} on {place}: {later.title} on {sides[0]} {_VERBS[writes]} them, and nothing makes it wait for "
             f"{earlier.title} on {sides[1]}, which {_VERBS[wrote]} them{note}; {mend}",
             f"The earlier {'write' if wrote else 'read'}, on {sides[1]}:",
             stamp,
         )
+
+    def _mend_between_cores(self, stamp: int, both_write: bool) -> str:
+        (*group, place), (*other_group, other_place) = map(self.layout.seat, (self.pipes.core, self.core_of(stamp)))
+        if group != other_group:
+            mend = "put pto.SYNCALL() between them, or give each core its own elements"
+            return mend + ", or make both updates atomic" * both_write
+        if place and other_place:
+            return "both vector cores run this code, so give each its own part by pto.subcore_id(), or split the FIFO"
+        source, target = self.site_of(stamp).pipe, self.site.pipe
+        return (
+            f"put {_core_flag('set', source)} after the earlier one and {_core_flag('wait', target)} before the later. "
+            "In a FIFO, have each side finish with a slot before its TPUSH or TFREE, and give each FIFO its own slots"
+        )
+
+
+def _core_flag(verb: str, pipe: ir.Pipe) -> str:
+    return f"pto.{verb}_core_flag(pto.Pipe.{pipe.name}, id)"

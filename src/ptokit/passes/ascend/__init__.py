@@ -40,6 +40,7 @@ from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_written
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
 from ptokit.passes.known_values import KnownValues
+from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten, with_blocks
 from ptokit.passes.scheduling.placement import NoRoom
 from ptokit.passes.scheduling.waits import lower_waits
@@ -144,6 +145,11 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
     assert program.target is not None
     if program.rewritten:
         return program
+    return ir.on_each_half(in_halves(program), _for_one_core)
+
+
+def _for_one_core(program: ir.Program) -> ir.Program:
+    assert program.target is not None
     rewrite = _manual if program.manual else _automatic
     try:
         body = rewrite(program, program.target, (*_FIRST_RULES, *_RULES))

@@ -15,6 +15,8 @@ def unordered_pipes(target: str | None) -> frozenset[Pipe]:
 
 
 def pipe_of(access: ir.Statement) -> Pipe:
+    if isinstance(access, ir.FifoCall):
+        return access.pipe
     return access.form.pipe_for(access.arguments) if isinstance(access, ir.Call) else Pipe.S
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.errors import KernelError
+from ptokit.isa.fifos import landing_bytes
 from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.scheduling.buffering import streamed_tiles
 from ptokit.passes.scheduling.pipes import pipe_of
@@ -153,6 +154,11 @@ def place_scratch(block: ir.Block, scratch: Mapping[ir.Tile, ir.Call], target: s
         Extent(capacity - in_whole_blocks(step.address.value + step.tile.nbytes), capacity - step.address.value)
         for step in ir.walk(block)
         if isinstance(step, ir.Place) and step.tile.loc is ir.TileType.Vec and step.address.is_const
+    ]
+    mirrored += [
+        Extent(capacity - step.c2v_base.value - landing_bytes(step.fifo), capacity - step.c2v_base.value)
+        for step in ir.walk(block)
+        if isinstance(step, ir.OpenFifo) and ir.CoreKind.Cube in step.fifo.producers and step.c2v_base.is_const
     ]
     extents: dict[ir.Tile, Extent] = {}
     for pipe in dict.fromkeys(map(pipe_of, scratch.values())):

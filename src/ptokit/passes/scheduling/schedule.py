@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ptokit import ir
 from ptokit.dtypes import I64
 from ptokit.isa.traits import Trait
+from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.events import plan_events
 from ptokit.passes.scheduling.placement import (
@@ -31,6 +32,10 @@ def schedule(program: ir.Program, *, double_buffer: bool = True) -> ir.Program:
     An automatic program gets addresses and events. A manual one keeps its own, and its `wait=` become flags.
     Scratch tiles and double buffering concern a chip, so a program without a target gets neither.
     """
+    return ir.on_each_half(in_halves(program), lambda half: _scheduled(half, double_buffer))
+
+
+def _scheduled(program: ir.Program, double_buffer: bool) -> ir.Program:
     if program.manual:
         program = dataclasses.replace(program, body=lower_waits(program))
     elif any(isinstance(step, ir.Call | ir.SyncAll) and step.waits for step in ir.walk(program.body)):

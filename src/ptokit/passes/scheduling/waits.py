@@ -19,6 +19,7 @@ from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.pipes import pipe_of, unordered_pipes
 
 _Pair: TypeAlias = tuple[ir.Pipe, ir.Pipe]
+_Issued: TypeAlias = ir.Call | ir.FifoCall
 _RING = 4
 
 
@@ -57,10 +58,10 @@ class _Lowering:
     def __init__(self, program: ir.Program) -> None:
         self.program = program
         self.statements = list(ir.walk(program.body))
-        self.calls = [step for step in self.statements if isinstance(step, ir.Call)]
+        self.calls = [step for step in self.statements if isinstance(step, _Issued)]
         self.moves = self._event_moves()
         self.producers = {call.event.token: pipe_of(call) for call in self.calls}
-        self.waiters: dict[ir.Expr, dict[ir.Pipe, list[ir.Call]]] = {}
+        self.waiters: dict[ir.Expr, dict[ir.Pipe, list[_Issued]]] = {}
         for call in self.calls:
             for event in call.waits:
                 self.waiters.setdefault(event.token, {}).setdefault(pipe_of(call), []).append(call)
@@ -113,7 +114,7 @@ class _Lowering:
                 free[pair].append(flag)
             for nested in statement.blocks():
                 self._plan_plain(nested, free)
-            if not isinstance(statement, ir.Call):
+            if not isinstance(statement, _Issued):
                 continue
             for target, waiters in self.waiters.get(statement.event.token, {}).items():
                 pair = (pipe_of(statement), target)
@@ -127,10 +128,10 @@ class _Lowering:
                     self.plain.add((statement.event.token, target))
 
     @staticmethod
-    def _always_follows(waiter: ir.Call, block: ir.Block, position: int) -> bool:
+    def _always_follows(waiter: _Issued, block: ir.Block, position: int) -> bool:
         return waiter in block and not any(map(_jumps_out, block[position : block.index(waiter)]))
 
-    def _ticket(self, token: ir.Expr, pair: _Pair, waiter: ir.Call) -> ir.Expr:
+    def _ticket(self, token: ir.Expr, pair: _Pair, waiter: _Issued) -> ir.Expr:
         """The variable that holds the token's ticket. The tokens that are moved into it need one too."""
         if pair not in self.rings:
             name, ids = f"{pair[0].name}_to_{pair[1].name}".lower(), self._spare_ids(pair)[1]
@@ -149,7 +150,7 @@ class _Lowering:
                     self._ticket(origin, pair, waiter)
         return tickets[pair]
 
-    def _plan_waits(self, call: ir.Call) -> None:
+    def _plan_waits(self, call: _Issued) -> None:
         target, before = pipe_of(call), self.before.setdefault(call, [])
         barrier = False
         for event in call.waits:
@@ -166,7 +167,7 @@ class _Lowering:
         return [ring.take(ring.sent) for ring in self.rings.values()]
 
     def _rule(self, original: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(statement, ir.Call):
+        if isinstance(statement, _Issued):
             tickets = self.tickets.get(statement.event.token, {})
             sends = [step for pair, ticket in tickets.items() for step in self.rings[pair].send(ticket)]
             yield from _located(self.before[original], statement)
@@ -177,7 +178,7 @@ class _Lowering:
             for pair, ticket in self.tickets.get(statement.variable, {}).items():
                 yield ir.Assign(ticket, origin.get(pair, ir.ZERO), location=statement.location)
         elif isinstance(statement, ir.SyncAll):  # It waits for every pipe anyway.
-            yield ir.SyncAll(location=statement.location)
+            yield dataclasses.replace(statement, waits=())
         else:
             yield from _located(self._drain(), statement) if isinstance(statement, ir.Return) else ()
             yield statement

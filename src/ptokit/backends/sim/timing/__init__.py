@@ -10,11 +10,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ptokit import ir
-from ptokit.backends.sim.machine import Simulation
+from ptokit.backends.sim.layout import Layout
+from ptokit.backends.sim.simulation import Simulation
 from ptokit.backends.sim.timing.replay import Replay
 from ptokit.backends.sim.timing.report import Profile
 from ptokit.dtypes import Array
-from ptokit.isa.targets import TARGETS
+from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten
 
 
@@ -32,13 +33,12 @@ def timed_run(program: ir.Program, cores: int, values: Sequence[Any], **options:
 
 def _timed(program: ir.Program, cores: int, values: Sequence[Any], computing: bool, **options: Any) -> Profile:
     assert program.target is not None
-    chip = TARGETS[program.target]
-    on_cube = any(isinstance(s, ir.Declare) and s.tile.loc is not ir.TileType.Vec for s in ir.walk(program.body))
-    replay = Replay(chip.name, cores, chip.cube_cores if on_cube else chip.vector_cores)
+    program, target = in_halves(program), program.target
+    replay = Replay(target, Layout.of(program, cores))
     if not computing:
         program = dataclasses.replace(program, body=rewritten(program.body, _without_arithmetic))
     Simulation(program, observer=replay, **options)(cores, *values)
-    return Profile(program.name, chip.name, cores, replay.finished())
+    return Profile(program.name, target, cores, replay.finished())
 
 
 def _without_arithmetic(_: ir.Statement, statement: ir.Statement) -> ir.Block:

@@ -79,6 +79,7 @@ class Recording(NamedTuple):
     slices: Array
     arrows: Array
     lives: Array
+    mixed: bool = False  # The cores are in threes: a cube core and its two vector cores.
 
     @property
     def cycles(self) -> float:

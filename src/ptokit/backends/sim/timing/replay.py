@@ -10,6 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ptokit import ir
+from ptokit.backends.sim.layout import Layout
 from ptokit.backends.sim.observer import Observer, Span
 from ptokit.backends.sim.timing.pricing import Price, price
 from ptokit.backends.sim.timing.recording import (
@@ -30,6 +31,7 @@ from ptokit.passes.scheduling.pipes import PIPES, unordered_pipes
 
 # A time, and the slice that ended then.
 Moment: TypeAlias = tuple[float, int]
+_Raised: TypeAlias = tuple[Moment, int]  # When a flag rises, and the last slice before its set.
 _START: Moment = (0.0, NOTHING)
 _S = ir.Pipe.S
 
@@ -51,21 +53,24 @@ class _Core:
         self.unit = unit
         self.queues = {pipe: _Queue(start) for pipe in PIPES}
         self.scalar = self.queues[_S]
-        self.flags: dict[tuple[ir.Pipe, ir.Pipe, int], tuple[Moment, int]] = {}
+        self.flags: dict[tuple[ir.Pipe, ir.Pipe, int], _Raised] = {}
         self.lives: dict[tuple[ir.Tile, int], tuple[int, float]] = {}  # Each one's row, and its end so far.
         # The scalar work of one source line becomes one slice.
         self.owed, self.owed_at = 0.0, NOTHING
 
 
 class Replay(Observer):
-    """`units` is how many cores the chip has. Any more of a launch's cores wait for one to be free."""
+    """The groups or cores of a launch that the chip has no room for wait for one to be free."""
 
-    def __init__(self, target: str, cores: int, units: int) -> None:
-        self._target, self._count, self._units = target, cores, min(cores, units)
+    def __init__(self, target: str, layout: Layout) -> None:
+        self._target, self._layout = target, layout
+        self._resident = layout.devices * min(layout.count, layout.resident(target))
+        # How many cores share a device's bandwidth for Vec tiles.
+        self._units = self._resident // layout.devices * (ir.VECTORS_IN_GROUP if layout.mixed else 1)
         self._costs = COSTS[target]
         self._overlapping = ir.Pipe.V if ir.Pipe.V in unordered_pipes(target) else None
         self._cores: dict[int, _Core] = {}
-        self._arrived = 0
+        self._signals: dict[int, _Raised] = {}
         self._slices, self._arrows, self._lives = GrowingArray(SLICE), GrowingArray(ARROW), GrowingArray(LIFE)
         self._steps: dict[Step, int] = {}
         self._placements: dict[tuple[ir.Tile, int], int] = {}
@@ -76,7 +81,7 @@ class Replay(Observer):
         for core in self._cores.values():
             self._issued(core)
         tables = (table.finished() for table in (self._slices, self._arrows, self._lives))
-        return Recording(list(self._steps), [PlacedTile(*key) for key in self._placements], *tables)
+        return Recording(list(self._steps), [PlacedTile(*key) for key in self._placements], *tables, self._layout.mixed)
 
     def instruction(
         self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]
@@ -116,18 +121,12 @@ class Replay(Observer):
 
     def set_flag(self, core: int, statement: ir.SetFlag, flag: int) -> None:
         state = self._owe(core, statement)
-        issued, queue = self._issued(state), state.queues[statement.source]
-        state.flags[statement.source, statement.target, flag] = max(issued, queue.end, queue.held), queue.last
+        state.flags[statement.source, statement.target, flag] = self._raised(state, state.queues[statement.source])
 
     def wait_flag(self, core: int, statement: ir.WaitFlag, flag: int) -> None:
         state = self._owe(core, statement)
-        queue = state.queues[statement.target]
-        if queue is state.scalar:
-            self._issued(state)
-        raised, source = state.flags.pop((statement.source, statement.target, flag))
-        queue.held = max(queue.held, raised)
-        if source != NOTHING:
-            queue.awaited.append((source, flag))
+        raised = state.flags.pop((statement.source, statement.target, flag))
+        self._hold(state, state.queues[statement.target], raised, flag)
 
     def barrier(self, core: int, statement: ir.PipeBarrier) -> None:
         state = self._owe(core, statement)
@@ -139,22 +138,49 @@ class Replay(Observer):
 
     def sync_all(self, core: int, statement: ir.SyncAll) -> None:
         self._owe(core, statement)
-        self._arrived += 1
-        if self._arrived == self._count:
-            self._arrived, cost = 0, self._costs["SYNCALL"]
-            number = self._number(Step("SYNCALL", _S, statement.location, cost.source))
-            everyone = max(map(self._drained, self._cores.values()))
-            for state in self._cores.values():
-                self._run(state, state.scalar, number, everyone, 0, cost.cycles())
+
+    def met(self, cores: Sequence[int], statement: ir.SyncAll) -> None:
+        cost, states = self._costs["SYNCALL"], list(map(self._core, cores))
+        number = self._number(Step("SYNCALL", _S, statement.location, cost.source))
+        everyone = max(map(self._drained, states))
+        for state in states:
+            self._run(state, state.scalar, number, everyone, 0, cost.cycles())
+
+    def signal(self, core: int, statement: ir.Statement, pipe: ir.Pipe, number: int) -> None:
+        state = self._owe(core, statement)
+        (time, cause), source = self._raised(state, state.queues[pipe])
+        self._signals[number] = (time + self._costs["core flag"].cycles(), cause), source
+
+    def signalled(self, core: int, statement: ir.Statement, pipe: ir.Pipe, flag: int, numbers: Sequence[int]) -> None:
+        state = self._owe(core, statement)
+        signals = [self._signals[number] for number in numbers]
+        # Of a flag that many cores set, only the last set is worth an arrow.
+        for signal in signals if len(signals) <= ir.VECTORS_IN_GROUP else [max(signals)]:
+            self._hold(state, state.queues[pipe], signal, flag)
+
+    def _raised(self, core: _Core, queue: _Queue) -> _Raised:
+        return max(self._issued(core), queue.end, queue.held), queue.last
+
+    def _hold(self, core: _Core, queue: _Queue, raised: _Raised, flag: int) -> None:
+        if queue is core.scalar:
+            self._issued(core)
+        queue.held = max(queue.held, raised[0])
+        if raised[1] != NOTHING:
+            queue.awaited.append((raised[1], flag))
 
     def _core(self, number: int) -> _Core:
         if number not in self._cores:
+            size = self._layout.group_size
             unit, start = len(self._cores), _START
-            if unit == self._units:
-                start, earlier = min((self._drained(core), other) for other, core in self._cores.items())
-                unit = self._cores.pop(earlier).unit
-            self._cores[number] = _Core(unit, start)
+            if unit == self._resident * size:
+                start, earlier = min((self._group_end(first), first) for first in self._cores if first % size == 0)
+                unit = min(self._cores.pop(earlier + place).unit for place in range(size))
+            for place in range(size):
+                self._cores[number - number % size + place] = _Core(unit + place, start)
         return self._cores[number]
+
+    def _group_end(self, first: int) -> Moment:
+        return max(self._drained(self._cores[first + place]) for place in range(self._layout.group_size))
 
     def _number(self, step: Step) -> int:
         return self._steps.setdefault(step, len(self._steps))
@@ -175,7 +201,7 @@ class Replay(Observer):
         return self._number(Step(SCALAR_WORK, _S, location, self._costs["operation"].source))
 
     def _scalar_cycles(self, statement: ir.Statement) -> float:
-        if isinstance(statement, ir.SetFlag | ir.WaitFlag | ir.PipeBarrier):
+        if isinstance(statement, ir.SetFlag | ir.WaitFlag | ir.PipeBarrier | ir.CoreFlag | ir.FifoCall | ir.OpenFifo):
             return self._costs["flag"].cycles()
         if isinstance(statement, ir.Call | ir.SyncAll):
             return self._costs["issue"].cycles()
