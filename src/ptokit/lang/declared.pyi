@@ -5,20 +5,24 @@ from collections.abc import Sequence
 from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
 
 from ptokit.ir import Event, PadValue, Pipe
-from ptokit.lang.types import Tensor, Tile
+from ptokit.lang.types import Fifo, Tensor, Tile
 from ptokit.isa.enums import AtomicType as AtomicType
 from ptokit.isa.enums import CmpMode as CmpMode
 from ptokit.isa.enums import Coalesce as Coalesce
+from ptokit.isa.enums import Direction as Direction
 from ptokit.isa.enums import GatherAxis as GatherAxis
 from ptokit.isa.enums import GatherOOB as GatherOOB
 from ptokit.isa.enums import HistByte as HistByte
 from ptokit.isa.enums import MaskPattern as MaskPattern
+from ptokit.isa.enums import Peers as Peers
 from ptokit.isa.enums import ReluPreMode as ReluPreMode
 from ptokit.isa.enums import RoundMode as RoundMode
 from ptokit.isa.enums import SaturationMode as SaturationMode
 from ptokit.isa.enums import ScatterAtomicOp as ScatterAtomicOp
 from ptokit.isa.enums import ScatterConflict as ScatterConflict
 from ptokit.isa.enums import ScatterOOB as ScatterOOB
+from ptokit.isa.enums import SyncCoreType as SyncCoreType
+from ptokit.isa.enums import TileSplitAxis as TileSplitAxis
 
 _Wait: TypeAlias = Event | Sequence[Event | None] | None
 
@@ -1128,11 +1132,6 @@ def TASSIGN(tile: Tile, address: SupportsIndex, *, wait: _Wait = None) -> None:
     It is only for @pto.kernel(manual=True); otherwise the compiler does this. The address is a multiple of 32,
     and the tile ends inside the buffer.
     """
-def SYNCALL(*, wait: _Wait = None) -> None:
-    """Wait until every core has reached this barrier.
-
-    Every core must reach it. Afterwards a core may read what the others stored before it.
-    """
 def pipe_barrier(pipe: Pipe) -> None:
     """Finish a pipe's earlier work before its later work starts; with Pipe.ALL, every pipe's.
 
@@ -1149,4 +1148,100 @@ def wait_flag(source: Pipe, target: Pipe, flag: SupportsIndex) -> None:
 
     It is only for @pto.kernel(manual=True); otherwise the compiler does this. Each wait_flag answers one set_flag
     with the same pipes and flag.
+    """
+def SYNCALL(
+    kind: SyncCoreType | None = None, counter: Tensor | None = None, count: SupportsIndex = 0, *, wait: _Wait = None
+) -> None:
+    """Wait until every core has reached this barrier.
+
+    Every core must reach it. Afterwards a core may read what the others stored before it. With kind=AIVOnly or
+    AICOnly, only the vector cores or only the cube cores meet. Mix needs both kinds. With a counter, an int32
+    that starts at 0, it is the soft form: count cores meet, or all if count is 0, and the others do not call it.
+    """
+def on_cube() -> bool:
+    """Whether this is the cube core's half. It is known when compiling.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores.
+    """
+def on_vector() -> bool:
+    """Whether this is the vector cores' half. It is known when compiling.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores.
+    """
+def subcore_id() -> int:
+    """Which of its group's vector cores this is, 0 or 1. It is 0 on the cube core.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores.
+    """
+def set_core_flag(pipe: Pipe, flag: SupportsIndex, peers: Peers = Peers.Partners) -> None:
+    """Add 1 to a flag of other cores once the pipe has finished its earlier work.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. The ids are 0 to 15, of which SYNCALL uses 11 to 14. On a2a3 a flag counts up to 15. Partners are a
+    cube core's two vector cores, or a vector core's cube core. On a5 a cube core may name Vector0 or Vector1
+    instead. With BothVectors or SameKind, the flag rises on all of those cores once each has set it.
+    """
+def wait_core_flag(pipe: Pipe, flag: SupportsIndex, peers: Peers = Peers.Partners) -> None:
+    """Hold the pipe's later work until other cores have set the flag, and then subtract 1.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. On a2a3 it holds the whole core, whichever pipe it names. A cube core needs a set from each of its
+    vector cores, unless it names Vector0 or Vector1.
+    """
+def TPipe(
+    flag: SupportsIndex, direction: Direction, slot_size: SupportsIndex, slots: SupportsIndex,
+    local_slots: SupportsIndex = 2, no_split: bool = False, *, ring: Tensor | None = None,
+    c2v_base: SupportsIndex | None = None, v2c_base: SupportsIndex | None = None
+) -> Fifo:
+    """Make this core's end of a FIFO between a cube core and its vector cores.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. It takes the flags between cores from flag on: two, or four if it runs both ways. slot_size is the
+    bytes of one entry before it is split, and a multiple of 32. ring is this group's global memory for the slots:
+    one axis of adjacent elements, of any type. On a5 only the _GM directions use it. Popped tiles arrive at
+    c2v_base in the Vec buffer, and at v2c_base in the Mat buffer. Its entry(dtype, shape) is a view for TALLOC
+    and TPOP to point at a slot of the ring.
+    """
+def TALLOC(
+    pipe: Fifo, entry: Tensor, split: TileSplitAxis = TileSplitAxis.TILE_NO_SPLIT, *, wait: _Wait = None
+) -> Event:
+    """Wait for room in a FIFO, and point an entry at its next slot, for TSTORE to fill.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. The ring is in global memory.
+    """
+def TPUSH(
+    pipe: Fifo, src: Tile | Tensor, split: TileSplitAxis = TileSplitAxis.TILE_NO_SPLIT, *, dtype: object = None,
+    relu: ReluPreMode = ReluPreMode.NoRelu, pre_quant: SupportsFloat | None = None, wait: _Wait = None
+) -> Event:
+    """Wait for room in a FIFO, send a tile's valid region, and signal it. With an entry, only signal.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. An Acc tile leaves on FIX, and a Vec tile on MTE3. With a split, the cube's tile is whole and each
+    vector core has half. Without one, both vector cores take part on a2a3, and only vector core 0 on a5. dtype,
+    relu and pre_quant convert an Acc tile as TSTORE does. On a5 it then cannot be split.
+    """
+def TPOP(
+    pipe: Fifo, dst: Tile | Tensor, split: TileSplitAxis = TileSplitAxis.TILE_NO_SPLIT, *, wait: _Wait = None
+) -> Event:
+    """Wait for a FIFO's next entry, and give a tile its address and contents, or point an entry at it.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. From a ring in global memory, the tile's valid region is loaded on MTE2 and the slot is released. In a
+    ring on chip, the tile is the slot itself until TFREE. V waits for a Vec tile, and MTE1 for a Mat. With a
+    split, the cube's tile is whole and each vector core has half. Without one, both vector cores take part on
+    a2a3, and only vector core 0 on a5.
+    """
+def TFREE(
+    pipe: Fifo, entry: Tensor | TileSplitAxis | None = None, split: TileSplitAxis = TileSplitAxis.TILE_NO_SPLIT, *,
+    wait: _Wait = None
+) -> Event:
+    """Release the slot of the latest TPOP, once the pipe that waited for it has finished its earlier work.
+
+    It is only for @pto.kernel(manual=True), and makes the kernel run on groups of a cube core and two vector
+    cores. For a tile, leave the entry out: TFREE(pipe, split). That does nothing on a2a3, where TPOP has released
+    the slot.
     """

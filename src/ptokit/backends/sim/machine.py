@@ -54,7 +54,7 @@ class Machine:
         written: Collection[int] | None = None,
         only_rings: Collection[int] = (),
     ) -> list[Any]:
-        """A `TensorData` for each array. `written` and `only_rings` are numbers of memories; by default any is written."""
+        """A `TensorData` for each array. `written`, by default all, and `only_rings` are memories' numbers."""
         pairs = list(zip(parameters, values, strict=True))
         groups: dict[int, list[Any]] = {}
         for tensor, value in pairs if self.settings.checks else ():

@@ -179,7 +179,7 @@ def _out_of_range(statement: ir.Statement, flag: int) -> KernelError:
     )
 
 
-def check_pipes_exist(statements: Iterable[ir.Statement], kind: ir.CoreKind | None) -> None:
+def check_pipes_exist(statements: Iterable[ir.Statement], kind: ir.CoreKind | None, target: str | None) -> None:
     """Flags join two pipes of one core. A vector core has no cube pipes and a cube core has no V."""
     for statement in statements:
         named = [statement.pipe] if isinstance(statement, ir.PipeBarrier | ir.CoreFlag) else []
@@ -193,7 +193,7 @@ def check_pipes_exist(statements: Iterable[ir.Statement], kind: ir.CoreKind | No
         for pipe in named:
             if kind and pipe in kind.other.value:
                 raise KernelError(
-                    f"deadlock: this runs on a {kind.noun}, which has no {pipe.name} pipe; "
+                    f"deadlock: this runs on a {kind.noun} of {target or 'a chip'}, which has no {pipe.name} pipe; "
                     "name the pipe that does the work, or use pto.pipe_barrier(pto.Pipe.ALL)",
                     statement.location,
                 )

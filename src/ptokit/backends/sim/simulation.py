@@ -13,6 +13,7 @@ from ptokit.backends.sim.machine import Machine, Settings
 from ptokit.backends.sim.observer import Observer
 from ptokit.backends.sim.pipes import check_pipes_exist
 from ptokit.backends.sim.sites import Sites
+from ptokit.dtypes import U8
 from ptokit.float_mode import in_default_float_mode
 from ptokit.passes.scheduling.schedule import schedule
 
@@ -44,7 +45,8 @@ class Simulation:
         self._sites = Sites(program.target, checks, room=len(statements) + 1)
         self._runs = {}
         for half in ir.halves_of(self.program) if self._layout.mixed else (self.program,):
-            check_pipes_exist(ir.walk(half.body), half.core or (self._layout.kind if program.target else None))
+            kind = half.core or (self._layout.kind if program.target else None)
+            check_pipes_exist(ir.walk(half.body), kind, program.target)
             self._runs[half.core or self._layout.kind] = generate(half, self._sites, observer is not None)
         self._written = {tensor.memory for tensor in ir.written_tensors(self.program)}
         self._only_rings = _memories_of_rings_alone(statements)
@@ -62,6 +64,8 @@ class Simulation:
     def __call__(self, cores: int, /, *arguments: Any) -> None:
         elements = sum(value.size for value in arguments if isinstance(value, np.ndarray))
         limit = self._step_limit or BASE_STEPS + STEPS_PER_ELEMENT * elements
+        missing = self.program.parameters[len(arguments) :]
+        arguments += tuple(np.zeros((cores, part.size), U8) for part in missing if isinstance(part, ir.Workspace))
         machine = Machine(self._settings._replace(step_limit=limit), self._layout._replace(count=cores), self._sites)
         values = machine.bind(self.program.parameters, arguments, self._written, self._only_rings)
         machine.run(lambda core: self._runs[core.kind](core, *values))

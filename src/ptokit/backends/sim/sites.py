@@ -158,7 +158,7 @@ class FifoSite:
         given = drain | ({"dst": far, "src": tile} if call.produces else {"dst": tile, "src": far})
         forms = [form for form in INSTRUCTIONS[name] if all(part.name in given for part in form.operands)]
         form = max(forms, key=lambda form: len(form.operands))
-        arguments = {part.name: given[part.name] if part.name in given else part.default for part in form.parts}  # type: ignore[union-attr]
+        arguments = {part.name: given[part.name] for part in form.parts}
         form = dataclasses.replace(form, name=self.title, pipe=call.pipe)
         self.move = sites.add(ir.Call(form, arguments, location=call.location))
 

@@ -71,7 +71,7 @@ class _NoAddress:
 
 
 class TileData(Elements):
-    """One tile of one core, in a buffer of `home`. While `replacing` is set, the next store undefines the rest of it."""
+    """One tile of one core, in a buffer of `home`. While `replacing` is set, the next store undefines the rest."""
 
     tile: ir.Tile
     slot: Slot

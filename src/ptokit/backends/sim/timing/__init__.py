@@ -50,7 +50,7 @@ def _without_arithmetic(_: ir.Statement, statement: ir.Statement) -> ir.Block:
 
 def _with_copies(program: ir.Program, values: Sequence[Any]) -> list[Any]:
     copies = list(values)
-    memories = [part.memory if isinstance(part, ir.Tensor) else None for part in program.parameters]
+    memories = [part.memory if isinstance(part, ir.Tensor) else None for part in program.parameters[: len(values)]]
     for written in {tensor.memory for tensor in ir.written_tensors(program)}:
         places = [at for at, memory in enumerate(memories) if memory == written and values[at].size]
         for at, copy in zip(places, _copied_together([values[at] for at in places]), strict=True):
