@@ -6,7 +6,6 @@ from support.selection import assert_same, expected_best
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.backends.device import CPU
 from ptokit.selection import calls, planner
 from ptokit.selection.plans import Best, Problem, Ranks
 
@@ -18,7 +17,8 @@ def random(seed=0):
 def launches(monkeypatch, call):
     """A call's result, and how many times it planned a selection."""
     jobs = []
-    monkeypatch.setattr(calls, "run", lambda device, job, run=calls.run: (jobs.append(job), run(CPU, job)))
+    run = calls.run
+    monkeypatch.setattr(calls, "run", lambda device, job, *rest: (jobs.append(job), run(device, job, *rest)))
     return call(), len(jobs)
 
 

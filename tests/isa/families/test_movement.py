@@ -34,12 +34,11 @@ def test_a_window_cannot_leave_its_tile(backend, row, col):
 
 
 @on_both
-def test_a_transpose_in_place_works_only_without_a_target(backend):
+@pytest.mark.parametrize("target", [None, "a5"])  # A chip would corrupt it, so there it goes through a copy.
+def test_a_transpose_in_place(backend, target):
     tile = updated(noise("f4", 8, 8))
-    run_instruction("TTRANS", tile, tile, backend=backend)
+    run_instruction("TTRANS", tile, tile, backend=backend, target=target)
     assert_bits(tile.after, tile.before.T)
-    with pytest.raises(KernelError, match="another tile"):
-        run_instruction("TTRANS", tile, tile, backend=backend, target="a5")
 
 
 @on_both
@@ -175,7 +174,6 @@ def floats(*shape, **details):
         ("TFILLPAD", (result("f4", 1, 8), floats(1, 8)), None, "pad=PadValue.Zero"),
         ("TFILLPAD", (result("f4", 1, 9, pad=pto.PadValue.Zero), floats(1, 8)), None, "TFILLPAD_EXPAND"),
         ("TFILLPAD_EXPAND", (result("f4", 1, 4, pad=pto.PadValue.Zero), floats(1, 8)), None, "needs room for 1 × 8"),
-        ("TINTERLEAVE", [floats(1, 8) for _ in range(4)], "a2a3", "a2a3 has no TINTERLEAVE"),
     ],
 )
 def test_misuse_names_the_cause(name, operands, target, message):

@@ -19,7 +19,7 @@ def _parts(statement: ir.Statement) -> tuple[list[ir.Tile], list[ir.Expr]]:
     pending = [value for name, value in vars(statement).items() if name != "location"][::-1]
     while pending:
         value = pending.pop()
-        if type(value) is ir.Expr:
+        if isinstance(value, ir.Expr):
             expressions.append(value)
         elif isinstance(value, ir.Tile):
             tiles.append(value)
