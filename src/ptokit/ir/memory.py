@@ -73,6 +73,11 @@ class Tile:
     inner_layout: SLayout = SLayout.NoneBox
     pad: PadValue = PadValue.Null
     location: Location | None = None
+    # Placed tiles with the same group are meant as names for the same bytes: each shows what another wrote last.
+    alias_group: object = None
+
+    def is_alias_of(self, other: Tile) -> bool:
+        return self.alias_group is not None and self.alias_group is other.alias_group
 
     @property
     def rows(self) -> Expr:

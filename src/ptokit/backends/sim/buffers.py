@@ -284,10 +284,10 @@ class Slot:
         """Whether reading another slot's data through this one is what the author meant, and not an accident.
 
         It is if this one was never written. It is also if the tile has just come back to an address where it holds
-        the other whole, or lies wholly within it, as when two tiles swap places.
+        the other whole, or lies wholly within it, as when two tiles swap places, or if the program says so.
         """
         nested = (self.start - other.start) * (self.stop - other.stop) <= 0
-        return not self.last_write or (self.arrived and nested)
+        return not self.last_write or (self.arrived and nested) or self.tile.is_alias_of(other.tile)
 
     def _undefined(self, first: int, last: int, placed_by_author: bool) -> KernelError:
         timeline, name, start = self.timeline, self.tile.name, self.start + first
