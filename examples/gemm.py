@@ -1,37 +1,64 @@
 """A tiled matrix product. The compiler brings the factors to the cube unit, and keeps the sum in its accumulator."""
 
+import math
+
 import numpy as np
 
 import ptokit.lang as pto
 
-M, N, K = 128, 128, 64
+M, N, K = 128, 128, 64  # Blocks that fit a chip's buffers.
+# A CPU reads the factors where they lie, so only the block of sums needs room. With few rows it is best wide.
+CPU_BLOCKS, CPU_BLOCKS_OF_FEW_ROWS = (1024, 256, 16384), (24, 4096, 16384)
 
 
-def product(a: pto.Tensor, b: pto.Tensor, start: int):
-    stop = min(start + K, a.shape[1])
-    return pto.load(a[:, start:stop], (M, K)) @ pto.load(b[start:stop, :], (K, N))
+def product(a: pto.Tensor, b: pto.Tensor, start: int, room: tuple[int, int, int]):
+    m, n, k = room
+    stop = min(start + k, a.shape[1])
+    return pto.load(a[:, start:stop], (m, k)) @ pto.load(b[start:stop, :], (k, n))
+
+
+def by_blocks(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, height: int, width: int, room: tuple[int, int, int]):
+    """The cores share out the blocks of `out`."""
+    down, across = (out.shape[0] + height - 1) // height, (out.shape[1] + width - 1) // width
+    for block in range(pto.core_id(), down * across, pto.core_count()):
+        row, col = block // across * height, block % across * width
+        rows, cols = slice(row, min(row + height, out.shape[0])), slice(col, min(col + width, out.shape[1]))
+        total = product(a[rows], b[:, cols], 0, room)
+        for start in range(room[2], a.shape[1], room[2]):
+            total += product(a[rows], b[:, cols], start, room)
+        pto.store(out[rows, cols], total)
 
 
 @pto.kernel
 def gemm_kernel(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
-    """The cores share out the blocks of `out`."""
-    down, across = (out.shape[0] + M - 1) // M, (out.shape[1] + N - 1) // N
-    for block in range(pto.core_id(), down * across, pto.core_count()):
-        row, col = block // across * M, block % across * N
-        rows, cols = slice(row, min(row + M, out.shape[0])), slice(col, min(col + N, out.shape[1]))
-        total = product(a[rows], b[:, cols], 0)
-        for start in range(K, a.shape[1], K):
-            total += product(a[rows], b[:, cols], start)
-        pto.store(out[rows, cols], total)
+    by_blocks(out, a, b, M, N, (M, N, K))
 
 
-def gemm(a, b, **launch):
-    """a @ b: int32 from int8, and float32 from float16, bfloat16 or float32."""
+@pto.kernel
+def large_blocks_kernel(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, height: int, width: int, room: pto.Const):
+    by_blocks(out, a, b, height, width, room)
+
+
+def equal_parts(length, most, cores=1):
+    """The size of parts, a multiple of 64 and at most `most`, of which each core gets as many."""
+    count = math.ceil(length / (most * cores)) * cores
+    return min(math.ceil(length / (64 * count)) * 64, most)
+
+
+def gemm(a, b, backend="cpu", target=None, cores=1, **options):
+    """a @ b: int32 from int8, and float32 from float16, bfloat16 or float32. Blocks of any size give the same bits."""
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
         raise ValueError(f"cannot multiply shapes {a.shape} and {b.shape}")
-    out = np.zeros((a.shape[0], b.shape[1]), np.int32 if a.dtype == np.int8 else np.float32)
-    if a.shape[1]:  # A chip has no product of depth 0.
-        gemm_kernel.run(out, a, b, **launch)
+    shape, dtype = (a.shape[0], b.shape[1]), np.int32 if a.dtype == np.int8 else np.float32
+    if not a.size or not b.size:  # A chip has no product of depth 0.
+        return np.zeros(shape, dtype)
+    out = np.empty(shape, dtype)
+    if backend == "cpu" and target is None:
+        room = CPU_BLOCKS if shape[0] > CPU_BLOCKS_OF_FEW_ROWS[0] else CPU_BLOCKS_OF_FEW_ROWS
+        shares = (cores, 1) if shape[0] >= shape[1] else (1, cores)  # The cores part the longer side.
+        large_blocks_kernel.run(out, a, b, *map(equal_parts, shape, room, shares), room, cores=cores, **options)
+    else:
+        gemm_kernel.run(out, a, b, backend=backend, target=target, cores=cores, **options)
     return out
 
 

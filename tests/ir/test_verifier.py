@@ -72,7 +72,7 @@ WRONG_PRIMITIVES = [
     ("reads its own destination", [ir.Compress(EIGHT, EIGHT, A, WHOLE, ir.load(A), ir.TRUE)]),
     ("a Histogram counts", [ir.Histogram(ONE, EIGHT, WHOLE, ir.Tile(U16, (1, 8)))]),
     ("keys are int32 or int64", [ir.Sort(EIGHT, EIGHT, A)]),
-    ("three tiles", [ir.Matmul(EIGHT, EIGHT, A, A, B, EIGHT)]),
+    ("other than the sum", [ir.Matmul(EIGHT, EIGHT, A, ir.load(A), ir.load(B), EIGHT)]),
     ("cannot be fused", [loop(ir.Sort(EIGHT, EIGHT, WHOLE))]),
     ("not its loop's", [loop(ir.Map(ONE, EIGHT, A, ir.load(B)))]),
     ("both rows and columns", [loop(total(B, 0), total(LEFT, 1))]),

@@ -78,9 +78,10 @@ def operands_of(step: Statement) -> list[Effect]:
             return [Effect(step.dst, False, True), Effect(step.bins, True, False)]
         case primitives.Sort():
             return [Effect(step.dst, True, True)]
-        case primitives.Merge() | primitives.Matmul():
-            adds = isinstance(step, primitives.Matmul)
-            return [Effect(step.dst, adds, True), Effect(step.left, True, False), Effect(step.right, True, False)]
+        case primitives.Merge():
+            return [Effect(step.dst, False, True), Effect(step.left, True, False), Effect(step.right, True, False)]
+        case primitives.Matmul():
+            return [Effect(step.dst, step.adds, True)]
     return []
 
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ptokit.dtypes import BF16, F16, F32, I8, I32
 from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr
 from ptokit.ir.memory import Memory, Tile
 from ptokit.ir.statements import Condition, Print, Statement
@@ -160,15 +161,22 @@ class Merge(Primitive):
 
 @dataclass(eq=False)
 class Matmul(Primitive):
-    """dst[r, c] += left[r, k] * right[k, c] for k from 0 to `depth`, in that order, each step rounded.
+    """dst[r, c] = the sum of left[r, k] * right[k, c] for k from 0 to `depth`, after dst[r, c] if it `adds`, or else 0.
 
-    The three tiles are distinct and have one type: int32, uint32, float32 or float64.
+    Terms are added in ascending order: in float32 each by a fused multiply-add, and in float64 after rounding the
+    product. NaNs are canonical, and the rest of dst becomes undefined. dst is int32, uint32, float32 or float64.
+
+    Each factor is the `load` of a tile of dst's type, other than dst. For a back end that asks, a pass makes it a
+    block of any buffer, transposed or not, and may give both factors a type that `WIDENINGS` pairs with dst's.
     """
 
+    WIDENINGS: ClassVar = ((I8, I32), (F16, F32), (BF16, F32))
+
     dst: Tile
-    left: Tile
-    right: Tile
+    left: Expr
+    right: Expr
     depth: Expr
+    adds: bool = True
 
 
 @dataclass(eq=False)

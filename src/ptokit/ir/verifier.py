@@ -235,10 +235,19 @@ def _primitive_problems(step: primitives.Primitive) -> Iterator[str]:
             yield "a Histogram counts uint16 bins in uint32"
         case primitives.Sort() | primitives.Merge() if step.dst.dtype not in (I32, I64):
             yield "keys are int32 or int64"
-        case primitives.Matmul() if len({step.dst, step.left, step.right}) < 3:
-            yield "a Matmul needs three tiles"
+        case primitives.Matmul():
+            yield from _product_problems(step)
         case primitives.Fused():
             yield from _loop_problems(step)
+
+
+def _product_problems(step: primitives.Matmul) -> Iterator[str]:
+    if any(factor.op != "load" or factor.payload is step.dst for factor in (step.left, step.right)):
+        yield "a factor is not the load of a buffer other than the sum"
+        return
+    dtype, total = step.left.payload.dtype, step.dst.dtype
+    if dtype != step.right.payload.dtype or (dtype != total and (dtype, total) not in step.WIDENINGS):
+        yield "the factors differ in type, or cannot be widened to the sum's"
 
 
 def _loop_problems(loop: primitives.Fused) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.machines import AARCH64, AVX2, AVX512, VBMI2, runnable
 from support.random_kernels import random_kernel
 from support.selection import check_route, make_rows
 
@@ -9,7 +10,6 @@ import ptokit.lang as pto
 from ptokit import ir
 from ptokit.backends import cpu
 from ptokit.backends.cpu import jit, routines
-from ptokit.backends.cpu.machine import INSTRUCTION_SETS, describe_machine, host
 from ptokit.backends.cpu.runtime import launcher
 from ptokit.backends.device import Checked
 from ptokit.passes.native.arena import lay_out
@@ -18,12 +18,6 @@ from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cpu.best import Threshold
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import Tournament
-
-X86 = "x86_64-unknown-linux-gnu"
-AVX2 = describe_machine(X86, *INSTRUCTION_SETS["avx2"])
-AVX512 = describe_machine(X86, *INSTRUCTION_SETS["avx512"])
-VBMI2 = describe_machine(X86, "icelake-server", AVX512.features | {"avx512vbmi2"})
-AARCH64 = describe_machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
 
 
 @pto.kernel
@@ -71,15 +65,6 @@ def keep_odd(out: pto.Tensor, x: pto.Tensor, width: pto.Const[int]):
 
 def filter_program():
     return keep_large.bind(np.zeros(8, np.int32), np.zeros(8, np.int32), 0)[0]
-
-
-def runnable(name):
-    if name == "512 bits":  # AVX-512's vector code, which LLVM splits to fit whatever processor this is.
-        return host()._replace(vector_bytes=64, native_compress=(1, 2, 4, 8))
-    try:
-        return host(name)
-    except ValueError as error:
-        pytest.skip(str(error))
 
 
 def test_a_filter_is_one_loop_that_stores_no_intermediate_tile():

@@ -1,11 +1,15 @@
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
 from staged_call import RunTime, run_instruction
+from support.rational import to_float
 from support.staging import assert_bits, given, noise, on_both, result, updated
 
 import ptokit.lang as pto
 from ptokit import KernelError
+from ptokit.dtypes import F64
 
 ACC, LEFT, RIGHT = ({"loc": pto.TileType[name]} for name in ("Acc", "Left", "Right"))
 RELU = pto.ReluPreMode.NormalRelu
@@ -22,7 +26,7 @@ RELU = pto.ReluPreMode.NormalRelu
         ("TGEMV_BIAS", 1, "f8", "f8"),
     ],
 )
-def test_float_products_round_each_step_in_order(backend, name, rows, dtype, total):
+def test_float_terms_are_added_in_order_and_fused_in_float32(backend, name, rows, dtype, total):
     random = np.random.default_rng(0)
     a, b = random.normal(size=(rows, 13)).astype(dtype), random.normal(size=(13, 19)).astype(dtype)
     start = random.normal(size=(rows if "ACC" in name else 1, 19)).astype(total) * ("_" in name)
@@ -35,7 +39,9 @@ def test_float_products_round_each_step_in_order(backend, name, rows, dtype, tot
     run_instruction(name, dst, *factors, backend=backend)
     expected = np.broadcast_to(start, (rows, 19)).copy()
     for r, c, k in np.ndindex(rows, 19, 13):
-        expected[r, c] += a[r, k].astype(total) * b[k, c].astype(total)
+        term = Fraction(float(a[r, k])) * Fraction(float(b[k, c]))
+        term = Fraction(to_float(term, F64)) if total == "f8" else term
+        expected[r, c] = to_float(Fraction(float(expected[r, c])) + term, expected.dtype)
     assert_bits(dst.after, expected)
 
 

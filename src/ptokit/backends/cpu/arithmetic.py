@@ -44,6 +44,15 @@ def compute(code: Function, expr: ir.Expr, args: Sequence[Value]) -> Value:
     return _float(code, expr.op, args) if source.kind == "f" else _integer(code, expr.op, args, source)
 
 
+def evaluate(code: Function, expr: ir.Expr, leaves: dict[ir.Expr, Value]) -> Value:
+    """An expression that reads no memory, on values that all have the same lanes."""
+    values, lanes = dict(leaves), next(iter(leaves.values())).lanes
+    for node in ir.nodes(expr, set(leaves)):
+        args = [values[arg] for arg in node.args]
+        values[node] = code.splat(literal(node), lanes) if node.is_const else compute(code, node, args)
+    return values[expr]
+
+
 def _convert(code: Function, value: Value, source: DType, dtype: DType) -> Value:
     element = element_of(dtype)
     if dtype == BOOL:

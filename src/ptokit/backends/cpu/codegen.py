@@ -6,7 +6,7 @@ import contextlib
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import sorting, transposition
+from ptokit.backends.cpu import products, sorting, transposition
 from ptokit.backends.cpu.columns import Columns
 from ptokit.backends.cpu.frame import HEADING, Frame, stored_as
 from ptokit.backends.cpu.loops import Loop
@@ -25,13 +25,17 @@ class Generated(NamedTuple):
     sites: FaultSites
 
 
+def loops_of(program: ir.Program) -> ir.Program:
+    return to_loops(program, apart=transposition.takes, packs_factors=True)
+
+
 def generate(program: ir.Program, machine: Machine) -> Generated:
-    fused, module = to_loops(program, apart=transposition.takes), Module(machine)
+    fused, module = loops_of(program), Module(machine)
     frame = Frame(module, fused)
     _Statements(frame).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
     synchronises = ir.synchronises(fused)
-    module.define("descriptor", lambda: kernel_side.descriptor(frame.arena.size, synchronises))
+    module.define("descriptor", lambda: kernel_side.descriptor(frame.arena_bytes, synchronises))
     return Generated(module.text(), list(module.routines), frame.sites)
 
 
@@ -161,8 +165,7 @@ class _Statements:
                 lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
                 code.call_routine(f"merge.{self.key_type(step)}", [frame.tile(step.dst), *lists])
             case ir.Matmul():
-                tiles = frame.with_pitches(step.dst, step.left, step.right)
-                code.call_routine(f"matmul.{stored_as(step.dst)}", [*tiles, rows, cols, self.scalar(step.depth)])
+                products.call(frame, step)
             case _:
                 raise NotImplementedError(step)
 

@@ -28,6 +28,7 @@ class Frame:
     def __init__(self, module: Module, program: ir.Program) -> None:
         self.code = Function(module)
         self.arena = lay_out(program, lambda tile: -(-tile.nbytes // 64) * 64 + _PADDING)
+        self.arena_bytes = self.arena.size
         self.sites = FaultSites()
         self.location: Location | None = None
         self.fixed = {ir.CORE_ID: Value("i64", 1, "%core"), ir.CORE_COUNT: Value("i64", 1, "%cores")}
@@ -60,6 +61,11 @@ class Frame:
         """The address of a row of a tile."""
         start = self.code.offset(pointer("%arena"), "i8", self.arena.offsets[tile])
         return self.code.offset(start, f"[{tile.shape[1]} x {stored_as(tile)}]", row)
+
+    def workspace(self, size: int) -> Value:
+        """Memory past the tiles, which is a routine's own until it returns."""
+        self.arena_bytes = max(self.arena_bytes, self.arena.size + size)
+        return self.code.offset(pointer("%arena"), "i8", self.arena.size)
 
     def with_pitches(self, *tiles: ir.Tile) -> list[Value]:
         """Tiles as a routine takes them: each one's address, and the elements from one row to the next."""

@@ -191,8 +191,7 @@ class Loop:
             if node.op == "load" and isinstance(node.payload, ir.Window) and node.args == (ir.ROW, ir.COL):
                 start = columns.address(node.payload, node.args[0], FIRST_COL)
                 for line in range(0, count * node.dtype.itemsize, 64):
-                    hints = [constant("i32", hint) for hint in (0, 2, 1)]  # To read, into the second level, as data.
-                    self.code.call("llvm.prefetch.p0", [self.code.offset(start, "i8", _PREFETCH_BYTES + line), *hints])
+                    self.code.prefetch(self.code.offset(start, "i8", _PREFETCH_BYTES + line))
 
     def _vectors(self, known: dict[ir.Expr, Value], col: Value, copies: int, count: Value | None) -> None:
         firsts = [self.code.op("add nuw nsw", col, copy * self.width) if copy else col for copy in range(copies)]

@@ -22,6 +22,10 @@ class Machine(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and "avx512f" not in self.features else 32
+
+    @property
     def system(self) -> str:
         return "windows" if "windows" in self.triple else "macos" if "apple" in self.triple else "linux"
 

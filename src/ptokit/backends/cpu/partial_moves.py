@@ -20,6 +20,11 @@ def store(code: Function, address: Value, stride: Value, count: Value, value: Va
     code.call_routine(f"store.{value.lanes}x{value.element}", [address, stride, count, value])
 
 
+def masked_load(code: Function, address: Value, mask: Value, spare: Value) -> Value:
+    arguments = [address, _ALIGNMENT, mask, spare]
+    return code.call(f"llvm.masked.load.{spare.suffix}.p0", arguments, spare.element, spare.lanes)
+
+
 def _vector(kind: str, name: str) -> Value:
     lanes, element = kind.split("x")
     return Value(element, int(lanes), name)
@@ -29,10 +34,9 @@ def load_routine(code: Function, kind: str) -> tuple[list[Value], Value]:
     result = empty = _vector(kind, "zeroinitializer")
     element, lanes = empty.element, empty.lanes
 
-    def masked(mask: Value) -> Value:
-        return code.call(f"llvm.masked.load.{empty.suffix}.p0", [_ADDRESS, _ALIGNMENT, mask, empty], element, lanes)
-
-    _shortcuts(code, empty, lambda: code.load(_ADDRESS, element, lanes), masked)
+    _shortcuts(
+        code, empty, lambda: code.load(_ADDRESS, element, lanes), lambda m: masked_load(code, _ADDRESS, m, empty)
+    )
     for lane in range(lanes):
         scalar = code.load(_lane_address(code, element, lane), element)
         result = code.let(element, lanes, f"insertelement {result}, {scalar}, i64 {lane}")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ptokit.backends.cpu import partial_moves, sorting, transposition
+from ptokit.backends.cpu import partial_moves, products, sorting, transposition
 from ptokit.backends.cpu.machine import Machine
-from ptokit.backends.cpu.writer import Function, Module, Value, constant, i64, pointer, size_of
+from ptokit.backends.cpu.writer import Function, Module, Value, constant, pointer
 from ptokit.ir import Histogram
 
 _BINS = Histogram.BINS
@@ -21,7 +21,7 @@ def generate(name: str, machine: Machine) -> str:
     if kind == "load":
         parameters, result = partial_moves.load_routine(code, element)
     else:
-        writers = {"histogram": _histogram, "matmul": _matmul, "store": partial_moves.store_routine}
+        writers = {"histogram": _histogram, "matmul": products.routine, "store": partial_moves.store_routine}
         writers |= {"sort": sorting.sort, "merge": sorting.merge, "transpose": transposition.routine}
         parameters, result = writers[kind](code, element), None
     heading = f"{result.type if result else 'void'} @ptokit.{name}({', '.join(map(str, parameters))})"
@@ -55,30 +55,3 @@ def _histogram(code: Function, _: str) -> list[Value]:
             total = code.op("add", total, other)
         code.store(code.offset(counts, "i32", at), total)
     return [counts, bins, length]
-
-
-def _matmul(code: Function, element: str) -> list[Value]:
-    """Keeps four rows by two vectors of the result in registers."""
-    dst, left, right = map(pointer, ("%dst", "%left", "%right"))
-    names = ("%dst_pitch", "%left_pitch", "%right_pitch", "%rows", "%cols", "%depth")
-    dst_pitch, left_pitch, right_pitch, rows, cols, depth = (Value("i64", 1, name) for name in names)
-    lanes = 2 * code.machine.vector_bytes // size_of(element)
-    add, multiply = ("add", "mul") if element[0] == "i" else ("fadd", "fmul")
-
-    def at(tile: Value, pitch: Value, row: Value, col: Value) -> Value:
-        return code.offset(tile, element, code.op("add", code.op("mul", row, pitch), col))
-
-    with code.count(0, cols, lanes) as col, code.count(0, rows, 4) as top:
-        # Rows past the end repeat the last one.
-        block = [code.intrinsic("smin", code.op("add", top, i), code.op("sub", rows, 1)) for i in range(4)]
-        totals = [code.slot_with(code.load(at(dst, dst_pitch, row, col), element, lanes)) for row in block]
-        with code.count(0, depth) as k:
-            factor = code.load(at(right, right_pitch, k, col), element, lanes)
-            for row, total in zip(block, totals, strict=True):
-                scale = code.splat(code.load(at(left, left_pitch, row, k), element), lanes)
-                total.set(code.op(add, total.get(), code.op(multiply, scale, factor)))
-        real = code.lanes_below(code.intrinsic("smin", code.op("sub", cols, col), i64(lanes)), lanes)
-        for row, total in zip(block, totals, strict=True):
-            address = at(dst, dst_pitch, row, col)
-            code.store(address, code.select(real, total.get(), code.load(address, element, lanes)))
-    return [dst, dst_pitch, left, left_pitch, right, right_pitch, rows, cols, depth]

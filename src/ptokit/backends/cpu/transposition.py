@@ -30,6 +30,19 @@ def call(frame: Frame, dst: ir.Tile, src: ir.Tile, rows: Value, cols: Value) -> 
     code.call_routine(f"transpose.{side}xi{8 * size}", [*frame.with_pitches(dst, src), *extents])
 
 
+def turned(code: Function, block: list[Value]) -> list[Value]:
+    """The transposition of a square block whose rows are vectors."""
+    lines, side = list(block), len(block)
+    for bit in (1 << level for level in range(side.bit_length() - 1)):
+        # Swap this bit of the row's number with the same bit of the lane's.
+        upper = [side + lane - bit if lane & bit else lane for lane in range(side)]
+        for row in (row for row in range(side) if not row & bit):
+            pair = lines[row], lines[row | bit]
+            lines[row] = code.shuffle(pair[0], upper, pair[1])
+            lines[row | bit] = code.shuffle(pair[0], [lane + bit for lane in upper], pair[1])
+    return lines
+
+
 def routine(code: Function, line: str) -> list[Value]:
     """`line` is the vector type of a block's row, such as 8xi32. `rows` and `cols` are dst's, and hold a block."""
     lanes, element = line.split("x")
@@ -45,13 +58,6 @@ def routine(code: Function, line: str) -> list[Value]:
         top = code.intrinsic("smin", down, code.op("sub", rows, side))
         left = code.intrinsic("smin", across, code.op("sub", cols, side))
         lines = [code.load(address, element, side) for address in block(src, src_pitch, left, top)]
-        for bit in (1 << level for level in range(side.bit_length() - 1)):
-            # Swap this bit of the row's number with the same bit of the lane's.
-            upper = [side + lane - bit if lane & bit else lane for lane in range(side)]
-            for row in (row for row in range(side) if not row & bit):
-                pair = lines[row], lines[row | bit]
-                lines[row] = code.shuffle(pair[0], upper, pair[1])
-                lines[row | bit] = code.shuffle(pair[0], [lane + bit for lane in upper], pair[1])
-        for address, turned in zip(block(dst, dst_pitch, top, left), lines, strict=True):
-            code.store(address, turned)
+        for address, line in zip(block(dst, dst_pitch, top, left), turned(code, lines), strict=True):
+            code.store(address, line)
     return [dst, dst_pitch, src, src_pitch, rows, cols]

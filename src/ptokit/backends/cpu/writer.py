@@ -133,6 +133,13 @@ class Function:
     def intrinsic(self, name: str, *args: Value) -> Value:
         return self.call(f"llvm.{name}.{args[0].suffix}", args, args[0].element, args[0].lanes)
 
+    def reduce(self, operation: str, value: Value) -> Value:
+        return self.call(f"llvm.vector.reduce.{operation}.{value.suffix}", [value], value.element)
+
+    def prefetch(self, address: Value) -> None:
+        hints = [constant("i32", hint) for hint in (0, 2, 1)]  # To read, into the second level, as data.
+        self.call("llvm.prefetch.p0", [address, *hints])
+
     def opaque(self, value: Value) -> Value:
         """The same scalar, with its origin hidden from LLVM."""
         return self.let(value.element, 1, f'call {value.type} asm "", "=r,0"({value}) nounwind willreturn memory(none)')

@@ -176,8 +176,9 @@ class _Statements:
                     [merged, left, count(step.left_cols), right, count(step.cols - step.left_cols)],
                 )
             case ir.Matmul():
+                tiles = map(tile, (step.dst, step.left.payload, step.right.payload))
                 extents = map(count, (step.rows, step.cols, step.depth))
-                name, arguments = "matmul", [*map(tile, (step.dst, step.left, step.right)), *extents]
+                name, arguments = "matmul", [*tiles, *extents, str(step.adds).lower()]
             case _:
                 raise NotImplementedError(step)
         self.code.line(f"{name}<{self.frame.threads}>({', '.join(arguments)});")

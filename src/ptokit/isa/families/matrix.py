@@ -5,9 +5,9 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from ptokit.dtypes import BF16, F16, F32, F64, FLOAT8S, I8, I16, I32, I64, U8, U16, U32, DType, is_float
+from ptokit.dtypes import BF16, F16, F32, F64, FLOAT8S, I8, I16, I32, U8, U16, U32, DType
 from ptokit.errors import Fault
-from ptokit.ir import COL, Condition, Map, Matmul, Pipe, Statement, Tile, TileType, const, load
+from ptokit.ir import COL, Condition, Map, Matmul, Pipe, Statement, Tile, TileType, load
 from ptokit.isa.costs import (
     MODEL,
     Cost,
@@ -17,7 +17,8 @@ from ptokit.isa.costs import (
 from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import exactly, on_targets
 from ptokit.isa.model import Access, Data, Form, Operand
-from ptokit.isa.numerics import exact, formats
+from ptokit.isa.numerics import formats
+from ptokit.isa.numerics.products import add_products
 from ptokit.isa.traits import ChipLimits, Trait
 
 # The types that may be multiplied together, and the type of their sum.
@@ -61,17 +62,11 @@ def _requires(
         yield exactly(bias, 1, b.cols)
 
 
-@np.errstate(all="ignore")
 def _multiply(dst: Data, a: Data, b: Data, **start: Data) -> None:
     total = np.zeros((dst.rows, dst.cols), dst.dtype)
     for tile in start.values():
         total[:] = tile.read()
-    if not is_float(dst.dtype):
-        dst.write(total + (a.read().astype(I64) @ b.read().astype(I64)).astype(dst.dtype))
-        return
-    for column, row in zip(a.read().astype(dst.dtype).T, b.read().astype(dst.dtype), strict=True):
-        total += np.outer(column, row)
-    dst.write(exact.canonical(total))
+    dst.write(add_products(total, a.read(), b.read()))
 
 
 def _widened(tile: Tile, dtype: DType) -> Generator[Statement, None, Tile]:
@@ -84,11 +79,10 @@ def _widened(tile: Tile, dtype: DType) -> Generator[Statement, None, Tile]:
 
 def _expand(dst: Tile, a: Tile, b: Tile, acc: Tile | None = None, bias: Tile | None = None) -> Iterator[Statement]:
     left, right = (yield from _widened(a, dst.dtype)), (yield from _widened(b, dst.dtype))
-    if acc is not dst:
-        yield Map(dst.rows, dst.cols, dst, load(acc) if acc else load(bias, 0, COL) if bias else const(0, dst.dtype))
-    yield Matmul(dst.rows, dst.cols, dst, left, right, a.cols)
-    if is_float(dst.dtype):
-        yield Map(dst.rows, dst.cols, dst, formats.canonical(load(dst)))
+    start = load(acc) if acc else load(bias, 0, COL) if bias else None
+    if start is not None and acc is not dst:
+        yield Map(dst.rows, dst.cols, dst, start)
+    yield Matmul(dst.rows, dst.cols, dst, load(left), load(right), a.cols, adds=start is not None)
 
 
 def _refusal(dst: Tile, acc: Tile | None = None, **others: Tile) -> str | None:
@@ -143,7 +137,8 @@ def _form(stem: str, suffix: str) -> Form:
             "sum in float32; float64 sums in float64.",
         ),
         rulings=(
-            "Float products are rounded and then added in ascending order of K; a chip's own order is not documented.",
+            "Terms are added in ascending order of K: to a float32 sum each by a fused multiply-add, and to a float64 "
+            "sum after rounding the product. A chip's own order is not documented.",
             *rulings,
         ),
         example=example,

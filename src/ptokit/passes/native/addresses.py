@@ -140,7 +140,9 @@ def _at_home(parts: ir.Block, homes: dict[ir.Tile, _Home]) -> ir.Block:
 
 
 def _needs_a_tile(step: ir.Statement, tile: ir.Tile) -> bool:
-    """Only a load, and the destination of a Map or a Scatter, can be a window."""
+    """Only a load outside a Matmul, and the destination of a Map or a Scatter, can be a window."""
+    if isinstance(step, ir.Matmul):
+        return any(effect.buffer is tile for effect in ir.effects(step))
     if any(load.op == "bit" and load.payload is tile for expr in ir.expressions(step) for load in expr.loads):
         return True
     if isinstance(step, ir.Map | ir.Scatter):

@@ -38,8 +38,8 @@ def _forwarded(block: ir.Block, outer: Known) -> ir.Block:
     result: ir.Block = []
     known = dict(outer)
     for statement in block:
-        changed = _changed_by(statement) if known else set()
-        if isinstance(statement, ir.Primitive) and known:
+        changed = changed_by(statement) if known else set()
+        if isinstance(statement, ir.Primitive) and known and not isinstance(statement, ir.Matmul):
             statement = _reading_sources(_as_logic_on_bits(statement, known), known, changed)
         for tile in [tile for tile, definition in known.items() if not changed.isdisjoint(definition.needs)]:
             del known[tile]
@@ -54,7 +54,8 @@ def _forwarded(block: ir.Block, outer: Known) -> ir.Block:
     return result
 
 
-def _changed_by(statement: ir.Statement) -> set[object]:
+def changed_by(statement: ir.Statement) -> set[object]:
+    """The variables and buffers that a statement, or any within it, may change."""
     changed: set[object] = set()
     for inner in ir.walk([statement]):
         if isinstance(inner, ir.Assign | ir.For):

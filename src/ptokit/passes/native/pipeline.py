@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ptokit import ir
 from ptokit.passes.native.addresses import honour_addresses
 from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variables
+from ptokit.passes.native.factors import read_factors_in_place
 from ptokit.passes.native.forwarding import forward_definitions
 from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.hoisting import hoist_scalars
@@ -13,14 +14,19 @@ from ptokit.passes.native.transposed_views import stage_transposed_views
 
 
 def to_loops(
-    program: ir.Program, apart: Callable[[ir.Statement], bool] = lambda step: False, open_bytes: int = 1 << 20
+    program: ir.Program,
+    apart: Callable[[ir.Statement], bool] = lambda step: False,
+    open_bytes: int = 1 << 20,
+    packs_factors: bool = False,
 ) -> ir.Program:
     """A program of fused loops.
 
     `apart` picks the primitives for which the back end has a better way. `open_bytes` is how much of an on-chip
-    buffer it can spare for addresses that cannot be bounded; the default is more than any chip has.
+    buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. One that
+    `packs_factors` takes a Matmul's from any buffer.
     """
-    program = stage_transposed_views(lower(honour_addresses(program, open_bytes)))
+    program = lower(honour_addresses(program, open_bytes))
+    program = stage_transposed_views(read_factors_in_place(program) if packs_factors else program)
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
     program = fuse(drop_dead_stores(program), apart)
     return drop_dead_stores(program)

@@ -97,13 +97,20 @@ PTO_INLINE void merge(T* merged, const T* left, int left_count, const T* right, 
     merged[at] = r == right_count || (l < left_count && left[l] <= right[r]) ? left[l++] : right[r++];
 }
 
+template <class T> PTO_INLINE T add_term(T sum, T a, T b) { return op_add(sum, op_mul(a, b)); }
+PTO_INLINE f32 add_term(f32 sum, f32 a, f32 b) { return op_fma(a, b, sum); }
+
+template <class T> PTO_INLINE T canonical(T sum) { return sum; }
+PTO_INLINE f32 canonical(f32 sum) { return sum != sum ? bitcast<f32>(0x7FC00000u) : sum; }
+PTO_INLINE f64 canonical(f64 sum) { return sum != sum ? bitcast<f64>(0x7FF8000000000000ull) : sum; }
+
 template <int THREADS, class T>
-PTO_INLINE void matmul(Rows<T> sums, Rows<T> left, Rows<T> right, int rows, int cols, int depth) {
+PTO_INLINE void matmul(Rows<T> sums, Rows<T> left, Rows<T> right, int rows, int cols, int depth, bool adds) {
   for (int at = threadIdx.x; at < rows * cols; at += THREADS) {
     const int row = at / cols, col = at % cols;
-    T sum = sums[row][col];
-    for (int k = 0; k < depth; ++k) sum = op_add(sum, op_mul(left[row][k], right[k][col]));
-    sums[row][col] = sum;
+    T sum = adds ? sums[row][col] : T(0);
+    for (int k = 0; k < depth; ++k) sum = add_term(sum, left[row][k], right[k][col]);
+    sums[row][col] = canonical(sum);
   }
 }
 

@@ -1,0 +1,58 @@
+"""Sums of products in NumPy, for the references of the matrix instructions."""
+
+import ml_dtypes
+import numpy as np
+
+from ptokit.dtypes import F32, F64, I64, U64, Array, is_float
+from ptokit.isa.numerics import exact
+from ptokit.isa.numerics.operations import fused_multiply_add
+
+_FLOAT32 = np.finfo(F32)
+_FLOAT32_DIGITS = _FLOAT32.nmant + 1
+_DROPPED_BITS = np.finfo(F64).nmant - _FLOAT32.nmant  # When a float64 is rounded to a normal float32.
+
+
+@np.errstate(all="ignore")
+def add_products(start: Array, a: Array, b: Array) -> Array:
+    """start + a @ b in start's type, as `ir.Matmul` defines it."""
+    if not is_float(start.dtype):
+        # NumPy multiplies floats far faster than integers. Terms of 16-bit factors sum exactly in float64.
+        carrier = F64 if max(a.itemsize, b.itemsize) <= 2 and len(b) <= 1 << 20 else I64
+        wrapped: Array = start + (a.astype(carrier) @ b.astype(carrier)).astype(I64).astype(start.dtype)
+        return wrapped
+    total, columns, rows = start.copy(), a.T.astype(start.dtype)[:, :, None], b.astype(start.dtype)
+    if start.dtype == F64:
+        for column, row in zip(columns, rows, strict=True):
+            total += column * row
+        return exact.canonical(total)
+    digits = sum(ml_dtypes.finfo(factor.dtype).nmant + 1 for factor in (a, b))  # type: ignore[no-untyped-call]
+    least, greatest = _extreme_products(columns[:, :, 0], rows)
+    # A product this large has no digit below float32's last subnormal one.
+    coarse = least >= float(_FLOAT32.smallest_subnormal) * 2.0**digits
+    fits = coarse & (greatest <= float(_FLOAT32.max)) & (digits <= _FLOAT32_DIGITS)
+    for column, row, is_coarse, is_exact in zip(columns, rows, coarse.tolist(), fits.tolist(), strict=True):
+        if is_exact:
+            total += column * row
+        else:
+            total = _fused(column, row, total) if is_coarse else fused_multiply_add(column, row, total)
+    return exact.canonical(total)
+
+
+def _extreme_products(columns: Array, rows: Array) -> tuple[Array, Array]:
+    """For each step of the sum, the least magnitude of a product that is not zero, and the greatest."""
+    sides = [np.abs(side).astype(F64) for side in (columns, rows)]
+    least = [side.min(axis=1, initial=np.inf, where=side > 0) for side in sides]
+    greatest = [side.max(axis=1, initial=0) for side in sides]
+    return least[0] * least[1], greatest[0] * greatest[1]
+
+
+def _fused(column: Array, row: Array, total: Array) -> Array:
+    """A sum in float64, rounded again, can be wrong only where it lies halfway between two float32 values."""
+    wide = column.astype(F64) * row.astype(F64)
+    wide += total
+    result: Array = wide.astype(F32)
+    halfway = wide.view(U64) << (64 - _DROPPED_BITS) == 1 << 63
+    if halfway.any():
+        down, across = np.nonzero(halfway)
+        result[down, across] = fused_multiply_add(column[down, 0], row[across], total[down, across])
+    return result
