@@ -1,0 +1,37 @@
+"""Split an automatic kernel that has both Vec and cube tiles between the three cores of a group.
+
+Every step but the last keeps one sequential body with the author's meaning.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ptokit import ir
+from ptokit.passes.groups.channels import with_channels
+from ptokit.passes.groups.extents import with_extents_in_variables
+from ptokit.passes.groups.meetings import with_meetings
+from ptokit.passes.groups.pipelining import Pipeliner
+from ptokit.passes.groups.projection import in_halves
+from ptokit.passes.groups.sharing import find_shares, halved, with_whole_regions_checked
+from ptokit.passes.known_values import KnownValues
+
+
+@ir.verified(ir.Stage.INSTRUCTIONS)
+def split_between_cores(program: ir.Program, pipelined: bool) -> ir.Program:
+    """The mixed program. If it is `pipelined`, it needs room for a second copy of some tiles."""
+    assert program.target is not None
+    written = {tensor.memory for tensor in ir.written_tensors(program)}
+    body = KnownValues(with_channels(program.body, program.target)).body
+    shares = find_shares(body)
+    body = with_extents_in_variables(with_whole_regions_checked(body, shares))
+    body = with_meetings(dataclasses.replace(program, body=body), shares, written)
+    body, halves = halved(body, shares)
+    shares = {half: shares[tile] for tile, half in halves.items()}
+    temporaries = frozenset(halves.get(tile, tile) for tile in program.temporaries)
+    if pipelined:
+        pipeliner = Pipeliner(temporaries)
+        body = pipeliner.block(body)
+        shares |= {copy: shares[tile] for copy, tile in pipeliner.copies.items() if tile in shares}
+    program = dataclasses.replace(program, body=body, temporaries=temporaries)
+    return in_halves(program, shares, written, program.target)
