@@ -31,6 +31,7 @@ class Trait(enum.Flag):
     MULTIPLIES = enum.auto()  # It multiplies the matrices a and b on the cube unit.
     OF_ONE_ROW = enum.auto()  # With MULTIPLIES: a is one row.
     FINDS_POSITION = enum.auto()  # A reduction that gives the place of the element that wins.
+    ROW_BY_ROW = enum.auto()  # Row r of each result depends on all of row r of the sources, and on no other.
     PARTIAL = enum.auto()  # A source may cover less than dst's valid region.
     ATOMIC = enum.auto()  # It updates global memory indivisibly, whatever its options.
     HINT = enum.auto()  # Leaving it out changes nothing.

@@ -13,7 +13,6 @@ from ptokit.backends.ascend.files import Route, Sources
 from ptokit.backends.export_files import write_files
 from ptokit.backends.sim import Simulation
 from ptokit.passes.ascend import rewrite_for_chip
-from ptokit.passes.ascend.refusals import check_one_kind_of_core
 
 __all__ = ["Route", "export", "rewrite_for_chip"]
 
@@ -32,6 +31,5 @@ def export(
     The arrays among `values` are left as they are. An operator's export names its `route`.
     """
     simulation = Simulation(rewrite_for_chip(program), double_buffer=double_buffer, step_limit=step_limit)
-    check_one_kind_of_core(simulation.program)
     sources = Sources(simulation.program, route)
     return write_files(directory, sources.files(simulated_example(simulation, cores, values)))

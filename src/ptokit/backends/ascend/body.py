@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +13,7 @@ from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.declarations import Declarations, tile_type
 from ptokit.backends.ascend.empty import without_empty_calls
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
+from ptokit.backends.ascend.groups import Fifos, Invocation, flag_calls
 from ptokit.backends.ascend.operands import Operands
 from ptokit.backends.ascend.remarks import Remarks
 from ptokit.backends.ascend.text import INDENT, Names, wrapped
@@ -24,6 +26,7 @@ from ptokit.passes.ascend.layouts import is_column_major
 from ptokit.passes.ascend.limits import Limit, is_known_at_launch, line_stride, moves_by_columns
 from ptokit.passes.ascend.refusals import is_cube_kernel
 from ptokit.passes.known_values import KnownValues, is_positive, set_by
+from ptokit.passes.mentions import Thing, mentions, subject
 from ptokit.passes.unissued import is_issued
 
 
@@ -61,7 +64,8 @@ class Body:
         self._births: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
         self._is_new = False  # Whether the statement in hand is where its subject is declared.
         self._indent = INDENT
-        self.lines: list[str] = []
+        self._core, self._fifos = program.core, Fifos(body, names, self._scalars)
+        self.lines = [INDENT + self._fifos.entry_declaration(entry) for entry in self._fifos.entries]
         self._block(body)
 
     def _line(self, text: str) -> None:
@@ -69,6 +73,12 @@ class Body:
 
     def _call(self, opening: str, *arguments: str) -> None:
         self.lines += wrapped(f"{opening}(", arguments, ");", self._indent)
+
+    def _invoke(self, invocations: Iterable[Invocation]) -> None:
+        for name, arguments, template in invocations:
+            *heading, callee = wrapped(f"{name}<", template, ">", self._indent) if template else [name]
+            self.lines += heading
+            self._call(callee.removeprefix(self._indent), *arguments)
 
     @contextmanager
     def _braces(self, heading: str) -> Iterator[None]:
@@ -88,7 +98,7 @@ class Body:
         for step in block:
             match [*kept[-2:], step]:
                 case [ir.Declare() as birth, ir.Place(), ir.SetValid(tile=tile, rows=rows, cols=cols)] if (
-                    birth.tile is tile and tidy.mentions(step).count(tile) == 1 and step not in self._declarations.ahead
+                    birth.tile is tile and mentions(step).count(tile) == 1 and step not in self._declarations.ahead
                 ):
                     self._births[birth] = rows, cols
                 case _:
@@ -101,14 +111,14 @@ class Body:
                 for remark in self._remarks.ahead_of(step):
                     self._line(remark)
             new = list(self._declarations.ahead.get(step, ()))
-            own = tidy.subject(step) if isinstance(step, ir.Assign | ir.ReadElement | ir.Declare) else None
+            own = subject(step) if isinstance(step, ir.Assign | ir.ReadElement | ir.Declare) else None
             for thing in new:
                 if thing is not own:
                     self._line(f"{self._declared(thing)}{'' if isinstance(thing, ir.Tile) else '{}'};")
             self._is_new = own in new
             getattr(self, f"_write_{type(step).__name__}")(step)
 
-    def _declared(self, thing: tidy.Thing) -> str:
+    def _declared(self, thing: Thing) -> str:
         if isinstance(thing, ir.Tile):
             return f"{tile_type(thing)} {self._names.declare(thing, thing.name)}"
         return f"{scalar_type(thing.dtype)} {self._names.declare(thing, thing.payload)}"
@@ -143,11 +153,23 @@ class Body:
         address = f"{step.address.value:#x}" if step.address.is_const else self._text(step.address)
         self._call("TASSIGN", self._names[step.tile], address)
 
+    def _as_laid_out(self, view: ir.View) -> ir.View:
+        """The left or right half of a ring's entry has the other half between its rows."""
+        if not isinstance(entry := view.tensor, ir.Entry):
+            return view
+        return view._replace(tensor=dataclasses.replace(entry, shape=(entry.shape[0], self._fifos.pitch(entry))))
+
+    def _pointer(self, view: ir.View, *position: ir.Expr) -> str:
+        name = self._names[view.tensor]
+        if isinstance(view.tensor, ir.Entry):
+            return self._scalars.added_to(f"{name}.data()", _offset(self._as_laid_out(view), *position))
+        return self._scalars.added_to(name, _offset(view, *position))
+
     def _position(self, step: ir.ReadElement | ir.WriteElement) -> str:
         """An offset into a tile, or a pointer into a tensor."""
         buffer, row, col = step.buffer, step.row, step.col
         if isinstance(buffer, ir.View):
-            return self._scalars.added_to(self._names[buffer.tensor], _offset(buffer, row, col))
+            return self._pointer(buffer, row, col)
         return self._text(col * buffer.shape[0] + row if is_column_major(buffer) else row * buffer.shape[1] + col)
 
     def _write_ReadElement(self, step: ir.ReadElement) -> None:
@@ -166,8 +188,8 @@ class Body:
 
     def _global(self, view: ir.View, by_columns: bool) -> str:
         base = base_of(view)
-        stride = line_stride(base, by_columns) * (base.dtype.itemsize // view.dtype.itemsize)
-        start = self._scalars.added_to(self._names[base.tensor], _offset(base))
+        stride = line_stride(self._as_laid_out(base), by_columns) * (base.dtype.itemsize // view.dtype.itemsize)
+        start = self._pointer(base)
         if base.dtype != view.dtype:
             start = f"reinterpret_cast<__gm__ {element_type(view.dtype)}*>({start})"
         parts = start, f"{{{self._text(view.rows)}, {self._text(view.cols)}}}", f"{{{self._text(stride)}}}"
@@ -207,9 +229,7 @@ class Body:
         texts = self._operand_texts(call, given)
         self.lines += (self._indent + line for line in modes.ahead_of(call, self._target, self._written))
         template, arguments = call_parts(call.form, texts, given)
-        *heading, callee = wrapped(f"{call.form.name}<", template, ">", self._indent) if template else [call.form.name]
-        self.lines += heading
-        self._call(callee.removeprefix(self._indent), *arguments)
+        self._invoke([Invocation(call.form.name, tuple(arguments), tuple(template))])
         self.lines += (self._indent + line for line in modes.after(call, self._target))
         self.lines += ["#endif"] * debugging
         if given.get("exhausted") and call.arguments["executed"] is not None:
@@ -231,7 +251,27 @@ class Body:
             self._call("pipe_barrier", f"PIPE_{step.pipe.name}")
 
     def _write_SyncAll(self, step: ir.SyncAll) -> None:
-        self._call("SYNCALL<SyncCoreType::AICOnly>" if self._cube else "SYNCALL")
+        everyone = "Mix" if self._core else "AICOnly" if self._cube else "AIVOnly"
+        kind = f"SyncCoreType::{step.kind.name if step.kind and self._core else everyone}"
+        if step.counter:
+            arguments = self._global(step.counter, by_columns=False), self._text(step.count)
+            self._invoke([Invocation("SYNCALL", arguments, ("SyncAllMode::Soft", kind))])
+        else:
+            self._call(f"SYNCALL<{kind}>" if self._core or self._cube else "SYNCALL")
+
+    def _write_SetCoreFlag(self, step: ir.CoreFlag) -> None:
+        self._invoke(flag_calls(step, self._core, self._target, self._scalars))
+
+    def _write_OpenFifo(self, step: ir.OpenFifo) -> None:
+        ring = self._pointer(step.ring) if step.ring else "nullptr"
+        declared = f"{self._fifos.type_of(step.fifo)} {self._names.declare(step.fifo, step.fifo.name)}"
+        self._call(declared, ring, self._text(step.c2v_base), self._text(step.v2c_base))
+
+    def _write_Push(self, step: ir.FifoCall) -> None:
+        self._invoke(self._fifos.calls(step))
+
+    _write_WaitCoreFlag = _write_SetCoreFlag
+    _write_Allocate = _write_Pop = _write_Free = _write_Push
 
     def _write_If(self, step: ir.If, keyword: str = "if") -> None:
         condition, then, otherwise = step.condition, step.then, step.otherwise

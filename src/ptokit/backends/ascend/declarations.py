@@ -6,8 +6,8 @@ from collections import Counter
 
 from ptokit import ir
 from ptokit.backends.ascend.expressions import element_type
-from ptokit.backends.ascend.tidy import Thing, mentions, subject
 from ptokit.isa.tiles import DN, ND
+from ptokit.passes.mentions import Thing, mentions, subject
 
 _OPERANDS = (ir.TileType.Left, ir.TileType.Right, ir.TileType.Acc)
 

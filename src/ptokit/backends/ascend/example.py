@@ -79,8 +79,9 @@ def _within(memory: Array, offset: int, like: Array) -> Array:
 
 def simulated_example(simulation: Simulation, cores: int, given: Sequence[Any]) -> Example:
     program = simulation.program
-    values = dict(zip(program.parameters, given, strict=True))
-    written, read = ir.written_tensors(program), _read_tensors(program)
+    passed = [parameter for parameter in program.parameters if not isinstance(parameter, ir.Workspace)]
+    values = dict(zip(passed, given, strict=True))
+    written, read = ir.written_tensors(program).intersection(passed), _read_tensors(program)
     changing = {tensor.memory for tensor in written}
     groups: dict[object, dict[ir.Tensor, Array]] = {}
     for tensor, array in values.items():

@@ -104,7 +104,7 @@ class Scalars:
                 return text, _UNARY if text.startswith("-") else _ATOM
             case "var" | "extent":
                 return self._names[expr], _ATOM
-            case "core_id" | "core_count":
+            case "core_id" | "core_count" | "subcore_id":
                 return f"{op}()", _ATOM
             case "valid":
                 return f"valid_{('rows', 'cols')[expr.payload[1]]}({self._names[expr.payload[0]]})", _ATOM

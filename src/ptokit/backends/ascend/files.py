@@ -21,6 +21,7 @@ from ptokit.passes.ascend.limits import is_known_at_launch
 from ptokit.passes.ascend.refusals import is_cube_kernel
 
 _SUPPORT = ("ptokit-kernel.hpp", "ptokit-cpu-sim.hpp", "ptokit-check.hpp")
+_GROUP_SUPPORT = ("ptokit-group.hpp", "ptokit-group-cpu-sim.hpp")
 _KINDS = {F16: "Float16", BF16: "BFloat16", F32: "Float32"}
 
 
@@ -50,19 +51,24 @@ class Sources:
         self._stem = f"n{self._stem}" if self._stem[0].isdigit() else self._stem
         self._kernel, self._launcher = f"{self._stem}_kernel", f"launch_{self._stem}"
         self._tensors = [part for part in program.parameters if isinstance(part, ir.Tensor)]
-        extents = [tensor.extent(axis) for tensor in self._tensors for axis in range(tensor.rank)]
+        self._workspace = next((tensor for tensor in self._tensors if isinstance(tensor, ir.Workspace)), None)
+        self._is_mixed = ir.is_mixed(program)
+        given = [tensor for tensor in self._tensors if tensor is not self._workspace]
+        extents = [tensor.extent(axis) for tensor in given for axis in range(tensor.rank)]
         scalars = [part for part in program.parameters if isinstance(part, ir.Expr)]
         self._names.fresh(self._kernel)
         named: list[ir.Tensor | ir.Expr] = [*self._tensors, *scalars, *extents]
         for part in named:
             self._names.declare(part, _hint(part))
-        self._synchronises = any(isinstance(step, ir.SyncAll) for step in ir.walk(program.body))
-        # On a2a3 the barrier between cores works through an address that only the host knows.
-        self._control = [self._names.fresh("ffts")] if self._synchronises and program.target == "a2a3" else []
-        with self._names.scope():
-            self._body = Body(program, self._names).lines
-        checks = (step for step in program.body if isinstance(step, ir.Check) and is_known_at_launch(step))
-        self._limits = [check.condition for check in checks]
+        # On a2a3 every signal between cores works through an address that only the host knows.
+        signals = self._is_mixed or ir.synchronises(program)
+        self._control = [self._names.fresh("ffts")] if signals and program.target == "a2a3" else []
+        self._bodies: list[tuple[ir.Program, list[str]]] = []
+        for half in ir.halves_of(program) if self._is_mixed else (program,):
+            with self._names.scope():
+                self._bodies.append((half, Body(half, self._names).lines))
+        checks = (step for half, _ in self._bodies for step in half.body if is_known_at_launch(step))
+        self._limits = list(dict.fromkeys(check.condition for check in checks if isinstance(check, ir.Check)))
         self._names.used.update(leaf for limit in self._limits for leaf in limit.holds.leaves)
         used = self._names.used
         if route:  # Its kernel also serves other routes, which need more.
@@ -75,10 +81,11 @@ class Sources:
         passed = [memory for memory in example.allocations if not memory.offsets.keys().isdisjoint(self._tensors)]
         example = example._replace(allocations=passed)
         texts = {".cpp": self._source(), ".hpp": self._header(example), "-check.cpp": self._check(example)}
+        support = _SUPPORT + _GROUP_SUPPORT * self._is_mixed
         return {
             **{self._stem + suffix: "\n".join(lines) + "\n" for suffix, lines in texts.items()},
             f"{self._stem}-example.bin": example.data(),
-            **{name: resources.files(__package__).joinpath("include", name).read_text("utf-8") for name in _SUPPORT},
+            **{name: resources.files(__package__).joinpath("include", name).read_text("utf-8") for name in support},
         }
 
     def _declared(self, number: ir.Expr) -> str:
@@ -95,26 +102,37 @@ class Sources:
     def _source(self) -> Iterator[str]:
         program, names, cube = self._program, self._names, is_cube_kernel(self._program)
         origin = f", from {place(program.location)}" if program.location else ""
-        yield comment(f"{program.name}{origin}, for the {'cube' if cube else 'vector'} cores of {program.target}.")
-        yield from (
-            "",
-            f'#include "{self._stem}.hpp"',
-            "",
-            "#include <pto/pto-inst.hpp>",
-            "",
-            f'#include "{_SUPPORT[0]}"',
-        )
+        cores = "cube and vector" if self._is_mixed else "cube" if cube else "vector"
+        yield comment(f"{program.name}{origin}, for the {cores} cores of {program.target}.")
+        yield from ("", f'#include "{self._stem}.hpp"', "", "#include <pto/pto-inst.hpp>", "")
+        yield f'#include "{(_GROUP_SUPPORT if self._is_mixed else _SUPPORT)[0]}"'
         if self._control:
             yield from ("", "#ifndef __CPU_SIM", "#include <runtime/rt.h>")
-            yield from (f"PTO_SYNCALL_{'AIC' if cube else 'AIV'}_KERNEL_META({self._kernel});", "#endif")
+            if not self._is_mixed:  # The compiler describes a kernel with two halves to the runtime by itself.
+                yield f"PTO_SYNCALL_{'AIC' if cube else 'AIV'}_KERNEL_META({self._kernel});"
+            yield "#endif"
         yield from ("", "using namespace pto;", "using namespace ptokit;", "")
         parameters = [f"__gm__ {element_type(tensor.dtype)}* {names[tensor]}" for tensor in self._tensors]
-        parameters += [*map(self._declared, self._numbers), *(f"uint64_t {name}" for name in self._control)]
+        parameters += map(self._declared, self._numbers)
+        control = [f"{INDENT}set_ffts_base_addr({name});" for name in self._control]
+        if self._is_mixed:
+            for (half, lines), macro in zip(self._bodies, ("__DAV_CUBE__", "__DAV_VEC__"), strict=True):
+                assert half.core is not None
+                yield f"#ifdef {macro}"
+                yield from wrapped(f"PTO_INTERNAL void {half.core.name.lower()}_half(", parameters, ")")
+                yield from ("{", *self._setup(half), "", *lines, "}", "#endif", "")
+            arguments = [names[part] for part in (*self._tensors, *self._numbers)]
+            body = [*control, *wrapped("PTOKIT_HALF(cube_half, vector_half)(", arguments, ");", INDENT)]
+        else:
+            body = [*self._setup(program), *control, "", *self._bodies[0][1]]
+        parameters += (f"uint64_t {name}" for name in self._control)
         yield from wrapped(f'extern "C" __global__ AICORE void {self._kernel}(', parameters, ")")
+        yield from ("{", *body, "}", "", *self._launch())
+
+    @staticmethod
+    def _setup(program: ir.Program) -> Iterator[str]:
         assert program.target is not None
-        setup = (*modes.at_start(program.target, cube), *(f"set_ffts_base_addr({name});" for name in self._control))
-        yield from ("{", *(INDENT + line for line in setup), "", *self._body, "}", "")
-        yield from self._launch()
+        return (INDENT + line for line in modes.at_start(program.target, is_cube_kernel(program)))
 
     def _launch(self) -> Iterator[str]:
         names, owner = self._names, f"{self._plan}." if self._route else ""
@@ -131,7 +149,7 @@ class Sources:
         arguments = [self._kernel, owner + self._cores, self._stream]
         arguments += [f"static_cast<{element_type(tensor.dtype)}*>({names[tensor]})" for tensor in self._tensors]
         arguments += [*(owner + names[number] for number in self._numbers), *self._control]
-        yield from (*wrapped("PTOKIT_LAUNCH(", arguments, ");", INDENT), "}")
+        yield from (*wrapped(f"PTOKIT_LAUNCH{'_GROUPS' * self._is_mixed}(", arguments, ");", INDENT), "}")
 
     def _values(self, example: Example) -> list[str]:
         """The example's cores and numbers."""
@@ -151,12 +169,17 @@ class Sources:
             fields = [f"uint32_t {self._cores}", *map(self._declared, self._numbers)]
             pairs = zip(fields, self._values(example), strict=True)
             yield from (*(f"{INDENT}{field} = {value};" for field, value in pairs), "};", "")
+        if self._workspace:
+            yield comment("The kernel's workspace needs this many bytes for each group, with any contents.")
+            yield from (f"constexpr uint64_t {self._stem}_workspace_bytes = {self._workspace.size};", "")
         yield comment(
             "Starts the kernel on an aclrtStream. Each tensor is C-contiguous, in device memory. The example's are:"
         )
-        for tensor in self._tensors:
+        for tensor in (tensor for tensor in self._tensors if tensor is not self._workspace):
             use = "written" if tensor in example.tolerances else "not written"
             yield comment(f"  {self._names[tensor]}: {tensor.dtype} {list(example.values[tensor].shape)}, {use}")
+        if self._is_mixed:
+            yield comment(f"`{self._cores}` counts groups of one cube core and two vector cores.")
         if self._limits:
             yield comment(
                 "It throws std::invalid_argument, and starts nothing, if these are past a limit of the chip's."
@@ -181,6 +204,8 @@ class Sources:
                     comparisons.append(
                         [printf.quoted(tensor.name), f"buffer{number}", *extent, kind, str(example.tolerances[tensor])]
                     )
+        if self._workspace:
+            pointers[self._workspace] = f"check.allocate({example.cores} * {self._stem}_workspace_bytes)"
         arguments = ["check.stream()", *(pointers[tensor] for tensor in self._tensors)]
         arguments += [f"{self._route.name}Plan{{}}"] if self._route else self._values(example)
         yield from wrapped(f"{self._launcher}(", arguments, ");", INDENT)

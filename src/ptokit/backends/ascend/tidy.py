@@ -4,35 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, TypeAlias
 
 from ptokit import ir
+from ptokit.passes.mentions import Thing, mentioned_in, mentions, subject, things_in
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
-
-Thing: TypeAlias = ir.Expr | ir.Tile
-
-
-def _things(value: Any) -> Iterator[Thing]:
-    if isinstance(value, ir.Expr):
-        yield from (leaf.payload[0] if leaf.op == "valid" else leaf for leaf in ir.nodes(value) if not leaf.args)
-    elif isinstance(value, ir.Tile):
-        yield value
-    elif isinstance(value, tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _things(part)
-
-
-def subject(statement: ir.Statement) -> Thing | None:
-    """The variable or tile that a statement only sets up, so that it can go if nothing else names that."""
-    if isinstance(statement, ir.Assign | ir.ReadElement):
-        return statement.variable
-    return statement.tile if isinstance(statement, ir.Declare | ir.Place | ir.SetValid) else None
-
-
-def mentions(statement: ir.Statement) -> list[Thing]:
-    """The tiles and leaves that a statement names, without those of its blocks."""
-    return [thing for value in vars(statement).values() for thing in _things(value)]
 
 
 def without_unread_counts(block: ir.Block) -> ir.Block:
@@ -76,7 +51,7 @@ def _pruned(block: ir.Block, needed: set[Thing]) -> ir.Block:
             continue
         if isinstance(step, ir.SetValid):
             unseen.add(step.tile)
-            unseen.difference_update(_things((step.rows, step.cols)))
+            unseen.difference_update(things_in((step.rows, step.cols)))
         elif step.blocks() or isinstance(step, ir.Jump):
             unseen.clear()
         elif not isinstance(step, ir.Place):
@@ -123,16 +98,12 @@ def structured(block: ir.Block) -> ir.Block:
     return rewritten(block, rule)
 
 
-def _mentioned(block: ir.Block) -> Counter[Thing]:
-    return Counter(thing for step in ir.walk(block) for thing in mentions(step))
-
-
 def _origin(steps: ir.Block, copy: ir.Assign, counts: Counter[Thing]) -> int | None:
     """Where the copied variable is set, if the copy's variable can stand for it from there on."""
     for at in reversed(range(len(steps) if copy.value.op == "var" else 0)):
         step = steps[at]
         if subject(step) is copy.value:
-            return at if _mentioned([*steps[at:], copy])[copy.value] == counts[copy.value] else None
+            return at if mentioned_in([*steps[at:], copy])[copy.value] == counts[copy.value] else None
         if any(isinstance(inner, ir.Jump) or copy.variable in mentions(inner) for inner in ir.walk([step])):
             break
     return None
@@ -140,7 +111,7 @@ def _origin(steps: ir.Block, copy: ir.Assign, counts: Counter[Thing]) -> int | N
 
 def without_copies(block: ir.Block) -> ir.Block:
     """`next = total + 1; ...; total = next` becomes `total = total + 1; ...`."""
-    counts = _mentioned(block)
+    counts = mentioned_in(block)
 
     def renamed(steps: ir.Block, copy: ir.Assign) -> ir.Block:
         def change(expr: ir.Expr) -> ir.Expr:

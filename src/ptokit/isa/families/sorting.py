@@ -143,6 +143,8 @@ def _expand_merge(dst: Tile, src0: Tile, src1: Tile, descending: bool, bits: int
     yield Map(ONE, total, dst, load(joined, 0, load(merged) & (1 << shift) - 1) if floats else load(merged) ^ reverse)
 
 
+from ptokit.isa.traits import Trait
+
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src", like="dst")
 _BITS = Option("bits", int | None, None)
 _PROMISE = "bits promises that every key lies in [0, 2**bits), which can be faster; only the simulator checks it."
@@ -160,6 +162,7 @@ FORMS = (
         check=lambda src, bits, **others: _check_bits(src, bits),
         requires=same_region,
         types={None: INTEGERS},
+        traits=Trait.ROW_BY_ROW,
         extension=True,
         constraints=("dst and src have the same valid region, and may be one tile.", _PROMISE),
         rulings=("It exists because no PTO sequence compiles well to a CPU's sorting network; the chips lack it.",),
@@ -176,6 +179,7 @@ FORMS = (
         requires=lambda dst, dst_index, src, **others: [*same_region(dst, src), *same_region(dst_index, src)],
         types=on_targets((F16, F32)),
         distinct=(("dst", "src"), ("dst_index", "src"), ("dst", "dst_index")),
+        traits=Trait.ROW_BY_ROW,
         extension=True,
         constraints=(
             "The three tiles have the same valid region, and dst_index is uint32.",

@@ -13,22 +13,13 @@ _SCALE_BITS_DROPPED = 13
 
 
 def is_cube_kernel(program: ir.Program) -> bool:
+    if program.core:
+        return program.core is ir.CoreKind.Cube
     return any(tile.loc is not ir.TileType.Vec for step in ir.walk(program.body) for tile in tiles_of(step))
 
 
 def _refusal(reason: str, step: ir.Statement, target: str | None) -> KernelError:
     return KernelError(f"this cannot be exported for {target}: {reason}", step.location)
-
-
-def check_one_kind_of_core(program: ir.Program) -> None:
-    """The simulator runs a kernel with both Vec and cube tiles as one core that has every pipe. No chip has one."""
-    for step in ir.walk(program.body) if is_cube_kernel(program) else ():
-        if vector := [tile for tile in tiles_of(step) if tile.loc is ir.TileType.Vec]:
-            reason = (
-                f"{vector[0].name} is a Vec tile, but the kernel also uses the cube unit, and on a chip those are "
-                "different cores; split it into two kernels that meet in global memory"
-            )
-            raise _refusal(reason, step, program.target)
 
 
 def check_instructions(block: ir.Block, target: str) -> None:

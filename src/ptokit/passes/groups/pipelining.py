@@ -18,7 +18,7 @@ from ptokit.passes.groups.roles import Meeting
 from ptokit.passes.mentions import Thing, changed_by, mentions
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 from ptokit.passes.scheduling.buffering import trip_count
-from ptokit.passes.scheduling.waits import jumps_out
+from ptokit.passes.scheduling.waits import _jumps_out as jumps_out
 
 MOST_LAGGING = 3  # More entries in flight would pass the count that a flag can hold.
 _Resource: TypeAlias = Thing | int  # A number is a tensor's memory.
@@ -65,7 +65,9 @@ def _is_copied_exactly(tile: ir.Tile, early: list[_Step], late: list[_Step], tem
         if isinstance(user, ir.Declare | ir.SetValid) and user.tile is tile:
             return False
         operands = user.form.operands if isinstance(user, ir.Call) else ()
-        if isinstance(user, ir.Call) and any(user.arguments[o.name] is tile and o.role is Role.ADDRESSED for o in operands):
+        if isinstance(user, ir.Call) and any(
+            user.arguments[o.name] is tile and o.role is Role.ADDRESSED for o in operands
+        ):
             return False
     return True
 

@@ -21,7 +21,9 @@ _ON_FIRST = ir.SUBCORE_ID.eq(0)
 
 def _most_lagging(block: ir.Block) -> int:
     """The most entries that one round of a loop sends ahead."""
-    stores = (channel_of(step) for step in block if any(e.writes and isinstance(e.buffer, ir.View) for e in ir.effects(step)))
+    stores = (
+        channel_of(step) for step in block if any(e.writes and isinstance(e.buffer, ir.View) for e in ir.effects(step))
+    )
     own = sum(channel.lags for channel in stores if channel)
     return max(own, *(_most_lagging(nested) for step in block for nested in step.blocks()), 0)
 
@@ -42,7 +44,9 @@ class _Projection:
         self.rings = Rings(program, by_channel, _most_lagging(program.body), target)
         # Both vector cores need all of these, so the cube stores one for each.
         self._doubled = {
-            channel for step, channel in self._channels.items() if step in self._roles.second and not by_channel[channel]
+            channel
+            for step, channel in self._channels.items()
+            if step in self._roles.second and not by_channel[channel]
         }
 
     @staticmethod
@@ -56,7 +60,9 @@ class _Projection:
     def _on_cube(self, step: ir.Statement) -> ir.Block:
         channel, at = self._channels.get(step) or channel_of(step), step.location
         if channel is None:
-            return meeting(_CUBE, at) if isinstance(step, Meeting) else [with_blocks(dataclasses.replace(step), self.cube)]
+            return (
+                meeting(_CUBE, at) if isinstance(step, Meeting) else [with_blocks(dataclasses.replace(step), self.cube)]
+            )
         (take, give), entry = self.rings.turn(channel, _CUBE, at), self.rings.entry(channel, _CUBE)
         if isinstance(step, ir.ReadElement):
             read = ir.ReadElement(step.variable, matrix(entry, ir.ONE, ir.ONE), ir.ZERO, ir.ZERO, location=at)
@@ -116,7 +122,9 @@ def _guarded(parts: list[tuple[ir.Statement, bool]]) -> ir.Block:
             runs[-1][1].extend(checks + steps)
         else:
             runs.append((both, steps))
-    return [new for both, run in runs for new in (run if both else [ir.If(_ON_FIRST, run, [], location=run[0].location)])]
+    return [
+        new for both, run in runs for new in (run if both else [ir.If(_ON_FIRST, run, [], location=run[0].location)])
+    ]
 
 
 def _declared_outside_guards(block: ir.Block) -> ir.Block:
@@ -131,7 +139,9 @@ def _declared_outside_guards(block: ir.Block) -> ir.Block:
         escaping = counts - mentioned_in(guard.then)
         for step in ir.walk(guard.then):
             if isinstance(step, ir.Assign | ir.ReadElement) and step.variable in escaping:
-                early[step.variable] = ir.Assign(step.variable, ir.const(0, step.variable.dtype), location=step.location)
+                early[step.variable] = ir.Assign(
+                    step.variable, ir.const(0, step.variable.dtype), location=step.location
+                )
             elif isinstance(step, ir.Declare) and step.tile in escaping:
                 yield dataclasses.replace(step)
         yield guard

@@ -69,7 +69,12 @@ class Rings:
     def entry(self, channel: Channel, kind: ir.CoreKind) -> ir.Entry:
         if (channel, kind) not in self._entries:
             self._entries[channel, kind] = ir.Entry(
-                f"{channel.name}_entry", channel.dtype, 2, self.workspace.memory, self._shape(channel, kind), self.workspace
+                f"{channel.name}_entry",
+                channel.dtype,
+                2,
+                self.workspace.memory,
+                self._shape(channel, kind),
+                self.workspace,
             )
         return self._entries[channel, kind]
 

@@ -21,7 +21,7 @@ from ptokit import ir
 from ptokit.isa.traits import Trait
 from ptokit.passes.scheduling.disjoint import Prover
 from ptokit.passes.scheduling.flow import Graph, Node
-from ptokit.passes.scheduling.pipes import ACCESSES, is_atomic, pipe_of
+from ptokit.passes.scheduling.pipes import ACCESSES, is_atomic, pipe_of, tiles_of
 from ptokit.passes.scheduling.placement import Extent
 
 
@@ -39,6 +39,12 @@ class TrackedAccess:
         self.views: list[_Use] = []
         self.certain = 0  # The accesses that it must wait for, if they may still be running.
         self.possible = 0  # Those to the same tensor, whose views have not yet been compared with its own.
+
+
+def shape_limit(statement: ir.Statement) -> tuple[int, int] | None:
+    """A shape that the statement's view does not exceed."""
+    moves = isinstance(statement, ir.Call) and Trait.TRANSFER in statement.form.traits
+    return tiles_of(statement)[0].shape if moves else None
 
 
 def _number(access: TrackedAccess) -> int:
@@ -70,7 +76,9 @@ class Conflicts:
         self.width = len(nodes)
         self._depth = max((len(node.loops) for node in graph.nodes), default=0)
         self._planes = 1 + self._depth * (4 if doubled else 1)
-        written = {tensor.memory for tensor in ir.written_tensors(program)} if tensors else set()
+        # A ring's own flags order the accesses to the workspace.
+        ordered = (tensor for tensor in ir.written_tensors(program) if not isinstance(tensor, ir.Workspace))
+        written = {tensor.memory for tensor in ordered} if tensors else set()
         pipes: dict[ir.Pipe, int] = {}
         self._inside: dict[ir.Nest, int] = {}
         self._in_tensors = 0
@@ -90,14 +98,11 @@ class Conflicts:
     @staticmethod
     def _describe(access: TrackedAccess, extents: Mapping[ir.Tile, Extent], written: set[int]) -> None:
         statement = access.node.statement
-        effects = list(ir.effects(statement))
-        moves = isinstance(statement, ir.Call) and Trait.TRANSFER in statement.form.traits
-        limit = next(tile.shape for tile, _, _ in effects if isinstance(tile, ir.Tile)) if moves else None
-        for buffer, _, writes in effects:
+        for buffer, _, writes in ir.effects(statement):
             if isinstance(buffer, ir.Tile) and buffer in extents:
                 access.tiles[buffer] = writes or access.tiles.get(buffer, False)
             elif isinstance(buffer, ir.View) and buffer.tensor.memory in written:
-                access.views.append(_Use(buffer, writes, limit))
+                access.views.append(_Use(buffer, writes, shape_limit(statement)))
 
     def _find_in_tiles(self, extents: Mapping[ir.Tile, Extent]) -> None:
         # For each tile, the accesses that conflict with a read of it (its writers), and with a write (all of them).

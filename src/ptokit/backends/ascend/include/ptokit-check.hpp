@@ -41,12 +41,18 @@ public:
 
     void* stream() const { return stream_; }
 
-    Buffer input(size_t bytes)
+    void* allocate(size_t bytes)
     {
-        const std::vector<char> data = next(bytes);
         void* device = nullptr;
         require(aclrtMalloc(&device, bytes + 32, ACL_MEM_MALLOC_HUGE_FIRST) == 0, "cannot allocate device memory");
         allocations_.push_back(device);
+        return device;
+    }
+
+    Buffer input(size_t bytes)
+    {
+        const std::vector<char> data = next(bytes);
+        void* device = allocate(bytes);
         const bool copied = !bytes || aclrtMemcpy(device, bytes, data.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE) == 0;
         require(copied, "cannot copy to the device");
         return {static_cast<char*>(device), {}};
