@@ -13,6 +13,7 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.as_written import region_checks
+from ptokit.passes.instructions import call
 from ptokit.passes.rewriting import rewritten, with_expressions
 from ptokit.passes.scheduling.pipes import tiles_of
 
@@ -36,10 +37,6 @@ def channel_of(statement: ir.Statement) -> Channel | None:
 
 def is_cube_work(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Call) and any(tile.loc is not _VEC for tile in tiles_of(statement))
-
-
-def call(name: str, location: Location | None, *operands: Any, **options: Any) -> ir.Call:
-    return ir.Call(*bind(INSTRUCTIONS[name], operands, options, None), location=location)
 
 
 def matrix(tensor: ir.Tensor, rows: ir.Expr, cols: ir.Expr) -> ir.View:

@@ -13,8 +13,9 @@ from typing import TypeAlias
 from ptokit import ir
 from ptokit.dtypes import BOOL
 from ptokit.isa.traits import Role, Trait
-from ptokit.passes.groups.channels import call, channel_of
+from ptokit.passes.groups.channels import channel_of
 from ptokit.passes.groups.roles import Meeting
+from ptokit.passes.instructions import call
 from ptokit.passes.mentions import Thing, changed_by, mentions
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 from ptokit.passes.scheduling.buffering import trip_count

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.errors import KernelError
-from ptokit.passes.groups.channels import Channel, call, channel_of, matrix
+from ptokit.passes.groups.channels import Channel, channel_of, matrix
 from ptokit.passes.groups.rings import Rings, meeting
 from ptokit.passes.groups.roles import Meeting, Roles
 from ptokit.passes.groups.sharing import Shares, share_of
+from ptokit.passes.instructions import call
 from ptokit.passes.mentions import mentioned_in
 from ptokit.passes.rewriting import rewritten, with_blocks
 

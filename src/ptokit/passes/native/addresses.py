@@ -18,11 +18,14 @@ from ptokit.passes.rewriting import rewritten, with_expressions
 
 
 @ir.verified(ir.Stage.PARTLY_LOWERED)
-def honour_addresses(program: ir.Program, open_bytes: int) -> ir.Program:
-    """`open_bytes` is the room for a tile whose address is not known to take one of a few values."""
+def honour_addresses(program: ir.Program, open_bytes: int, shared: frozenset[ir.Tile] = frozenset()) -> ir.Program:
+    """`open_bytes` is the room for a tile whose address is not known to take one of a few values.
+
+    The tiles in `shared` are written for another core to read at their addresses.
+    """
     if not program.manual:
         return program
-    aliased, lasting = find_overlaps(program.body, open_bytes)
+    aliased, lasting = find_overlaps(program.body, open_bytes, shared)
     homes = _homes(aliased)
 
     def rule(original: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
@@ -85,14 +88,14 @@ class _Home:
 def _homes(aliased: dict[ir.Tile, Reach]) -> dict[ir.Tile, _Home]:
     """Tiles whose reaches form one unbroken span share a block."""
     spans: list[Reach] = []
-    for reach in sorted(aliased.values(), key=lambda reach: (reach.buffer.value, reach.start)):
+    for reach in sorted(aliased.values(), key=lambda reach: (reach.buffer, reach.start)):
         if spans and spans[-1].meets(reach):
             spans[-1] = spans[-1]._replace(stop=max(spans[-1].stop, reach.stop))
         else:
             spans.append(reach._replace(start=reach.start - reach.start % ALIGNMENT))
     homes = {}
     for number, span in enumerate(spans, 1):
-        block = ir.Tile(U8, (1, span.stop - span.start), f"{span.buffer.name}_buffer")
+        block = ir.Tile(U8, (1, span.stop - span.start), f"{span.buffer}_buffer")
         for tile, reach in aliased.items():
             if tile not in homes and span.meets(reach):
                 homes[tile] = _Home(tile, reach, span, block, -number)

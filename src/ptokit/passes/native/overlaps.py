@@ -13,15 +13,19 @@ from ptokit.passes.liveness import Liveness
 from ptokit.passes.native.possible_values import PossibleValues
 
 
+class SecondCoreTile(ir.Tile):
+    """It lies in the Vec buffer of a group's second vector core."""
+
+
 class Reach(NamedTuple):
     """The bytes of an on-chip buffer within which a tile stays, wherever it is placed."""
 
-    buffer: ir.TileType
+    buffer: str
     start: int
     stop: int
 
     def meets(self, other: Reach) -> bool:
-        return self.buffer is other.buffer and self.start < other.stop and other.start < self.stop
+        return self.buffer == other.buffer and self.start < other.stop and other.start < self.stop
 
 
 class Overlaps(NamedTuple):
@@ -29,11 +33,11 @@ class Overlaps(NamedTuple):
     lasting: list[ir.Tile]  # These meet no other and never move, but keep their bytes when they are declared again.
 
 
-def find_overlaps(body: ir.Block, open_bytes: int) -> Overlaps:
+def find_overlaps(body: ir.Block, open_bytes: int, shared: frozenset[ir.Tile]) -> Overlaps:
     """A tile whose address cannot be bounded may lie anywhere in at least the first `open_bytes` of its buffer."""
     reaches, liveness = _reaches(body, open_bytes), Liveness(body)
     fixed = {tile for tile, reach in reaches.items() if reach.stop - reach.start == tile.nbytes}
-    inheriting: set[ir.Tile] = set()
+    inheriting = set(shared)
     aliased: set[ir.Tile] = set()
     for statement in ir.walk(body):
         live = liveness.after[statement]
@@ -52,6 +56,10 @@ def find_overlaps(body: ir.Block, open_bytes: int) -> Overlaps:
     return Overlaps({tile: reach for tile, reach in reaches.items() if tile in aliased}, lasting)
 
 
+def _buffer_of(tile: ir.Tile) -> str:
+    return "second_" * isinstance(tile, SecondCoreTile) + tile.loc.name
+
+
 def _reaches(body: ir.Block, open_bytes: int) -> dict[ir.Tile, Reach]:
     addresses: dict[ir.Tile, list[ir.Expr]] = {}
     for statement in ir.walk(body):
@@ -59,13 +67,13 @@ def _reaches(body: ir.Block, open_bytes: int) -> dict[ir.Tile, Reach]:
             addresses.setdefault(statement.tile, []).append(statement.address)
     possible = PossibleValues(body, (address for listed in addresses.values() for address in listed))
     bounded = {
-        tile: Reach(tile.loc, max(min(values), 0), max(0, *values) + tile.nbytes)
+        tile: Reach(_buffer_of(tile), max(min(values), 0), max(0, *values) + tile.nbytes)
         for tile, listed in addresses.items()
         if (values := possible.of(*listed))
     }
 
     def anywhere(tile: ir.Tile) -> Reach:
-        ends = [reach.stop for reach in bounded.values() if reach.buffer is tile.loc]
-        return Reach(tile.loc, 0, max(open_bytes, 2 * tile.nbytes, *ends))
+        ends = [reach.stop for reach in bounded.values() if reach.buffer == _buffer_of(tile)]
+        return Reach(_buffer_of(tile), 0, max(open_bytes, 2 * tile.nbytes, *ends))
 
     return {tile: bounded.get(tile) or anywhere(tile) for tile in addresses}
