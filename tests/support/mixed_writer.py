@@ -33,12 +33,13 @@ class Writer:
     def loaded(self, tensor=None):
         return f"pto.load({tensor or self.pick('x', 'x', 'out')}[{self.index()}]{self.pick('', '', '.T')}, shape)"
 
-    def operand(self):
+    def operand(self, is_left=False):
         loaded = f"pto.load(w[{self.index()}], shape)"
-        return self.pick(loaded, f"{loaded}.T", f"{self.tile()}.astype(w.dtype)", f"{self.tile()}.astype(w.dtype)")
+        turned = loaded if is_left and self.factor == "np.float32" else f"{loaded}.T"  # a2a3 has a limit on that.
+        return self.pick(loaded, turned, f"{self.tile()}.astype(w.dtype)", f"{self.tile()}.astype(w.dtype)")
 
     def product(self):
-        product = f"{self.operand()} @ {self.operand()}"
+        product = f"{self.operand(is_left=True)} @ {self.operand()}"
         if self.random.random() < 0.4:
             product = f"(tamed({product})).astype(w.dtype) @ {self.operand()}"
         return [f"{self.tile()} = tamed({product}{self.pick('', f' + {self.tile()}', f' * {self.tile()}')})"]
@@ -64,7 +65,7 @@ class Writer:
         return self.pick(
             [f"{self.tile()} = tamed({self.tile()} + {value})"],
             [f"if {value} > 0:", f"    {self.product()[0]}"],
-            [f"k = int(abs({value}) * 4) % 3", f"a = tamed({self.operand()} @ pto.load(w[k], shape))"],
+            [f"k = int(abs({value}) * 4) % 3", f"a = tamed({self.operand(is_left=True)} @ pto.load(w[k], shape))"],
         )
 
     def memory(self):
@@ -73,7 +74,7 @@ class Writer:
             [f"pto.store({place}{self.pick('', '.T')}, {self.tile()})"],
             [f"pto.store({place}, pto.load(w[0], shape) @ {self.operand()})"],
             [f"{self.tile()} = tamed({self.loaded('out')})"],
-            [f"{self.tile()} = tamed({self.loaded('out')} @ {self.loaded('x')})"],
+            [f"{self.tile()} = tamed(pto.load(out[{self.index()}], shape) @ {self.loaded('x')})"],
             [f"pto.store(out[{self.index()}, 1:], {self.tile()}[: n - 1])"],
         )
 

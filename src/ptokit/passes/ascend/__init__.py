@@ -39,6 +39,7 @@ from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_written
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
+from ptokit.passes.groups import split_between_cores
 from ptokit.passes.known_values import KnownValues
 from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten, with_blocks
@@ -123,7 +124,7 @@ def _manual(program: ir.Program, target: str, rules: tuple[Rule, ...]) -> ir.Blo
     rewriter = _Rewriter(target, manual=True, rules=rules)
     body = rewriter.element_writes(rewriter.instructions(in_single_precision(lower_waits(program))))
     check_instructions(body, target)
-    body = with_limits(with_cube_layouts(body, target), target)
+    body = with_limits(with_cube_layouts(body, target), target, program.core)
     return with_addresses(without_flag_zero(body, target), rewriter.sequences, target)
 
 
@@ -136,7 +137,7 @@ def _automatic(program: ir.Program, target: str, rules: tuple[Rule, ...]) -> ir.
     body = KnownValues(rewriter.element_writes(rewriter.instructions(body))).body
     body = without_dead_calls(body, lambda tile: tile not in kept)
     check_instructions(body, target)
-    return with_constants_hoisted(with_limits(with_cube_layouts(body, target), target), target)
+    return with_constants_hoisted(with_limits(with_cube_layouts(body, target), target, program.core), target)
 
 
 @ir.verified(ir.Stage.INSTRUCTIONS)
@@ -145,7 +146,12 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
     assert program.target is not None
     if program.rewritten:
         return program
-    return ir.on_each_half(in_halves(program), _for_one_core)
+    if program.manual or len(ir.kinds_of(program)) < 2:
+        return ir.on_each_half(in_halves(program), _for_one_core)
+    try:
+        return ir.on_each_half(split_between_cores(program, pipelined=True), _for_one_core)
+    except NoRoom:
+        return ir.on_each_half(split_between_cores(program, pipelined=False), _for_one_core)
 
 
 def _for_one_core(program: ir.Program) -> ir.Program:

@@ -86,10 +86,10 @@ def _limits(step: ir.Statement, target: str, cores: int) -> Iterator[Limit]:
         yield from _transfer_limits(tile, view, target)
 
 
-def with_limits(block: ir.Block, target: str) -> ir.Block:
+def with_limits(block: ir.Block, target: str, core: ir.CoreKind | None) -> ir.Block:
     """Check each limit ahead of its instruction, or once at the start if the launcher can check it too."""
     cube = any(isinstance(step, ir.Declare) and step.tile.loc is not ir.TileType.Vec for step in ir.walk(block))
-    cores = TARGETS[target].cube_cores if cube else TARGETS[target].vector_cores
+    cores = TARGETS[target].cube_cores if cube or core else TARGETS[target].vector_cores
     at_launch: dict[ir.Expr, ir.Statement] = {}
 
     def rule(_: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:

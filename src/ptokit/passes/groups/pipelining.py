@@ -19,7 +19,7 @@ from ptokit.passes.instructions import call
 from ptokit.passes.mentions import Thing, changed_by, mentions
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 from ptokit.passes.scheduling.buffering import trip_count
-from ptokit.passes.scheduling.waits import _jumps_out as jumps_out
+from ptokit.passes.scheduling.waits import jumps_out
 
 MOST_LAGGING = 3  # More entries in flight would pass the count that a flag can hold.
 _Resource: TypeAlias = Thing | int  # A number is a tensor's memory.

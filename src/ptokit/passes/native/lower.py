@@ -64,6 +64,12 @@ def expansion(statement: ir.Statement) -> Iterator[ir.Statement]:
         yield ir.Map(ir.ONE, ir.ONE, statement.buffer, value, statement.row, statement.col, keep=True)
 
 
+def is_for_all(barrier: ir.SyncAll, cores: ir.Expr) -> ir.Check:
+    """Native code has no barrier that leaves some cores out."""
+    message = "on a CPU or a GPU a SYNCALL is for all {} cores of its kind, not {}; run this in the simulator"
+    return ir.Check(ir.Condition(barrier.count.eq(0) | barrier.count.eq(cores), message, (cores, barrier.count)))
+
+
 class _Lowering:
     def __init__(self, program: ir.Program) -> None:
         self.out: ir.Block = []
@@ -100,6 +106,9 @@ class _Lowering:
                 self.out.append(statement)
         elif isinstance(statement, ir.Assign):
             self.assign(statement.variable, self.simplify(statement.value), location)
+        elif isinstance(statement, ir.SyncAll):
+            self.general(is_for_all(statement, ir.CORE_COUNT), location)
+            self.general(ir.SyncAll(), location)
         elif not isinstance(statement, _ORDERING_ONLY):
             self.general(statement, location)
 

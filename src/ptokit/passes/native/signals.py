@@ -11,6 +11,7 @@ from ptokit.dtypes import I64, U8, DType
 from ptokit.isa.targets import CORE_FLAG_IDS
 from ptokit.passes.instructions import call
 from ptokit.passes.native.coroutines import Await
+from ptokit.passes.native.lower import is_for_all
 
 CUBE, VECTORS = 2, (0, 1)  # The cores' numbers.
 _EVERY_GROUP = -1  # Stands for the setter of a flag that all cores of a kind set.
@@ -112,10 +113,7 @@ class Signals:
 
     def _sync_all(self, step: ir.SyncAll) -> ir.Block:
         kind = step.kind or ir.SyncCoreType.Mix
-        everyone = ir.CORE_COUNT * len(participants(kind))
-        message = "on a CPU or a GPU a SYNCALL is for all {} cores of its kind, not {}; run this in the simulator"
-        is_whole = ir.Condition(step.count.eq(0) | step.count.eq(everyone), message, (everyone, step.count))
-        return [ir.Check(is_whole), *self._barrier(kind, step)]
+        return [is_for_all(step, ir.CORE_COUNT * len(participants(kind))), *self._barrier(kind, step)]
 
     def _flag(self, step: ir.CoreFlag) -> ir.Block:
         group, core, flag = self._group, self._core, step.flag

@@ -46,12 +46,12 @@ def _located(block: ir.Block, like: ir.Statement) -> ir.Block:
     return block
 
 
-def _jumps_out(statement: ir.Statement, caught: tuple[object, ...] = ()) -> bool:
+def jumps_out(statement: ir.Statement, caught: tuple[object, ...] = ()) -> bool:
     if isinstance(statement, ir.Jump):
         return (statement.label if isinstance(statement, ir.Leave) else type(statement)) not in caught
     if isinstance(statement, ir.Nest):
         caught += (statement.label,) if isinstance(statement, ir.Scope) else (ir.Break, ir.Continue)
-    return any(_jumps_out(step, caught) for nested in statement.blocks() for step in nested)
+    return any(jumps_out(step, caught) for nested in statement.blocks() for step in nested)
 
 
 class _Lowering:
@@ -129,7 +129,7 @@ class _Lowering:
 
     @staticmethod
     def _always_follows(waiter: _Issued, block: ir.Block, position: int) -> bool:
-        return waiter in block and not any(map(_jumps_out, block[position : block.index(waiter)]))
+        return waiter in block and not any(map(jumps_out, block[position : block.index(waiter)]))
 
     def _ticket(self, token: ir.Expr, pair: _Pair, waiter: _Issued) -> ir.Expr:
         """The variable that holds the token's ticket. The tokens that are moved into it need one too."""
