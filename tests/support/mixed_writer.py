@@ -18,7 +18,12 @@ class Writer:
         self.factor = self.random.choice(("np.float16", "np.float32"))
         # Most kernels get few kinds of statement, since one awkward one is enough to stop sharing or pipelining.
         kinds = [self.reduce, self.across, self.scalar, self.memory, self.jump, self.window, self.explicit, self.mask]
-        self.kinds = [self.product, self.product, self.arithmetic, *self.random.sample(kinds, self.random.randint(1, 3))]
+        self.kinds = [
+            self.product,
+            self.product,
+            self.arithmetic,
+            *self.random.sample(kinds, self.random.randint(1, 3)),
+        ]
         self.lines, self.loops = [], []
 
     def pick(self, *choices):
@@ -28,7 +33,9 @@ class Writer:
         return self.pick(*"abc")
 
     def index(self):
-        return self.pick("0", "1", *(f"({loop} + 1) % 3" for loop in self.loops), *(f"{loop} % 3" for loop in self.loops))
+        return self.pick(
+            "0", "1", *(f"({loop} + 1) % 3" for loop in self.loops), *(f"{loop} % 3" for loop in self.loops)
+        )
 
     def loaded(self, tensor=None):
         return f"pto.load({tensor or self.pick('x', 'x', 'out')}[{self.index()}]{self.pick('', '', '.T')}, shape)"
@@ -49,7 +56,9 @@ class Writer:
         return [self.pick(f"{self.tile()} = tamed({self.tile()} * {other})", f"{self.tile()} += {other}")]
 
     def reduce(self):
-        return [f"{self.tile()} = tamed({self.tile()} - {self.tile()}.{self.pick('sum', 'max')}(axis={self.pick(0, 1, 1)}))"]
+        return [
+            f"{self.tile()} = tamed({self.tile()} - {self.tile()}.{self.pick('sum', 'max')}(axis={self.pick(0, 1, 1)}))"
+        ]
 
     def across(self):
         other = self.pick(f"{self.tile()}.T", f"{self.tile()}.cumsum(axis=1)", "pto.load(x[0, 1], side)")

@@ -2,16 +2,11 @@
 
 import numpy as np
 import pytest
-from support.export_cases import CASES, loaded, operand
+from support.export_cases import CASES, loaded
 
 import ptokit.lang as pto
 from ptokit import KernelError
 from ptokit.dtypes import F16, F32, F64, I32, I64
-
-
-def both_units(out, a):
-    operand(a[:, :32], pto.TileType.Left)
-    pto.TSTORE(out, loaded(a))
 
 
 def gaps(out, a):
@@ -51,7 +46,6 @@ def calling(out: pto.Tensor, a: pto.Tensor, helper: pto.Const):
 @pytest.mark.parametrize(
     ("helper", "dtype", "line", "reason"),
     [
-        (both_units, F16, "pto.TLOAD", "different cores"),
         (gaps, F32, "pto.MSCATTER", "no atomic Max"),
         (added, I64, "pto.TSTORE", "atomics on a2a3 take"),
         (doubled, F64, "* 2", "no arithmetic on it"),

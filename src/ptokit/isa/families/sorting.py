@@ -26,6 +26,7 @@ from ptokit.ir import (
 from ptokit.isa.examples import Given, shaped
 from ptokit.isa.families.shared.operands import exactly, need_type, on_targets, same_region
 from ptokit.isa.model import Access, Data, Form, Operand, Option
+from ptokit.isa.traits import Trait
 
 UNSORTED = "the input of TMRGSORT is out of order after position {}; sort each list first, in the same direction"
 
@@ -142,8 +143,6 @@ def _expand_merge(dst: Tile, src0: Tile, src1: Tile, descending: bool, bits: int
     yield Merge(ONE, total, merged, left, right, src0.cols, bit_width(dst.dtype) + shift if floats else bits)
     yield Map(ONE, total, dst, load(joined, 0, load(merged) & (1 << shift) - 1) if floats else load(merged) ^ reverse)
 
-
-from ptokit.isa.traits import Trait
 
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src", like="dst")
 _BITS = Option("bits", int | None, None)

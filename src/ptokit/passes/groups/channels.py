@@ -9,8 +9,6 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import KernelError, Location
-from ptokit.isa import INSTRUCTIONS
-from ptokit.isa.binding import bind
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.as_written import region_checks
 from ptokit.passes.instructions import call

@@ -68,7 +68,13 @@ class _Projection:
         if isinstance(step, ir.ReadElement):
             read = ir.ReadElement(step.variable, matrix(entry, ir.ONE, ir.ONE), ir.ZERO, ir.ZERO, location=at)
             # The ring's flags are waited for and set on a transfer pipe, and the scalar unit does the reading.
-            return [take, ir.PipeBarrier(ir.Pipe.ALL, location=at), read, ir.PipeBarrier(ir.Pipe.ALL, location=at), give]
+            return [
+                take,
+                ir.PipeBarrier(ir.Pipe.ALL, location=at),
+                read,
+                ir.PipeBarrier(ir.Pipe.ALL, location=at),
+                give,
+            ]
         assert isinstance(step, ir.Call)
         if channel not in self._doubled:
             return [take, _through(step, entry), give]
