@@ -19,26 +19,43 @@ def blocks(a):
     return range(pto.core_id() * ROWS, a.shape[0], pto.core_count() * ROWS)
 
 
+def tiles(count, cols=COLS):
+    return [pto.Tile(np.float32, (ROWS, cols)) for _ in tuple(range(count))]
+
+
 @pto.kernel
 def add(out: pto.Tensor, a: pto.Tensor):
+    x, y = tiles(2)
     for row in blocks(a):
-        x = pto.load(a[row : row + ROWS], (ROWS, COLS))
-        pto.store(out[row : row + ROWS], x + x)
+        pto.TLOAD(x, a[row : row + ROWS])
+        pto.TADD(y, x, x)
+        pto.TSTORE(out[row : row + ROWS], y)
 
 
 @pto.kernel
 def in_place(out: pto.Tensor, a: pto.Tensor):
+    x, y = tiles(2)
     for row in blocks(a):
-        x, y = pto.load(out[row : row + ROWS], (ROWS, COLS)), pto.load(a[row : row + ROWS], (ROWS, COLS))
-        pto.store(out[row : row + ROWS], abs(x * 0.5 - y) * y + 1)
+        pto.TLOAD(x, out[row : row + ROWS])
+        pto.TLOAD(y, a[row : row + ROWS])
+        pto.TMULS(x, x, 0.5)
+        pto.TSUB(x, x, y)
+        pto.TMUL(x, x, y)
+        pto.TADDS(x, x, 1)
+        pto.TSTORE(out[row : row + ROWS], x)
 
 
 @pto.kernel
 def softmax(out: pto.Tensor, a: pto.Tensor):
+    (x, e), (column,) = tiles(2), tiles(1, cols=1)
     for row in blocks(a):
-        x = pto.load(a[row : row + ROWS], (ROWS, COLS))
-        e = pto.exp(x - x.max(axis=1))
-        pto.store(out[row : row + ROWS], e / e.sum(axis=1))
+        pto.TLOAD(x, a[row : row + ROWS])
+        pto.TROWMAX(column, x)
+        pto.TROWEXPANDSUB(e, x, column)
+        pto.TEXP(e, e)
+        pto.TROWSUM(column, e)
+        pto.TROWEXPANDDIV(e, e, column)
+        pto.TSTORE(out[row : row + ROWS], e)
 
 
 class Count(sim.Observer):

@@ -111,7 +111,8 @@ class Form:
 
     - `check` runs when compiling, also takes `target`, and raises `Fault` on a misuse;
     - `requires` gives the conditions on valid regions and scalars that every back end tests first;
-    - `reference` is the NumPy meaning, on `Data` and NumPy scalars, and raises `Fault` on bad data;
+    - `reference` is the NumPy meaning, on `Data` and NumPy scalars, and raises `Fault` on bad data. Its caller
+      turns NumPy's floating-point warnings off;
     - `expand` is the meaning in primitives, written apart from the reference. It must be right when operands
       are the same tile, unless `distinct` forbids that, and must never let native code leave a buffer.
     """

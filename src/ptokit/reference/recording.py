@@ -64,5 +64,5 @@ def record(setup: Setup) -> dict[str, Recorded]:
             arguments[operand.name] = cast_scalar(setup.scalars[operand.name], dtype)
     defaults = {option.name: option.default for option in form.options}
     with np.errstate(all="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        form.reference(**arguments, **defaults | setup.options)
+        np.errstate(all="ignore")(form.reference)(**arguments, **defaults | setup.options)
     return recorded

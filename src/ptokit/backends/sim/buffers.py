@@ -16,7 +16,7 @@ from ptokit.errors import KernelError
 # Elements of a tile or a view: a box as (top, bottom, left, right), or an array of rows and one of columns.
 Part: TypeAlias = tuple[int, int, int, int] | tuple[Array, Array]
 
-_BACKLOG = 64
+BACKLOG = 64
 _MOST_BOXES = 64
 _NOWHERE = (0, 0)
 
@@ -93,22 +93,15 @@ class Log:
     def __init__(self, slot: Slot, pipe: int, writes: bool) -> None:
         self.slot, self.pipe, self.writes = slot, pipe, writes
         self.latest = 0
-        self._backlog: dict[Part, int] = {}
+        self.backlog: dict[Part, int] = {}
         self._stamps: Array | None = None
-
-    def add(self, part: Part, stamp: int) -> None:
-        self.latest = stamp
-        if len(part) == 2 or len(self._backlog) > _BACKLOG:
-            self.stamps()[index_of(part)] = stamp
-        else:
-            self._backlog[part] = stamp
 
     def stamps(self) -> Array:
         if self._stamps is None:
             self._stamps = np.zeros(self.slot.tile.shape, I64)
-        for part in sorted(self._backlog, key=self._backlog.__getitem__):
-            self._stamps[index_of(part)] = self._backlog[part]
-        self._backlog.clear()
+        for part in sorted(self.backlog, key=self.backlog.__getitem__):
+            self._stamps[index_of(part)] = self.backlog[part]
+        self.backlog.clear()
         return self._stamps
 
 
@@ -166,7 +159,7 @@ class Slot:
         self.arrived = False  # The tile has moved here from elsewhere, and has not been replaced since.
         self._contest = (-1, 0)  # The mark of the elements that a scatter named twice, and its stamp.
         if not keep:
-            self.forget()
+            self.mark, self._defined = self.buffer.new_mark(), _NOWHERE
 
     def forget(self) -> None:
         """Make every element undefined."""
@@ -234,14 +227,17 @@ class Slot:
             note = "" if other.tile is self.tile else f" as tile {other.tile.name}, which overlaps {self.tile.name}"
             raise timeline.race(self._describe(start + first, start + last), writes, latest, log.writes, note)
 
-    def define(self, box: Box) -> None:
-        """Account for a write of a rectangle."""
+    def define(self, box: Box, replacing: bool = False) -> None:
+        """Account for a write of a rectangle, which may leave the rest undefined."""
         buffer, corner = self.buffer, box.corner
+        if replacing:
+            self.mark, self.arrived, self._defined = buffer.new_mark(), False, corner or _NOWHERE
+        else:
+            rows, cols = self._defined if buffer.intact & self._bit else _NOWHERE
+            self._defined = corner if corner and corner[0] * corner[1] > rows * cols else (rows, cols)
         buffer.unmarked.pop(box, None)
         buffer.unmarked[box] = self.mark
         self.last_write = self.timeline.stamp
-        rows, cols = self._defined if buffer.intact & self._bit else _NOWHERE
-        self._defined = corner if corner and corner[0] * corner[1] > rows * cols else (rows, cols)
         buffer.intact = buffer.intact & self._spared | self._bit
 
     def define_scattered(self, part: Part) -> None:

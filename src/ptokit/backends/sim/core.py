@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ptokit import ir
-from ptokit.backends.sim.buffers import ChipBuffer, Log, Part, Slot
+from ptokit.backends.sim.buffers import BACKLOG, ChipBuffer, Log, Part, Slot, index_of
 from ptokit.backends.sim.fifos import FifoEnd
 from ptokit.backends.sim.pipes import Pipes
-from ptokit.backends.sim.sites import CallSite, FifoSite, Site
+from ptokit.backends.sim.sites import PIPE_NUMBERS, CallSite, FifoSite, Site
 from ptokit.backends.sim.tensors import ViewData
 from ptokit.backends.sim.tiles import Elements, TileData
 from ptokit.backends.sim.waiting import Blocking
@@ -60,6 +60,14 @@ class Core:
             data.declare()
         return data
 
+    def declare_at(self, statement: ir.Place, address: int) -> TileData:
+        """A Declare and the Place that follows it, for a tile that has been at this address before, in one step."""
+        data = self._tiles.get(statement.tile)
+        if data is None or not data.declare_again(address):
+            data = self.declare(ir.Declare(statement.tile))
+            self.place(statement, data, address)
+        return data
+
     def _home_of(self, tile: ir.Tile) -> Core:
         """A cube core's Vec tiles lie in vector core 0, and a vector core's Mat tiles in the cube core."""
         kind = ir.CoreKind.holding(tile.loc)
@@ -97,7 +105,11 @@ class Core:
     def _retire(self, site: Site) -> None:
         self.pipes.issued[site.pipe_number] = stamp = self.timeline.stamp
         for log, part in self.touched:
-            log.add(part, stamp)
+            log.latest = stamp
+            if len(part) == 4 and len(log.backlog) < BACKLOG:
+                log.backlog[part] = stamp
+            else:
+                log.stamps()[index_of(part)] = stamp
         self.touched.clear()
 
     def call(self, site: CallSite, *operands: Any) -> None:
@@ -151,7 +163,7 @@ class Core:
         if statement.pipe is ir.Pipe.ALL:
             self.pipes.drain(self.timeline.advance())
         else:
-            self.pipes.barrier(statement.pipe)
+            self.pipes.barrier(PIPE_NUMBERS[statement.pipe])
         if self.observer:
             self.observer.barrier(self.number, statement)
 

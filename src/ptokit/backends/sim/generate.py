@@ -8,12 +8,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from ptokit import ir
 from ptokit.backends.sim import scalars
 from ptokit.backends.sim.repetition import Repetition
-from ptokit.backends.sim.sites import Sites
+from ptokit.backends.sim.sites import PIPE_NUMBERS, Sites
 from ptokit.backends.sim.tensors import EntryData
 from ptokit.backends.sim.waiting import Blocking
 from ptokit.dtypes import F32
@@ -33,6 +34,38 @@ _SCALAR_WORK = (ir.Assign, ir.If, ir.For, ir.Loop, ir.SetValid)
 def _fail(statement: ir.Statement, message: str, *values: int) -> NoReturn:
     prefix = f"{statement.form.name}: " if isinstance(statement, ir.Call) else ""
     raise KernelError(prefix + message.format(*values), statement.location)
+
+
+@dataclass(eq=False)
+class _DeclareAt(ir.Statement):
+    place: ir.Place
+
+
+@dataclass(eq=False)
+class _Order(ir.Statement):
+    setting: ir.SetFlag
+
+
+def _paired(block: ir.Block) -> ir.Block:
+    """Automatic mode writes these pairs around nearly every instruction, and each runs quicker as one call."""
+    steps: ir.Block = []
+    for step in block:
+        match steps[-1] if steps else None, step:
+            case ir.Declare(tile=tile), ir.Place() as place if place.tile is tile and not _measures(place.address):
+                steps[-1] = _DeclareAt(place)
+            case ir.SetFlag() as setting, ir.WaitFlag() as waiting if _answers(waiting, setting):
+                steps[-1] = _Order(setting)
+            case _:
+                steps.append(step)
+    return steps
+
+
+def _measures(expr: ir.Expr) -> bool:
+    return any(leaf.op == "valid" for leaf in expr.leaves)
+
+
+def _answers(waiting: ir.WaitFlag, setting: ir.SetFlag) -> bool:
+    return (waiting.source, waiting.target) == (setting.source, setting.target) and waiting.flag is setting.flag
 
 
 class _Writer:
@@ -92,7 +125,7 @@ class _Writer:
         if block:
             self.emit(f"steps -= {sum(_STEPS.get(type(statement), 1) for statement in block)}")
         labels: set[object] = set()
-        remaining = iter(block)
+        remaining = iter(block if self.observed else _paired(block))
         left = self._until_leave(remaining)
         while left:
             labels |= left
@@ -183,7 +216,18 @@ class _Writer:
         self.emit(f"core.wait_flag({self.name(statement)}, {self.text(statement.flag)})")
 
     def _write_PipeBarrier(self, statement: ir.PipeBarrier) -> None:
-        self.emit(f"core.barrier({self.name(statement)})")
+        if self.observed or statement.pipe is ir.Pipe.ALL:
+            self.emit(f"core.barrier({self.name(statement)})")
+        else:
+            self.emit(f"core.pipes.barrier({PIPE_NUMBERS[statement.pipe]})")
+
+    def _write__DeclareAt(self, pair: _DeclareAt) -> None:
+        place = pair.place
+        self.emit(f"{self.name(place.tile)} = core.declare_at({self.name(place)}, {self.text(place.address)})")
+
+    def _write__Order(self, pair: _Order) -> None:
+        pipes = f"{PIPE_NUMBERS[pair.setting.source]}, {PIPE_NUMBERS[pair.setting.target]}"
+        self.emit(f"core.pipes.order({pipes}, {self.text(pair.setting.flag)}, {self.name(pair.setting)})")
 
     def _write_SyncAll(self, statement: ir.SyncAll) -> None:
         counter = self._buffer(statement.counter) if statement.counter else "None"

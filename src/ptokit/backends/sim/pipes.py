@@ -96,8 +96,7 @@ class Pipes:
         """After a SYNCALL of all cores, the timeline's floor says more."""
         self.foreign[:] = [_NOTHING] * len(PIPES)
 
-    def barrier(self, pipe: ir.Pipe) -> None:
-        number = pipe._value_ - 1
+    def barrier(self, number: int) -> None:
         clock = self.clocks[number]
         if clock[number] < self.issued[number]:
             clock[number] = self.issued[number]
@@ -126,6 +125,12 @@ class Pipes:
             clocks[pipe] = _later(clocks[pipe], known)
             if others is not foreign[pipe]:
                 foreign[pipe] = merged(foreign[pipe], others)
+
+    def order(self, source: int, target: int, flag: int, setting: ir.SetFlag) -> None:
+        """A set and the wait that follows it at once."""
+        if (source, target, flag) in self._flags or not 0 <= flag < FLAG_IDS:
+            self.set(setting, flag)  # It reports the fault.
+        self._learn(target, self._finished_with(source), self.foreign[source])
 
     def set(self, statement: ir.SetFlag, flag: int) -> None:
         source = statement.source._value_ - 1

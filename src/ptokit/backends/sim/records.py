@@ -17,6 +17,7 @@ from ptokit.backends.sim.timeline import Timeline
 from ptokit.dtypes import I64, Array
 
 _FEWEST_CROWDS = 1024  # That a record keeps before it looks for those that no cell names.
+_CHUNK_BITS, _MOST_CHUNKS = 5, 4096
 
 
 def distinct(cells: Array) -> list[int]:
@@ -41,6 +42,8 @@ class Record:
         self.writes, self.shared, self._timeline = writes, shared, timeline
         self.cells = np.zeros(cells, I64)
         self.low = self.high = self.latest = self.lane = 0
+        # Which chunks of cells have ever been touched, since cores that take turns at rows soon span them all.
+        self._touched: bytearray | None = bytearray((cells >> _CHUNK_BITS) + 1)
         self._crowds: dict[int, dict[int, int]] = {}
         self._last_crowd, self._most_crowds = 0, max(_FEWEST_CROWDS, cells >> 8)
 
@@ -48,6 +51,8 @@ class Record:
         """Whether the running access, to these cells, needs a closer look."""
         timeline = self._timeline
         if self.latest <= timeline.floor or high <= self.low or self.high <= low:
+            return False
+        if self._touched and self._touched.find(1, low >> _CHUNK_BITS, (high - 1 >> _CHUNK_BITS) + 1) < 0:
             return False
         return self.lane < 0 or self.latest == timeline.stamp or not timeline.knows(self.latest)
 
@@ -81,6 +86,15 @@ class Record:
             if lane != self.lane:
                 self.lane = -1
         self.latest = stamp
+        first, stop = low >> _CHUNK_BITS, (high - 1 >> _CHUNK_BITS) + 1
+        if self._touched and stop - first <= _MOST_CHUNKS:
+            self._touched[first:stop] = b"\1" * (stop - first)
+        else:
+            self._touched = None
+
+    def subdivide(self, factor: int) -> None:
+        self.cells, self._touched = np.repeat(self.cells, factor), None
+        self.low, self.high = self.low * factor, self.high * factor
 
     def _join(self, cells: Array, index: Any) -> None:
         before = cells[index]
@@ -100,16 +114,14 @@ class Record:
         stamp, mask = timeline.stamp, timeline.lane_mask
         if value < 0:
             crowd = self._crowds[value]
-            if next(reversed(crowd.values())) <= timeline.floor and max(crowd.values()) <= timeline.floor:
+            if max(crowd.values()) <= timeline.floor:
                 return stamp
         elif value & mask == stamp & mask or timeline.knows(value):
             return stamp
-        elif not timeline.linked and timeline.core_of(value) != timeline.pipes.core:
-            return value  # Its core has had its turn, so it races with all that this one would, and more.
         else:
             crowd = {value & mask: value}
         if not timeline.linked and timeline.core_of(other := max(crowd.values())) != timeline.pipes.core:
-            return other
+            return other  # Its core has had its turn, so it races with all that this one would, and more.
         self._last_crowd -= 1
         self._crowds[self._last_crowd] = crowd | {stamp & mask: stamp}
         return self._last_crowd
@@ -145,5 +157,4 @@ class GlobalMemory:
         if grain < self.grain:
             factor, self.grain = self.grain // grain, grain
             for record in filter(None, (*self.records.values(), self.lines)):
-                record.cells = np.repeat(record.cells, factor)
-                record.low, record.high = record.low * factor, record.high * factor
+                record.subdivide(factor)

@@ -91,6 +91,16 @@ class TileData(Elements):
         self._life += 1
         self.slot = self._nowhere
 
+    def declare_again(self, address: int) -> bool:
+        """Declare it and place it, unless the address is new to it."""
+        if address not in self._slots:
+            return False
+        self.rows, self.cols = self.tile.shape
+        self._life += 1
+        self.slot = self._slots[address]
+        self.slot.begin(self._life, self._may_alias)
+        return True
+
     def place(self, address: int) -> None:
         slot = self._slots.get(address)
         if slot is None:
@@ -117,9 +127,12 @@ class TileData(Elements):
     def write(self, values: Array, at: tuple[int, int] = ORIGIN) -> None:
         assert values.dtype == self.dtype, (values.dtype, self.dtype)
         rows, cols = values.shape
-        box = self.slot.boxes.get((rows, cols, at)) or self._new_box(rows, cols, at)
+        slot = self.slot
+        box = slot.boxes.get((rows, cols, at)) or self._new_box(rows, cols, at)
         if self._checks:
-            self._claim(box.part).define(box)
+            self._touched.append((slot.check_order(box.part, True), box.part))
+            slot.define(box, self.replacing)
+            self.replacing = False
         box.values[...] = values
 
     def load(self, part: Part) -> Array:

@@ -123,9 +123,10 @@ def _striped_sum(values: Array) -> Array:
     for start in range(0, wide.shape[1], _STRIPES):
         block = wide[:, start : start + _STRIPES]
         partial[:, : block.shape[1]] += block
-    while partial.shape[1] > 1:
-        partial = np.add(*np.hsplit(partial, 2))
-    return partial.astype(values.dtype)
+    partial, half = partial.T.copy(), _STRIPES
+    while half := half // 2:
+        partial = partial[:half] + partial[half:]
+    return partial.T.astype(values.dtype)
 
 
 def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs) -> Form:
@@ -133,12 +134,14 @@ def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs
     word, ufunc, combine, start = _ACCUMULATIONS[suffix]
     axis = direction.axis
 
-    @np.errstate(all="ignore")
     def reference(dst: Data, src: Data, striped: bool = False) -> None:
         if striped:
             total = _striped_sum(src.read())
         else:
-            total = np.take(ufunc.accumulate(np.insert(src.read(), 0, start, axis), axis, src.dtype), [-1], axis)
+            values = src.read().T if axis else src.read()
+            steps = np.concatenate([np.full((1, values.shape[1]), start, src.dtype), values])
+            total = ufunc.accumulate(steps, 0, src.dtype)[-1:]
+            total = total.T if axis else total
         dst.write(exact.canonical(total) if is_float(src.dtype) else total)
 
     def expand(dst: Tile, src: Tile, striped: bool = False) -> Iterator[Statement]:
@@ -188,13 +191,16 @@ def _best_position(values: Array, axis: int, largest: bool) -> Array:
     return position
 
 
-@np.errstate(all="ignore")
 def _best_value(values: Array, axis: int, largest: bool) -> Array:
     if not is_float(values.dtype):
         limits = np.iinfo(values.dtype)
         ufunc, worst = (np.maximum, limits.min) if largest else (np.minimum, limits.max)
         best: Array = ufunc.reduce(values, axis, keepdims=True, initial=worst)
         return best
+    if values.shape[axis] and values.dtype in (F16, F32, F64):
+        plain: Array = (np.maximum if largest else np.minimum).reduce(values, axis, keepdims=True)
+        if np.count_nonzero(abs(plain) > 0) == plain.size:  # With no zero or NaN, only one value can be meant.
+            return plain
     values = np.insert(values, 0, np.nan, axis)
     return exact.canonical(np.take_along_axis(values, _best_position(values, axis, largest), axis))
 

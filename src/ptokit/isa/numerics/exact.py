@@ -13,8 +13,11 @@ NEAREST = RoundMode.CAST_RINT
 
 
 def canonical(values: Array) -> Array:
-    """The values with each NaN replaced by the positive quiet one that has no payload."""
-    return np.where(np.isnan(values), np.array(math.nan).astype(values.dtype), values)
+    """The values with each NaN replaced by the positive quiet one that has no payload. It may be no copy."""
+    nans = np.isnan(values)
+    if nans.ndim and 1 not in nans.tobytes():  # On a small tile, several times as quick as `any`.
+        return values
+    return np.where(nans, np.array(math.nan).astype(values.dtype), values)
 
 
 def rounds_away(mode: RoundMode, negative: Array, odd: Array, rest: Array, half: Any) -> Array:

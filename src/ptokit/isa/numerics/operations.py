@@ -23,10 +23,10 @@ def rounded(function: Callable[..., Array]) -> Callable[..., Array]:
 
     def compute(*values: Array) -> Array:
         dtype = values[0].dtype
-        if not is_float(dtype):
-            return function(*values)
         if dtype in (F32, F64):
             return exact.canonical(function(*values))
+        if not is_float(dtype):
+            return function(*values)
         return exact.to_float(function(*(value.astype(F64) for value in values)), dtype)
 
     return compute

@@ -122,6 +122,7 @@ def count_down(first: pto.Tensor, second: pto.Tensor):
     pto.TLOAD(x, second)
     for _ in range(x[0, 0]):
         pto.TADDS(x, x, 1)
+    pto.TSTORE(second, x)
 
 
 @pytest.mark.parametrize("checks", [True, False])

@@ -42,7 +42,6 @@ def scales_cover(cols: Expr, fp: Tile | None = None, **others: Any) -> Iterator[
         yield at_least(fp, 1, cols)
 
 
-@np.errstate(all="ignore")
 def drained(values: Array, dtype: DType, relu: ReluPreMode, pre_quant: Any = None, fp: Data | None = None) -> Array:
     if fp is not None:
         pre_quant = fp.read(1, values.shape[1])

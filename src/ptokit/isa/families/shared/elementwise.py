@@ -13,6 +13,8 @@ from ptokit.isa.model import Access, Data, Form, Kind, Operand, Types
 from ptokit.isa.numerics.formats import scalar_as
 from ptokit.isa.traits import Column, Computes, Role, Spread, Trait
 
+_EACH, _SCALAR = Spread.EACH, Spread.SCALAR  # The simulator asks for these with every operand.
+
 
 class Operation(NamedTuple):
     """What happens to one element. `formula` has a `{0}`, `{1}`... for the sources, in order.
@@ -54,8 +56,12 @@ class Source(NamedTuple):
 
     def read(self, arguments: Mapping[str, Any], rows: int, cols: int) -> Array:
         value = arguments[self.name]
-        values = np.asarray(value) if self.spread is Spread.SCALAR else value.read(*self.spread.along(rows, cols, 1))
-        return values if values.shape == (rows, cols) else np.broadcast_to(values, (rows, cols))
+        if self.spread is _EACH:
+            return value.read(rows, cols)  # type: ignore[no-any-return]
+        given = value if self.spread is _SCALAR else value.read(*self.spread.along(rows, cols, 1))
+        spread = np.empty((rows, cols), given.dtype)  # On a small tile, filling is quicker than `broadcast_to`.
+        spread[...] = given
+        return spread
 
     def lane(self, arguments: Mapping[str, Any]) -> Expr:
         value = arguments[self.name]
@@ -126,13 +132,17 @@ def elementwise(
         if requires:
             yield from requires(**arguments)
 
-    @np.errstate(all="ignore")
+    compute, divides = operation.numpy, operation.divides
+
     def reference(**arguments: Any) -> None:
         dst: Data = arguments["dst"]
-        values = [source.read(arguments, dst.rows, dst.cols) for source in sources]
-        if operation.divides and not is_float(dst.dtype) and not values[1].all():
+        rows, cols = dst.rows, dst.cols
+        values = [source.read(arguments, rows, cols) for source in sources]
+        if divides and not is_float(dst.dtype) and not values[1].all():
             raise Fault(_zero_divisor(name).format(*np.argwhere(values[1] == 0)[0]))
-        dst.write(operation.numpy(*values, **{option: arguments[option] for option in option_names}))
+        dst.write(
+            compute(*values, **{key: arguments[key] for key in option_names}) if option_names else compute(*values)
+        )
 
     def expand(**arguments: Any) -> Iterator[Statement]:
         dst: Tile = arguments["dst"]
