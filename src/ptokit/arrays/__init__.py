@@ -17,7 +17,17 @@ from ptokit.arrays.adapted import Adapted, Place, addressable, element_type, is_
 from ptokit.device_arrays import is_on_gpu
 from ptokit.dtypes import Array
 
-__all__ = ["Adapted", "Place", "adapt", "adapt_bare", "addressable", "element_type", "is_instance", "numbers"]
+__all__ = [
+    "Adapted",
+    "Place",
+    "adapt",
+    "adapt_bare",
+    "addressable",
+    "element_type",
+    "is_instance",
+    "is_list_of_numbers",
+    "numbers",
+]
 
 _NUMBERS = frozenset((int, float, bool))
 _FLAT = (str, bytes, memoryview, range)  # Sequences that cannot hold arrays.
@@ -43,6 +53,11 @@ def adapt_bare(x: Any, name: str) -> Adapted:
 def numbers(x: Any, name: str) -> Array:
     """An argument that may carry nothing but its numbers, and is needed in the host's memory."""
     return np.asarray(x) if type(x) in _NUMBERS else adapt_bare(x, name).on_host(name).array
+
+
+def is_list_of_numbers(x: Any) -> bool:
+    """Whether x is a flat list of Python's own numbers, which carry nothing."""
+    return type(x) is list and _NUMBERS.issuperset(map(type, x))
 
 
 def _adapt(x: Any, name: str) -> Adapted:

@@ -31,10 +31,8 @@ def adapt(x: Array, name: str) -> Adapted:
     if is_instance(x, "numpy.ma", "MaskedArray"):
         for_the_mask = vars(np.ma.array(0))
         attributes = {attribute: value for attribute, value in attributes.items() if attribute not in for_the_mask}
-        valid, like = (
-            _valid(x),
-            np.ma.getdata(x) if type(x) is np.ma.MaskedArray else np.empty_like(x, shape=(0,)).filled(),
-        )  # type: ignore[attr-defined]
+        valid = _valid(x)
+        like = np.ma.getdata(x) if type(x) is np.ma.MaskedArray else np.ma.filled(np.empty_like(x, shape=(0,)))
     elif has_mask(x) and hasattr(x, "unmasked"):  # As astropy's arrays have.
         return replace(adapt(x.unmasked, name), valid=_valid(x))
     if not attributes and not carried_by(like):

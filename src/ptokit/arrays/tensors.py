@@ -72,7 +72,7 @@ def needs_custom_op(x: Any, *others: Any) -> bool:
         return False
     if is_compiling() or not is_plain(x) or x.is_meta:
         return True
-    return not all(map(is_plain, filter(is_tensor, others)))
+    return bool(others) and not all(map(is_plain, filter(is_tensor, others)))
 
 
 def refuse_if_watched(x: Any, name: str) -> None:

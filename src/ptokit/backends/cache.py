@@ -7,8 +7,6 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-
 MOST_ENTRIES = 2048
 MOST_BYTES = 256 << 20
 _SUFFIX = ".ptokit-code"  # No other file in the folder is ever removed.
@@ -17,7 +15,11 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def directory() -> Path:
-    return Path(os.environ.get("PTOKIT_CACHE_DIR") or platformdirs.user_cache_dir("ptokit"))
+    if chosen := os.environ.get("PTOKIT_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs  # With what it imports, a tenth of the time that importing ptokit would take.
+
+    return Path(platformdirs.user_cache_dir("ptokit"))
 
 
 @functools.cache
@@ -25,8 +27,12 @@ def fingerprint(*parts: str) -> str:
     """A digest of the source of the given files and folders of ptokit."""
     digest = hashlib.sha256()
     for part in parts:
-        for path in sorted((_PACKAGE / part).rglob("*.py")) or [_PACKAGE / part]:
-            digest.update(path.read_bytes())
+        top = str(_PACKAGE / part)
+        # Every process does this for hundreds of files, for which pathlib takes several times as long.
+        files = [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
+        for source in sorted(file for file in files if file.endswith(".py")) or [top]:
+            with open(source, "rb", buffering=0) as stream:
+                digest.update(stream.read())
     return digest.hexdigest()
 
 

@@ -24,6 +24,7 @@ from ptokit.ir.statements import (
 )
 
 _T = TypeVar("_T")
+_LOADING = (Assign, Check, If, primitives.Primitive)  # The statements whose expressions may read memory.
 
 
 class Effect(NamedTuple):
@@ -36,7 +37,16 @@ class Effect(NamedTuple):
 
 def effects(statement: Statement) -> Iterator[Effect]:
     """The accesses of one instruction, element access or primitive, without those of nested statements."""
-    if isinstance(statement, Call):
+    if isinstance(statement, primitives.Fused):
+        for step in statement.steps:
+            yield from effects(step)
+    elif isinstance(statement, _LOADING):
+        for expr in primitives.expressions(statement):
+            for load in expr.loads:
+                yield Effect(load.payload, True, False)
+        if isinstance(statement, primitives.Primitive):
+            yield from operands_of(statement)
+    elif isinstance(statement, Call):
         for operand in statement.form.operands:
             value = statement.arguments[operand.name]
             if isinstance(value, Tile | View):
@@ -53,14 +63,6 @@ def effects(statement: Statement) -> Iterator[Effect]:
         yield Effect(statement.ring, True, True)
     elif isinstance(statement, SyncAll) and statement.counter:
         yield Effect(statement.counter, True, True)
-    elif isinstance(statement, primitives.Fused):
-        for step in statement.steps:
-            yield from effects(step)
-    elif isinstance(statement, primitives.Primitive | Assign | Check | If):
-        for expr in primitives.expressions(statement):
-            for load in expr.loads:
-                yield Effect(load.payload, True, False)
-        yield from operands_of(statement)
 
 
 def operands_of(step: Statement) -> list[Effect]:

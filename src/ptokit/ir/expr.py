@@ -53,22 +53,19 @@ def _reflected(op: str) -> Callable[[Expr, Operand], Expr]:
 class Expr:
     """One node. `leaves` is the set of non-constant leaves below it, and `loads` its reads of memory."""
 
-    __slots__ = ("__weakref__", "args", "dtype", "leaves", "loads", "op", "payload")
+    __slots__ = ("__weakref__", "args", "dtype", "is_const", "leaves", "loads", "op", "payload")
     __array_ufunc__ = None  # So that `np.int32(1) + expr` builds a node.
 
     def __init__(self, op: str, args: tuple[Expr, ...], dtype: DType, payload: Any) -> None:
         self.op, self.args, self.dtype, self.payload = op, args, dtype, payload
-        self.leaves: frozenset[Expr] = _NOTHING if args or op == "const" else frozenset((self,))
+        self.is_const = op == "const"
+        self.leaves: frozenset[Expr] = _NOTHING if args or self.is_const else frozenset((self,))
         self.loads: frozenset[Expr] = frozenset((self,)) if op in ("load", "bit") else _NOTHING
         for arg in args:
             if arg.leaves:
                 self.leaves = self.leaves | arg.leaves if self.leaves else arg.leaves
             if arg.loads:
                 self.loads = self.loads | arg.loads if self.loads else arg.loads
-
-    @property
-    def is_const(self) -> bool:
-        return self.op == "const"
 
     @property
     def value(self) -> Any:
@@ -204,12 +201,16 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 
 def apply(op: str, *operands: Operand) -> Expr:
     """An operation on operands of one dtype, folded where that is exact."""
-    dtype = next((x.dtype for x in operands if isinstance(x, Expr)), I64)
-    args = tuple(x if isinstance(x, Expr) else const(x, dtype) for x in operands)
-    assert all(arg.dtype == dtype for arg in args), (op, [arg.dtype for arg in args])
+    dtype, constant = I64, True
+    for operand in reversed(operands):
+        if isinstance(operand, Expr):
+            dtype, constant = operand.dtype, constant and operand.is_const
+    args = tuple([x if isinstance(x, Expr) else const(x, dtype) for x in operands])
+    for arg in args:
+        assert arg.dtype == dtype, (op, arg.dtype, dtype)
     result = BOOL if op in _COMPARISONS else dtype
     if not is_float(dtype):
-        folded = _fold_constants(op, args, result) if all(arg.is_const for arg in args) else None
+        folded = _fold_constants(op, args, result) if constant else None
         if folded is None and len(args) == 2:
             folded = _fold_identities(op, *args)
         if folded is not None:
@@ -293,7 +294,7 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr], done: dict[Expr, Expr] | N
     done = {} if done is None else done
     found = done.get(expr)
     if found is None:
-        args = tuple([rewrite(arg, rule, done) for arg in expr.args])
+        args = expr.args and tuple([rewrite(arg, rule, done) for arg in expr.args])
         found = done[expr] = rule(expr if args == expr.args else rebuild(expr, args))
     return found
 

@@ -374,7 +374,12 @@ def simultaneously(moves: Sequence[tuple[Expr, Expr]], location: Location | None
 
 def walk(block: Block) -> Iterator[Statement]:
     """Every statement, in source order."""
-    for statement in block:
-        yield statement
-        for nested in statement.blocks():
-            yield from walk(nested)
+    unfinished = [iter(block)]  # With recursion, each statement would pass through a generator for each level.
+    while unfinished:
+        for statement in unfinished[-1]:
+            yield statement
+            if nested := statement.blocks():
+                unfinished += map(iter, reversed(nested))
+                break
+        else:
+            unfinished.pop()

@@ -1,11 +1,15 @@
 """The Ascend chips that a kernel can be held to."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ptokit.dtypes import BF16, F16, F32, FLOATS, I8, I16, I32, I64, INTEGERS, U8, U16, U32, U64, DType
 from ptokit.ir import TileType
-from ptokit.isa.model import Types
+
+if TYPE_CHECKING:
+    from ptokit.isa.model import Types
 
 KIB = 1024
 ALIGNMENT = 32

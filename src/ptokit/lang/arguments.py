@@ -100,8 +100,7 @@ def is_native(array: Array | DeviceArray) -> bool:
     """Whether kernels can address the array in place: host byte order, and whole aligned elements."""
     if isinstance(array, DeviceArray):
         return True
-    size = array.itemsize
-    return array.dtype.isnative and array.flags.aligned and all(stride % size == 0 for stride in array.strides)
+    return array.dtype.isnative and array.flags.aligned and math.gcd(*array.strides) % array.itemsize == 0
 
 
 def is_in_c_order(array: Array | DeviceArray) -> bool:

@@ -1,6 +1,7 @@
 """Subscripts of tensors, and the checks that tiles share. Unlike Python's, they never clip or count from the end."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from ptokit import ir
@@ -17,8 +18,16 @@ def within(value: ir.Expr, limit: ir.Expr) -> ir.Expr:
     return value.convert(U64) <= limit.convert(U64)
 
 
+def mend_for(bounds: Iterable[ir.Expr], otherwise: str) -> str:
+    """A negative constant is most likely meant as it would be in Python."""
+    if any(bound.is_const and bound.value < 0 for bound in bounds):
+        return "a kernel does not count from the end, so write x.shape[0] - 1 or t.valid_cols - 1 for -1"
+    return otherwise
+
+
 def check_index(builder: Builder, index: ir.Expr, extent: ir.Expr, place: str) -> None:
-    message = f"index {{}} is outside {place}, which has {{}}; keep it from 0 to one less than that"
+    mend = mend_for([index], "keep it from 0 to one less than that")
+    message = f"index {{}} is outside {place}, which has {{}}; {mend}"
     builder.check(index.convert(U64) < extent.convert(U64), message, index, extent)
 
 
@@ -86,7 +95,7 @@ def checked_slice(builder: Builder, part: slice, extent: ir.Expr, place: str, me
     """A slice's start and length."""
     start = ir.ZERO if part.start is None else scalars.integer(part.start, "a slice bound")
     stop = extent if part.stop is None else scalars.integer(part.stop, "a slice bound")
-    message = f"slice {{}}:{{}} is outside {place}, which has {{}}; {mend}"
+    message = f"slice {{}}:{{}} is outside {place}, which has {{}}; {mend_for([start, stop], mend)}"
     builder.check(within(start, stop) & within(stop, extent), message, start, stop, extent)
     return start, _length(builder, start, stop)
 

@@ -117,7 +117,7 @@ class Kernel:
         check_backend(backend)
         if as_exported and backend != "sim":
             raise ValueError(f'only the simulator runs a kernel as exported; pass backend="sim", not {backend!r}')
-        options = self._options(kwargs, backend, "Simulation" if backend == "sim" else "load")
+        options = self._options(kwargs, backend, "Simulation" if backend == "sim" else "load") if kwargs else {}
         passed = self._by_name(args, kwargs)
         from_torch = tensors.among(passed)
         for name, tensor in from_torch.items():
@@ -210,7 +210,8 @@ class Kernel:
     ) -> tuple[_Compiled, dict[str, Any]]:
         """The code for these arguments, and the arguments as it can address them."""
         arrays = {name: given[name] for name in self._tensors if given[name] is not None}
-        copies = arguments.copies_of(arrays, [name for name in arrays if not arguments.is_native(arrays[name])])
+        foreign = [name for name in arrays if not arguments.is_native(arrays[name])]
+        copies = arguments.copies_of(arrays, foreign) if foreign else {}
         compiled = self._compile(given, arrays | copies, target, as_exported)
         if scattered := [name for name in compiled.in_c_order if not arguments.is_in_c_order(arrays[name])]:
             copies = arguments.copies_of(arrays, [*copies, *scattered])
@@ -224,10 +225,12 @@ class Kernel:
     def _tensors(self) -> list[str]:
         return [name for name, role in self.roles.items() if role is Role.TENSOR]
 
+    @functools.cached_property
+    def _constants(self) -> list[str]:
+        return [name for name, role in self.roles.items() if role is Role.CONST]
+
     def _at_run_time(self, values: dict[str, Any]) -> list[Any]:
-        return [
-            values[name] for name, role in self.roles.items() if role is not Role.CONST and values[name] is not None
-        ]
+        return [values[name] for name in self.roles if name not in self._constants and values[name] is not None]
 
     def _compile(
         self, values: dict[str, Any], arrays: dict[str, Any], target: str | None, as_exported: bool
@@ -235,7 +238,7 @@ class Kernel:
         if as_exported and target is None:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}, not None")
         types = arguments.tensor_types(list(arrays.values()))
-        constants = {name: values[name] for name, role in self.roles.items() if role is Role.CONST}
+        constants = {name: values[name] for name in self._constants}
         key = (target, as_exported and self.manual, *arrays, *types, *map(constant_key, constants.values()))
         compiled: _Compiled | None = self._compiled.find(key)
         if compiled is None or not compiled.captures.unchanged():

@@ -32,6 +32,8 @@ def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: An
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(reduce, name, a, axis, out, keepdims, **quantile)
+    if tensors.is_tensor(a):  # Torch is not watching it, or it would have needed the custom op.
+        return of_adapted(name, tensors.adapt(a, "a"), axis, out, keepdims, quantile)
     if handover.has_own_rules(a):
         return handover.whole(name, a, axis=axis, out=out, keepdims=keepdims, **quantile)
     return of_adapted(name, arrays.adapt(a, "a"), axis, out, keepdims, quantile)

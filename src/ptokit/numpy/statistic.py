@@ -16,7 +16,7 @@ from ptokit.numpy import blending, methods
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
 from ptokit.selection.calls import along, order_statistics
-from ptokit.selection.contract import Nans, rank_among
+from ptokit.selection.contract import Nans, lower_middle, rank_among
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
 from ptokit.selection.targets.cpu.nans import count_nans
@@ -57,8 +57,7 @@ class Statistic(NamedTuple):
         if self.q is None:
             ranks = np.empty((2, *numbers.shape), I64)
             np.right_shift(numbers, 1, out=ranks[1])
-            np.maximum(np.subtract(numbers, 1, out=ranks[0]), 0, out=ranks[0])
-            ranks[0] >>= 1
+            ranks[0] = lower_middle(numbers)
             single = numbers.size == 1 and numbers.item() % 2
             return Places(ranks[:1], None) if single else Places(ranks, np.array(0.5))
         if numbers.size > n + 1:  # Many short rows have few lengths.

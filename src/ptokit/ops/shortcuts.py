@@ -6,7 +6,6 @@ planned again either, but goes straight to that launch.
 
 from __future__ import annotations
 
-import functools
 import operator
 import sys
 from typing import Any, NamedTuple
@@ -14,14 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit import ir
+from ptokit.arrays import is_list_of_numbers
 from ptokit.arrays.tensors import is_plain
 from ptokit.backends.device import CPU, InputChanged, Launch, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
 from ptokit.errors import KernelError
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops.requests import Call, Request, Shape
+from ptokit.ops.requests import Call, Request, Shape, in_place_of
 from ptokit.selection import calls
 from ptokit.selection.plans import Job, Selection
+from ptokit.selection.rows import axis_last
 
 _SMALL = 1 << 13  # Elements. Up to here no plan depends on the number of threads.
 _MOST_REMEMBERED = 1024
@@ -43,12 +44,14 @@ _remembered: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
 
 def repeated(call: Call, x: Any) -> Selection | None:
-    """The results for a NumPy array or a plain tensor, if a call like this one has been checked and run."""
+    """The results for a NumPy array, a short list or a plain tensor, if a call like this one has been run."""
     if "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling():  # `is_compiling`, inlined.
         return None
     try:
         if type(x) is _ndarray:
-            array = x
+            array, torch = x, None
+        elif type(x) is list and len(x) <= _SMALL and is_list_of_numbers(x):
+            array, torch = np.asarray(x), None
         elif (torch := _modules.get("torch")) and is_plain(x) and x.is_cpu:
             array = x.numpy()
         else:
@@ -64,7 +67,7 @@ def repeated(call: Call, x: Any) -> Selection | None:
         launch(1, values[result_index], indices[result_index], array[input_index], *last_arguments)
     except KernelError as fault:
         raise InputChanged from fault
-    if array is not x:
+    if torch:
         from_numpy = torch.from_numpy
         return _new(Selection, (from_numpy(values), from_numpy(indices)))
     return _new(Selection, (values, indices) if shape else (values[()], indices[()]))
@@ -79,7 +82,7 @@ def select(call: Call, request: Request, x: Array) -> tuple[Array, Array]:
     launch, last_arguments = _first_run(job)
     input_index, result_index = _added_axes(x.shape, job.x.shape), _added_axes(request.shape, job.values.shape)
     if request.axis not in (None, x.ndim - 1) or input_index is ... or result_index is ...:
-        launch, input_index, result_index = functools.partial(_launch_on_rows, launch, request), ..., ...
+        launch, input_index, result_index = _on_rows(launch, request, x.shape, job), ..., ...
     if len(_remembered) >= _MOST_REMEMBERED:
         _remembered.clear()
     shortcut = _Shortcut(launch, request.shape, input_index, result_index, last_arguments)
@@ -120,5 +123,17 @@ def _added_axes(shape: Shape, rows: Shape) -> Any:
     return (*added[1:], ..., None) if (1,) * len(added[1:]) + shape + (1,) == rows else ...
 
 
-def _launch_on_rows(launch: ir.Launch, request: Request, cores: int, /, *arguments: Any) -> None:
-    launch(cores, *request.job(*arguments[:4])[1:], *arguments[4:])
+def _on_rows(launch: ir.Launch, request: Request, shape: Shape, job: Job) -> ir.Launch:
+    """A launch that first makes the views that `job` has, with their shapes worked out once."""
+    with_axis = in_place_of(shape, request.axis, request.width)
+    moved = axis_last(len(shape), request.axis) if request.axis is not None else None
+    input_rows, result_rows = job.x.shape, job.values.shape
+
+    def on_rows(cores: int, /, *arguments: Any) -> None:
+        values, indices, x, *others = arguments
+        if moved:
+            values, indices = values.reshape(with_axis).transpose(moved), indices.reshape(with_axis).transpose(moved)
+            x = x.transpose(moved)
+        launch(cores, values.reshape(result_rows), indices.reshape(result_rows), x.reshape(input_rows), *others)
+
+    return on_rows

@@ -9,6 +9,7 @@ from ptokit import ir
 
 Tiles: TypeAlias = frozenset[ir.Tile]
 _NONE: Tiles = frozenset()
+_CONTROL = (ir.Jump, ir.Nest, ir.If)
 
 
 class Liveness:
@@ -28,18 +29,24 @@ class Liveness:
     def _block(self, block: ir.Block, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
         for statement in reversed(block):
             self.after[statement] = live
-            live = self.before[statement] = self._statement(statement, live, targets)
+            if isinstance(statement, _CONTROL):
+                live = self._control(statement, live, targets)
+            else:
+                live = self._step(statement, live)
+            self.before[statement] = live
         return live
 
-    def _statement(self, statement: ir.Statement, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
+    def _control(self, statement: ir.Jump | ir.Nest | ir.If, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
         if isinstance(statement, ir.Jump):
             return targets[statement.label if isinstance(statement, ir.Leave) else type(statement)]
         if isinstance(statement, ir.Scope):
             return self._block(statement.body, live, targets | {statement.label: live})
         if isinstance(statement, ir.Nest):
             return self._loop(statement, live, targets)
-        if isinstance(statement, ir.If):
-            live = self._block(statement.then, live, targets) | self._block(statement.otherwise, live, targets)
+        then, otherwise = self._block(statement.then, live, targets), self._block(statement.otherwise, live, targets)
+        return self._step(statement, then | otherwise)
+
+    def _step(self, statement: ir.Statement, live: Tiles) -> Tiles:
         if statement not in self._summaries:
             self._summaries[statement] = self._summary(statement)
         used, replaced = self._summaries[statement]

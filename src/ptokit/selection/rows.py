@@ -33,12 +33,18 @@ def _grid(shape: tuple[int, ...], axis: int) -> tuple[int, int]:
     return math.prod(others[:split]), math.prod(others[split:])
 
 
+@functools.cache
+def axis_last(rank: int, axis: int) -> tuple[int, ...]:
+    """The transposition that moves one axis to the end."""
+    return (*other_axes(rank, (axis,)), axis)
+
+
 def as_rows(x: Array, axis: int) -> Array:
     """The array with the axes (outer, inner, along the row): a view, unless its strides allow none."""
     rank = x.ndim
     if axis + 1 == rank:
         return x[None, None] if rank == 1 else x[None] if rank == 2 else x.reshape(*_grid(x.shape, axis), x.shape[-1])
-    return x.transpose(*range(axis), *range(axis + 1, rank), axis).reshape(*_grid(x.shape, axis), x.shape[axis])
+    return x.transpose(axis_last(rank, axis)).reshape(*_grid(x.shape, axis), x.shape[axis])
 
 
 def other_axes(rank: int, axes: tuple[int, ...]) -> tuple[int, ...]:

@@ -36,6 +36,8 @@ MISTAKES = {
     "6 × 40 and 6 × 5, in a 8 × 64 float32 tile and a 8 × 64": lambda x, f, i, n: f + f[:, :n],
     "which do not broadcast; make them agree": lambda x, f, i, n: f * pto.full((4, 1), 1, np.float32),
     "slice 0:41 is outside the valid columns of floats, which has 40; keep the": lambda x, f, i, n: f[:, :41] + 1,
+    "room for 64; a kernel does not count from the end": lambda x, f, i, n: f[:, :-1],
+    "a kernel does not count from the end, so write x.shape": lambda x, f, i, n: x[-1],
     "slice 5:7 is outside the valid rows of floats": lambda x, f, i, n: assign(f, slice(n, n + 2), 0),
     "this window is outside the valid columns of floats, of which there is room for 64": lambda x, f, i, n: f[:, 60:70],
     "index 2 is outside the rows of a window on floats": lambda x, f, i, n: f[1:3][2, 0],

@@ -15,6 +15,12 @@ _SCALAR = (ir.Assign, ir.Check, ir.If, ir.Nest, ir.Jump)
 
 def _parts(statement: ir.Statement) -> tuple[list[ir.Tile], list[ir.Expr]]:
     """A statement's tiles and expressions, in order. Every pass asks for these, so it is written to be quick."""
+    if type(statement) is ir.Assign:
+        return [], [statement.variable, statement.value]
+    if type(statement) is ir.Declare:
+        return [statement.tile], []
+    if type(statement) is ir.SetValid:
+        return [statement.tile], [statement.rows, statement.cols]
     tiles, expressions = [], []
     pending = [value for name, value in vars(statement).items() if name != "location"][::-1]
     while pending:

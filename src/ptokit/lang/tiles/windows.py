@@ -38,7 +38,8 @@ def _span(builder: Builder, part: Any, capacity: int, extent: ir.Expr, place: st
     start, length = indexing.checked_slice(builder, part, extent, place, mend)
     least_start, least_length = (bound.value if bound.is_const else 0 for bound in (start, length))
     if min(least_start, least_length) < 0 or least_start + least_length > capacity:
-        raise Fault(f"this window is outside {place}, of which there is room for {capacity}; keep it inside them")
+        mend = indexing.mend_for([start, start + length], "keep it inside them")
+        raise Fault(f"this window is outside {place}, of which there is room for {capacity}; {mend}")
     room = least_length if length.is_const else capacity - least_start
     return builder.name("start", start), builder.name("length", length), max(room, 1)
 

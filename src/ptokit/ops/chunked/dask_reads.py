@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dask.core
-from dask.base import tokenize
+from dask.base import get_annotations, tokenize
 from dask.blockwise import optimize_blockwise
 from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
@@ -37,7 +37,7 @@ class Reads:
 
     def annotations(self) -> dict[str, Any]:
         """For a layer with these tasks and others: a copy has its original's if there are any, else those in force."""
-        in_force = dict(dask.get_annotations())
+        in_force = dict(get_annotations())
         kinds = {kind for layer in self._graph.layers.values() for kind in layer.annotations or ()}
         if not kinds:
             return in_force

@@ -78,6 +78,7 @@ class _Lowering:
         self.mentioned: set[ir.Expr] = set()
         # Each valid extent's variable, or its value if that never changes.
         self.homes: dict[ir.Expr, ir.Expr] = {}
+        self._assigned: dict[ir.Statement, set[ir.Expr]] = {}
         for statement in ir.walk(program.body):
             for extent, value in _valid_extents(statement):
                 home = self.homes.setdefault(extent, value)
@@ -169,12 +170,15 @@ class _Lowering:
                 self.learn(old, new)
 
     def assigned_in(self, statement: ir.Statement) -> set[ir.Expr]:
-        changed = set()
-        for inner in ir.walk([statement]):
-            if isinstance(inner, ir.Assign | ir.ReadElement | ir.For):
-                changed.add(inner.variable)
-            changed.update(self.homes[extent] for extent, _ in _valid_extents(inner))
-        return {variable for variable in changed if not variable.is_const}
+        """The variables that a statement assigns, with those of its nested statements."""
+        if statement not in self._assigned:
+            changed = {home for extent, _ in _valid_extents(statement) if not (home := self.homes[extent]).is_const}
+            if isinstance(statement, ir.Assign | ir.ReadElement | ir.For):
+                changed.add(statement.variable)
+            for block in statement.blocks():
+                changed.update(*map(self.assigned_in, block))
+            self._assigned[statement] = changed
+        return self._assigned[statement]
 
     def simplify(self, expr: ir.Expr, done: dict[ir.Expr, ir.Expr] | None = None) -> ir.Expr:
         return expr if expr.is_const else ir.rewrite(expr, self._simpler, done)
