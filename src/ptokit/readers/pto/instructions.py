@@ -1,0 +1,165 @@
+"""Tile instructions. The declarations say which exist, and what their operands and options are.
+
+`pto.tmatmul.acc` is TMATMUL_ACC. `outs` has the operands that an instruction writes, and `ins` the others, each in
+the declaration's order. Attributes are its options. The tables here hold only what the format spells otherwise.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from ptokit import ir
+from ptokit.dtypes import I64, U16
+from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.enums import RoundMode
+from ptokit.isa.model import Form, Kind, Operand, Option
+from ptokit.isa.traits import Trait
+from ptokit.lang.tiles import emitting
+from ptokit.readers.pto import literals, pointers
+from ptokit.readers.pto.patterns import RULES, Rule
+from ptokit.readers.pto.syntax import Op, Unreadable, quoted
+from ptokit.readers.pto.translator import Translator
+from ptokit.readers.pto.values import Number, Strided, TileName, Unused, Value
+
+_PATTERN = "ins(%ins... {,} {: !in_types...}) {outs(%outs... : !out_types...)} {#word} {-> !}"
+_OTHER_NAMES = {"pto.tconcatidx": "TCONCAT"}
+# The option that an attribute sets, where their names differ.
+_OPTIONS = {
+    "rmode": "mode",
+    "cmpMode": "mode",
+    "satmode": "saturation",
+    "sat_mode": "saturation",
+    "atomicType": "atomic",
+    "scatterAtomicOp": "atomic",
+    "reluPreMode": "relu",
+    "maskPattern": "pattern",
+    "gatherOob": "oob",
+    "scatterOob": "oob",
+    "scatterConflict": "conflict",
+    "upperOrLower": "upper",
+}
+# These choose among a chip's ways to a result, or repeat what the operands' types say.
+_IGNORED = frozenset(
+    "precisionType highPrecision isBinary src1Col src0eqdst layout padValue printFormat quant_type tinsertMode".split()
+)
+_DEFAULTS = {"pto.tcvt": {"rmode": RoundMode.CAST_RINT.name}, "pto.tcmp": {"cmpMode": "eq"}}
+_DEFAULTS |= {"pto.tcmps": {"cmpMode": "eq"}, "pto.thistogram": {"byte": "1"}}
+# These may be given a scratch tile of which ptokit's declarations have no need.
+_SPARE_SCRATCH = ("pto.tcolsum", "pto.trowexpand", "pto.tquant", "pto.tprint", "pto.mgather")
+_KINDS = {Kind.TILE: TileName, Kind.VIEW: Strided, Kind.SCALAR: Number}
+
+
+def _forms(name: str) -> list[Form]:
+    """Those that the op may mean. The format tells an instruction's variants apart by their operands."""
+    instruction = _OTHER_NAMES.get(name) or name.removeprefix("pto.").upper().replace(".", "_")
+    forms = INSTRUCTIONS[instruction] + INSTRUCTIONS.get(f"{instruction}_FP", [])
+    return [form for form in forms if not form.extension] or forms
+
+
+def _orders(form: Form, has_spare_scratch: bool) -> Iterator[tuple[list[Operand], list[Operand]]]:
+    """Each way in which the format may list the form's operands, as `ins` and `outs`."""
+    outs = [operand for operand in form.operands if operand.access.writes]
+    ins = [operand for operand in form.operands if not operand.access.writes]
+    yield ins, outs
+    if form.takes_tmp or has_spare_scratch:
+        earlier = form.operands[: form.scratch_at]
+        for at in dict.fromkeys((sum(operand in earlier for operand in ins), len(ins))):
+            yield [*ins[:at], Operand("tmp"), *ins[at:]], outs
+        yield ins, [*outs, Operand("tmp")]
+
+
+def _fits(operands: list[Operand], values: Sequence[Value]) -> bool:
+    return len(operands) == len(values) and all(
+        isinstance(value, _KINDS[operand.kind]) or (isinstance(value, Unused) and operand.access.writes)
+        for operand, value in zip(operands, values, strict=True)
+    )
+
+
+def _option(option: Option, text: str) -> Any:
+    kind = next(each for each in get_args(option.type) or (option.type,) if each is not type(None))
+    if issubclass(kind, enum.Enum):
+        return literals.numbered(text, kind)
+    return literals.truth(text) if kind is bool else literals.integer(text)
+
+
+def _options(op: Op, form: Form, word: str | None) -> dict[str, Any]:
+    by_name = {option.name.replace("_", ""): option for option in form.options}
+    options = {}
+    for name, text in (_DEFAULTS.get(op.name, {}) | op.attributes | ({"axis": word} if word else {})).items():
+        if option := by_name.get(_OPTIONS.get(name, name).replace("_", "").lower()):
+            options[option.name] = _option(option, text)
+        elif name not in _IGNORED and "." not in name and literals.word(text) not in ("false", "unspecified"):
+            raise Unreadable(f"ptokit does not read the attribute `{quoted(name)}` of {op.name}")
+    return options
+
+
+def _check_types(values: Sequence[Value], types: Sequence[literals.Type]) -> None:
+    if len(types) != len(values):
+        raise Unreadable(f"syntax error: {len(values)} operands are followed by {len(types)} types")
+    for value, type in zip(values, types, strict=True):
+        tile = value.tile if isinstance(value, TileName) else None
+        if tile and (not isinstance(type, literals.TileType) or (type.loc, type.dtype) != (tile.loc, tile.dtype)):
+            raise Unreadable(f"{tile.name} is a {tile.loc.name} tile of {tile.dtype}, but here it has another type")
+
+
+def _instruction(
+    reader: Translator,
+    op: Op,
+    ins: list[Value],
+    in_types: Sequence[literals.Type] = (),
+    outs: Sequence[Value] = (),
+    out_types: Sequence[literals.Type] = (),
+    word: str | None = None,
+) -> None:
+    _check_types(ins, in_types)
+    _check_types(outs, out_types)
+    forms = _forms(op.name)
+    readings = [(form, *order) for form in forms for order in _orders(form, op.name.startswith(_SPARE_SCRATCH))]
+    readings.sort(key=lambda reading: len(reading[1]) + len(reading[2]) - len(reading[0].operands))
+    for form, sources, results in readings:
+        if _fits(sources, ins) and _fits(results, outs):
+            given = dict(zip((operand.name for operand in sources + results), (*ins, *outs), strict=True))
+            _emit(reader, form, given, _options(op, form, word))
+            return
+    wanted = [", ".join(f"%{operand.name}" for operand in part) for part in next(_orders(forms[0], False))]
+    raise Unreadable(f"{op.name} does not take these operands; write `ins({wanted[0]} : ...) outs({wanted[1]} : ...)`")
+
+
+def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict[str, Any]) -> None:
+    if not (form.takes_tmp and reader.builder.manual):
+        given.pop("tmp", None)
+    tiles = [value.tile for value in given.values() if isinstance(value, TileName)]
+    operands: dict[str, Any] = {}
+    for name, value in given.items():
+        match value:
+            case TileName():
+                operands[name] = value.tile
+            case Strided():
+                operands[name] = pointers.as_matrix(reader, value, tiles[0] if tiles else None)
+            case Number():
+                operands[name] = value.expr
+            case _:
+                operands[name] = _stand_in(reader, name)
+    name = form.name
+    if Trait.PADS in form.traits and operands["dst"].shape != operands["src"].shape:
+        name = "TFILLPAD_EXPAND"
+    call = emitting.call(reader.builder, name, **operands, **options)
+    for name in (name for name, value in given.items() if isinstance(value, Unused) and reader.builder.manual):
+        place = ir.Place(operands[name], ir.variable("address", I64), location=call.location)
+        reader.builder.block.insert(-1, place)
+        reader.stand_ins[place] = call
+
+
+def _stand_in(reader: Translator, name: str) -> ir.Tile:
+    """A tile for the counts that the format's tmrgsort keeps in a register."""
+    tile = emitting.undeclared(reader.builder, name, U16, (1, 16))
+    return reader.builder.emit(ir.Declare(tile)).tile
+
+
+def register() -> None:
+    """Give each declared instruction its op, unless the format has other syntax for that."""
+    for name in (*_OTHER_NAMES, *(f"pto.{name.lower()}" for name in INSTRUCTIONS)):
+        for spelling in (name, name.replace("_", ".")):
+            RULES.setdefault(spelling, Rule(_instruction, (_PATTERN,)))

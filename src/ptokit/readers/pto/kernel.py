@@ -1,0 +1,132 @@
+"""A kernel from a .pto file."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.dtypes import BOOL, bit_width, is_float
+from ptokit.errors import KernelError, Location
+from ptokit.float_mode import in_default_float_mode
+from ptokit.isa.targets import TARGETS
+from ptokit.lang.arguments import Role, checked
+from ptokit.lang.kernel import Kernel
+from ptokit.readers import CannotCheck
+from ptokit.readers.pto import literals
+from ptokit.readers.pto.entries import Entry
+from ptokit.readers.pto.translation import Parameter, parameters_of, translate
+
+if TYPE_CHECKING:
+    from ptokit.backends.sim import Profile
+
+_USUAL_TARGET = "a2a3"  # The assembler's, for a file that names none.
+# The simulator words its mends for Python.
+_REWORDINGS = (
+    (r"(pto\.(?:set|wait)_flag)\(pto\.Pipe\.(\w+), pto\.Pipe\.(\w+), (\d)\)", r"\1[<PIPE_\2>, <PIPE_\3>, <EVENT_ID\4>]"),
+    (r"pto\.pipe_barrier\(pto\.Pipe\.(\w+)\)", r"pto.barrier <PIPE_\1>"),
+    (r", or pass the earlier one's event as wait=", ""),
+    (r"\bset_valid\b", "pto.set_validshape"),
+    (r"TASSIGN (them|the two) addresses", r"give \1 addresses"),
+    (r"pto\.SYNCALL\([\w.]*\)", "pto.syncall"),
+    (r"pto\.core_id\(\)", "pto.get_block_idx"),
+    (r"pto\.subcore_id\(\)", "pto.get_subblock_idx"),
+)
+
+
+@contextmanager
+def _in_the_files_words() -> Iterator[None]:
+    try:
+        yield
+    except KernelError as error:
+        message = functools.reduce(lambda text, change: re.sub(change[0], change[1], text), _REWORDINGS, error.message)
+        raise KernelError(message, error.location, error.related) from None
+
+
+def _role(parameter: Parameter) -> Role:
+    if parameter.is_pointer or parameter.is_optional:
+        return Role.TENSOR if parameter.is_pointer else Role.CONST
+    return Role.FLOAT if is_float(parameter.dtype) else Role.INT
+
+
+class TextKernel(Kernel):
+    """It takes an array for each pointer and a number for each scalar. `target=None` means the file's."""
+
+    def __init__(self, entry: Entry) -> None:
+        def function() -> None:
+            """A kernel from a .pto file."""
+
+        function.__name__ = function.__qualname__ = literals.identifier(entry.name)
+        super().__init__(function, entry.is_manual)
+        self.location = Location(entry.file, entry.roots[0].line, function.__name__)
+        self._entry, self._parameters = entry, parameters_of(entry)
+        self._unexportable: KernelError | None = None
+        self.roles = {parameter.name: _role(parameter) for parameter in self._parameters}
+        make = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        self.signature = inspect.Signature(
+            [make(part.name, default=None) if part.is_optional else make(part.name) for part in self._parameters]
+        )
+
+    def parameter_names(self, target: str | None = None) -> list[str]:
+        """Those that need an argument."""
+        return [parameter.name for parameter in self._parameters if not parameter.is_optional]
+
+    def run(self, *args: Any, target: str | None = None, **kwargs: Any) -> None:
+        with _in_the_files_words():
+            super().run(*args, target=self._chip(target), **kwargs)
+
+    def profile(self, *args: Any, target: str | None = None, **kwargs: Any) -> Profile:
+        with _in_the_files_words():
+            return super().profile(*args, target=self._chip(target), **kwargs)
+
+    def export(self, directory: str | os.PathLike[str], *args: Any, target: str | None = None, **kwargs: Any) -> Any:
+        with _in_the_files_words():
+            if target != "cuda":
+                target = self._chip(target)
+                self.bind(*args, target=target, as_exported=True, **{k: v for k, v in kwargs.items() if k in self.roles})
+                if self._unexportable:
+                    raise self._unexportable
+            return super().export(directory, *args, target=target, **kwargs)
+
+    def _chip(self, target: str | None) -> str:
+        if target is not None and target not in TARGETS:
+            raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))} or None, not {target!r}")
+        if target and self._entry.target not in (None, target):
+            raise CannotCheck(f"{self._entry.file} is for {self._entry.target}, not {target}; leave the target out")
+        return target or self._entry.target or _USUAL_TARGET
+
+    def _checked(self, passed: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
+        values = super()._checked(passed, gpu)
+        for name, dtype, is_pointer, is_optional in self._parameters:
+            if is_pointer:
+                values[name] = _as_pointer(name, values[name], dtype)
+            elif not is_float(dtype) and not (is_optional and values[name] is None):
+                values[name], width = checked(name, Role.INT, values[name]), 1 if dtype == BOOL else bit_width(dtype)
+                if not -(1 << width - 1) <= values[name] < 1 << width:
+                    raise ValueError(f"{name}={values[name]} does not fit in {dtype}")
+        return values
+
+    @in_default_float_mode
+    def translate(self, known: dict[str, Any], target: str | None, captures: Any = None, lenient: bool = False) -> ir.Program:
+        program, self._unexportable = translate(self._entry, known, self._chip(target), lenient)
+        return program
+
+
+def _as_pointer(name: str, array: Any, dtype: np.dtype[Any]) -> Any:
+    """The array as one row if that needs no copy. The format's integers have no sign, so either kind will do."""
+    if array is None:
+        raise TypeError(f"{name} must be an array, not None")
+    if isinstance(array, np.ndarray):
+        if array.dtype.kind in "iu" and dtype.kind in "iu" and array.itemsize == dtype.itemsize:
+            array = array.view(dtype.newbyteorder(array.dtype.byteorder))
+        array = array.reshape(-1) if array.flags.c_contiguous else array
+    if array.dtype.newbyteorder("=") != dtype or not array.ndim:
+        raise TypeError(f"{name} points to {dtype}, so it takes an array of that type, not one of {array.dtype}")
+    return array
