@@ -229,8 +229,9 @@ class _Parser:
         if self._peek(-2).text == "attributes":
             return False
         named = self._peek().kind in (Kind.WORD, Kind.STRING)
+        follows_region = bool(op.tokens) and op.tokens[-1].kind is Kind.REGION
         if op.name.startswith(_WITH_REGIONS):
-            return not (named and (self._peek(1).text == "=" or self._peek(-2).text == "}"))
+            return not (named and (self._peek(1).text == "=" or follows_region))
         return not (self._peek().text == "}" or (named and self._peek(1).text in ("=", ",", "}")))
 
     def _region(self, opening: Token, depth: int) -> list[Op]:
