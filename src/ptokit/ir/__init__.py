@@ -130,6 +130,7 @@ from ptokit.ir.statements import (
     simultaneously,
     walk,
 )
+from ptokit.ir.subviews import Subview, may_start_anywhere, own_shape
 from ptokit.ir.verifier import InvalidProgram, Stage, verified, verify
 
 __all__ = [
@@ -210,6 +211,7 @@ __all__ = [
     "Sort",
     "Stage",
     "Statement",
+    "Subview",
     "SyncAll",
     "SyncCoreType",
     "Tensor",
@@ -242,10 +244,12 @@ __all__ = [
     "leaves_of",
     "load",
     "maximum",
+    "may_start_anywhere",
     "minimum",
     "nodes",
     "on_each_half",
     "operands_of",
+    "own_shape",
     "rewrite",
     "select",
     "simultaneously",

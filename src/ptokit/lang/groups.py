@@ -157,7 +157,7 @@ def _ring(builder: Builder, ring: Any, size: int) -> ir.View:
 def _operand(name: str, pipe: FifoValue, value: Any) -> ir.Tile | ir.Entry:
     if isinstance(value, ir.View) and isinstance(value.tensor, ir.Entry) and value.tensor in pipe.entries:
         return value.tensor
-    if type(value) is ir.Tile and name in ("TPUSH", "TPOP"):
+    if type(value) in (ir.Tile, ir.Subview) and name in ("TPUSH", "TPOP"):
         return value
     either = "a tile, or " * (name in ("TPUSH", "TPOP"))
     found = "a tile chosen at run time" if isinstance(value, ir.Tile) and either else scalars.describe(value)

@@ -8,7 +8,11 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ptokit import ir
+from ptokit.backends.sim.buffers import Slot
+from ptokit.isa.traits import Spread
 from ptokit.dtypes import BOOL
 from ptokit.errors import Fault, KernelError, Location
 from ptokit.isa import INSTRUCTIONS
@@ -93,7 +97,7 @@ class CallSite(Site):
         """A written tile may coincide exactly with another operand, if the instruction allows it, or must lie apart."""
         placed = [(data.slot, name, access) for data, (_, name, access) in zip(tiles, self._tiles, strict=True)]
         for (a, name, access), (b, other_name, other_access) in itertools.combinations(placed, 2):
-            if a.buffer is not b.buffer or a.stop <= b.start or b.stop <= a.start:
+            if a.buffer is not b.buffer or a.stop <= b.start or b.stop <= a.start or not _windows_meet(a, b):
                 continue
             shared = f"bytes {max(a.start, b.start)} to {min(a.stop, b.stop)} of the {a.buffer.loc.name} buffer"
             both, title = f"{name} ({a.tile.name}) and {other_name} ({b.tile.name})", self.form.name
@@ -101,12 +105,26 @@ class CallSite(Site):
             if other_name == "tmp" or forbidden:
                 raise Fault(f"{title} cannot work in place: {both} overlap in {shared}; use tiles that lie apart")
             coincide = a.start == b.start and a.values.strides == b.values.strides
-            if (access.writes or other_access.writes) and not coincide:
+            narrows = access.writes and self.form.operand(other_name).spread is Spread.EACH and _narrows(a, b)
+            if (access.writes or other_access.writes) and not (coincide or narrows):
                 raise Fault(
                     f"live tiles overlap: {title} has {both} in {shared}, so it would overwrite elements that "
                     "it still needs; TASSIGN them addresses that do not meet"
                 )
         self._checked.add(tuple(slot.start for slot, _, _ in placed))
+
+
+def _windows_meet(a: Slot, b: Slot) -> bool:
+    """Subviews that lie side by side have rows that alternate."""
+    if not isinstance(a.tile, ir.Subview) and not isinstance(b.tile, ir.Subview):
+        return True
+    return np.shares_memory(*(slot.values[tuple(map(slice, ir.own_shape(slot.tile)))] for slot in (a, b)))
+
+
+def _narrows(dst: Slot, src: Slot) -> bool:
+    """A chip converts row by row from the left, so narrower elements land only on those that it has read."""
+    (down, across), (source_down, source_across) = dst.values.strides, src.values.strides
+    return dst.start == src.start and across < source_across <= source_down and across <= down <= source_down
 
 
 @functools.cache
@@ -167,7 +185,7 @@ def _landing_tile(call: ir.FifoCall, tile: ir.Tile, dtype: Any) -> ir.Tile:
     """How the producer sees a slot in the consumer's buffer: a half in Vec, or both halves in Mat."""
     down = 2 if call.split is ir.TileSplitAxis.TILE_UP_DOWN else 1
     across = 2 if call.split is ir.TileSplitAxis.TILE_LEFT_RIGHT else 1
-    (rows, cols), name = tile.shape, f"slot of {call.fifo.name}"
+    (rows, cols), name = ir.own_shape(tile), f"slot of {call.fifo.name}"
     if call.producer is ir.CoreKind.Cube:
         return ir.Tile(dtype, (-(-rows // down), -(-cols // across)), name, location=call.location)
     shape = rows * down, cols * across

@@ -73,7 +73,8 @@ def _check(target: str | None, dst: Tile, src: Tile, mode: RoundMode, saturation
     if target is None:
         return
     reachable = CHIP_CONVERSIONS[target][src.dtype]
-    if dst.dtype not in reachable:
+    # a2a3 also has int32 to float16, through its dequantiser. The export goes by way of float32.
+    if dst.dtype not in reachable and (target, src.dtype, dst.dtype) != ("a2a3", I32, F16):
         raise Fault(
             f"TCVT on {target} converts {src.dtype} to {', '.join(map(str, reachable))}, not to {dst.dtype}; "
             "go through one of those"

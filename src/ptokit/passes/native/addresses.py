@@ -52,7 +52,8 @@ class _Home:
 
     def placed_at(self, address: ir.Expr) -> Iterator[ir.Statement]:
         highest = self.reach.stop - self.tile.nbytes
-        holds = (address & (ALIGNMENT - 1)).eq(0) & (address >= self.reach.start) & (address <= highest)
+        alignment = self.tile.dtype.itemsize if ir.may_start_anywhere(self.tile) else ALIGNMENT
+        holds = (address & (alignment - 1)).eq(0) & (address >= self.reach.start) & (address <= highest)
         wanted = f"a multiple of {ALIGNMENT} from 0 to {highest // ALIGNMENT * ALIGNMENT}"
         yield ir.Check(ir.Condition(holds, f"a tile cannot lie at address {{}} here; give it {wanted}", (address,)))
         if not self.window.start.is_const:

@@ -35,7 +35,7 @@ class Overlaps(NamedTuple):
 
 def find_overlaps(body: ir.Block, open_bytes: int, shared: frozenset[ir.Tile]) -> Overlaps:
     """A tile whose address cannot be bounded may lie anywhere in at least the first `open_bytes` of its buffer."""
-    reaches, liveness = _reaches(body, open_bytes), Liveness(body)
+    reaches, liveness = reaches_of(body, open_bytes), Liveness(body)
     fixed = {tile for tile, reach in reaches.items() if reach.stop - reach.start == tile.nbytes}
     inheriting = set(shared)
     aliased: set[ir.Tile] = set()
@@ -43,10 +43,11 @@ def find_overlaps(body: ir.Block, open_bytes: int, shared: frozenset[ir.Tile]) -
         live = liveness.after[statement]
         if isinstance(statement, ir.Declare | ir.Place) and statement.tile in live and statement.tile in reaches:
             inheriting.add(statement.tile)
-        for written in (buffer for buffer, _, writes in ir.effects(statement) if writes and buffer in fixed):
-            # The simulator reports a write over a live tile. Unchecked, it has the effect that it has on a chip.
+        for written in (buffer for buffer, _, writes in ir.effects(statement) if writes and buffer in reaches):
+            # The simulator reports a write over a live tile that is no alias. Unchecked, it acts as on a chip.
             assert isinstance(written, ir.Tile)
-            if hit := {tile for tile in live & fixed if tile is not written and reaches[tile].meets(reaches[written])}:
+            exposed = (tile for tile in live if (written in fixed and tile in fixed) or tile.is_alias_of(written))
+            if hit := {tile for tile in exposed if tile is not written and reaches[tile].meets(reaches[written])}:
                 aliased |= {written, *hit}
     for tile in inheriting:
         met = {other for other, reach in reaches.items() if reach.meets(reaches[tile])}
@@ -60,7 +61,7 @@ def _buffer_of(tile: ir.Tile) -> str:
     return "second_" * isinstance(tile, SecondCoreTile) + tile.loc.name
 
 
-def _reaches(body: ir.Block, open_bytes: int) -> dict[ir.Tile, Reach]:
+def reaches_of(body: ir.Block, open_bytes: int) -> dict[ir.Tile, Reach]:
     addresses: dict[ir.Tile, list[ir.Expr]] = {}
     for statement in ir.walk(body):
         if isinstance(statement, ir.Place):

@@ -9,7 +9,7 @@ from ptokit import ir
 from ptokit.dtypes import U8
 from ptokit.isa.fifos import POPPED, landing_bytes
 from ptokit.isa.model import Access, Form, Operand
-from ptokit.passes.native.overlaps import _reaches
+from ptokit.passes.native.overlaps import reaches_of
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.events import plan_events
 from ptokit.passes.scheduling.placement import Extent
@@ -24,7 +24,7 @@ def with_events(program: ir.Program) -> ir.Program:
 
 
 def _with_events(program: ir.Program) -> ir.Program:
-    extents = {tile: Extent(reach.start, reach.stop) for tile, reach in _reaches(program.body, _ANYWHERE.stop).items()}
+    extents = {tile: Extent(reach.start, reach.stop) for tile, reach in reaches_of(program.body, _ANYWHERE.stop).items()}
     openings = {step.fifo: step for step in ir.walk(program.body) if isinstance(step, ir.OpenFifo)}
     originals: dict[ir.Statement, ir.Statement] = {}
 

@@ -6,6 +6,7 @@ the declaration's order. Attributes are its options. The tables here hold only w
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
@@ -16,7 +17,9 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.enums import RoundMode
 from ptokit.isa.model import Form, Kind, Operand, Option
 from ptokit.isa.traits import Trait
-from ptokit.lang.tiles import emitting
+from ptokit.isa.binding import bind
+from ptokit.lang.builder import Builder
+from ptokit.lang.tiles import emitting, methods
 from ptokit.readers.pto import literals, pointers
 from ptokit.readers.pto.patterns import RULES, Rule
 from ptokit.readers.pto.syntax import Op, Unreadable, quoted
@@ -142,14 +145,40 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
                 operands[name] = value.expr
             case _:
                 operands[name] = _stand_in(reader, name)
-    name = form.name
-    if Trait.PADS in form.traits and operands["dst"].shape != operands["src"].shape:
-        name = "TFILLPAD_EXPAND"
-    call = emitting.call(reader.builder, name, **operands, **options)
+    call = _call(reader.builder, form, operands, options)
     for name in (name for name, value in given.items() if isinstance(value, Unused) and reader.builder.manual):
         place = ir.Place(operands[name], ir.variable("address", I64), location=call.location)
         reader.builder.block.insert(-1, place)
         reader.stand_ins[place] = call
+
+
+def _call(builder: Builder, form: Form, operands: dict[str, Any], options: dict[str, Any]) -> ir.Call:
+    name, dst = form.name, operands.get("dst")
+    if Trait.PADS in form.traits and operands["dst"].shape != operands["src"].shape:
+        name = "TFILLPAD_EXPAND"
+    if "tmp" in operands and any(isinstance(tile, ir.Subview) for tile in operands.values()):
+        # A subview needs scratch for its window alone.
+        own = {key: _as_window(tile) for key, tile in operands.items()}
+        bind([form], (), own | options, None if builder.lenient else builder.target)
+        scratch = operands.pop("tmp")
+        call = emitting.call(builder, name, **operands, **options)
+        call.arguments["tmp"] = scratch
+        return call
+    if Trait.MULTIPLIES not in form.traits:
+        return emitting.call(builder, name, **operands, **options)
+    # A chip takes the product's size from its factors, whatever the valid region of the result.
+    results = dict.fromkeys(tile for tile in (dst, operands.get("acc")) if tile)
+    saved = [ir.SetValid(tile, builder.name("rows", tile.rows), builder.name("cols", tile.cols)) for tile in results]
+    for tile in results:
+        methods.set_valid(builder, tile, operands["a"].rows, operands["b"].cols)
+    call = emitting.call(builder, name, **operands, **options)
+    for statement in saved:
+        builder.emit(statement)
+    return call
+
+
+def _as_window(value: Any) -> Any:
+    return dataclasses.replace(value, shape=value.window) if isinstance(value, ir.Subview) else value
 
 
 def _stand_in(reader: Translator, name: str) -> ir.Tile:

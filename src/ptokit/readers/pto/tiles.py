@@ -25,11 +25,18 @@ def tile_type(type: literals.Type) -> literals.TileType:
     return type
 
 
-def declare(reader: Translator, name: str, type: literals.TileType, valid: _Valid = (None, None)) -> ir.Tile:
+def declare(
+    reader: Translator,
+    name: str,
+    type: literals.TileType,
+    valid: _Valid = (None, None),
+    window: tuple[int, int] | None = None,
+) -> ir.Tile:
     """A tile with no address yet. The type gives the sides of its valid region that `valid` does not."""
     # The other buffers have one layout on each chip, which the assembler chooses whatever the file says.
     layouts = {"layout": type.layout, "inner_layout": type.inner_layout} if type.loc in _EITHER_LAYOUT else {}
     tile = emitting.undeclared(reader.builder, name, type.dtype, type.shape, loc=type.loc, pad=type.pad, **layouts)
+    tile = ir.Subview(**vars(tile), window=window) if window else tile
     reader.builder.emit(ir.Declare(tile))
     sides = [
         index(given) if given else ir.const(whole if fixed is None else fixed)
@@ -122,7 +129,7 @@ def _subview(
     valid = tuple(whole if side is None else side for side, whole in zip(type.valid, type.shape, strict=True))
     layouts = {"layout": parent.layout, "inner_layout": parent.inner_layout}
     sides = [given and Number(ir.minimum(index(given), most)) for given, most in ((rows, height), (cols, width))]
-    tile = declare(reader, name_of(op), type._replace(shape=shape, valid=valid, **layouts), sides)
+    tile = declare(reader, name_of(op), type._replace(shape=shape, valid=valid, **layouts), sides, type.shape)
     inside = indexing.within(corner[0], whole_height - tile.rows) & indexing.within(corner[1], whole_width - tile.cols)
     message = f"a {{}} × {{}} subview at ({{}}, {{}}) leaves {parent.name}, which is {whole_height} × {whole_width}"
     reader.builder.check(inside, message, tile.rows, tile.cols, *corner)
