@@ -214,10 +214,10 @@ class Core:
 def _check_address(tile: ir.Tile, address: int, target: str | None) -> None:
     stop = address + tile.nbytes
     place = f"{tile.name} would occupy bytes {address} to {stop} of"
-    if address % ALIGNMENT:
+    if address % ALIGNMENT and not ir.may_start_anywhere(tile):
         raise Fault(f"misaligned address: {place} the {tile.loc.name} buffer; align it to a multiple of {ALIGNMENT}")
     capacity = TARGETS[target].capacity(tile.loc) if target else _LARGEST_BUFFER
-    if address >= 0 and stop <= capacity:
+    if address >= 0 and (stop <= capacity or isinstance(tile, ir.Subview)):
         return
     highest = (capacity - tile.nbytes) // ALIGNMENT * ALIGNMENT
     mend = f"give it an address from 0 to {highest}" if highest >= 0 else "make it smaller"

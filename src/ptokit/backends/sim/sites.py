@@ -6,21 +6,23 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends.sim.buffers import Slot
-from ptokit.isa.traits import Spread
 from ptokit.dtypes import BOOL
 from ptokit.errors import Fault, KernelError, Location
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.enums import AtomicType, ReluPreMode
 from ptokit.isa.fifos import NAMES
 from ptokit.isa.model import Access, Kind
+from ptokit.isa.traits import Spread
 from ptokit.passes.scheduling.pipes import PIPES, is_atomic, pipe_of
 from ptokit.passes.unissued import is_issued
+
+if TYPE_CHECKING:
+    from ptokit.backends.sim.buffers import Slot
 
 MOST_SITES = 1 << 20
 PIPE_NUMBERS = {pipe: number for number, pipe in enumerate(PIPES)}

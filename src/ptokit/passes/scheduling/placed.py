@@ -24,7 +24,9 @@ def with_events(program: ir.Program) -> ir.Program:
 
 
 def _with_events(program: ir.Program) -> ir.Program:
-    extents = {tile: Extent(reach.start, reach.stop) for tile, reach in reaches_of(program.body, _ANYWHERE.stop).items()}
+    extents = {
+        tile: Extent(reach.start, reach.stop) for tile, reach in reaches_of(program.body, _ANYWHERE.stop).items()
+    }
     openings = {step.fifo: step for step in ir.walk(program.body) if isinstance(step, ir.OpenFifo)}
     originals: dict[ir.Statement, ir.Statement] = {}
 

@@ -57,12 +57,16 @@ class _Join:
 
     def assign(self, values: Sequence[Value]) -> None:
         if len(values) != len(self._models):
-            raise Unreadable(f"each path through this must give {len(self._models)} values, but one gives {len(values)}")
+            raise Unreadable(
+                f"each path through this must give {len(self._models)} values, but one gives {len(values)}"
+            )
         moves: list[tuple[ir.Expr, ir.Expr]] = []
         for value, model, variables in zip(values, self._models, self._variables, strict=True):
             parts = _scalars(value)
             if type(value) is not type(model) or _fixed(value) != _fixed(model):
-                raise Unreadable("the values that meet here must have one type, and pointers one parameter as their base")
+                raise Unreadable(
+                    "the values that meet here must have one type, and pointers one parameter as their base"
+                )
             if isinstance(value, TileName) and isinstance(model, TileName):
                 self._reader.addresses.unite(value.tile, model.tile)
             moves += zip(variables, parts, strict=True)

@@ -143,7 +143,9 @@ class Entry:
             name.endswith("_subblock_idx") for root in self.roots for name in root.parameters
         )
         self.has_flags = not names.isdisjoint(FLAG_OPS.split())
-        self.has_addresses = any(op.name == "pto.alloc_tile" and "%address" in parts for op, parts in self.captures.items())
+        self.has_addresses = any(
+            op.name == "pto.alloc_tile" and "%address" in parts for op, parts in self.captures.items()
+        )
         self.is_manual = (
             self.is_mixed
             or self.has_addresses

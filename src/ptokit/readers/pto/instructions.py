@@ -14,10 +14,10 @@ from typing import Any, get_args
 from ptokit import ir
 from ptokit.dtypes import I64, U16
 from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.binding import bind
 from ptokit.isa.enums import RoundMode
 from ptokit.isa.model import Form, Kind, Operand, Option
 from ptokit.isa.traits import Trait
-from ptokit.isa.binding import bind
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, methods
 from ptokit.readers.pto import literals, pointers
@@ -44,9 +44,18 @@ _OPTIONS = {
     "upperOrLower": "upper",
 }
 # These choose among a chip's ways to a result, or repeat what the operands' types say.
-_IGNORED = frozenset(
-    "precisionType highPrecision isBinary src1Col src0eqdst layout padValue printFormat quant_type tinsertMode".split()
-)
+_IGNORED = {
+    "precisionType",
+    "highPrecision",
+    "isBinary",
+    "src1Col",
+    "src0eqdst",
+    "layout",
+    "padValue",
+    "printFormat",
+    "quant_type",
+    "tinsertMode",
+}
 _DEFAULTS = {"pto.tcvt": {"rmode": RoundMode.CAST_RINT.name}, "pto.tcmp": {"cmpMode": "eq"}}
 _DEFAULTS |= {"pto.tcmps": {"cmpMode": "eq"}, "pto.thistogram": {"byte": "1"}}
 # These may be given a scratch tile of which ptokit's declarations have no need.

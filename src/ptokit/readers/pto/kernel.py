@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 _USUAL_TARGET = "a2a3"  # The assembler's, for a file that names none.
 # The simulator words its mends for Python.
 _REWORDINGS = (
-    (r"(pto\.(?:set|wait)_flag)\(pto\.Pipe\.(\w+), pto\.Pipe\.(\w+), (\d)\)", r"\1[<PIPE_\2>, <PIPE_\3>, <EVENT_ID\4>]"),
+    (
+        r"(pto\.(?:set|wait)_flag)\(pto\.Pipe\.(\w+), pto\.Pipe\.(\w+), (\d)\)",
+        r"\1[<PIPE_\2>, <PIPE_\3>, <EVENT_ID\4>]",
+    ),
     (r"pto\.pipe_barrier\(pto\.Pipe\.(\w+)\)", r"pto.barrier <PIPE_\1>"),
     (r", or pass the earlier one's event as wait=", ""),
     (r"\bset_valid\b", "pto.set_validshape"),
@@ -90,7 +93,9 @@ class TextKernel(Kernel):
         with _in_the_files_words():
             if target != "cuda":
                 target = self._chip(target)
-                self.bind(*args, target=target, as_exported=True, **{k: v for k, v in kwargs.items() if k in self.roles})
+                self.bind(
+                    *args, target=target, as_exported=True, **{k: v for k, v in kwargs.items() if k in self.roles}
+                )
                 if self._unexportable:
                     raise self._unexportable
             return super().export(directory, *args, target=target, **kwargs)
@@ -114,7 +119,9 @@ class TextKernel(Kernel):
         return values
 
     @in_default_float_mode
-    def translate(self, known: dict[str, Any], target: str | None, captures: Any = None, lenient: bool = False) -> ir.Program:
+    def translate(
+        self, known: dict[str, Any], target: str | None, captures: Any = None, lenient: bool = False
+    ) -> ir.Program:
         program, self._unexportable = translate(self._entry, known, self._chip(target), lenient)
         return program
 

@@ -42,8 +42,13 @@ def flat_view(reader: Translator, start: Pointer, axes: list[tuple[ir.Expr, ir.E
         last += (extent - 1) * stride
     if not all(part.is_const and abs(part.value) < 1 << 30 for axis in axes for part in axis):
         # The test in floats catches a product that wraps round.
-        fits &= sum(((extent - 1).convert(F64) * stride.convert(F64) for extent, stride in axes), ir.const(0, F64)) < 2.0**62
-    message = f"this reaches elements {{}} to {{}} of {tensor.name}, which has {{}}; keep it inside, or pass a larger array"
+        fits &= (
+            sum(((extent - 1).convert(F64) * stride.convert(F64) for extent, stride in axes), ir.const(0, F64))
+            < 2.0**62
+        )
+    message = (
+        f"this reaches elements {{}} to {{}} of {tensor.name}, which has {{}}; keep it inside, or pass a larger array"
+    )
     inside = fits & (offset < size) & (last - offset < size - offset)
     builder.check(inside | (empty & (axes[0][0] >= 0) & (axes[-1][0] >= 0)), message, offset, last, size)
     origin = (*[ir.ZERO] * (tensor.rank - 1), builder.name("offset", ir.select(empty, 0, offset)))
@@ -52,7 +57,7 @@ def flat_view(reader: Translator, start: Pointer, axes: list[tuple[ir.Expr, ir.E
 
 
 def as_matrix(reader: Translator, view: Strided, tile: ir.Tile | None = None) -> ir.View:
-    """The last axis gives the columns, and the others together the rows. One axis is a row, unless `tile` is a column."""
+    """The last axis gives the columns, and the others together the rows. One axis lies as `tile` does."""
     *outer, columns = zip(view.shape, view.strides, strict=True)
     if not outer and tile and tile.shape[1] == 1 < tile.shape[0]:
         return flat_view(reader, view.start, [columns, (ir.ONE, ir.ONE)])

@@ -96,9 +96,23 @@ _TOKEN = re.compile(
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _WITH_REGIONS = ("module", "builtin.module", "func.func", "scf.", "pto.section.")
 # At the start of a line any other word begins an op, unless the line before ends in the middle of one.
-_CONTINUING = frozenset(
-    "ins outs attributes loc to step iter_args else do addr valid_row valid_col sizes valid mode".split()
-)
+_CONTINUING = {
+    "ins",
+    "outs",
+    "attributes",
+    "loc",
+    "to",
+    "step",
+    "iter_args",
+    "else",
+    "do",
+    "addr",
+    "valid_row",
+    "valid_col",
+    "sizes",
+    "valid",
+    "mode",
+}
 
 
 def _tokens(text: str) -> list[Token]:
@@ -177,8 +191,10 @@ class _Parser:
                 ahead += 2
             return self._peek(ahead).text == "=" and self._peek(ahead + 1).kind in (Kind.WORD, Kind.STRING)
         if token.kind is Kind.WORD:
-            return "." in token.text or token.text == "return" or (
-                token.line > before.line and token.text not in _CONTINUING
+            return (
+                "." in token.text
+                or token.text == "return"
+                or (token.line > before.line and token.text not in _CONTINUING)
             )
         return self._starts_alias() or (token.kind is Kind.STRING and self._peek(1).text == "(")
 

@@ -40,7 +40,11 @@ def _parameters(function: Function, file: str) -> list[Parameter]:
     parameters: dict[str, Parameter] = {}
     for text, token in sorted(function.parameters.items(), key=lambda pair: pair[0] in _FROM_RUNTIME):
         name = _FROM_RUNTIME.get(text) or literals.identifier(text)
-        while name in parameters or keyword.iskeyword(name) or (name in _FROM_RUNTIME.values() and text not in _FROM_RUNTIME):
+        while (
+            name in parameters
+            or keyword.iskeyword(name)
+            or (name in _FROM_RUNTIME.values() and text not in _FROM_RUNTIME)
+        ):
             name += f"_{len(parameters)}"
         try:
             type = literals.type_of(token.text)
@@ -84,7 +88,9 @@ def translate(entry: Entry, known: Mapping[str, Any], target: str, lenient: bool
         for core in (ir.CoreKind if entry.is_mixed else (None,))
     ]
     bodies = [_body(reader, parameters, known) for reader in readers]
-    body: ir.Block = [halves_from(bodies[0], _attending(bodies[1], readers[1]), location)] if entry.is_mixed else bodies[0]
+    body: ir.Block = (
+        [halves_from(bodies[0], _attending(bodies[1], readers[1]), location)] if entry.is_mixed else bodies[0]
+    )
     program = ir.Program(name, parameters, body, target, entry.is_manual, location)
     if entry.is_manual and not entry.has_flags:
         program = with_events(in_halves(program))

@@ -44,7 +44,9 @@ class Translator:
     def function(self, function: Function, arguments: Sequence[Value]) -> list[Value]:
         """Inline a function, and give what it returns."""
         if len(arguments) != len(function.parameters):
-            raise Unreadable(f"@{quoted(function.name)} takes {len(function.parameters)} arguments, not {len(arguments)}")
+            raise Unreadable(
+                f"@{quoted(function.name)} takes {len(function.parameters)} arguments, not {len(arguments)}"
+            )
         outer = self._names, self.function_name
         self._names, self.function_name = ChainMap(), function.name
         caller = self.builder.location
