@@ -11,14 +11,15 @@ MOST_SLICES = 600_000
 
 
 class Excerpt:
-    """Whole cores, the slowest first, or else the start of the slowest. `note` says what is left out.
+    """Whole cores or groups, the slowest first, or else the start of the slowest. `note` says what is left out.
 
     `critical` marks the slices on the critical path.
     """
 
     def __init__(self, recording: Recording, most: int) -> None:
         self.steps, self.placements = recording.steps, recording.placements
-        kept, self.note = _chosen(recording.slices, most)
+        self.name_of = recording.name_of
+        kept, self.note = _chosen(recording, most)
         numbers = np.cumsum(kept) - 1
         critical = np.zeros(len(kept), bool)
         critical[recording.critical_path()[0]] = True
@@ -27,17 +28,19 @@ class Excerpt:
         self.lives = _among(recording.lives, ("first", "last"), kept, numbers)
 
 
-def _chosen(slices: Array, most: int) -> tuple[Array, str]:
+def _chosen(recording: Recording, most: int) -> tuple[Array, str]:
+    slices, unit = recording.slices, "group" if recording.mixed else "core"
     if len(slices) <= most:
         return np.ones(len(slices), bool), ""
-    cores, counts = slices["core"], np.bincount(slices["core"])
+    cores = slices["core"] // recording.group_size
+    counts = np.bincount(cores)
     slowest = cores[slices["end"].argmax()]
     order = np.argsort(np.arange(len(counts)) != slowest, kind="stable")
     shown = order[np.cumsum(counts[order]) <= most]
     if len(shown):
-        return np.isin(cores, shown), f"The run is long, so the timeline has {len(shown)} of its {len(counts)} cores."
+        return np.isin(cores, shown), f"The run is long, so the timeline has {len(shown)} of its {len(counts)} {unit}s."
     cut = np.sort(slices["start"][cores == slowest])[most]
-    note = f"The run is long, so the timeline has only the first {cut:,.0f} cycles of core {slowest}."
+    note = f"The run is long, so the timeline has only the first {cut:,.0f} cycles of {unit} {slowest}."
     return (cores == slowest) & (slices["start"] < cut), note
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit import ir
+from ptokit.backends.sim.layout import GROUP_SIZE, Layout
 from ptokit.dtypes import Array
 from ptokit.errors import Location
 from ptokit.isa.costs import Source
@@ -27,6 +28,12 @@ def callers(location: Location) -> Iterator[Location]:
     while location.caller:
         location = location.caller
         yield location
+
+
+def functions_of(location: Location | None) -> list[str]:
+    """The functions that are running at a line, innermost first, each with its file."""
+    chain = (location, *callers(location)) if location else ()
+    return list(dict.fromkeys(f"{at.function} in {os.path.basename(at.file)}" for at in chain))
 
 
 class Step(NamedTuple):
@@ -85,6 +92,24 @@ class Recording(NamedTuple):
     def cycles(self) -> float:
         return float(self.slices["end"].max(initial=0))
 
+    @property
+    def group_size(self) -> int:
+        return GROUP_SIZE if self.mixed else 1
+
+    def name_of(self, core: int) -> str:
+        return Layout(core + 1, self.mixed).name(core).removeprefix("the ")
+
+    def in_groups(self) -> Recording:
+        """With its cores numbered as in a mixed run."""
+        if self.mixed:
+            return self
+        slices, cores = self.slices.copy(), self.slices["core"]
+        if any(tile.loc is not ir.TileType.Vec for tile, _ in self.placements):
+            slices["core"] = cores * GROUP_SIZE
+        else:
+            slices["core"] = cores + cores // ir.VECTORS_IN_GROUP + 1
+        return self._replace(slices=slices, mixed=True)
+
     def critical_path(self) -> tuple[Array, Array]:
         """The chain of slices that decides the length of the run, and the cycles that each adds to it."""
         ends, causes, path = self.slices["end"], self.slices["cause"].tolist(), []
@@ -98,6 +123,8 @@ class Recording(NamedTuple):
 
 def in_sequence(recordings: Sequence[Recording]) -> Recording:
     """One run after another."""
+    if mixed := any(part.mixed for part in recordings):
+        recordings = [part.in_groups() for part in recordings]
     whole = recordings[0]
     for part in recordings[1:]:
         slices, arrows, lives, count = part.slices.copy(), part.arrows.copy(), part.lives.copy(), len(whole.slices)
@@ -111,4 +138,4 @@ def in_sequence(recordings: Sequence[Recording]) -> Recording:
             column += count
         tables = zip((whole.slices, whole.arrows, whole.lives), (slices, arrows, lives), strict=True)
         whole = Recording(whole.steps + part.steps, whole.placements + part.placements, *map(np.concatenate, tables))
-    return whole
+    return whole._replace(mixed=mixed)

@@ -154,6 +154,8 @@ class Replay(Observer):
     def signalled(self, core: int, statement: ir.Statement, pipe: ir.Pipe, flag: int, numbers: Sequence[int]) -> None:
         state = self._owe(core, statement)
         signals = [self._signals[number] for number in numbers]
+        if isinstance(statement, ir.Pop):  # In a ring on chip, no instruction of this core starts the tile's life.
+            state.lives = {key: life for key, life in state.lives.items() if key[0] is not statement.operand}
         # Of a flag that many cores set, only the last set is worth an arrow.
         for signal in signals if len(signals) <= ir.VECTORS_IN_GROUP else [max(signals)]:
             self._hold(state, state.queues[pipe], signal, flag)
@@ -232,10 +234,13 @@ class Replay(Observer):
             source, flag = queue.awaited.pop()
             self._arrows.add(source, queue.last, flag)
 
+    def _is_own(self, core: _Core, tile: ir.Tile) -> bool:
+        return not self._layout.mixed or self._layout.kind_of(core.unit) is ir.CoreKind.holding(tile.loc)
+
     def _use(self, core: _Core, moment: Moment, operands: Sequence[Span]) -> None:
         time, number = moment
         for span in operands:
-            if isinstance(span.buffer, ir.Tile):
+            if isinstance(span.buffer, ir.Tile) and self._is_own(core, span.buffer):
                 key = span.buffer, span.start
                 replaced = span.access is Access.WRITE and not any(
                     other.buffer is span.buffer and other.access.reads for other in operands

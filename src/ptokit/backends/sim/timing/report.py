@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -14,13 +14,23 @@ import numpy as np
 
 from ptokit import ir
 from ptokit.backends.export_files import write_files
+from ptokit.backends.sim.layout import GROUP_SIZE
 from ptokit.backends.sim.timing.excerpt import MOST_SLICES, Excerpt
 from ptokit.backends.sim.timing.page import page_text
-from ptokit.backends.sim.timing.recording import SCALAR_WORK, Recording, Step, callers, in_sequence, short_place
+from ptokit.backends.sim.timing.recording import (
+    SCALAR_WORK,
+    Recording,
+    Step,
+    callers,
+    functions_of,
+    in_sequence,
+    short_place,
+)
 from ptokit.backends.sim.timing.trace import trace_text
 from ptokit.dtypes import Array
 from ptokit.errors import Location
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND, LAUNCH, Basis
+from ptokit.passes.owners import kind_with
 from ptokit.passes.scheduling.pipes import PIPES
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -35,6 +45,33 @@ class Line(NamedTuple):
     cycles: float  # On the critical path.
     share: float
     work: str  # The instruction that takes most of them.
+
+
+class PipeUse(NamedTuple):
+    """`kind` is None unless the run mixes cube and vector cores."""
+
+    kind: ir.CoreKind | None
+    pipe: ir.Pipe
+    busy: float
+    critical: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind.name.lower()} {self.pipe.name}" if self.kind else self.pipe.name
+
+
+class Total(NamedTuple):
+    """All the work of one instruction, or of one function with the helpers that it calls."""
+
+    name: str
+    runs: int  # Of instructions and of scalar reads and writes, on all cores.
+    work: float  # Its cycles on all pipes of all cores.
+    cycles: float  # On the critical path.
+    share: float
+
+
+def _pipe(step: Step) -> ir.Pipe:
+    return step.pipe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +96,8 @@ class Profile:
 
     @property
     def title(self) -> str:
-        return f"{self.name} on {self.target}, {self.cores} core{'s' * (self.cores > 1)}"
+        unit = "group" if self.recording.mixed else "core"
+        return f"{self.name} on {self.target}, {self.cores} {unit}{'s' * (self.cores > 1)}"
 
     @property
     def cycles(self) -> int:
@@ -83,22 +121,41 @@ class Profile:
 
     @functools.cached_property
     def busy(self) -> dict[ir.Pipe, float]:
-        """The share of the run for which each pipe works, averaged over the cores. Unused pipes are left out."""
-        slices = self.recording.slices
-        cycles = self._sums(lambda step: step.pipe, slices["step"], slices["end"] - slices["start"])
-        units = int(slices["core"].max(initial=0)) + 1
-        return {pipe: self._share(cycles[pipe] / units) for pipe in PIPES if cycles[pipe]}
+        """The share of the run for which each pipe works, averaged over the cores that have it, if it works at all."""
+        cycles, units = Counter[ir.Pipe](), Counter[ir.Pipe]()
+        for kind, pipe, busy, _ in self.pipes:
+            weight = ir.VECTORS_IN_GROUP if kind is ir.CoreKind.Vector else 1
+            cycles[pipe] += busy * weight
+            units[pipe] = GROUP_SIZE if kind and kind_with(pipe) is None else weight
+        return {pipe: cycles[pipe] / units[pipe] for pipe in PIPES if pipe in cycles}
+
+    @functools.cached_property
+    def pipes(self) -> list[PipeUse]:
+        """Each pipe that works. In a mixed run, the cube cores' come apart from the vector cores'."""
+        slices, size, (chain, on_path) = self.recording.slices, self.recording.group_size, self._path
+        groups, on_cube = int(slices["core"].max(initial=0)) // size + 1, slices["core"] % size == 0
+        sides = [(ir.CoreKind.Cube, on_cube, 1), (ir.CoreKind.Vector, ~on_cube, ir.VECTORS_IN_GROUP)]
+        uses = []
+        for kind, own, count in sides if self.recording.mixed else [(None, on_cube, 1)]:
+            busy = self._sums(_pipe, slices["step"], (slices["end"] - slices["start"]) * own / (groups * count))
+            critical = self._sums(_pipe, slices["step"][chain], on_path * own[chain])
+            uses += [PipeUse(kind, p, self._share(busy[p]), self._share(critical[p])) for p in PIPES if busy[p]]
+        return uses
 
     @functools.cached_property
     def critical(self) -> dict[ir.Pipe, float]:
         """Each pipe's share of the critical path."""
-        cycles = self._on_path(lambda step: step.pipe)
+        cycles = self._on_path(_pipe)
         return {pipe: self._share(cycles[pipe]) for pipe in self.busy}
 
     @property
     def bottleneck(self) -> ir.Pipe:
         """The pipe with most of the critical path."""
-        return max(self.critical, key=self.critical.__getitem__, default=ir.Pipe.S)
+        return self.dearest_pipe.pipe
+
+    @property
+    def dearest_pipe(self) -> PipeUse:
+        return max(self.pipes, key=lambda use: use.critical, default=PipeUse(None, ir.Pipe.S, 0, 0))
 
     @functools.cached_property
     def lines(self) -> list[Line]:
@@ -110,9 +167,41 @@ class Profile:
         return [Line(at, total, self._share(total), dearest[at]) for at, total in cycles.most_common() if at and total]
 
     @functools.cached_property
+    def by_instruction(self) -> list[Total]:
+        """The dearest on the critical path first."""
+        return self._totals(lambda step: [step.name])
+
+    @functools.cached_property
+    def by_function(self) -> list[Total]:
+        """The kernel and each helper, the dearest first. A helper's work also counts for its callers."""
+        return self._totals(lambda step: functions_of(step.location))
+
+    def _totals(self, names_of: Callable[[Step], Iterable[str]]) -> list[Total]:
+        slices, (chain, on_path), count = self.recording.slices, self._path, len(self.recording.steps)
+        columns = (
+            (slices["step"], None),
+            (slices["step"], slices["end"] - slices["start"]),
+            (slices["step"][chain], on_path),
+        )
+        figures = np.stack([np.bincount(steps, weights, count) for steps, weights in columns], axis=1)
+        sums: dict[str, Array] = {}
+        for step, own in zip(self.recording.steps, figures, strict=True):
+            for name in names_of(step):
+                sums[name] = sums.get(name, 0) + own * (step.name != SCALAR_WORK, 1, 1)
+        rows = ((name, *sums[name].tolist()) for name in sums)
+        totals = [
+            Total(name, int(runs), work, cycles, self._share(cycles)) for name, runs, work, cycles in rows if work
+        ]
+        return sorted(totals, key=lambda total: (-total.cycles, -total.work))
+
+    @functools.cached_property
     def bases(self) -> dict[Basis, float]:
         """The share of the critical path that rests on each kind of figure."""
-        cycles = self._on_path(lambda step: step.source.basis)
+        slices, (chain, on_path) = self.recording.slices, self._path
+        # The path has gaps only where a flag is on its way between cores, and that time is assumed.
+        gaps = np.maximum(on_path - (slices["end"] - slices["start"])[chain], 0).round(6)
+        cycles = self._sums(lambda step: step.source.basis, slices["step"][chain], on_path - gaps)
+        cycles[Basis.ASSUMED] += float(gaps.sum())
         return {basis: self._share(cycles[basis]) for basis in Basis}
 
     @property
@@ -130,15 +219,16 @@ class Profile:
         """The report, so that it is shown as the value of a notebook's cell, or at a prompt."""
         kinds = ", ".join(f"{share:.1%} {basis.value}" for basis, share in self.bases.items() if share)
         launches = "the launch" if self.launches == 1 else f"{self.launches} launches"
+        width = max([4, *(len(use.name) for use in self.pipes)])
         text = [
             self.title,
             f"estimate    {self.cycles:,} cycles, {self.microseconds:,.2f} us; "
             f"add {self.launch_microseconds:.0f} us for {launches}",
-            f"bottleneck  {self.bottleneck.name}",
+            f"bottleneck  {self.dearest_pipe.name}",
             f"unmeasured  {self.unmeasured:.1%} of the estimate ({kinds or 'nothing ran'})",
             "",
-            "pipe   busy  critical path",
-            *(f"{pipe.name:4} {share:6.1%} {self.critical[pipe]:14.1%}" for pipe, share in self.busy.items()),
+            f"{'pipe':{width}}   busy  critical path",
+            *(f"{use.name:{width}} {use.busy:6.1%} {use.critical:14.1%}" for use in self.pipes),
             "",
             " share      cycles  dearest lines",
         ]

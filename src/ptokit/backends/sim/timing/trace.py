@@ -26,7 +26,8 @@ def _events(excerpt: Excerpt) -> Iterator[str]:
     processes = slices["core"] + 1
     threads = processes * 1000 + pipes
     for process in np.unique(processes).tolist():
-        yield json.dumps({"ph": "M", "name": "process_name", "pid": process, "args": {"name": f"core {process - 1}"}})
+        names = {"name": excerpt.name_of(process - 1)}
+        yield json.dumps({"ph": "M", "name": "process_name", "pid": process, "args": names})
     for thread in np.unique(threads).tolist():
         names = {"name": PIPES[thread % 1000].name}
         yield json.dumps({"ph": "M", "name": "thread_name", "pid": thread // 1000, "tid": thread, "args": names})

@@ -8,10 +8,10 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from ptokit.backends.sim.timing.excerpt import Excerpt
-from ptokit.backends.sim.timing.recording import callers, short_place
+from ptokit.backends.sim.timing.recording import callers, functions_of, short_place
 from ptokit.dtypes import Array
 from ptokit.errors import Location
-from ptokit.isa.costs import CYCLES_PER_MICROSECOND
+from ptokit.isa.costs import COSTS, CYCLES_PER_MICROSECOND
 from ptokit.isa.targets import TARGETS
 from ptokit.passes.scheduling.pipes import PIPES
 
@@ -44,11 +44,16 @@ def _data(profile: Profile, excerpt: Excerpt) -> dict[str, Any]:
         "clock": CYCLES_PER_MICROSECOND,
         "launch": profile.launch_microseconds,
         "instructions": profile.instructions,
-        "bottleneck": profile.bottleneck.name,
+        "bottleneck": profile.dearest_pipe.name,
         "unmeasured": profile.unmeasured,
         "bases": {basis.value: share for basis, share in profile.bases.items()},
         "pipes": [pipe.name for pipe in PIPES],
-        "shares": [[pipe.name, share, profile.critical[pipe]] for pipe, share in profile.busy.items()],
+        "shares": [[use.name, use.busy, use.critical] for use in profile.pipes],
+        "flagDelay": COSTS[profile.target]["core flag"].cycles(),
+        "groupSize": profile.recording.group_size,
+        "byInstruction": profile.by_instruction,
+        "byFunction": profile.by_function[:_LINES_SHOWN],
+        "functions": list(map(functions_of, locations)),
         "lines": [[numbers[location], *rest] for location, *rest in profile.lines[:_LINES_SHOWN]],
         "locations": [[[short_place(at), at.text] for at in (place, *callers(place))] for place in locations],
         "steps": [

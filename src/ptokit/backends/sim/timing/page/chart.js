@@ -1,7 +1,8 @@
 // The canvas: a row for each pipe and a map of each buffer, on one axis of time.
 
 const GUTTER = 92, AXIS = 24, PIPE_HEIGHT = 30, THIN_PIPE_HEIGHT = 5, HEADING = 26;
-const MOST_ARROWS = 300, NARROWEST_VIEW = 20;
+const PIXELS_PER_ARROW = 10, NARROWEST_VIEW = 20;
+const FONT = "11px system-ui, sans-serif";
 const PIPE_HUES = { S: 265, V: 212, M: 340, MTE1: 175, MTE2: 135, MTE3: 32, FIX: 55 };
 
 const whole = (number) => Math.round(number).toLocaleString("en-US");
@@ -26,34 +27,46 @@ class Chart {
     this.outlined = null;
   }
 
-  // Lay out one core with its buffers, or several in thin rows.
+  // Lay out one group with its buffers, or several in thin rows.
   show(shown) {
-    this.core = shown.length === 1 ? shown[0] : null;
+    this.group = shown.length === 1 ? shown[0] : null;
     this.rows = [];
     this.labels = [];
     this.rules = [];
-    let y = AXIS;
-    for (const core of shown) {
-      if (!this.core) this.labels.push([`core ${core.number}`, y + 8]);
-      this.rules.push(y);
-      const height = this.core ? PIPE_HEIGHT : THIN_PIPE_HEIGHT, pad = this.core ? 5 : 0.5, top = y;
-      for (const { pipe, track } of core.pipes) {
-        if (this.core) this.labels.push([data.pipes[pipe], y + height / 2]);
-        this.rows.push({ pipe, track, y: y + pad, height: height - 2 * pad });
-        y += height;
-      }
-      y = Math.max(y + 3, top + 16);
-    }
     this.headings = [];
-    const buffers = Map.groupBy(this.core?.tiles ?? [], (tile) => tile.placement.buffer);
-    for (const [name, tiles] of buffers) y = this.layBuffer(name, tiles, y, buffers.size === 1 ? 190 : 70);
+    let y = AXIS;
+    for (const group of shown) {
+      for (const core of group.cores) y = this.layPipes(core, y);
+      if (!this.group && isMixed) y += 6;
+    }
+    for (const core of this.group?.cores ?? []) {
+      const buffers = Map.groupBy(core.tiles, (tile) => tile.placement.buffer);
+      const height = isMixed ? (buffers.size === 1 ? 100 : 44) : buffers.size === 1 ? 190 : 70;
+      for (const [name, tiles] of buffers) y = this.layBuffer(core, name, tiles, y, height);
+    }
     this.height = y + 8;
     this.draw();
   }
 
-  layBuffer(name, tiles, y, height) {
+  layPipes(core, y) {
+    const role = ROLES[core.number % data.groupSize], number = Math.floor(core.number / data.groupSize);
+    if (!this.group) this.labels.push([isMixed ? `${number}: ${role}` : coreName(core.number), y + 8]);
+    else if (isMixed) this.labels.push([role, (y += 14) - 4, "bold"]);
+    this.rules.push(y - (this.group && isMixed ? 13 : 0));
+    const height = !this.group ? THIN_PIPE_HEIGHT : isMixed ? PIPE_HEIGHT - 4 : PIPE_HEIGHT;
+    const pad = this.group ? 5 : 0.5, top = y;
+    for (const { pipe, track } of core.pipes) {
+      if (this.group) this.labels.push([data.pipes[pipe], y + height / 2]);
+      this.rows.push({ core: core.number, pipe, track, y: y + pad, height: height - 2 * pad });
+      y += height;
+    }
+    return Math.max(y + 3, top + 16);
+  }
+
+  layBuffer(core, name, tiles, y, height) {
     const top = tiles.reduce((most, tile) => Math.max(most, tile.placement.stop), 0), scale = height / top;
-    this.headings.push([`${name} buffer: tiles reach ${bytes(top)} of ${bytes(data.buffers[name])}`, y + HEADING / 2]);
+    const title = `${name} buffer${isMixed ? ` of ${ROLES[core.number % data.groupSize]}` : ""}`;
+    this.headings.push([`${title}: tiles reach ${bytes(top)} of ${bytes(data.buffers[name])}`, y + HEADING / 2]);
     y += HEADING;
     this.rules.push(y, y + height);
     for (const part of [0, 0.5, 1]) this.labels.push([bytes(top * part), y + 5 + (height - 10) * part]);
@@ -120,7 +133,7 @@ class Chart {
     canvas.width = this.width * devicePixelRatio;
     canvas.height = this.height * devicePixelRatio;
     pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = "11px system-ui, sans-serif";
+    pen.font = FONT;
     pen.textBaseline = "middle";
     this.colour = (name) => style.getPropertyValue(name);
     this.x = (time) => GUTTER + (time - from) * scale;
@@ -128,6 +141,7 @@ class Chart {
     pen.beginPath();
     pen.rect(GUTTER, AXIS, this.width, this.height);
     pen.clip();
+    const crowded = this.group && this.withArrows && this.paintArrows();
     for (const row of this.rows) {
       this.paintTrack(row, row.track, row.emphasised ? 0.18 : 1);
       if (row.emphasised) this.paintTrack(row, row.emphasised, 1);
@@ -135,9 +149,19 @@ class Chart {
     pen.globalAlpha = 1;
     pen.strokeStyle = pen.fillStyle = this.colour("--ink");
     if (this.outlined) this.paintOutline(this.outlined);
-    const [first, stop] = this.core && this.withArrows ? this.core.arrows.between(from, this.to) : [0, 0];
-    if (stop - first <= MOST_ARROWS) for (let at = first; at < stop; at++) this.paintArrow(this.core.arrows.items[at]);
-    this.onView(stop - first > MOST_ARROWS);
+    this.onView(crowded);
+  }
+
+  // Arrows go under the boxes, and a rank is left out whole if it would crowd the view. Returns whether one was.
+  paintArrows() {
+    let room = (this.width - GUTTER) / PIXELS_PER_ARROW;
+    for (const track of this.group.arrows) {
+      const [first, stop] = track.between(this.from, this.to);
+      room -= stop - first;
+      if (room < 0) return true;
+      for (let at = first; at < stop; at++) this.paintArrow(track.items[at]);
+    }
+    return false;
   }
 
   paintFrame() {
@@ -151,7 +175,12 @@ class Chart {
     pen.fillStyle = this.colour("--faint");
     for (const time of ticks) pen.fillText(whole(Math.abs(time)), this.x(time) + 4, AXIS / 2);
     pen.textAlign = "right";
-    for (const [text, y] of [["cycles", AXIS / 2], ...this.labels]) pen.fillText(text, GUTTER - 10, y);
+    for (const [text, y, weight] of [["cycles", AXIS / 2], ...this.labels]) {
+      pen.font = `${weight ?? ""} ${FONT}`;
+      pen.fillStyle = this.colour(weight ? "--ink" : "--faint");
+      pen.fillText(text, GUTTER - 10, y);
+    }
+    pen.font = FONT;
     pen.textAlign = "left";
     for (const [text, y] of this.headings) {
       pen.clearRect(GUTTER, y - 8, pen.measureText(text).width + 8, 16);
@@ -196,13 +225,15 @@ class Chart {
 
   paintArrow(arrow) {
     const { pen } = this, source = arrows.source[arrow], target = arrows.target[arrow];
-    const [setter, waiter] = [source, target].map((slice) => this.rows.find((row) => row.pipe === stepOf(slice).pipe));
+    const rowOf = (slice) => this.rows.find((row) => row.core === slices.core[slice] && row.pipe === stepOf(slice).pipe);
+    const setter = rowOf(source), waiter = rowOf(target);
     const down = setter.y < waiter.y;
-    const x0 = this.x(slices.end[source]), y0 = setter.y + (down ? setter.height - 4 : 4);
+    const x0 = this.x(slices.end[source]), y0 = setter.y + (down ? setter.height : 0);
     const x1 = this.x(slices.start[target]), y1 = waiter.y + (down ? 0 : waiter.height);
     const angle = Math.atan2(y1 - y0, x1 - x0);
     // A wait that held nothing back is faint.
-    pen.globalAlpha = slices.start[target] - slices.end[source] < 3 ? 0.85 : 0.25;
+    pen.globalAlpha = heldBack(arrow) ? 0.85 : 0.25;
+    pen.strokeStyle = pen.fillStyle = this.colour(joinsCores(arrow) ? "--between" : "--ink");
     pen.beginPath();
     pen.moveTo(x0, y0);
     pen.lineTo(x1, y1);

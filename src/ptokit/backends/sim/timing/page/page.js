@@ -41,11 +41,12 @@ function describe({ row, item }) {
       ...[first, last].flatMap((slice) => sourceLines(stepOf(slice).location, 1)),
     ];
   }
-  const step = stepOf(item), place = ` on ${data.pipes[step.pipe]} of core ${slices.core[item]}, `;
+  const step = stepOf(item), place = ` on ${data.pipes[step.pipe]} of ${coreName(slices.core[item])}, `;
   const waits = [];
   for (let arrow = -1; (arrow = arrows.target.indexOf(item, arrow + 1)) >= 0; ) {
     const setter = stepOf(arrows.source[arrow]);
-    waits.push(`Waits for flag ${arrows.flag[arrow]}, set after ${setter.name} on ${data.pipes[setter.pipe]}`);
+    const where = data.pipes[setter.pipe] + (joinsCores(arrow) ? ` of ${coreName(slices.core[arrows.source[arrow]])}` : "");
+    waits.push(`Waits for flag ${arrows.flag[arrow]}, set after ${setter.name} on ${where}`);
   }
   return [
     heading(step.name, place + extent(slices.start[item], slices.end[item]) + (slices.critical[item] ? ", critical" : "")),
@@ -75,29 +76,46 @@ function fillText() {
   }
   for (const [location, cycles, share, work] of data.lines) {
     const cells = [shareCell(share), element("td", "number", whole(cycles)), element("td", "work", work)];
-    const row = element("tr", "", ...cells, element("td", "", ...sourceLines(location)));
-    row.tabIndex = 0;
-    row.onclick = () => chooseLine(location, row);
-    row.onkeydown = (event) => event.key === "Enter" && row.click();
-    byId("lines").append(row);
+    addChoice("lines", [...cells, element("td", "", ...sourceLines(location))], (step) => step.location === location);
   }
+  fillTotals("instructions", data.byInstruction, (step, name) => step.name === name);
+  fillTotals("functions", data.byFunction, (step, name) => data.functions[step.location]?.includes(name));
+  byId("unit").textContent = isMixed ? "Group" : "Core";
+  byId("between").hidden = !isMixed;
+}
+
+function fillTotals(table, totals, belongs) {
+  for (const [name, runs, work, , share] of totals) {
+    const numbers = [runs ? whole(runs) : "", whole(work)].map((text) => element("td", "number", text));
+    addChoice(table, [element("td", "name", name), ...numbers, shareCell(share)], (step) => belongs(step, name));
+  }
+}
+
+// A row that, when clicked, fades every box whose step is not its own.
+function addChoice(table, cells, owns) {
+  const row = element("tr", "", ...cells);
+  row.tabIndex = 0;
+  row.onclick = () => choose(row, owns);
+  row.onkeydown = (event) => event.key === "Enter" && row.click();
+  byId(table).append(row);
 }
 
 const canvas = byId("chart"), tooltip = byId("tooltip");
 const chart = new Chart(canvas, (crowded) => {
-  byId("range").value = `${crowded ? "Zoom in to see the events. " : ""}Cycles ${whole(chart.from)} to ${whole(chart.to)}`;
+  byId("range").value = `${crowded ? "Zoom in to see all the events. " : ""}Cycles ${whole(chart.from)} to ${whole(chart.to)}`;
 });
-let chosenLine = null;
+let choice = null;
 
 function emphasise() {
   const critical = byId("critical").checked;
-  const wanted = (slice) => (!critical || slices.critical[slice]) && (chosenLine ?? stepOf(slice).location) === stepOf(slice).location;
-  chart.emphasise(critical || chosenLine !== null ? wanted : null);
+  const wanted = (slice) => (!critical || slices.critical[slice]) && (!choice || choice.owns(stepOf(slice)));
+  chart.emphasise(critical || choice ? wanted : null);
 }
 
-function chooseLine(location, row) {
-  chosenLine = chosenLine === location ? null : location;
-  for (const other of byId("lines").rows) other.classList.toggle("chosen", other === row && chosenLine !== null);
+function choose(row, owns) {
+  choice?.row.classList.remove("chosen");
+  choice = choice?.row === row ? null : { row, owns };
+  choice?.row.classList.add("chosen");
   emphasise();
   canvas.scrollIntoView({ block: "nearest" });
 }
@@ -110,8 +128,8 @@ function pin(found) {
 }
 
 function showCore() {
-  const chosen = cores[byId("core").selectedIndex];
-  chart.show(chosen ? [chosen] : cores);
+  const chosen = groups[byId("core").selectedIndex];
+  chart.show(chosen ? [chosen] : groups);
   pin(null);
   emphasise();
 }
@@ -165,9 +183,9 @@ function connectControls() {
     chart.withArrows = byId("arrows").checked;
     chart.draw();
   };
-  const slowest = cores.reduce((best, core) => (core.end > best.end ? core : best), cores[0]);
-  for (const core of cores) byId("core").add(new Option(core.number, core.number, false, core === slowest));
-  if (cores.length > 1) byId("core").add(new Option("all"));
+  const slowest = groups.reduce((best, group) => (group.end > best.end ? group : best), groups[0]);
+  for (const group of groups) byId("core").add(new Option(group.number, group.number, false, group === slowest));
+  if (groups.length > 1) byId("core").add(new Option("all"));
   addEventListener("resize", () => chart.draw());
   matchMedia("(prefers-color-scheme: dark)").onchange = () => chart.draw();
 }

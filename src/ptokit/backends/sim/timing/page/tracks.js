@@ -45,20 +45,44 @@ function grouped(numbers, keyOf) {
   return [...Map.groupBy(numbers, keyOf)].sort((a, b) => a[0] - b[0]);
 }
 
+const groupOf = (slice) => Math.floor(slices.core[slice] / data.groupSize);
+const isMixed = data.groupSize > 1;
+const ROLES = ["cube", "vector 0", "vector 1"];
+const coreName = (number) =>
+  isMixed ? `${ROLES[number % data.groupSize]} of group ${Math.floor(number / data.groupSize)}` : `core ${number}`;
+
 const coreLives = new Map(grouped(lives.first.keys(), (life) => slices.core[lives.first[life]]));
-const coreArrows = new Map(grouped(arrows.flag.keys(), (arrow) => slices.core[arrows.source[arrow]]));
 
 const cores = grouped(slices.core.keys(), (slice) => slices.core[slice]).map(([number, own]) => ({
   number,
   end: own.reduce((latest, slice) => Math.max(latest, slices.end[slice]), 0),
   pipes: grouped(own, (slice) => stepOf(slice).pipe).map(([pipe, items]) => ({ pipe, track: sliceTrack(items) })),
-  arrows: new Track(
-    coreArrows.get(number) ?? [],
-    (arrow) => slices.end[arrows.source[arrow]],
-    (arrow) => slices.start[arrows.target[arrow]],
-  ),
   tiles: grouped(coreLives.get(number) ?? [], (life) => lives.placement[life]).map(([placement, items]) => ({
     placement: data.placements[placement],
     track: new Track(items, (life) => slices.start[lives.first[life]], (life) => slices.end[lives.last[life]]),
   })),
+}));
+
+const joinsCores = (arrow) => slices.core[arrows.source[arrow]] !== slices.core[arrows.target[arrow]];
+const heldBack = (arrow) =>
+  slices.start[arrows.target[arrow]] - slices.end[arrows.source[arrow]] < 3 + joinsCores(arrow) * data.flagDelay;
+// Which arrows give way last as the view gets crowded.
+const rankOf = (arrow) => (joinsCores(arrow) ? 0 : 2) + !heldBack(arrow);
+
+const groupArrows = new Map(
+  grouped(
+    [...arrows.flag.keys()].filter((arrow) => groupOf(arrows.source[arrow]) === groupOf(arrows.target[arrow])),
+    (arrow) => groupOf(arrows.source[arrow]),
+  ),
+);
+
+// What is shown together: a cube core and its two vector cores, or else one core.
+const groups = grouped(cores, (core) => Math.floor(core.number / data.groupSize)).map(([number, members]) => ({
+  number,
+  cores: members,
+  end: Math.max(...members.map((core) => core.end)),
+  arrows: grouped(groupArrows.get(number) ?? [], rankOf).map(
+    ([, items]) =>
+      new Track(items, (arrow) => slices.end[arrows.source[arrow]], (arrow) => slices.start[arrows.target[arrow]]),
+  ),
 }));
