@@ -109,3 +109,11 @@ def test_blended_masked_and_handed_over_subnormals(mode):
             *(ptokit.numpy.median(as_complex), ptokit.numpy.partition(as_complex, 3)[3]),
         )
     assert found == wanted
+
+
+@every_mode
+def test_a_list_whose_items_are_widened(mode):
+    items, wanted = [0.0, A[2], A[0]], float(A[2])
+    with thread_in(mode):
+        found = ptokit.topk(items, 1)
+    assert (found.values[0], found.indices[0]) == (wanted, 1)

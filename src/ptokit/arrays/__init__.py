@@ -16,6 +16,7 @@ from ptokit.arrays import arrow, dlpack, gpu, lazy, ndarrays, pandas, tensors
 from ptokit.arrays.adapted import Adapted, Place, addressable, element_type, is_instance, would_lose
 from ptokit.device_arrays import is_on_gpu
 from ptokit.dtypes import Array
+from ptokit.float_mode import in_default_float_mode
 
 __all__ = [
     "Adapted",
@@ -32,6 +33,7 @@ __all__ = [
 _NUMBERS = frozenset((int, float, bool))
 _FLAT = (str, bytes, memoryview, range)  # Sequences that cannot hold arrays.
 _MOST_AXES = 64
+_converted = in_default_float_mode(np.asanyarray)  # Widening a float32 item must not flush it.
 
 
 def adapt(x: Any, name: str = "x") -> Adapted:
@@ -67,7 +69,7 @@ def _adapt(x: Any, name: str) -> Adapted:
         return Adapted(np.asarray(x))
     if type(x) is list or type(x) is tuple:
         _check_items(x, name)
-        return Adapted(np.asarray(x))
+        return Adapted(_converted(x))
     if tensors.is_tensor(x):
         tensors.refuse_if_watched(x, name)
         return tensors.adapt(x, name)
@@ -96,7 +98,7 @@ def _adapt_other(x: Any, name: str) -> Adapted:
     if inner is not None and type(inner) not in (np.ndarray, memoryview):
         return replace(_adapt(inner, name), to_library=None)
     _check_items(x, name)
-    adapted = ndarrays.adapt(np.asanyarray(x), name)
+    adapted = ndarrays.adapt(_converted(x), name)
     if adapted.valid is None and ndarrays.has_mask(x):
         raise would_lose(name, "a mask", "pass a numpy.ma array")
     return adapted
