@@ -16,7 +16,7 @@ from ptokit.lang.compile_time.captures import MISSING
 from ptokit.lang.compile_time.constants import ATOMS, stored
 from ptokit.lang.compile_time.running import NotPure
 from ptokit.lang.limits import MOST_BITS, require_short
-from ptokit.lang.tiles import arithmetic, masks, syntax
+from ptokit.lang.tiles import arithmetic, emitting, masks, syntax
 from ptokit.lang.values import BUFFERS, RUN_TIME, TILES, Range, has_runtime_number, is_runtime, require_known_key
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def in_place(scope: Evaluator, op: type, left: Any, right: Any) -> Any:
 def unary(scope: Evaluator, op: type, value: Any) -> Any:
     name, method = _UNARY[op]
     if isinstance(value, TILES):
-        return value if name == "pos" else arithmetic.unary(scope.builder, name, value)
+        return emitting.copied(scope.builder, value) if name == "pos" else arithmetic.unary(scope.builder, name, value)
     if isinstance(value, RUN_TIME):
         return scalars.unary(scope.builder, name, scalars.lift(value))
     return _known(scope, getattr(operator, method), [(method, [value])])

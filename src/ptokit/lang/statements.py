@@ -139,7 +139,7 @@ class Translator(Evaluator):
     def _run_AugAssign(self, node: ast.AugAssign) -> None:
         target, picks = node.target, False
         if isinstance(target, ast.Subscript):  # Evaluate the owner and the index only once.
-            owner, index = (ast.Constant(self.evaluate(part)) for part in (target.value, target.slice))
+            owner, index = ast.Constant(self._written(target.value)), ast.Constant(self.evaluate(target.slice))
             target, picks = ast.Subscript(owner, index), isinstance(index.value, TILES)  # That gives a new tile.
         elif isinstance(target, ast.Attribute):
             target = ast.Attribute(ast.Constant(self.evaluate(target.value)), target.attr)
@@ -195,10 +195,21 @@ class Translator(Evaluator):
         elif isinstance(target, (ast.Tuple, ast.List)):
             self._unpack(target.elts, iteration.elements(self, value))
         elif isinstance(target, ast.Subscript):
-            operators.assign_item(self, self.evaluate(target.value), self.evaluate(target.slice), value)
+            operators.assign_item(self, self._written(target.value), self.evaluate(target.slice), value)
         else:
             assert isinstance(target, ast.Attribute)
             attributes.write(self, self.evaluate(target.value), self.spelling(target.attr), value)
+
+    def _written(self, node: ast.expr) -> Any:
+        """The owner in `owner[index] = ...`. NumPy's `t.T` and `t.view(...)` write through, but a tile's are copies."""
+        part = node.func if isinstance(node, ast.Call) else node
+        if not isinstance(part, ast.Attribute) or part.attr != ("T" if part is node else "view"):
+            return self.evaluate(node)
+        source = self.evaluate(part.value)
+        if isinstance(source, TILES):
+            raise Fault(f"`{ast.unparse(node)}` is a new tile, so a write to it would be lost; give it a name first")
+        part = ast.Attribute(ast.Constant(source), part.attr)
+        return self.evaluate(ast.Call(part, node.args, node.keywords) if isinstance(node, ast.Call) else part)
 
     def _unpack(self, targets: list[ast.expr], values: list[Any]) -> None:
         star = next((at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None)

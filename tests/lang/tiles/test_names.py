@@ -194,3 +194,35 @@ def test_an_index_outside_the_tiles():
 
     with pytest.raises(ptokit.KernelError, match="index 2 is outside these 2 tiles"):
         third.run(np.empty(8, np.int32), 2)
+
+
+@pytest.mark.parametrize("same", [lambda t: +t, lambda t: sum([t]), lambda t: +t[:, 0:64]])
+def test_an_expression_that_changes_no_element_is_still_a_new_tile(same):
+    @pto.kernel
+    def both(out: pto.Tensor, x: pto.Tensor):
+        old = pto.load(x, 64)
+        new = same(old)
+        new += 1
+        out[0], out[1] = old, new
+
+    out = np.empty((2, 64), np.float32)
+    both.run(out, X[0], backend="sim")
+    assert np.array_equal(out, [X[0], X[0] + 1])
+
+
+def through_the_transpose(t):
+    t.T[0:8] = 0.0
+
+
+def through_other_bits(t):
+    t.view(np.int32)[:, 0:8] &= 1
+
+
+@pytest.mark.parametrize("write", [through_the_transpose, through_other_bits])
+def test_a_write_to_a_copy_that_numpy_would_make_a_view_is_refused(write):
+    @pto.kernel
+    def written(x: pto.Tensor):
+        write(pto.load(x, 64))
+
+    with pytest.raises(ptokit.KernelError, match="would be lost"):
+        written.run(X[0], backend="sim")

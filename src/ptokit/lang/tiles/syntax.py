@@ -9,7 +9,7 @@ from ptokit import ir
 from ptokit.errors import Fault
 from ptokit.lang import indexing, scalars
 from ptokit.lang.builder import Builder
-from ptokit.lang.tiles import arithmetic, functions, products, windows
+from ptokit.lang.tiles import arithmetic, emitting, functions, products, windows
 from ptokit.lang.tiles.kinds import TileValue, TileWindow
 
 
@@ -52,7 +52,10 @@ def builtin(builder: Builder, function: Any, *args: Any) -> Any:
     if function is abs:
         return arithmetic.unary(builder, "abs", *args)
     if function is sum and isinstance(args[0], tuple | list):
-        return functools.reduce(functools.partial(arithmetic.binary, builder, "add"), (*args[1:], *args[0]))
+        terms = (*args[1:], *args[0])
+        if len(terms) == 1 and args[0]:  # Python adds it to 0, which makes a new tile.
+            return emitting.copied(builder, terms[0])
+        return functools.reduce(functools.partial(arithmetic.binary, builder, "add"), terms)
     name = function.__name__
     mends = {
         "min": "use pto.minimum(a, b) or t.min(axis)",
