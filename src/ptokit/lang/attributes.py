@@ -29,7 +29,7 @@ def read(scope: Evaluator, owner: Any, name: str) -> Any:
         return _of_run_time_value(scope, owner, name)
     if kind is super:
         return _inherited(scope, owner, name)
-    member = python.captures.member(kind, name)
+    member = python.captures.member(python.class_of(owner), name)
     if hook := _to_inline(scope, owner, python.captures.member(kind, "__getattribute__")):
         return python.apply(getattr, owner, name) if _has_fallback(scope, owner) else scope.call(hook, [owner, name])
     if getter := _to_inline(
@@ -67,10 +67,7 @@ def _runs_code(scope: Evaluator, owner: Any, member: Any) -> bool:
 def _is_method(scope: Evaluator, owner: Any, name: str, member: Any) -> bool:
     if type(member) is not FunctionType or not type(owner).__dictoffset__ or isinstance(owner, type):
         return False
-    own = object.__getattribute__(owner, "__dict__")
-    return (
-        own.get(name, MISSING) if scope.python.ownership.owns(owner) else scope.python.captures.binding(own, name)
-    ) is MISSING
+    return not scope.python.read(_holds, owner, name)
 
 
 def _by_hooks(scope: Evaluator, owner: Any, name: str, member: Any) -> Any:

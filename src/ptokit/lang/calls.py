@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import dataclasses
+import enum
 import functools
 import inspect
 import itertools
@@ -220,8 +222,11 @@ def _call_library(scope: Evaluator, callee: Any, args: list[Any], kwargs: dict[s
         return _Callback(scope, value, _name(callee)) if isinstance(value, Closure) or is_cached else value
 
     args, kwargs = [bridged(value) for value in args], {name: bridged(value) for name, value in kwargs.items()}
+    is_free = owner is None or inspect.ismodule(owner) or python.is_plain(owner)
+    # Library code may call a record's or an enum's own methods by name, as np.sum(x) tries x.sum().
+    has_methods = any(type(value) is not tuple and isinstance(value, tuple | enum.Enum) for value in given)
     try:
-        if purity.is_pure(callee) and (owner is None or inspect.ismodule(owner) or python.is_plain(owner)):
+        if purity.is_pure(callee) and is_free and not has_methods:
             result = python.apply(callee, *args, **kwargs)
         else:
             result = python.call(callee, args, kwargs)
@@ -288,7 +293,7 @@ def _seen_types(scope: Evaluator, value: Any) -> list[type]:
         return [type(dtype.type().item()) for dtype in mixed.types_of(value)]
     if isinstance(value, Opaque):
         return [_SEEN_AS.get(value.noun, type(iter(())))]
-    return [type(value)]
+    return [scope.python.class_of(value)]
 
 
 _SEEN_AS: dict[str, type] = {Closure.noun: FunctionType, Range.noun: range, printing.Text.noun: str}
@@ -307,7 +312,12 @@ def _isinstance(scope: Evaluator, value: Any, classes: Any) -> Any:
     options = classes if type(classes) is tuple else getattr(classes, "__args__", (classes,))
     is_ordinary = not any(scope.python.user_method(option, "__instancecheck__") for option in options)
     if not isinstance(value, RUN_TIME):
-        return isinstance(value, classes) if is_ordinary else scope.python.apply(isinstance, value, classes)
+        if not is_ordinary:
+            return scope.python.apply(isinstance, value, classes)
+        scope.python.class_of(value)
+        if any(isinstance(option, abc.ABCMeta) for option in options):  # `register` may change the answer.
+            return scope.python.captures.read(isinstance, value, classes)
+        return isinstance(value, classes)
     if not is_ordinary:
         raise Fault("this class tests instances by their values, which are not known when compiling")
     return _one_answer(isinstance, [issubclass(kind, classes) for kind in _seen_types(scope, value)])

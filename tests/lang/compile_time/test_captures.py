@@ -1,9 +1,13 @@
 """A kernel is compiled again when, and only when, something that it depends on has changed."""
 
+import abc
 import dataclasses
+import decimal
+import enum
 import functools
 import os
 import types
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -182,6 +186,79 @@ def a_cleared_cache(patch):
 def the_environment(patch):
     patch.delenv("PTOKIT_TEST_SCALE", raising=False)
     return (lambda: int(os.getenv("PTOKIT_TEST_SCALE", "1"))), lambda patch: patch.setenv("PTOKIT_TEST_SCALE", "2")
+
+
+@case()
+def the_decimal_context(patch):
+    return (lambda: int(decimal.Decimal(1000) / 3)), lambda patch: patch.setattr(decimal.getcontext(), "prec", 2)
+
+
+@case()
+def a_new_overload(patch):
+    size = functools.singledispatch(lambda value: 1)
+    return (lambda: size(3)), lambda _: size.register(int, lambda value: 2)
+
+
+@case()
+def an_element_of_a_structured_array(patch):
+    table = np.ones(2, [("rows", np.int64)])
+    first = table[0]
+    return (lambda: first["rows"]), lambda _: table["rows"].fill(5)
+
+
+@case()
+def an_attribute_of_an_enum_member(patch):
+    mode = enum.Enum("Mode", "FAST").FAST
+    mode.cost = 1
+    return (lambda: mode.cost), lambda patch: patch.setattr(mode, "cost", 2)
+
+
+class Record(NamedTuple):
+    rows: int
+    scaled = property(lambda self: SCALE)
+
+    def sum(self, **_):
+        return SCALE
+
+
+@case()
+def a_method_that_numpy_calls(patch):
+    return (lambda: np.sum(Record(1))), rescale
+
+
+@case()
+def a_property_that_a_format_names(patch):
+    template = "{0.scaled}"
+    return (lambda: int(template.format(Record(1)))), rescale
+
+
+@case()
+def the_globals_of_a_function(patch):
+    return (lambda: rescale.__globals__["SCALE"]), rescale
+
+
+@case()
+def another_class_for_an_object(patch):
+    old, new = (type("Settings", (), {"rows": lambda self, rows=rows: rows}) for rows in (1, 2))
+    settings = old()
+    return (lambda: settings.rows()), lambda _: setattr(settings, "__class__", new)
+
+
+@case()
+def another_dict_for_an_object(patch):
+    settings = type("Settings", (), {"rows": lambda self: 1})()
+    return (lambda: settings.rows()), lambda _: setattr(settings, "__dict__", {"rows": lambda: 2})
+
+
+def test_a_class_that_is_registered_later_is_seen():
+    whole = abc.ABCMeta("Whole", (), {})
+
+    def function(a, b):
+        return a + isinstance(1, whole)
+
+    assert results(function, pairs=[(0, 0)]) == [0]
+    whole.register(int)
+    assert results(function, pairs=[(0, 0)]) == [1]
 
 
 @pytest.mark.parametrize("how", ["run by Python", "inlined"])

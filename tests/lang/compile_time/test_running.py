@@ -486,6 +486,29 @@ def test_a_cached_function_may_do_anything():
     assert results(lambda a, b: int(drawn() * 2**50)) == [int(drawn() * 2**50)] * len(PAIRS)
 
 
+@pytest.mark.slow
+def test_scipys_distributions_and_solvers_run_but_do_not_draw():
+    stats, integrate, optimize = (pytest.importorskip(f"scipy.{name}") for name in ("stats", "integrate", "optimize"))
+    wide = stats.norm(0, 2)
+
+    def level():
+        return stats.norm.ppf(0.3) + wide.cdf(1) + stats.binom.pmf(1, 4, 0.5)
+
+    def function(a, b):
+        solved = integrate.quad(math.sin, 0, 1)[0] + optimize.brentq(math.cos, 0, 3)
+        return a + level() + stats.t(3).ppf(0.9) + solved
+
+    assert results(function, gives=float) == [function(a, b) for a, b in PAIRS]
+    for draw in (lambda: stats.norm.rvs(), lambda: wide.rvs(), lambda: stats.norm(0, 1).rvs()):
+        with pytest.raises(KernelError):
+            results(lambda a, b, draw=draw: a + draw(), gives=float)
+
+
+def test_a_list_of_subclasses_is_refused_since_it_may_grow():
+    with pytest.raises(KernelError, match=ONCE):
+        results(lambda a, b: a + (lambda: len(Cursor.__subclasses__()))())
+
+
 def test_objects_and_types_of_other_libraries():
     torch, special = pytest.importorskip("torch"), pytest.importorskip("scipy.special")
     layer = torch.nn.Linear(3, 5)

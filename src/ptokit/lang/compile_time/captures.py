@@ -10,7 +10,7 @@ from ptokit.lang.compile_time.constants import ATOMS, constant_key, same
 from ptokit.lang.compile_time.contents import Contents, contents_of
 
 MISSING: Any = object()
-_IMMUTABLE_TYPE = 1 << 8  # In `type.__flags__`.
+IMMUTABLE_TYPE = 1 << 8  # In `type.__flags__`.
 
 
 class Captures:
@@ -45,7 +45,7 @@ class Captures:
         found = self._members.get((kind, name), self)
         if found is self:
             for base in kind.__mro__:
-                fixed = base.__flags__ & _IMMUTABLE_TYPE
+                fixed = base.__flags__ & IMMUTABLE_TYPE
                 found = vars(base).get(name, MISSING) if fixed else self.binding(vars(base), name, base)
                 if found is not MISSING:
                     break

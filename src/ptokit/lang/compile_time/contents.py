@@ -13,14 +13,15 @@ from ptokit.lang.compile_time.constants import attributes_of, same, slots_of, st
 
 _SEQUENCES = (list, collections.deque)
 _BUFFERS = (bytearray, array.array)
-_CONTAINERS = (*_SEQUENCES, *_BUFFERS, dict, set, np.ndarray)
+ARRAYS = (np.ndarray, np.void)  # An element of a structured array is a view of it.
+_CONTAINERS = (*_SEQUENCES, *_BUFFERS, *ARRAYS, dict, set)
 _BOOKKEEPING = ("__slotnames__", "__annotations__", "__annotations_cache__")  # Python adds these to a class on demand.
 
 
 class Contents(NamedTuple):
     parts: list[Any]  # Elements, or keys and values by turns.
     attributes: dict[str, Any]
-    raw: Any = None  # An array's type, shape and bytes.
+    raw: Any = None  # An array's type, shape and bytes, or an object's class.
 
     def is_same(self, other: "Contents") -> bool:
         return (
@@ -52,12 +53,13 @@ def contents_of(value: Any) -> Contents:
     attributes = attributes_of(value)
     if isinstance(value, dict):
         return Contents(_by_turns(value), attributes)
-    if isinstance(value, np.ndarray | np.void):
+    if isinstance(value, ARRAYS):
         plain = np.asarray(value)
         return Contents(plain.ravel().tolist() if plain.dtype.hasobject else [], attributes, _raw(plain))
     if isinstance(value, _BUFFERS):
         return Contents([], attributes, bytes(memoryview(value)))
-    return Contents(list(stored(value)) if isinstance(value, (*_SEQUENCES, set, tuple, frozenset)) else [], attributes)
+    parts = list(stored(value)) if isinstance(value, (*_SEQUENCES, set, tuple, frozenset)) else []
+    return Contents(parts, attributes, kind)
 
 
 def _by_turns(mapping: dict[Any, Any]) -> list[Any]:
@@ -78,7 +80,7 @@ def restore(value: Any, before: Contents) -> None:
                 type.__setattr__(value, name, member)
         return
     _restore_attributes(value, dict(before.attributes))
-    if isinstance(value, np.ndarray):
+    if isinstance(value, ARRAYS):
         dtype, shape, data = before.raw
         if (value.dtype, value.shape) == (dtype, shape) and not dtype.hasobject:
             np.asarray(value)[...] = np.frombuffer(data, dtype).reshape(shape)

@@ -14,7 +14,7 @@ import numpy as np
 from ptokit import ir
 from ptokit.errors import Fault
 from ptokit.lang.compile_time.constants import ATOMS
-from ptokit.lang.compile_time.contents import contents_of
+from ptokit.lang.compile_time.contents import ARRAYS, contents_of
 from ptokit.lang.values import RUN_TIME, Opaque, Unusable
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class _Birth:
 
 def root_of(value: Any) -> Any:
     """An array's views are one thing with it."""
-    while isinstance(value, np.ndarray | np.void) and isinstance(value.base, np.ndarray):
+    while isinstance(value, ARRAYS) and isinstance(value.base, np.ndarray):
         value = value.base
     return value
 
@@ -54,7 +54,7 @@ class Ownership:
         return value
 
     def owns(self, value: Any) -> bool:
-        return id(value) in self._births or (isinstance(value, np.ndarray) and id(root_of(value)) in self._births)
+        return id(value) in self._births or (isinstance(value, ARRAYS) and id(root_of(value)) in self._births)
 
     def _jumped_to(self, birth: _Birth) -> tuple[Exit, ...]:
         return tuple([scope for scope in self._builder.scopes if len(scope.edges) > birth.jumps.get(scope, 0)])

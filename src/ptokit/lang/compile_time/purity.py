@@ -19,20 +19,25 @@ _BUILTINS = """
 """
 _PACKAGES = """
     abc array base64 binascii bisect cmath collections colorsys contextlib copy dataclasses decimal enum fractions
-    functools heapq itertools json math numbers operator re reprlib statistics string struct textwrap types typing zlib
-    numpy ml_dtypes scipy.constants scipy.fft scipy.linalg scipy.signal scipy.special
+    functools heapq itertools json math numbers operator re reprlib statistics string struct textwrap types typing
+    unicodedata zlib numpy ml_dtypes scipy.constants scipy.fft scipy.integrate scipy.interpolate scipy.linalg
+    scipy.optimize._zeros_py scipy.signal scipy.special
     ptokit.dtypes ptokit.ir.memory ptokit.isa ptokit.numpy ptokit.ops
 """
-_SINGLE = "torch.Size torch.device torch.dtype torch.finfo torch.iinfo sys.float_info sys.version_info"
+_SINGLE = """
+    datetime.timedelta torch.Size torch.device torch.dtype torch.finfo torch.iinfo sys.float_info sys.version_info
+"""
+# The modules of SciPy's probability distributions, which are pure but for drawing from them.
+DISTRIBUTIONS = ("scipy.stats._continuous_distns", "scipy.stats._discrete_distns", "scipy.stats._distn_infrastructure")
 # What those packages have for chance, files and the process's settings.
 _PACKAGES_EXCEPTED = "numpy.ctypeslib numpy.f2py numpy.lib.format numpy.lib.npyio numpy.random numpy.testing"
 _NAMES_EXCEPTED = """
-    chdir dump fromfile fromregex genfromtxt getcontext load loadtxt memmap samples save savetxt savez savez_compressed
-    set_printoptions setbufsize setcontext seterr seterrcall tofile
+    __subclasses__ chdir dump fromfile fromregex genfromtxt getcontext load loadtxt memmap qmc_quad rvs samples save
+    savetxt savez savez_compressed set_printoptions setbufsize setcontext seterr seterrcall tofile
 """
 
 _PURE_BUILTINS = frozenset(_BUILTINS.split())
-_PURE_PACKAGES = tuple(f"{name}." for name in _PACKAGES.split())
+_PURE_PACKAGES = tuple(f"{name}." for name in (*_PACKAGES.split(), *DISTRIBUTIONS))
 _PURE_NAMES = frozenset(_SINGLE.split())
 _IMPURE_PACKAGES = tuple(f"{name}." for name in _PACKAGES_EXCEPTED.split())
 _IMPURE_NAMES = frozenset(_NAMES_EXCEPTED.split())

@@ -11,9 +11,9 @@ import numpy as np
 
 from ptokit.errors import Fault
 from ptokit.lang.compile_time import purity
-from ptokit.lang.compile_time.captures import MISSING, Captures
+from ptokit.lang.compile_time.captures import IMMUTABLE_TYPE, MISSING, Captures
 from ptokit.lang.compile_time.constants import ATOMS, constant_key, stored
-from ptokit.lang.compile_time.contents import can_change, contents_of
+from ptokit.lang.compile_time.contents import ARRAYS, can_change, contents_of
 from ptokit.lang.compile_time.ownership import Ownership, root_of
 from ptokit.lang.compile_time.survey import RUN_TIME_VALUE, Bridge, Survey
 from ptokit.lang.values import RUN_TIME, is_runtime
@@ -56,9 +56,14 @@ class Python:
             self._plain_types[kind] = not written and not has_state
         return self._plain_types[kind]
 
+    def class_of(self, value: Any) -> type:
+        """An object can be given another class, as IPython's autoreload does."""
+        is_fixed = type(value).__flags__ & IMMUTABLE_TYPE or isinstance(value, (tuple, *_SHARED, *RUN_TIME))
+        return type(value) if is_fixed else self.read(type, value)
+
     def user_method(self, value: Any, name: str) -> FunctionType | None:
         """The method, if it is Python code that is not on the allow-list."""
-        member = None if isinstance(value, RUN_TIME) else self.captures.member(type(value), name)
+        member = None if isinstance(value, RUN_TIME) else self.captures.member(self.class_of(value), name)
         return member if type(member) is FunctionType and not purity.is_pure(member) else None
 
     def asks_again(self, getter: FunctionType, owner: Any) -> bool:
@@ -187,7 +192,7 @@ class Python:
         """Whatever a call gives that it could not reach beforehand is new, and so the kernel's own."""
         if type(value) in ATOMS or isinstance(value, _SHARED) or (survey and id(value) in survey.seen):
             return
-        if isinstance(value, np.ndarray):
+        if isinstance(value, ARRAYS):
             value = root_of(value)
             if value.base is not None or (survey and id(value) in survey.memory):
                 return

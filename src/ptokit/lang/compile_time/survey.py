@@ -13,16 +13,15 @@ import functools
 import gc
 import itertools
 import operator
+import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, WrapperDescriptorType
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ptokit.lang.bytecode import nested
 from ptokit.lang.compile_time import purity
 from ptokit.lang.compile_time.captures import MISSING, Captures
 from ptokit.lang.compile_time.constants import ATOMS
-from ptokit.lang.compile_time.contents import Contents, can_change, contents_of, restore
+from ptokit.lang.compile_time.contents import ARRAYS, Contents, can_change, contents_of, restore
 from ptokit.lang.compile_time.ownership import root_of
 from ptokit.lang.values import RUN_TIME
 
@@ -31,6 +30,8 @@ _LANGUAGE = ("ptokit.lang.intrinsics", "ptokit.lang.types", "ptokit.lang.tiles."
 _WHOLLY_PURE = ("math", "cmath", "operator")  # Any other module must be named with its attribute.
 _ENDLESS = (itertools.count, itertools.cycle, itertools.repeat)  # Only the front end can stop a loop over these.
 _REFLECTIVE = (getattr, hasattr, operator.attrgetter, operator.methodcaller)
+_BACK_DOORS = ("__closure__", "__globals__", "__subclasses__")  # To objects that nothing here holds or names.
+_DRAWING = ("rvs", "random_state", "_random_state")
 _MUTATORS = frozenset(("add", "append", "clear", "discard", "fill", "pop", "remove", "setattr", "setdefault", "sort"))
 _INITIALISERS = ("__init__", "__new__", "__post_init__")
 _MOST_PAST_AN_OBSTACLE = 100  # Objects to look at after the verdict, for signs that a helper is meant to be inlined.
@@ -69,6 +70,7 @@ def _mentions(function_code: CodeType) -> _Mentions:
             elif op == "IMPORT_NAME" and name not in _WHOLLY_PURE:
                 obstacle = f"the module {name}"
             stores |= op in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
+    obstacle = obstacle or next((f"`{name}`" for name in _BACK_DOORS if name in names), None)
     stores = (stores or not _MUTATORS.isdisjoint(names)) and function_code.co_name not in _INITIALISERS
     # pytest's rewritten asserts use names that start with @, and only to word a failure.
     return _Mentions({tuple(path) for path in paths if path[0][0] != "@"}, names, stores, obstacle)
@@ -151,7 +153,7 @@ class Survey:
     def _visit_native(self, function: Any) -> None:
         if not purity.is_pure(function):
             self._stop_at(purity.name_of(function))
-        if function in _REFLECTIVE:
+        if function in _REFLECTIVE or function.__name__ in ("format", "format_map"):  # "{0.name}" looks one up.
             self._names = None
         elif self._names is not None:
             self._names.add(function.__name__)  # np.sum(x) tries x.sum().
@@ -164,7 +166,10 @@ class Survey:
         elif purity.is_pure(function):  # It may be a decorator's wrapper, around one function or a table of them.
             for name in function.__code__.co_freevars:
                 held = self._captures.cell(function, name)
-                self._add([part for part in (held.values() if type(held) is dict else [held]) if callable(part)])
+                functions = [part for part in (held.values() if type(held) is dict else [held]) if callable(part)]
+                if functions and type(held) is dict:  # `singledispatch` may gain another.
+                    self._captures.watch(held)
+                self._add(functions)
         else:
             self._read_function(function)
 
@@ -198,6 +203,8 @@ class Survey:
             self._stop_at(purity.name_of(kind))
         elif kind in _REFLECTIVE:
             self._names = None
+        elif purity.module_of(kind) == "decimal":
+            self._captures.read(_decimal_settings)
         elif not purity.is_pure(kind):
             self._add((*kind.__bases__, type(kind), *(kind if isinstance(kind, enum.EnumType) else ())))
             for name, member in self._hold(kind).attributes.items():
@@ -214,18 +221,28 @@ class Survey:
         if purity.module_of(kind).startswith(_LANGUAGE) or kind.__name__ in ("finfo", "iinfo"):
             return
         if isinstance(value, enum.Enum):
-            self._add([part for name, part in vars(value).items() if name == "_value_" or name[0] != "_"])
+            own = vars(value)
+            self._add([self._captures.binding(own, name) for name in own if name not in _OF_EVERY_MEMBER])
+            return
+        if purity.module_of(kind) in purity.DISTRIBUTIONS:
+            self._unnamed += [(name, value.random_state) for name in _DRAWING]
+            self._add([getattr(value, name, None) for name in ("args", "kwds", "dist")])  # Those of a frozen one.
             return
         if hasattr(kind, "__next__") and not isinstance(kind.__next__, FunctionType):
             self._stop_at("an iterator that was made outside the kernel")
             return
         contents = self._hold(value) if can_change(value) else contents_of(value)
         self._add([*contents.parts, *contents.attributes.values()])
-        if isinstance(value, np.ndarray):
+        if isinstance(value, ARRAYS):
             self.memory.add(id(root_of(value)))
         elif kind not in (list, dict, set):  # Native classes hold more, such as the function of a `partial`.
             own = object.__getattribute__(value, "__dict__") if kind.__dictoffset__ else None
             self._add([part for part in gc.get_referents(value) if part is not own])
+
+
+def _decimal_settings() -> tuple[Any, ...]:
+    context = sys.modules["decimal"].getcontext()
+    return context.prec, context.rounding, context.Emin, context.Emax, context.clamp
 
 
 def _is_global(function: FunctionType, name: str) -> bool:
@@ -234,4 +251,5 @@ def _is_global(function: FunctionType, name: str) -> bool:
 
 
 _METHODS = (FunctionType, classmethod, staticmethod, property, functools.partialmethod)
+_OF_EVERY_MEMBER = ("__objclass__", "_inverted_", "_name_", "_sort_order_")  # Of an enum.
 _BOOKKEEPING = ("__dict__", "__weakref__", "_abc_impl", "__dataclass_params__", "__orig_bases__")
