@@ -5,6 +5,7 @@ The result is ordinary IR, so the simulator runs, checks and times exactly what 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 
 from ptokit import ir
@@ -39,7 +40,7 @@ from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_written
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
-from ptokit.passes.groups import split_between_cores
+from ptokit.passes.groups import LONGEST_LAG, split_between_cores
 from ptokit.passes.known_values import KnownValues
 from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten, with_blocks
@@ -148,10 +149,10 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
         return program
     if program.manual or len(ir.kinds_of(program)) < 2:
         return ir.on_each_half(in_halves(program), _for_one_core)
-    try:
-        return ir.on_each_half(split_between_cores(program, pipelined=True), _for_one_core)
-    except NoRoom:
-        return ir.on_each_half(split_between_cores(program, pipelined=False), _for_one_core)
+    for lag in range(LONGEST_LAG, 0, -1):
+        with contextlib.suppress(NoRoom):
+            return ir.on_each_half(split_between_cores(program, lag), _for_one_core)
+    return ir.on_each_half(split_between_cores(program, 0), _for_one_core)
 
 
 def _for_one_core(program: ir.Program) -> ir.Program:

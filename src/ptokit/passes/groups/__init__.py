@@ -16,10 +16,13 @@ from ptokit.passes.groups.projection import in_halves
 from ptokit.passes.groups.sharing import find_shares, halved, with_whole_regions_checked
 from ptokit.passes.known_values import KnownValues
 
+# An answer passes through global memory twice, which can take longer than a round's own work.
+LONGEST_LAG = 2
+
 
 @ir.verified(ir.Stage.INSTRUCTIONS)
-def split_between_cores(program: ir.Program, pipelined: bool) -> ir.Program:
-    """The mixed program. If it is `pipelined`, it needs room for a second copy of some tiles."""
+def split_between_cores(program: ir.Program, lag: int) -> ir.Program:
+    """The mixed program. A loop may wait `lag` rounds for an answer, which takes more copies of some tiles."""
     assert program.target is not None
     written = {tensor.memory for tensor in ir.written_tensors(program)}
     body = KnownValues(with_channels(program.body, program.target)).body
@@ -29,9 +32,8 @@ def split_between_cores(program: ir.Program, pipelined: bool) -> ir.Program:
     body, halves = halved(body, shares)
     shares = {half: shares[tile] for tile, half in halves.items()}
     temporaries = frozenset(halves.get(tile, tile) for tile in program.temporaries)
-    if pipelined:
-        pipeliner = Pipeliner(temporaries)
-        body = pipeliner.block(body)
-        shares |= {copy: shares[tile] for copy, tile in pipeliner.copies.items() if tile in shares}
+    pipeliner = Pipeliner(temporaries, lag)
+    body = pipeliner.block(body)
+    shares |= {copy: shares[tile] for copy, tile in pipeliner.copies.items() if tile in shares}
     program = dataclasses.replace(program, body=body, temporaries=temporaries)
-    return in_halves(program, shares, written, program.target)
+    return in_halves(program, shares, written, pipeliner.most_in_flight)

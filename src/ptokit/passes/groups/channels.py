@@ -25,7 +25,7 @@ class Channel(ir.Tensor):
 
     shape: tuple[int, int]
     producer: ir.CoreKind
-    lags: bool = False  # The load runs one round of its loop behind the store.
+    lag: int = 0  # How many rounds of their loop the load runs behind the store.
 
 
 def channel_of(statement: ir.Statement) -> Channel | None:

@@ -1,6 +1,6 @@
 """Overlap the cube and the vector cores in a loop where one waits for the answer to what it sent.
 
-The body is cut where the first answer arrives. What comes after the cut runs one round late, so the sender starts on
+The body is cut where the first answer arrives. What comes after the cut runs some rounds late, so the sender starts on
 its next round instead of waiting. The result is still one sequential program, with the same meaning.
 """
 
@@ -11,17 +11,19 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from ptokit import ir
-from ptokit.dtypes import BOOL
+from ptokit.dtypes import BOOL, I64
+from ptokit.errors import Location
 from ptokit.isa.traits import Role, Trait
 from ptokit.passes.groups.channels import channel_of
 from ptokit.passes.groups.roles import Meeting
 from ptokit.passes.instructions import call
-from ptokit.passes.mentions import Thing, changed_by, mentions
+from ptokit.passes.mentions import Thing, changed_by, mentioned_in, mentions
+from ptokit.passes.known_values import is_positive
+from ptokit.passes.groups.rings import MOST_IN_FLIGHT
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 from ptokit.passes.scheduling.buffering import trip_count
 from ptokit.passes.scheduling.waits import jumps_out
 
-MOST_LAGGING = 3  # More entries in flight would pass the count that a flag can hold.
 _Resource: TypeAlias = Thing | int  # A number is a tensor's memory.
 
 
@@ -125,11 +127,12 @@ class _Stages:
 
 
 class Pipeliner:
-    """`copies` gets each carried tile, by the copy of it that the late steps use."""
+    """Late steps run up to `lag` rounds behind. `copies` gets the tile that each new one holds an earlier value of."""
 
-    def __init__(self, temporaries: frozenset[ir.Tile]) -> None:
-        self._temporaries = temporaries
+    def __init__(self, temporaries: frozenset[ir.Tile], lag: int) -> None:
+        self._temporaries, self._lag = temporaries, lag
         self.copies: dict[ir.Tile, ir.Tile] = {}
+        self.most_in_flight = 0  # Entries that have been sent ahead, and not yet received.
 
     def block(self, block: ir.Block) -> ir.Block:
         return rewritten(block, lambda _, step: self._loop(step) if isinstance(step, ir.For) else [step])
@@ -137,56 +140,85 @@ class Pipeliner:
     def _loop(self, loop: ir.For) -> ir.Block:
         inside = list(ir.walk(loop.body))
         is_ordered = any(isinstance(step, ir.SyncAll | Meeting | ir.Print) for step in inside)
-        is_outer = any(channel.lags for channel in filter(None, map(channel_of, inside)))
+        is_outer = any(channel.lag for channel in filter(None, map(channel_of, inside)))
         if is_ordered or is_outer or any(map(jumps_out, loop.body)) or trip_count(loop) in (0, 1):
             return [loop]
         steps = list(map(_Step, loop.body))
         if (cut := _cut(steps)) is None:
             return [loop]
         stages = _Stages(steps, cut, self._temporaries)
-        sent_early = {step.channel for step in steps if step not in stages.late}
-        lagging = [step for step in steps if step.channel and step in stages.late and step.channel in sent_early]
-        if not 0 < len(lagging) <= MOST_LAGGING or not all(step.receives for step in lagging):
+        sent_early = {step.channel for step in steps if step not in stages.late and not step.receives}
+        lagging = [step.channel for step in stages.late if step.channel and step.channel in sent_early]
+        if any(step.receives and step.channel not in sent_early for step in steps if step not in stages.late):
             return [loop]
-        for step in lagging:
-            assert step.channel
-            step.channel.lags = True
-        return list(self._staggered(loop, steps, stages))
+        if not lagging or (lag := min(self._lag, MOST_IN_FLIGHT // len(lagging) - 1)) < 1:
+            return [loop]
+        for channel in lagging:
+            channel.lag = lag
+        self.most_in_flight = max(self.most_in_flight, (lag + 1) * len(lagging))
+        return list(self._staggered(loop, steps, stages, lag))
 
-    def _staggered(self, loop: ir.For, steps: list[_Step], stages: _Stages) -> Iterator[ir.Statement]:
-        at, early_steps = loop.location, [step for step in steps if step not in stages.late]
-        tiles = {tile: dataclasses.replace(tile, name=f"last_{tile.name}") for tile in stages.carried}
-        self.copies |= {copy: tile for tile, copy in tiles.items()}
-        changing = {loop.variable}.union(*(step.changes for step in early_steps))
-        early: ir.Block = []
-        late: ir.Block = []
-        behind = ir.variable("behind", BOOL)
-        handed_on: dict[ir.Expr, ir.Expr] = {behind: ir.TRUE}
-        last_of: dict[ir.Expr, ir.Expr] = {}  # For each variable, what holds its present value during the next round.
-        for position, step in enumerate(steps):
-            if step not in stages.late:
-                early.append(step.statement)
-                last_of = {variable: last for variable, last in last_of.items() if variable not in step.changes}
-                continue
-            for variable in dict.fromkeys(thing for inner in ir.walk([step.statement]) for thing in mentions(inner)):
-                if isinstance(variable, ir.Expr) and variable in changing and variable not in last_of:
-                    last = last_of[variable] = ir.variable(f"last_{variable.payload}", variable.dtype)
-                    handed_on[last] = variable
-                    if any(variable in later.changes for later in steps[position:]):
-                        handed_on[last] = ir.variable(variable.payload, variable.dtype)
-                        early.append(ir.Assign(handed_on[last], variable, location=at))
-            late.append(_renamed(step.statement, last_of, tiles))
-        body = [*early, ir.If(behind, late, [], location=at)]
-        for tile, copy in tiles.items():
-            yield ir.Declare(copy, location=at)
-            body += [ir.SetValid(copy, tile.rows, tile.cols, location=at), call("TMOV", at, copy, tile)]
-        body += (ir.Assign(last, value, location=at) for last, value in handed_on.items())
-        yield from (ir.Assign(last, ir.const(0, last.dtype), location=at) for last in handed_on)
-        yield dataclasses.replace(loop, body=body)
-        yield ir.If(behind, [_renamed(step, {}, {}) for step in late], [], location=at)
+    def _staggered(self, loop: ir.For, steps: list[_Step], stages: _Stages, lag: int) -> Iterator[ir.Statement]:
+        """The loop gets `lag` more rounds. Entry n of a queue is from n rounds ago, if `started[n]` is true."""
+        at, started = loop.location, _queue(ir.variable("started", BOOL), lag)
+        tiles = {
+            tile: [dataclasses.replace(tile, name=f"{tile.name}_lag{age}") for age in range(lag + 1)]
+            for tile in stages.carried
+        }
+        self.copies |= {copy: tile for tile, queue in tiles.items() for copy in queue}
+        early, late, queues = _in_stages(loop, steps, stages, lag, {tile: queue[-1] for tile, queue in tiles.items()})
+        early += (step for tile, queue in tiles.items() for step in _copied(queue[0], tile, at))
+        stop, step = (
+            bound if bound.is_const or bound is ir.CORE_COUNT else ir.variable(name, I64)
+            for name, bound in (("stop", loop.stop), ("step", loop.step))
+        )
+        is_rising = ir.TRUE if is_positive(loop.step) else step > 0
+        body: ir.Block = [
+            ir.Assign(started[0], ir.select(is_rising, loop.variable < stop, loop.variable > stop), location=at),
+            ir.If(started[0], early, [], location=at),
+            ir.If(started[lag], late, [], location=at),
+        ]
+        for age in range(lag, 0, -1):
+            moves = [step for queue in tiles.values() for step in _copied(queue[age], queue[age - 1], at)]
+            body += [ir.If(started[age - 1], moves, [], location=at)] * bool(moves)
+            body += (ir.Assign(queue[age], queue[age - 1], location=at) for queue in (started, *queues))
+        yield from (ir.Declare(copy, location=at) for queue in tiles.values() for copy in queue)
+        yield from (ir.Assign(each, ir.const(0, each.dtype), location=at) for queue in (started, *queues) for each in queue)
+        yield from ir.simultaneously([(stop, loop.stop), (step, loop.step)], at)
+        yield dataclasses.replace(loop, body=body, stop=stop + lag * step, step=step)
+
+
+def _queue(variable: ir.Expr, lag: int) -> list[ir.Expr]:
+    return [ir.variable(f"{variable.payload}_lag{age}", variable.dtype) for age in range(lag + 1)]
+
+
+def _copied(dst: ir.Tile, src: ir.Tile, location: Location | None) -> ir.Block:
+    return [ir.SetValid(dst, src.rows, src.cols, location=location), call("TMOV", location, dst, src)]
+
+
+def _in_stages(
+    loop: ir.For, steps: list[_Step], stages: _Stages, lag: int, tiles: dict[ir.Tile, ir.Tile]
+) -> tuple[ir.Block, ir.Block, list[list[ir.Expr]]]:
+    """The early statements, the late ones, and a queue for each value that the first hand to the second."""
+    changing = {loop.variable}.union(*(step.changes for step in steps if step not in stages.late))
+    early: ir.Block = []
+    late: ir.Block = []
+    queues: list[list[ir.Expr]] = []
+    oldest: dict[ir.Expr, ir.Expr] = {}  # For a variable, where its present value will be when the late steps run.
+    for step in steps:
+        if step not in stages.late:
+            early.append(step.statement)
+            oldest = {variable: held for variable, held in oldest.items() if variable not in step.changes}
+            continue
+        for variable in mentioned_in([step.statement]):
+            if isinstance(variable, ir.Expr) and variable in changing and variable not in oldest:
+                queues.append(_queue(variable, lag))
+                early.append(ir.Assign(queues[-1][0], variable, location=loop.location))
+                oldest[variable] = queues[-1][-1]
+        late.append(_renamed(step.statement, oldest, tiles))
+    return early, late, queues
 
 
 def _renamed(step: ir.Statement, variables: dict[ir.Expr, ir.Expr], tiles: dict[ir.Tile, ir.Tile]) -> ir.Statement:
-    """A copy, down to the innermost statements."""
     step = with_blocks(step, lambda block: [_renamed(inner, variables, tiles) for inner in block])
     return with_expressions(step, lambda expr: ir.substitute(expr, variables), tiles)

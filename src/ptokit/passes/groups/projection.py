@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ptokit import ir
 from ptokit.errors import KernelError
 from ptokit.passes.groups.channels import Channel, channel_of, matrix
+from ptokit.passes.groups.product_steps import with_products_in_steps
 from ptokit.passes.groups.rings import Rings, meeting
 from ptokit.passes.groups.roles import Meeting, Roles
 from ptokit.passes.groups.sharing import Shares, share_of
@@ -20,15 +21,6 @@ _CUBE, _VECTOR = ir.CoreKind.Cube, ir.CoreKind.Vector
 _ON_FIRST = ir.SUBCORE_ID.eq(0)
 
 
-def _most_lagging(block: ir.Block) -> int:
-    """The most entries that one round of a loop sends ahead."""
-    stores = (
-        channel_of(step) for step in block if any(e.writes and isinstance(e.buffer, ir.View) for e in ir.effects(step))
-    )
-    own = sum(channel.lags for channel in stores if channel)
-    return max(own, *(_most_lagging(nested) for step in block for nested in step.blocks()), 0)
-
-
 def _through(step: ir.Call, entry: ir.Entry, row: int = 0) -> ir.Call:
     """A channel's store or load, on an entry of a ring."""
     name, view = next(pair for pair in step.arguments.items() if isinstance(pair[1], ir.View))
@@ -37,12 +29,13 @@ def _through(step: ir.Call, entry: ir.Entry, row: int = 0) -> ir.Call:
 
 
 class _Projection:
-    def __init__(self, program: ir.Program, shares: Shares, written: set[int], target: str) -> None:
-        self._roles, self._shares, self._target = Roles(program.body, shares, written), shares, target
+    def __init__(self, program: ir.Program, shares: Shares, written: set[int], most_in_flight: int) -> None:
+        assert program.target is not None
+        self._roles, self._shares, self._target = Roles(program.body, shares, written), shares, program.target
         attended = [step for step in ir.walk(program.body) if step in self._roles.attended]
         self._channels = {step: channel_of(step) or self._for_element(step) for step in attended}
         by_channel = {channel: share_of(step, shares) for step, channel in self._channels.items()}
-        self.rings = Rings(program, by_channel, _most_lagging(program.body), target)
+        self.rings = Rings(program, by_channel, most_in_flight, program.target)
         # Both vector cores need all of these, so the cube stores one for each.
         self._doubled = {
             channel
@@ -158,10 +151,12 @@ def _declared_outside_guards(block: ir.Block) -> ir.Block:
     return [*early.values(), *body]
 
 
-def in_halves(program: ir.Program, shares: Shares, written: set[int], target: str) -> ir.Program:
-    projection, at = _Projection(program, shares, written, target), program.location
+def in_halves(program: ir.Program, shares: Shares, written: set[int], most_in_flight: int) -> ir.Program:
+    projection, at = _Projection(program, shares, written, most_in_flight), program.location
     rings = projection.rings
-    cube = rings.opened(_CUBE, at) + projection.cube(program.body)
+    assert program.target is not None
+    cube = with_products_in_steps(projection.cube(program.body), program.temporaries, program.target)
+    cube = rings.opened(_CUBE, at) + cube
     vector = rings.opened(_VECTOR, at) + _declared_outside_guards(projection.vector(program.body))
     parameters = [*program.parameters, *[rings.workspace] * bool(rings.workspace.size)]
     return dataclasses.replace(program, parameters=parameters, body=[ir.Halves(cube, vector, location=at)])

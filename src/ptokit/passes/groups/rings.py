@@ -21,8 +21,8 @@ _DIRECTIONS = {
     "a2a3": {_CUBE: ir.Direction.C2V, _VECTOR: ir.Direction.V2C},
     "a5": {_CUBE: ir.Direction.C2V_GM, _VECTOR: ir.Direction.V2C_GM},
 }
-# Credits come for half a ring at a time, so 4n slots always have room for 2n + 1 entries.
-_SLOTS = 4
+# Credits come for half a ring at a time, so 2n slots always have room for n + 1 entries. A flag counts up to 15.
+_SLOTS, MOST_IN_FLIGHT = 4, 8
 _SLOT_ALIGNMENT = 512  # A line of the chips' second-level cache.
 _ARRIVED, _RELEASED = 8, 9  # The flags of a meeting. Four rings take those below, and SYNCALL 11 to 14.
 _Key: TypeAlias = tuple[ir.CoreKind, bool]  # The producer, and whether the consumer lags.
@@ -32,17 +32,17 @@ class Rings:
     """`shares` says how the vector cores share each channel's tile. If they do not, each has room for all of it."""
 
     def __init__(
-        self, program: ir.Program, shares: Mapping[Channel, Share | None], most_lagging: int, target: str
+        self, program: ir.Program, shares: Mapping[Channel, Share | None], most_in_flight: int, target: str
     ) -> None:
         self._shares = {channel: share or Share(0, channel.shape[0]) for channel, share in shares.items()}
         self._fifos: dict[_Key, dict[ir.CoreKind, ir.Fifo]] = {}
         self._starts: dict[_Key, int] = {}
         self._entries: dict[tuple[Channel, ir.CoreKind], ir.Entry] = {}
         size = 0
-        for number, key in enumerate(dict.fromkeys((channel.producer, channel.lags) for channel in shares)):
+        for number, key in enumerate(dict.fromkeys((channel.producer, channel.lag > 0) for channel in shares)):
             producer, lags = key
-            slot = max(self._bytes(channel) for channel in shares if (channel.producer, channel.lags) == key)
-            slots, name = _SLOTS * (most_lagging if lags else 1), f"to_{producer.other.name.lower()}{'_late' * lags}"
+            slot = max(self._bytes(channel) for channel in shares if (channel.producer, channel.lag > 0) == key)
+            slots, name = max(_SLOTS, 2 * (most_in_flight - 1) * lags), f"to_{producer.other.name.lower()}{'_late' * lags}"
             fifo = ir.Fifo(2 * number, _DIRECTIONS[target][producer], slot + -slot % _SLOT_ALIGNMENT, slots, target)
             self._fifos[key] = {kind: dataclasses.replace(fifo, name=name) for kind in ir.CoreKind}
             self._starts[key], size = size, size + fifo.slots * fifo.slot_size
@@ -81,7 +81,7 @@ class Rings:
     def turn(self, channel: Channel, kind: ir.CoreKind, location: Location | None) -> Iterable[ir.Statement]:
         """The two statements between which a core has the channel's entry."""
         split = (ir.TileSplitAxis.TILE_UP_DOWN, ir.TileSplitAxis.TILE_LEFT_RIGHT)[self._shares[channel].axis]
-        fifo, entry = self._fifos[channel.producer, channel.lags][kind], self.entry(channel, kind)
+        fifo, entry = self._fifos[channel.producer, channel.lag > 0][kind], self.entry(channel, kind)
         calls = (ir.Allocate, ir.Push) if kind is channel.producer else (ir.Pop, ir.Free)
         return (make(fifo, channel.producer, entry, split, location=location) for make in calls)
 

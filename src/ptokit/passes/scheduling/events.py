@@ -186,6 +186,17 @@ def _pipelined(tile: ir.Tile, loop: ir.Nest) -> Iterator[tuple[ir.Statement, ir.
     return ((firsts[pipe], pipe, filler) for pipe in others)
 
 
+def _in_turns(program: ir.Program) -> Iterator[tuple[ir.Statement, ir.Pipe, ir.Pipe]]:
+    """Just before a pipe first reads what another has filled, it tells that one that all earlier tiles are free."""
+    fillers: dict[ir.Tile, ir.Pipe] = {}
+    for step in ir.walk(program.body):
+        for tile, reads, writes in ir.effects(step):
+            if isinstance(tile, ir.Tile) and reads and fillers.get(tile, pipe_of(step)) is not pipe_of(step):
+                yield step, pipe_of(step), fillers.pop(tile)
+            if isinstance(tile, ir.Tile) and writes and pipe_of(step) is not ir.Pipe.S:
+                fillers[tile] = pipe_of(step)
+
+
 def plan_events(
     program: ir.Program,
     extents: Mapping[ir.Tile, Extent],
@@ -201,9 +212,11 @@ def plan_events(
     if not conflicts.width:
         return {}
     planner = _Planner(graph, conflicts, program.target)
-    for tile, loop in doubled.items():
-        for statement, source, target in _pipelined(tile, loop):
-            planner.propose(graph.entries[statement], (planner.index[source], planner.index[target]), _Merit.PIPELINED)
+    early = [event for tile, loop in doubled.items() for event in _pipelined(tile, loop)]
+    if program.core and not program.manual:  # Its loops are cut into stages, whose tiles take turns in a buffer.
+        early = [event for event in _in_turns(program) if event[1] is not ir.Pipe.S and event[0] in graph.entries]
+    for statement, source, target in early:
+        planner.propose(graph.entries[statement], (planner.index[source], planner.index[target]), _Merit.PIPELINED)
     planner.plan()
 
     inserted: dict[ir.Statement, ir.Block] = {}

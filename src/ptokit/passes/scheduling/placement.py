@@ -18,6 +18,7 @@ from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.scheduling.buffering import streamed_tiles
 from ptokit.passes.scheduling.pipes import pipe_of
 from ptokit.passes.scheduling.reuse import Lives
+from ptokit.passes.scheduling.spreading import spread
 
 _LISTED = 8
 
@@ -27,6 +28,9 @@ class Extent(NamedTuple):
 
     start: int
     stop: int
+
+    def meets(self, other: Extent) -> bool:
+        return self.start < other.stop and other.start < self.stop
 
 
 def in_whole_blocks(size: int) -> int:
@@ -84,6 +88,8 @@ def place_on_chip(block: ir.Block, target: str, double_buffer: bool) -> Placemen
                 raise _refusal(lives, loc, target)
             outermost = list(doubled.values())[-1]
             doubled = {tile: loop for tile, loop in doubled.items() if loop is not outermost}
+        if placed.crowding and lives.has_fifos:
+            placed = _spread_out(lives, loc, doubled, TARGETS[target].capacity(loc))
         crowding = max(placement.crowding, placed.crowding)
         placement = Placement(placement.extents | placed.extents, placement.doubled | placed.doubled, crowding)
     return placement
@@ -118,6 +124,19 @@ def _packed(lives: Lives, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest], 
         by_tile = {tile: extents[number] for number, chain in enumerate(chains) for tile in chain}
         attempts.append(Placement(by_tile, doubled, sharing.value))
     return min(attempts, key=lambda attempt: attempt.top)
+
+
+def _spread_out(lives: Lives, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest], capacity: int) -> Placement:
+    """The best that can be made of the crowded placements that fit."""
+    found = []
+    for sharing in (_Sharing.ANY_PIPES, _Sharing.LOAD_TO_STORE):
+        if (placed := _packed(lives, loc, doubled, sharing)).top <= capacity:
+            chains, _ = lives.chains(loc, doubled, crowded=sharing is _Sharing.LOAD_TO_STORE)
+            start = [placed.extents[chain[0]] for chain in chains]
+            extents, cost = spread(lives, chains, lives.rivals(chains, placed.doubled), start, capacity)
+            by_tile = {tile: extent for chain, extent in zip(chains, extents, strict=True) for tile in chain}
+            found.append((cost, placed._replace(extents=by_tile)))
+    return min(found, key=lambda pair: pair[0])[1]
 
 
 def _refusal(lives: Lives, loc: ir.TileType, target: str) -> NoRoom:

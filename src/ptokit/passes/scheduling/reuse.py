@@ -47,6 +47,7 @@ class Lives:
         self.block, self._target = block, target
         self.liveness = Liveness(block)
         self.tiles = list(dict.fromkeys(step.tile for step in ir.walk(block) if isinstance(step, ir.Declare)))
+        self.has_fifos = any(isinstance(step, ir.OpenFifo) for step in block)
         self.accesses: dict[ir.Tile, set[ir.Statement]] = {tile: set() for tile in self.tiles}
         # The tiles that are in use at each access: its operands, and whatever outlives it.
         self.in_use: dict[ir.Statement, frozenset[ir.Tile]] = {}
@@ -85,6 +86,10 @@ class Lives:
             for tile in tiles:
                 rivals[tile] |= tiles
         return rivals
+
+    def depth_of(self, step: ir.Statement) -> int:
+        """How many loops a statement is in."""
+        return sum(step in inside for inside in self._inside.values())
 
     def is_vector_only(self, chain: Chain) -> bool:
         """Whether only the vector pipe touches it, so that sharing its bytes with another such chain needs no flag."""
