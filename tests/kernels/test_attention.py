@@ -2,7 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ptokit.kernels.attention import attention
+import ptokit.lang as pto
+from ptokit.kernels.attention import arguments, attention, attention_kernel
 
 TOLERANCES = {np.float32: 1e-5, np.float16: 2e-3, ml_dtypes.bfloat16: 2e-2}
 
@@ -38,6 +39,40 @@ def assert_close(result, expected, dtype):
 def test_the_cpu_follows_the_formula(dtype, is_causal, sizes):
     arrays = inputs(dtype, *sizes)
     assert_close(attention(*arrays, is_causal=is_causal), by_formula(*arrays, is_causal), dtype)
+
+
+def on_a_chip(target, dtype, is_causal, sizes):
+    arrays = inputs(dtype, *sizes)
+    result = attention(*arrays, is_causal=is_causal, backend="sim", target=target, cores=2)
+    assert_close(result, by_formula(*arrays, is_causal), dtype)
+    assert result.tobytes() == attention(*arrays, is_causal=is_causal, backend="sim").tobytes()
+
+
+@pytest.mark.parametrize("target", ["a2a3", "a5"])
+def test_both_chips_give_the_bits_of_the_unsplit_kernel(target):
+    on_a_chip(target, np.float16, True, ((), 261, 270, 128, 16))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "dtype", "depth", "width"),
+    [
+        ("a2a3", ml_dtypes.bfloat16, 128, 128),
+        ("a5", ml_dtypes.bfloat16, 5, 200),
+        ("a2a3", np.float32, 64, 64),
+        ("a5", np.float32, 128, 128),
+        ("a2a3", np.float32, 512, 512),
+        ("a2a3", np.float16, 300, 1),
+    ],
+)
+def test_every_type_and_width_fits_the_chips(target, dtype, depth, width):
+    on_a_chip(target, dtype, False, ((2,), 67, 530 if depth < 200 else 100, depth, width))
+
+
+def test_the_cube_and_the_vector_cores_work_at_once():
+    query, key, value = inputs(np.float16, (), 128, 8192, 128, 128)
+    report = attention_kernel.profile(*arguments(query, key, value), target="a2a3", checks=False)
+    assert report.critical[pto.Pipe.FIX] > 0.8  # The cube's stores are the slowest stage, and hide the others.
 
 
 @pytest.mark.slow

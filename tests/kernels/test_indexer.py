@@ -31,3 +31,33 @@ def test_bad_input_names_the_cause():
         indexer.scores(queries, keys.T, weights, query_scales, key_scales)
     with pytest.raises(ValueError, match=r"key_scales must have shape \(6,\)"):
         indexer.scores(queries, keys, weights, query_scales, key_scales[1:])
+
+
+@pytest.mark.parametrize(
+    ("launch", "keys", "k"),
+    [
+        ({}, 2500, 40),
+        ({"backend": "sim", "target": "a5"}, 5, 7),
+        pytest.param({"backend": "sim", "target": "a2a3"}, 3200, 2048, marks=pytest.mark.slow),
+    ],
+)
+def test_one_kernel_gives_the_best_keys_and_the_first_of_ties(launch, keys, k):
+    queries, some, weights, query_scales, _ = inputs(np.int8, 3, 4, 32, 100)
+    arrays = queries, some[np.arange(keys) % 100], weights, query_scales, np.ones(keys, np.float32)
+    expected = np.full((3, k), -1)
+    expected[:, :keys] = np.argsort(-indexer.scores(*arrays), kind="stable")[:, :k]
+    assert np.array_equal(indexer.top_keys(*arrays, k, cores=2, **launch), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["a2a3", "a5"])
+def test_it_exports_with_its_top_k(target, tmp_path):
+    arguments = np.empty((2, 20), np.int32), *indexer.arguments(*inputs(np.int8, 2, 64, 128, 200)), 20
+    indexer.top_keys_kernel.export(tmp_path, *arguments, target=target, cores=2)
+    cube, vector = (tmp_path / "top_keys.cpp").read_text(encoding="utf-8").split("#ifdef __DAV_VEC__")
+    assert "TMATMUL(" in cube and "TSORT32(" in vector
+
+
+def test_k_has_a_limit():
+    with pytest.raises(ValueError, match="k must be from 1 to 2048, not 0"):
+        indexer.top_keys(*inputs(np.int8, 2, 4, 8, 6), 0)

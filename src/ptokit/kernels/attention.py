@@ -10,6 +10,7 @@ from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, F16, F32, Array
 
 DEEPEST = 512
+_FACTOR_BYTES = _TOTAL_BYTES = 1 << 16  # What a chip has room for: one factor of a product, and the running total.
 _LOWEST = float(np.finfo(F32).min)  # Finite, so that a block of scores that are all -inf weighs nothing.
 
 
@@ -83,9 +84,10 @@ def arguments(
     q, k, v = (array[(None,) * (4 - array.ndim)] for array in (query, key, value))
     out = np.zeros((*q.shape[:3], v.shape[3]), q.dtype.type)
     depth, width = (max(32, 1 << (array.shape[3] - 1).bit_length()) for array in (q, v))
-    side = min(128, 32768 // (max(depth, width) * q.itemsize))  # Two of each factor fit the cube's buffers.
+    height = min(128, _TOTAL_BYTES // (width * F32.itemsize), _FACTOR_BYTES // (2 * depth * q.itemsize))
+    step = min(256, _FACTOR_BYTES // (max(height, depth, width) * q.itemsize))
     factor = 1 / math.sqrt(q.shape[3]) if scale is None else float(scale)
-    return out, q, k, v, factor, bool(is_causal), side, side, depth, width
+    return out, q, k, v, factor, bool(is_causal), height, step, depth, width
 
 
 def attention(

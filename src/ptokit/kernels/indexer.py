@@ -1,17 +1,20 @@
-"""The scores of the quantised lightning indexer, which picks the tokens that sparse attention reads.
+"""The quantised lightning indexer, which picks the tokens that sparse attention reads.
 
 score[t, s] = key_scale[s] * sum over h of weight[t, h] * query_scale[t, h] * relu(query[t, h] . key[s])
 """
 
+import operator
 from typing import Any
 
 import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.threads import get_num_threads
-from ptokit.dtypes import F32, FLOAT8S, I8, Array
+from ptokit.dtypes import F32, FLOAT8S, I8, I32, Array
+from ptokit.selection.tiles import topk
 
 BLOCK = 128
+MOST_KEYS, _NEW_KEYS = 2048, 1024  # A chip has room to sort the best so far together with so many new scores.
 
 
 @pto.kernel
@@ -34,6 +37,40 @@ def score_kernel(
             products = pto.load(queries[token], (most_heads, most_depth)) @ key_columns
             terms = pto.maximum(products, 0).astype(F32) * factors.T
             pto.store(out[token, block], terms.sum(axis=0) * key_scale)
+
+
+def _store_best(positions: pto.Tensor, row: pto.Tensor, k: int) -> None:
+    """The row passes in overlapping parts. The best so far replace the overlap, so that they win ties."""
+    room = k + _NEW_KEYS
+    best_scores, best_places = pto.full(k, 0, F32), pto.full(k, 0, I32)
+    for start in range(0, max(len(row) - k, 1), _NEW_KEYS):
+        part = pto.load(row[start : min(start + room, len(row))], room)
+        places = pto.arange_like(part, start)
+        if start:
+            part[:, :k], places[:, :k] = best_scores, best_places
+        best = topk(part, k)
+        best_scores, best_places = best.values, pto.where(best.indices < 0, -1, places[pto.maximum(best.indices, 0)])
+    pto.store(positions, best_places)
+
+
+@pto.kernel
+def top_keys_kernel(
+    positions: pto.Tensor,
+    out: pto.Tensor,
+    queries: pto.Tensor,
+    keys: pto.Tensor,
+    weights: pto.Tensor,
+    query_scales: pto.Tensor,
+    key_scales: pto.Tensor,
+    most_heads: pto.Const[int],
+    most_depth: pto.Const[int],
+    k: pto.Const[int],
+) -> None:
+    """The cores share the keys while they score them, and then share the tokens."""
+    score_kernel.function(out, queries, keys, weights, query_scales, key_scales, most_heads, most_depth)
+    pto.SYNCALL()
+    for token in range(pto.core_id(), out.shape[0], pto.core_count()):
+        _store_best(positions[token], out[token], k)
 
 
 def arguments(queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array) -> tuple[Any, ...]:
@@ -62,3 +99,20 @@ def scores(queries: Array, keys: Array, weights: Array, query_scales: Array, key
     score_kernel.run(out, *rest, **launch)
     result: Array = out
     return result
+
+
+def top_keys(
+    queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array, k: int, **launch: Any
+) -> Array:
+    """The int32 positions of each token's k best keys, from one kernel: best first, and the lower first among ties.
+
+    A slot past the number of keys gets -1.
+    """
+    if not 1 <= operator.index(k) <= MOST_KEYS:
+        raise ValueError(f"k must be from 1 to {MOST_KEYS}, not {k}; for more, use ptokit.topk on the scores")
+    given = arguments(queries, keys, weights, query_scales, key_scales)
+    positions = np.full((len(queries), k), -1, I32)
+    launch.setdefault("cores", 1 if launch.get("target") else get_num_threads())
+    if len(keys):
+        top_keys_kernel.run(positions, *given, int(k), **launch)
+    return positions

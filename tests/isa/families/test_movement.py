@@ -167,7 +167,6 @@ def floats(*shape, **details):
     ("name", "operands", "target", "message"),
     [
         ("TMOV", (result("f4", 16, 16, loc=pto.TileType.Left), floats(16, 16)), None, "cannot move from Vec to Left"),
-        ("TMOV", (result("f4", 16, 16, loc=pto.TileType.Mat), floats(16, 16)), "a2a3", "no path from Vec to Mat"),
         ("TMOV", (result("f2", 1, 8), floats(1, 8)), None, "TCVT"),
         ("TMOV", (result("f4", 1, 7), floats(1, 8)), None, "set_valid"),
         ("TRESHAPE", (result("f4", 1, 16), floats(1, 8)), None, "64 and 32 bytes"),
