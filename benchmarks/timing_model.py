@@ -1,7 +1,7 @@
 """Compare the timing model with the vendor's published A3 times, and print the tables of docs/timing.md.
 
-The figures are from the READMEs of kernels/manual/a2a3/{gemm_performance,topk} in hw-native-sys/pto-isa at 3186c381.
-Every case runs at full size. No cost depends on the data, so no arithmetic is done.
+The figures are from the READMEs of kernels/manual/{a2a3/gemm_performance,a2a3/topk,common/flash_atten} in
+hw-native-sys/pto-isa at 3186c381. Every case runs at full size. No cost depends on the data, so no arithmetic is done.
 """
 
 import functools
@@ -13,6 +13,8 @@ import published_kernels
 from ptokit.backends.sim import Profile
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND
+from ptokit.isa.targets import TARGETS
+from ptokit.kernels.attention import attention_kernel
 from ptokit.lang import Pipe
 
 
@@ -37,6 +39,21 @@ TOP_K = (
     Case("3456 float32", (3456, np.float32, 1000), 238.819, (91.5, 12.3, 10.5, 4.6)),
     Case("4800 float16", (4800, np.float16, 1008), 326.886, (93.7, 11.5, 9.6, 2.4)),
 )
+ATTENTION = (
+    Case("8192", (8192,), 292.626, ()),
+    Case("16384", (16384,), 909.058, ()),
+    Case("32768", (32768,), 3262.645, ()),
+)
+
+
+def profile_attention(tokens: int) -> Profile:
+    """One head of 128 features, in the vendor's blocks of 128 queries and 256 keys.
+
+    Only the busiest group runs. In the model no group waits for another, so that gives the time of them all.
+    """
+    blocks = -(-tokens // 128 // TARGETS["a2a3"].cube_cores)
+    q, k = (np.zeros((1, 1, length, 128), np.float16) for length in (128 * blocks, tokens))
+    return attention_kernel.profile(q.copy(), q, k, k, 1.0, False, 128, 256, 128, 128, target="a2a3", checks=False)
 
 
 def profile_gemm(size: int) -> Profile:
@@ -63,16 +80,14 @@ def print_fit() -> None:
 
 
 def print_table(heading, pipes, cases, profile) -> None:
-    print(f"| {heading} | Published, µs | Model, µs | Error | {' | '.join(f'{pipe.name} busy, %' for pipe in pipes)} |")
+    print(f"| {heading} | Published, µs | Model, µs | Error |{''.join(f' {pipe.name} busy, % |' for pipe in pipes)}")
     print("|---" + "|---:" * (3 + len(pipes)) + "|")
     for case in cases:
         report = profile(*case.sizes)
         total = report.microseconds + report.launch_microseconds
         shares = [100 * report.busy[pipe] * report.microseconds / total for pipe in pipes]
-        busy = " | ".join(f"{theirs:.0f} / {ours:.0f}" for theirs, ours in zip(case.busy, shares, strict=True))
-        print(
-            f"| {case.name} | {case.microseconds:.1f} | {total:.1f} | {total / case.microseconds - 1:+.1%} | {busy} |"
-        )
+        busy = "".join(f" {theirs:.0f} / {ours:.0f} |" for theirs, ours in zip(case.busy, shares, strict=True))
+        print(f"| {case.name} | {case.microseconds:.1f} | {total:.1f} | {total / case.microseconds - 1:+.1%} |{busy}")
     print()
 
 
@@ -80,3 +95,4 @@ if __name__ == "__main__":
     print_fit()
     print_table("Top-k, rows", TOP_K_PIPES, TOP_K, profile_top_k)
     print_table("GEMM, size", GEMM_PIPES, GEMM, profile_gemm)
+    print_table("Attention, tokens", (), ATTENTION, profile_attention)

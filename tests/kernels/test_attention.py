@@ -69,10 +69,15 @@ def test_every_type_and_width_fits_the_chips(target, dtype, depth, width):
     on_a_chip(target, dtype, False, ((2,), 67, 530 if depth < 200 else 100, depth, width))
 
 
-def test_the_cube_and_the_vector_cores_work_at_once():
-    query, key, value = inputs(np.float16, (), 128, 8192, 128, 128)
-    report = attention_kernel.profile(*arguments(query, key, value), target="a2a3", checks=False)
-    assert report.critical[pto.Pipe.FIX] > 0.8  # The cube's stores are the slowest stage, and hide the others.
+@pytest.mark.slow
+def test_pipelining_halves_the_modelled_time(monkeypatch):
+    def cycles():
+        given = arguments(*inputs(np.float16, (), 128, 8192, 128, 128))
+        return pto.kernel(attention_kernel.function).profile(*given, target="a2a3", checks=False).cycles
+
+    pipelined = cycles()
+    monkeypatch.setattr("ptokit.passes.ascend.LONGEST_LAG", 0)
+    assert pipelined < 0.5 * cycles()
 
 
 @pytest.mark.slow

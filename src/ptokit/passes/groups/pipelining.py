@@ -15,11 +15,11 @@ from ptokit.dtypes import BOOL, I64
 from ptokit.errors import Location
 from ptokit.isa.traits import Role, Trait
 from ptokit.passes.groups.channels import channel_of
+from ptokit.passes.groups.rings import MOST_IN_FLIGHT
 from ptokit.passes.groups.roles import Meeting
 from ptokit.passes.instructions import call
-from ptokit.passes.mentions import Thing, changed_by, mentioned_in, mentions
 from ptokit.passes.known_values import is_positive
-from ptokit.passes.groups.rings import MOST_IN_FLIGHT
+from ptokit.passes.mentions import Thing, changed_by, mentioned_in, mentions
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 from ptokit.passes.scheduling.buffering import trip_count
 from ptokit.passes.scheduling.waits import jumps_out
@@ -183,7 +183,9 @@ class Pipeliner:
             body += [ir.If(started[age - 1], moves, [], location=at)] * bool(moves)
             body += (ir.Assign(queue[age], queue[age - 1], location=at) for queue in (started, *queues))
         yield from (ir.Declare(copy, location=at) for queue in tiles.values() for copy in queue)
-        yield from (ir.Assign(each, ir.const(0, each.dtype), location=at) for queue in (started, *queues) for each in queue)
+        yield from (
+            ir.Assign(each, ir.const(0, each.dtype), location=at) for queue in (started, *queues) for each in queue
+        )
         yield from ir.simultaneously([(stop, loop.stop), (step, loop.step)], at)
         yield dataclasses.replace(loop, body=body, stop=stop + lag * step, step=step)
 

@@ -52,7 +52,11 @@ def _in_steps(block: ir.Block, temporaries: frozenset[ir.Tile]) -> ir.Block:
         move, store = calls
         is_sent = Trait.TRANSFER in store.form.traits and isinstance(store.arguments["dst"].tensor, ir.Entry)
         between = block[block.index(move) + 1 : block.index(store)]
-        if is_sent and Trait.WHOLE_COPY in move.form.traits and all(step is product or not tiles_of(step) for step in between):
+        if (
+            is_sent
+            and Trait.WHOLE_COPY in move.form.traits
+            and all(step is product or not tiles_of(step) for step in between)
+        ):
             block[block.index(store) : block.index(store) + 1] = _steps(move, product, store)
             block = [step for step in block if {factor, total}.isdisjoint(mentions(step))]
     return block

@@ -42,7 +42,10 @@ class Rings:
         for number, key in enumerate(dict.fromkeys((channel.producer, channel.lag > 0) for channel in shares)):
             producer, lags = key
             slot = max(self._bytes(channel) for channel in shares if (channel.producer, channel.lag > 0) == key)
-            slots, name = max(_SLOTS, 2 * (most_in_flight - 1) * lags), f"to_{producer.other.name.lower()}{'_late' * lags}"
+            slots, name = (
+                max(_SLOTS, 2 * (most_in_flight - 1) * lags),
+                f"to_{producer.other.name.lower()}{'_late' * lags}",
+            )
             fifo = ir.Fifo(2 * number, _DIRECTIONS[target][producer], slot + -slot % _SLOT_ALIGNMENT, slots, target)
             self._fifos[key] = {kind: dataclasses.replace(fifo, name=name) for kind in ir.CoreKind}
             self._starts[key], size = size, size + fifo.slots * fifo.slot_size
