@@ -24,6 +24,8 @@ from ptokit.passes.unissued import is_issued
 if TYPE_CHECKING:
     from ptokit.backends.sim.buffers import Slot
 
+_VECTOR_BYTES = 256
+
 MOST_SITES = 1 << 20
 PIPE_NUMBERS = {pipe: number for number, pipe in enumerate(PIPES)}
 PIPE_BITS = 3
@@ -107,8 +109,8 @@ class CallSite(Site):
             if other_name == "tmp" or forbidden:
                 raise Fault(f"{title} cannot work in place: {both} overlap in {shared}; use tiles that lie apart")
             coincide = a.start == b.start and a.values.strides == b.values.strides
-            narrows = access.writes and self.form.operand(other_name).spread is Spread.EACH and _narrows(a, b)
-            if (access.writes or other_access.writes) and not (coincide or narrows):
+            in_order = access.writes and self.form.operand(other_name).spread is Spread.EACH
+            if (access.writes or other_access.writes) and not (coincide or (in_order and _trails(a, b, self._target))):
                 raise Fault(
                     f"live tiles overlap: {title} has {both} in {shared}, so it would overwrite elements that "
                     "it still needs; TASSIGN them addresses that do not meet"
@@ -123,10 +125,15 @@ def _windows_meet(a: Slot, b: Slot) -> bool:
     return np.shares_memory(*(slot.values[tuple(map(slice, ir.own_shape(slot.tile)))] for slot in (a, b)))
 
 
-def _narrows(dst: Slot, src: Slot) -> bool:
-    """A chip converts row by row from the left, so narrower elements land only on those that it has read."""
+def _trails(dst: Slot, src: Slot, target: str | None) -> bool:
+    """Whether a denser result, written row by row from the left, lands only on elements that have been read."""
     (down, across), (source_down, source_across) = dst.values.strides, src.values.strides
-    return dst.start == src.start and across < source_across <= source_down and across <= down <= source_down
+    rows, cols = ir.own_shape(src.tile)
+    # a2a3 does the whole vectors of every row first, and then comes back for what is left of each.
+    if target == "a2a3" and rows > 1 and cols * source_across > _VECTOR_BYTES and cols * source_across % _VECTOR_BYTES:
+        return False
+    is_denser = across < source_across or (across == source_across and down < source_down and rows > 1)
+    return dst.start <= src.start and is_denser and across <= down <= source_down and source_across <= source_down
 
 
 @functools.cache

@@ -24,7 +24,7 @@ from ptokit.readers.pto import literals, pointers
 from ptokit.readers.pto.patterns import RULES, Rule
 from ptokit.readers.pto.syntax import Op, Unreadable, quoted
 from ptokit.readers.pto.translator import Translator
-from ptokit.readers.pto.values import Number, Strided, TileName, Unused, Value
+from ptokit.readers.pto.values import Number, Strided, TileName, Unused, Value, index
 
 _PATTERN = "ins(%ins... {,} {: !in_types...}) {outs(%outs... : !out_types...)} {#word} {-> !}"
 _OTHER_NAMES = {"pto.tconcatidx": "TCONCAT"}
@@ -154,11 +154,30 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
                 operands[name] = value.expr
             case _:
                 operands[name] = _stand_in(reader, name)
-    call = _call(reader.builder, form, operands, options)
+    builder, ranged = reader.builder, operands.get(form.over)
+    if _is_copy_onto_itself(form, given):
+        return
+    block = builder.block
+    if isinstance(ranged, ir.Tile) and ranged in reader.idle:
+        block = builder.emit(ir.If(ranged.rows.ne(0) | ranged.cols.ne(0), [], [])).then
+    with builder.inside(block):
+        call = _call(builder, form, operands, options)
     for name in (name for name, value in given.items() if isinstance(value, Unused) and reader.builder.manual):
         place = ir.Place(operands[name], ir.variable("address", I64), location=call.location)
-        reader.builder.block.insert(-1, place)
+        block.insert(block.index(call), place)
         reader.stand_ins[place] = call
+
+
+def _is_copy_onto_itself(form: Form, given: dict[str, Value]) -> bool:
+    """PyPTO extracts part of a row into a tile that it has placed on that very part."""
+    dst, src, row, col = map(given.get, ("dst", "src", "row", "col"))
+    if Trait.WINDOW not in form.traits or form.over != "dst" or not (row and col):
+        return False
+    if not (isinstance(dst, TileName) and isinstance(src, TileName)) or dst.address is None or src.address is None:
+        return False
+    kinds = {(tile.loc, tile.dtype, tile.layout, tile.shape[0]) for tile in (dst.tile, src.tile)}
+    is_row = kinds == {(ir.TileType.Vec, src.tile.dtype, ir.BLayout.RowMajor, 1)} and index(row) is ir.ZERO
+    return is_row and dst.address is src.address + index(col) * src.tile.dtype.itemsize
 
 
 def _call(builder: Builder, form: Form, operands: dict[str, Any], options: dict[str, Any]) -> ir.Call:

@@ -42,6 +42,8 @@ def declare(
         index(given) if given else ir.const(whole if fixed is None else fixed)
         for given, fixed, whole in zip(valid, type.valid, type.shape, strict=True)
     ]
+    if sides == [ir.ZERO, ir.ZERO]:
+        reader.idle.add(tile)
     if sides != [ir.const(side) for side in tile.shape]:
         methods.set_valid(reader.builder, tile, *sides)
     return tile
