@@ -39,10 +39,10 @@ def large_blocks_kernel(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, height: i
     by_blocks(out, a, b, height, width, room)
 
 
-def equal_parts(length, most, cores=1):
-    """The size of parts, a multiple of 64 and at most `most`, of which each core gets as many."""
+def equal_parts(length, most, cores, unit):
+    """The size of parts, a multiple of `unit` and at most `most`, of which each core gets as many."""
     count = math.ceil(length / (most * cores)) * cores
-    return min(math.ceil(length / (64 * count)) * 64, most)
+    return min(math.ceil(length / (unit * count)) * unit, most)
 
 
 def gemm(a, b, backend="cpu", target=None, cores=1, **options):
@@ -56,7 +56,8 @@ def gemm(a, b, backend="cpu", target=None, cores=1, **options):
     if backend == "cpu" and target is None:
         room = CPU_BLOCKS if shape[0] > CPU_BLOCKS_OF_FEW_ROWS[0] else CPU_BLOCKS_OF_FEW_ROWS
         shares = (cores, 1) if shape[0] >= shape[1] else (1, cores)  # The cores part the longer side.
-        large_blocks_kernel.run(out, a, b, *map(equal_parts, shape, room, shares), room, cores=cores, **options)
+        height, width = map(equal_parts, shape, room, shares, (2, 64))
+        large_blocks_kernel.run(out, a, b, height, width, room, cores=cores, **options)
     else:
         gemm_kernel.run(out, a, b, backend=backend, target=target, cores=cores, **options)
     return out

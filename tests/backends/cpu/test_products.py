@@ -16,22 +16,24 @@ SHAPES = [
     *((rows, 37, 150) for rows in range(1, 15)),
     *((7, depth, 70) for depth in (0, 1, 2, 3, 64)),
     *((3, depth, 64) for depth in (0, 1, 3, 4)),
-    *((9, 8, cols) for cols in (0, 1, 4, 16, 32, 33, 64)),
+    *((9, 8, cols) for cols in (0, 1, 4, 16, 32, 33, 49, 64)),
     (0, 5, 5),
     (26, 1030, 9),
     (26, 5, 300),
     (8, 270, 20),
     (8, 3, 1100),
-    (2, 4101, 66),
+    (2, 16450, 5),
+    (1, 4150, 66),
+    *((rows, 200, 70) for rows in range(1, 5)),
 ]
 
 
 @pto.kernel
 def multiply(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, cut: int, width: pto.Const[int]):
     """The terms from `cut` on are added to a sum that is already there."""
-    total = pto.load(a[:, :cut], (32, 4200)) @ pto.load(b[:cut], (4200, width))
+    total = pto.load(a[:, :cut], (32, 17000)) @ pto.load(b[:cut], (17000, width))
     if cut < a.shape[1]:
-        total += pto.load(a[:, cut:], (32, 4200)) @ pto.load(b[cut:], (4200, width))
+        total += pto.load(a[:, cut:], (32, 17000)) @ pto.load(b[cut:], (17000, width))
     pto.store(out, total)
 
 

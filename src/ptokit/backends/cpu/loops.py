@@ -191,7 +191,7 @@ class Loop:
             if node.op == "load" and isinstance(node.payload, ir.Window) and node.args == (ir.ROW, ir.COL):
                 start = columns.address(node.payload, node.args[0], FIRST_COL)
                 for line in range(0, count * node.dtype.itemsize, 64):
-                    self.code.prefetch(self.code.offset(start, "i8", _PREFETCH_BYTES + line))
+                    self.code.prefetch(self.code.offset(start, "i8", _PREFETCH_BYTES + line), 2)
 
     def _vectors(self, known: dict[ir.Expr, Value], col: Value, copies: int, count: Value | None) -> None:
         firsts = [self.code.op("add nuw nsw", col, copy * self.width) if copy else col for copy in range(copies)]

@@ -31,16 +31,14 @@ def _vector(kind: str, name: str) -> Value:
 
 
 def load_routine(code: Function, kind: str) -> tuple[list[Value], Value]:
-    result = empty = _vector(kind, "zeroinitializer")
+    empty = _vector(kind, "zeroinitializer")
     element, lanes = empty.element, empty.lanes
 
     _shortcuts(
         code, empty, lambda: code.load(_ADDRESS, element, lanes), lambda m: masked_load(code, _ADDRESS, m, empty)
     )
-    for lane in range(lanes):
-        scalar = code.load(_lane_address(code, element, lane), element)
-        result = code.let(element, lanes, f"insertelement {result}, {scalar}, i64 {lane}")
-    return [_ADDRESS, _STRIDE, _COUNT], result
+    scalars = [code.load(_lane_address(code, element, lane), element) for lane in range(lanes)]
+    return [_ADDRESS, _STRIDE, _COUNT], code.joined(scalars)
 
 
 def store_routine(code: Function, kind: str) -> list[Value]:

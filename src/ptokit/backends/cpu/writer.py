@@ -136,8 +136,8 @@ class Function:
     def reduce(self, operation: str, value: Value) -> Value:
         return self.call(f"llvm.vector.reduce.{operation}.{value.suffix}", [value], value.element)
 
-    def prefetch(self, address: Value) -> None:
-        hints = [constant("i32", hint) for hint in (0, 2, 1)]  # To read, into the second level, as data.
+    def prefetch(self, address: Value, level: int) -> None:
+        hints = [constant("i32", hint) for hint in (0, 4 - level, 1)]  # To read, into this level of cache, as data.
         self.call("llvm.prefetch.p0", [address, *hints])
 
     def opaque(self, value: Value) -> Value:
@@ -154,6 +154,12 @@ class Function:
 
     def lane(self, value: Value, index: Value | int) -> Value:
         return value if value.lanes == 1 else self.let(value.element, 1, f"extractelement {value}, {i64(index)}")
+
+    def joined(self, scalars: Sequence[Value]) -> Value:
+        result = Value(scalars[0].element, len(scalars), "poison")
+        for lane, scalar in enumerate(scalars):
+            result = self.let(result.element, result.lanes, f"insertelement {result}, {scalar}, i64 {lane}")
+        return result
 
     def shuffle(self, a: Value, order: Sequence[int], b: Value | None = None) -> Value:
         if list(order) == list(range(a.lanes)):

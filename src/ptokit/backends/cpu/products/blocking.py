@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptokit.backends.cpu.products import methods, packing, sweeps
-from ptokit.backends.cpu.products.methods import TALLEST, BfloatPairs, Method
+from ptokit.backends.cpu.products.methods import HEIGHTS, TALLEST, BfloatPairs, Method, UnflushedPairs
 from ptokit.backends.cpu.products.packing import Matrix, smaller
-from ptokit.backends.cpu.products.sweeps import Kind, Sweep
+from ptokit.backends.cpu.products.sweeps import Sweep
 from ptokit.backends.cpu.runtime.building import FALSE, negated
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
+from ptokit.dtypes import is_float
 
 _ROW_BYTES = 1024  # Of a packed row of the left factor, a few of which stay in the first-level cache.
+_FEW = (1, 2, 4)  # The heights of the sweeps that read a right factor in place.
+_CHAINS = 2  # The terms of a float sum wait for each other, so one vector of sums would leave time idle.
 _STREAMS = 8  # The rows of a right factor that are read side by side when it is not packed.
 
 
@@ -61,26 +66,57 @@ def routine(code: Function, dtype: str) -> list[Value]:
     packed = packing.part(method, "packed", " ".join(value.element for value in whole), _packed)
 
     plain = Method(method.dtype, code.machine) if method.flushes else method
-    cols, depth = code.op("and", whole.cols, -plain.panel), code.op("and", whole.depth, -plain.terms)
-    streams = code.op("and", code.op("icmp sle", whole.rows, TALLEST), code.op("icmp eq", whole.right_col_stride, 1))
-    with code.when(code.op("and", streams, code.op("icmp ne", smaller(code, cols, depth), 0))):
-        _streamed(plain, code, whole._replace(cols=cols, depth=depth))
-        with code.when(code.op("icmp ne", depth, whole.depth)):
-            packed(code, *whole.piece(method, code, depth, i64(0), whole.depth, cols))
-        packed(code, *whole.piece(method, code, i64(0), cols, whole.depth, whole.cols))
-        code.finish()
+    right = whole.matrices[2]
+    layouts = (
+        (code.op("icmp eq", right.col_stride, 1), _by_rows(plain)),
+        (packing.runs_down(code, right), _by_columns(plain)),
+    )
+    for is_laid_so, stream in layouts:
+        depth = code.op("and", whole.depth, -stream.terms)
+        fits = code.op("and", code.op("icmp sge", whole.cols, stream.cols), code.op("icmp ne", depth, 0))
+        with code.when(code.op("and", is_laid_so, code.op("and", fits, code.op("icmp sle", whole.rows, _FEW[-1])))):
+            _streamed(plain, code, whole._replace(depth=depth), stream)
+            with code.when(code.op("icmp ne", depth, whole.depth)):
+                packed(code, *whole.piece(method, code, depth, i64(0), whole.depth, whole.cols))
+            code.finish()
     packed(code, *whole)
     return parameters
 
 
-def _streamed(method: Method, code: Function, whole: _Product) -> None:
-    """The columns are whole panels, and the terms whole words."""
-    most, step = packing.LONGEST_ROW // size_of(method.word) * method.terms, max(_STREAMS // method.terms, 1)
+class _Stream(NamedTuple):
+    """A way through a right factor that is not packed. It takes multiples of `cols` and `terms`."""
+
+    cols: int
+    terms: int
+    words: int  # That one sweep takes, at most.
+    down: bool
+    sweep: tuple[Any, ...]
+
+
+def _by_rows(method: Method) -> _Stream:
+    sweep = sweeps.outer_products, sweeps.from_rows, method.vectors
+    return _Stream(method.panel, method.terms, max(_STREAMS // method.terms, 1), False, sweep)
+
+
+def _by_columns(method: Method) -> _Stream:
+    words = packing.LONGEST_ROW // size_of(method.word)
+    if not is_float(method.sum_type):
+        return _Stream(sweeps.DOTS, method.lanes * method.terms, words, True, (sweeps.dots,))
+    terms = method.machine.vector_bytes // size_of(method.stored)
+    return _Stream(_CHAINS * method.lanes, terms, words, True, (sweeps.outer_products, sweeps.from_columns, _CHAINS))
+
+
+def _streamed(method: Method, code: Function, whole: _Product, stream: _Stream) -> None:
+    """Columns that are left over go with as many of their neighbours as a sweep needs, and sum in a buffer."""
+    most = packing.LONGEST_ROW // size_of(method.word) * method.terms
+    cols, last = code.op("and", whole.cols, -stream.cols), code.op("sub", whole.cols, stream.cols)
+    home, edge = whole.matrices[0].at(code, method.sum, 0, last), _edge(method, code, stream.cols)
+    _copy(method, code, edge, home, whole.rows, stream.cols)
     with code.count(0, whole.depth, most) as first:
         piece = whole.piece(method, code, first, i64(0), i64(most), whole.cols)
         (_, left, right), words = piece.matrices, packing.words_in(method, code, piece.depth)
         packing.pack_left(method, code, piece.workspace, left, piece.rows, piece.depth)
-        with code.count(0, words, step) as word:
+        with code.count(0, words, stream.words) as word:
             sweep = Sweep(
                 dst=piece.dst,
                 dst_pitch=piece.dst_pitch,
@@ -88,43 +124,75 @@ def _streamed(method: Method, code: Function, whole: _Product) -> None:
                 summaries=piece.workspace,
                 left=code.offset(packing.packed_left(code, piece.workspace), method.word, word),
                 right=right.at(code, method.stored, code.op("mul", word, method.terms), 0).address,
-                right_pitch=right.row_stride,
-                panels=code.op("udiv", piece.cols, method.panel),
-                words=smaller(code, code.op("sub", words, word), step),
+                right_pitch=right.col_stride if stream.down else right.row_stride,
+                cols=cols,
+                words=smaller(code, code.op("sub", words, word), stream.words),
                 adds=code.op("or", piece.adds, code.op("icmp ne", word, 0)),
             )
-            sweeps.run(method, code, Kind(method.vectors, packed=False), sweep)
+            sweeps.run(method, code, _FEW, sweep, *stream.sweep)
+            with code.when(code.op("icmp ne", cols, whole.cols)):
+                start = code.offset(sweep.right, method.stored, code.op("mul", last, right.col_stride))
+                sweep = sweep._replace(dst=edge.address, dst_pitch=edge.row_stride, right=start, cols=i64(1))
+                sweeps.run(method, code, _FEW, sweep, *stream.sweep)
             code.store(piece.workspace, constant("i32", 0, TALLEST))  # A row's summary is added only once.
+    with code.when(code.op("icmp ne", cols, whole.cols)):
+        _copy(method, code, home, edge, whole.rows, stream.cols)
+
+
+def _edge(method: Method, code: Function, cols: int) -> Matrix:
+    """It starts as zeros, because whatever else lay there might be subnormal numbers, and slow to add to."""
+    edge = Matrix(code.buffer(TALLEST * cols * size_of(method.sum)), i64(cols), i64(1))
+    with code.count(0, TALLEST) as row:
+        code.store(edge.at(code, method.sum, row, 0).address, constant(method.word, 0, cols))
+    return edge
+
+
+def _copy(
+    method: Method, code: Function, dst: Matrix, src: Matrix, rows: Value, cols: int, only: Value | None = None
+) -> None:
+    """`only` is the mask of the columns that may change."""
+    with code.count(0, rows) as row:
+        to, origin = (matrix.at(code, method.sum, row, 0).address for matrix in (dst, src))
+        sums = code.load(origin, method.word, cols)
+        code.store(to, code.select(only, sums, code.load(to, method.word, cols)) if only else sums)
 
 
 def _packed(method: Method, code: Function, *arguments: Value) -> None:
-    whole, word_bytes = _Product(*arguments), size_of(method.word)
+    whole = _Product(*arguments)
     # With few rows the time goes on reading the right factor, so its pieces are long the way that it is contiguous.
     few, down = code.op("icmp sle", whole.rows, 4 * TALLEST), packing.runs_down(code, whole.matrices[2])
-    shortest = packing.RIGHT_BYTES // packing.WIDEST
-    row_bytes = code.select(few, code.select(down, i64(packing.LONGEST_ROW), i64(shortest)), i64(_ROW_BYTES))
-    cols, depth = code.op("udiv", i64(packing.RIGHT_BYTES), row_bytes), code.op("udiv", row_bytes, word_bytes)
-    depth = code.op("mul", depth, method.terms)
-    with (
-        code.count(0, whole.cols, cols) as col,
-        code.count(0, code.intrinsic("smax", whole.depth, i64(1)), depth) as first,
-    ):
+    is_wide = code.op("and", few, negated(code, down))
+    cols = code.select(is_wide, i64(packing.WIDEST), i64(packing.RIGHT_BYTES // _ROW_BYTES))
+    depth = code.op("udiv", i64(packing.RIGHT_BYTES // size_of(method.word) * method.terms), cols)
+    terms = code.intrinsic("smax", whole.depth, i64(1))  # A sum of no terms is still written.
+    with code.count(0, whole.cols, cols) as col, code.count(0, terms, depth) as first:
         piece = whole.piece(method, code, first, col, depth, cols)
-        dst, left, right = piece.matrices
-        summary = packing.pack_right(method, code, piece.workspace, right, piece.depth, piece.cols)
-        with code.count(0, piece.rows, TALLEST) as row:
-            band = piece._replace(
-                dst=dst.at(code, method.sum, row, 0).address,
-                left=left.at(code, method.stored, row, 0).address,
-                rows=smaller(code, code.op("sub", piece.rows, row), TALLEST),
-            )
-            packing.pack_left(method, code, band.workspace, band.matrices[1], band.rows, band.depth)
-            _band(method, code, band, _would_flush(method, code, band, summary))
+        summary = packing.pack_right(method, code, piece.workspace, piece.matrices[2], piece.depth, piece.cols)
+        with _bands(method, code, piece, TALLEST) as band:
+            would_flush = FALSE
+            if isinstance(method, BfloatPairs):
+                would_flush = _would_flush(method, code, band, summary)
+                with code.when(would_flush), _bands(method, code, band, HEIGHTS[0]) as pair:
+                    _multiply(UnflushedPairs(method.dtype, method.machine), code, pair, HEIGHTS[:1])
+            with code.when(negated(code, would_flush)):
+                _multiply(method, code, band, HEIGHTS)
 
 
-def _would_flush(method: Method, code: Function, band: _Product, right_summary: Value) -> Value:
-    if not isinstance(method, BfloatPairs):
-        return FALSE
+@contextmanager
+def _bands(method: Method, code: Function, piece: _Product, height: int) -> Iterator[_Product]:
+    """A loop over a few rows at a time, with their left factor packed."""
+    dst, left, _ = piece.matrices
+    with code.count(0, piece.rows, height) as row:
+        band = piece._replace(
+            dst=dst.at(code, method.sum, row, 0).address,
+            left=left.at(code, method.stored, row, 0).address,
+            rows=smaller(code, code.op("sub", piece.rows, row), height),
+        )
+        packing.pack_left(method, code, band.workspace, band.matrices[1], band.rows, band.depth)
+        yield band
+
+
+def _would_flush(method: BfloatPairs, code: Function, band: _Product, right_summary: Value) -> Value:
     found, sums = code.slot_with(FALSE), code.slot_with(code.splat(FALSE, method.lanes))
     with code.count(0, band.rows) as row:
         left_summary = code.load(code.offset(band.workspace, "i32", row), "i32")
@@ -137,40 +205,38 @@ def _would_flush(method: Method, code: Function, band: _Product, right_summary: 
     return code.op("or", found.get(), code.reduce("or", sums.get()))
 
 
-def _band(method: Method, code: Function, band: _Product, would_flush: Value) -> None:
-    """A few rows, whose factors are packed. A last panel that is not whole has its sums in a buffer meanwhile."""
-
-    def run(sweep: Sweep, vectors: int) -> None:
-        if method.flushes:
-            with code.when(would_flush):
-                sweeps.run(method, code, Kind(vectors, unflushed=True), sweep)
-        with code.when(negated(code, would_flush)):
-            sweeps.run(method, code, Kind(vectors), sweep)
-
-    words, panels = packing.words_in(method, code, band.depth), code.op("udiv", band.cols, method.panel)
-    left, right = packing.packed_left(code, band.workspace), packing.packed_right(code, band.workspace)
-    pitch = packing.panel_pitch(method, code, words)
-    sweep = Sweep(band.dst, band.dst_pitch, band.rows, band.workspace, left, right, pitch, panels, words, band.adds)
-    run(sweep, method.vectors)
-
-    spare = code.op("urem", band.cols, method.panel)
+def _multiply(method: Method, code: Function, band: _Product, heights: tuple[int, ...]) -> None:
+    """Both factors are packed. A last panel that is not whole has its sums in a buffer meanwhile."""
+    dst, left, _ = band.matrices
+    words, cols = packing.words_in(method, code, band.depth), code.op("and", band.cols, -method.panel)
+    sweep = Sweep(
+        dst=dst.address,
+        dst_pitch=dst.row_stride,
+        rows=band.rows,
+        summaries=band.workspace,
+        left=packing.packed_left(code, band.workspace),
+        right=packing.packed_right(code, band.workspace),
+        right_pitch=packing.panel_pitch(method, code, words),
+        cols=cols,
+        words=words,
+        adds=band.adds,
+        coming=left.at(code, method.stored, TALLEST, 0).address,
+        coming_pitch=left.row_stride,
+    )
+    sweeps.run(method, code, heights, sweep, sweeps.outer_products, sweeps.from_panels, method.vectors)
+    spare = code.op("sub", band.cols, cols)
     with code.when(code.op("icmp ne", spare, 0)):
+        home, edge = dst.at(code, method.sum, 0, cols), _edge(method, code, method.panel)
         real = code.lanes_below(spare, method.panel, method.word)
-        dst = band.matrices[0].at(code, method.sum, 0, code.op("mul", panels, method.panel))
-        edge = Matrix(code.buffer(TALLEST * method.panel * size_of(method.sum)), i64(method.panel), i64(1))
-
-        def move(target: Matrix, source: Matrix, keeps: bool) -> None:
-            with code.count(0, band.rows) as row:
-                home, origin = (matrix.at(code, method.sum, row, 0).address for matrix in (target, source))
-                rest = code.load(home, method.word, method.panel) if keeps else constant(method.word, 0, method.panel)
-                code.store(home, code.select(real, code.load(origin, method.word, method.panel), rest))
-
         with code.when(band.adds):
-            move(edge, dst, keeps=False)
-        last = code.offset(right, method.word, code.op("mul", panels, pitch))
-        sweep = sweep._replace(dst=edge.address, dst_pitch=edge.row_stride, right=last, panels=i64(1))
-        is_wide = code.op("icmp sgt", spare, method.panel // 2)
-        for condition, vectors in ((is_wide, method.vectors), (negated(code, is_wide), method.vectors // 2)):
-            with code.when(condition):
-                run(sweep, vectors)
-        move(dst, edge, keeps=True)
+            _copy(method, code, edge, home, band.rows, method.panel, real)
+        last = code.op("mul", code.op("udiv", cols, method.panel), sweep.right_pitch)
+        right = code.offset(sweep.right, method.word, last)
+        sweep = sweep._replace(dst=edge.address, dst_pitch=edge.row_stride, right=right, cols=i64(1))
+        for vectors in range(1, method.vectors + 1):
+            # The buffer has room for the tallest sweep, which spares compiling a narrow one of each height.
+            needed = packing.rounded_up(code, spare, method.lanes)
+            with code.when(code.op("icmp eq", needed, vectors * method.lanes)):
+                tallest = sweep._replace(rows=i64(heights[-1]))
+                sweeps.run(method, code, heights[-1:], tallest, sweeps.outer_products, sweeps.from_panels, vectors)
+        _copy(method, code, home, edge, band.rows, method.panel, real)

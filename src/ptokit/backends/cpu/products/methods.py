@@ -143,11 +143,6 @@ class BfloatPairs(Method):
         pairs = [code.cast("bitcast", words, "bfloat", 2 * self.lanes) for words in (left, right)]
         return code.call(f"llvm.x86.avx512bf16.dpbf16ps.{32 * self.lanes}", [sums, *pairs], "float", self.lanes)
 
-    def add_unflushed(self, code: Function, sums: Value, left: Value, right: Value) -> Value:
-        for opcode, operand in (("and", -1 << 16), ("shl", 16)):
-            sums = super().add(code, sums, code.op(opcode, left, operand), code.op(opcode, right, operand))
-        return sums
-
     def empty_summary(self) -> Value:
         return constant("i16", -1, 2 * self.lanes)
 
@@ -167,6 +162,17 @@ class BfloatPairs(Method):
         """Which sums may have a digit below the normal range."""
         fraction = self._FLOAT.fraction
         return code.op("icmp ult", _rank(code, code.cast("bitcast", sums, "i32")), fraction + 1 << fraction + 1)
+
+
+class UnflushedPairs(Method):
+    """What `BfloatPairs` falls back on: the same words, and an ordinary fused multiply-add for each half."""
+
+    order = BfloatPairs.order
+
+    def add(self, code: Function, sums: Value, left: Value, right: Value) -> Value:
+        for opcode, operand in (("and", -1 << 16), ("shl", 16)):
+            sums = super().add(code, sums, code.op(opcode, left, operand), code.op(opcode, right, operand))
+        return sums
 
 
 def _rank(code: Function, bits: Value) -> Value:

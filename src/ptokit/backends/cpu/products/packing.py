@@ -18,10 +18,12 @@ from ptokit.backends.cpu.products.methods import TALLEST, Method
 from ptokit.backends.cpu.runtime.building import Routine, negated
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 
+BYTES_AHEAD = 256  # How far along it a line is prefetched, when several are read side by side.
 LINE = 64  # Bytes of a cache line.
-LONGEST_ROW = 4096  # Bytes of a packed row of the left factor.
+LONGEST_ROW = 16384  # Bytes of a packed row of the left factor.
 RIGHT_BYTES = 256 << 10  # The panels that are packed at one time stay in the second-level cache.
 WIDEST = 1024  # Columns that are packed at one time.
+_ROWS_AHEAD = 8  # Of the right factor, while it is packed.
 _LEFT_START = LINE
 _RIGHT_START = _LEFT_START + TALLEST * (LONGEST_ROW + LINE)
 WORKSPACE_BYTES = _RIGHT_START + RIGHT_BYTES + WIDEST * 8  # Each panel has one spare row.
@@ -91,7 +93,7 @@ def side_by_side(method: Method, code: Function, rows: list[Value]) -> list[Valu
     return [code.shuffle(words, range(first, first + method.lanes)) for first in range(0, words.lanes, method.lanes)]
 
 
-def _end_to_end(method: Method, code: Function, terms: Value) -> Value:
+def end_to_end(method: Method, code: Function, terms: Value) -> Value:
     """A vector of words, from neighbouring terms of one sum."""
     order = [first + term for first in range(0, terms.lanes, method.terms) for term in method.order]
     return code.cast("bitcast", code.shuffle(method.widened(code, terms), order), method.word, method.lanes)
@@ -147,8 +149,7 @@ def _pack_left(method: Method, code: Function, workspace: Value, *arguments: Val
         with code.count(0, words_in(method, code, depth), method.lanes) as word:
             first = code.op("mul", word, method.terms)
             source, real = left.at(code, method.stored, real_row, first), (i64(1), code.op("sub", depth, first))
-            code.prefetch(source.at(code, method.stored, TALLEST, 0).address)
-            words = _end_to_end(method, code, _read(method, code, source, real, (1, width), method.left_padding)[0])
+            words = end_to_end(method, code, _read(method, code, source, real, (1, width), method.left_padding)[0])
             code.store(packed.at(code, method.word, row, word).address, words)
             summary.set(method.summarise(code, summary.get(), words))
         code.store(code.offset(workspace, "i32", row), method.final_summary(code, summary.get()))
@@ -184,21 +185,23 @@ def _pack_right(method: Method, code: Function, workspace: Value, *arguments: Va
 
     with code.when(runs_down(code, right)):
         with (
-            code.count(0, rounded_up(code, cols, method.panel // 2), method.lanes) as col,
+            code.count(0, cols, method.lanes) as col,
             code.count(0, words, method.lanes) as word,
         ):
             source, (terms, columns) = corner(word, col)
             shape = method.lanes, method.lanes * method.terms
-            real = code.intrinsic("smax", columns, i64(0)), terms
-            lines = [_end_to_end(method, code, line) for line in _read(method, code, source.transposed(), real, shape)]
+            for line in range(method.lanes):
+                code.prefetch(code.offset(source.at(code, method.stored, 0, line).address, "i8", BYTES_AHEAD), 1)
+            real = columns, terms
+            lines = [end_to_end(method, code, line) for line in _read(method, code, source.transposed(), real, shape)]
             put(transposition.turned(code, lines), word, col, method.panel)
         code.finish(method.final_summary(code, summary.get()))
     with code.count(0, words) as word, code.count(0, cols, method.panel) as col:
         source, real = corner(word, col)
         for term in range(method.terms):
-            ahead = source.at(code, method.stored, 8 + term, 0).address
+            ahead = source.at(code, method.stored, _ROWS_AHEAD + term, 0).address
             for line in range(0, method.panel * size_of(method.stored), LINE):
-                code.prefetch(code.offset(ahead, "i8", line))
+                code.prefetch(code.offset(ahead, "i8", line), 2)
         rows = _read(method, code, source, real, (method.terms, method.panel))
         put(side_by_side(method, code, rows), word, col, method.lanes)
     return method.final_summary(code, summary.get())

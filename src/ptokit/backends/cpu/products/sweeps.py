@@ -1,24 +1,26 @@
-"""The innermost loops: a few rows of sums cross the right factor, with one panel's worth of them in registers."""
+"""The innermost loops: a few rows of sums cross the right factor, and a block of them at a time is in registers."""
 
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
-from ptokit.backends.cpu import arithmetic
+from ptokit.backends.cpu import arithmetic, transposition
 from ptokit.backends.cpu.products import packing
-from ptokit.backends.cpu.products.methods import HEIGHTS, BfloatPairs, Method
+from ptokit.backends.cpu.products.methods import Method
 from ptokit.backends.cpu.products.packing import Matrix
-from ptokit.backends.cpu.writer import Function, Value, i64, size_of
+from ptokit.backends.cpu.runtime.building import NULL
+from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 from ptokit.dtypes import is_float
 from ptokit.isa.numerics import formats
 
-_AHEAD = 512  # Bytes along its row at which a factor that is not packed is prefetched.
+DOTS = 4  # The columns that `dots` takes at a time.
 
 
 class Sweep(NamedTuple):
-    """A sweep's arguments. `right_pitch` is from panel to panel if that factor is packed, and else from row to row."""
+    """A sweep's arguments. `right_pitch` is between panels if that factor is packed, and else between its lines."""
 
     dst: Value
     dst_pitch: Value
@@ -27,78 +29,143 @@ class Sweep(NamedTuple):
     left: Value
     right: Value
     right_pitch: Value
-    panels: Value
+    cols: Value
     words: Value
     adds: Value
+    coming: Value = NULL  # The rows of the left factor that will be packed next.
+    coming_pitch: Value = i64(0)
+
+    def homes(self, method: Method, code: Function, height: int) -> list[Value]:
+        """Each row of sums. If there is one row fewer than `height`, the last is worked out twice."""
+        dst = Matrix(self.dst, self.dst_pitch, i64(1))
+        return [dst.at(code, method.sum, row, 0).address for row in (*range(height - 1), code.op("sub", self.rows, 1))]
+
+    def left_word(self, method: Method, code: Function, row: int, word: Value) -> Value:
+        return code.offset(code.offset(self.left, method.word, word), method.word, row * packing.left_pitch(method))
 
 
-class Kind(NamedTuple):
-    vectors: int  # Of each panel's width.
-    packed: bool = True  # Otherwise the right factor has contiguous rows, which are made into words in registers.
-    unflushed: bool = False
+# It writes a loop over a block's steps. For each it yields a word's number, a vector's number, and that vector's words.
+Reader: TypeAlias = Callable[[Method, Function, Sweep, Value, int], Iterator[tuple[Value, dict[int, Value]]]]
 
 
-def run(method: Method, code: Function, kind: Kind, sweep: Sweep) -> None:
-    for height in HEIGHTS:
-        with code.when(code.op("icmp eq", packing.rounded_up(code, sweep.rows, 2), height)):
-            name = ".".join(map(str, ("sweep", height, *kind)))
-            body = functools.partial(_sweep, kind, height)
-            packing.part(method, name, " ".join(value.element for value in sweep), body)(code, *sweep)
+def run(
+    method: Method,
+    code: Function,
+    heights: tuple[int, ...],
+    sweep: Sweep,
+    body: Callable[..., None],
+    *options: Reader | int,
+) -> None:
+    """Call the function that `body` writes for the least of the `heights` that has room for the rows."""
+    name = ".".join(getattr(part, "__name__", str(part)) for part in (body, *options))
+    parameters, end = " ".join(value.element for value in sweep), code.label()
+
+    def write(height: int, method: Method, code: Function, *arguments: Value) -> None:
+        body(method, code, Sweep(*arguments), height, *options)
+
+    for height in heights:
+        with code.when(code.op("icmp sle", sweep.rows, height)):
+            packing.part(method, f"{name}.{height}", parameters, functools.partial(write, height))(code, *sweep)
+            code.jump(end)
+    code.jump(end, end)
 
 
-def _sweep(kind: Kind, height: int, method: Method, code: Function, *arguments: Value) -> None:
-    sweep, lanes = Sweep(*arguments), method.lanes
-    add = method.add_unflushed if kind.unflushed and isinstance(method, BfloatPairs) else method.add
-    dst, last = Matrix(sweep.dst, sweep.dst_pitch, i64(1)), code.op("sub", sweep.rows, 1)
-    starts = [dst.at(code, method.sum, row, 0).address for row in (*range(height - 1), last)]
-    zeros = Value(method.sum, lanes, "zeroinitializer")
-    with code.count(0, sweep.panels) as panel:
-        col = code.op("mul", panel, method.panel)
+def outer_products(method: Method, code: Function, sweep: Sweep, height: int, reader: Reader, vectors: int) -> None:
+    """Each lane has a sum of its own, and each step adds a word of the left factor times a row of the right."""
+    lanes, starts = method.lanes, sweep.homes(method, code, height)
+    with code.count(0, sweep.cols, vectors * lanes) as col:
         homes = {
             (row, vector): code.offset(code.offset(start, method.sum, col), method.sum, vector * lanes)
             for row, start in enumerate(starts)
-            for vector in range(kind.vectors)
+            for vector in range(vectors)
         }
-        sums = {place: code.slot_with(zeros) for place in homes}
+        sums = {place: code.slot_with(Value(method.sum, lanes, "zeroinitializer")) for place in homes}
         with code.when(sweep.adds):
             for place, home in homes.items():
                 sums[place].set(code.load(home, method.sum, lanes))
-        with code.count(0, sweep.words) as word:
-            rights = _packed_row(method, code, sweep, panel, word, kind.vectors) if kind.packed else []
-            rights = rights or _row_in_place(method, code, sweep, col, word)
-            column = code.offset(sweep.left, method.word, word)
+        for word, rights in reader(method, code, sweep, col, vectors):
             for row in range(height):
-                left = code.load(code.offset(column, method.word, row * packing.left_pitch(method)), method.word)
-                left = code.splat(left, lanes)
-                for vector, right in enumerate(rights):
-                    sums[row, vector].set(add(code, sums[row, vector].get(), left, right))
+                left = code.splat(code.load(sweep.left_word(method, code, row, word), method.word), lanes)
+                for vector, right in rights.items():
+                    sums[row, vector].set(method.add(code, sums[row, vector].get(), left, right))
         for (row, vector), home in homes.items():
-            code.store(home, _finished(method, code, sums[row, vector].get(), code.offset(sweep.summaries, "i32", row)))
+            code.store(home, _finished(method, code, sweep, row, sums[row, vector].get()))
 
 
-def _packed_row(method: Method, code: Function, sweep: Sweep, panel: Value, word: Value, vectors: int) -> list[Value]:
-    start = Matrix(sweep.right, sweep.right_pitch, i64(method.panel)).at(code, method.word, panel, word).address
-    return [
-        code.load(code.offset(start, method.word, vector * method.lanes), method.word, method.lanes)
-        for vector in range(vectors)
-    ]
+def from_panels(
+    method: Method, code: Function, sweep: Sweep, col: Value, vectors: int
+) -> Iterator[tuple[Value, dict[int, Value]]]:
+    panels, panel = Matrix(sweep.right, sweep.right_pitch, i64(method.panel)), code.op("udiv", col, method.panel)
+    coming = Matrix(sweep.coming, sweep.coming_pitch, i64(method.terms))
+    with code.count(0, sweep.words) as word:
+        # One line at each step: asked for all at once, they would hold up the instructions behind them.
+        code.prefetch(coming.at(code, method.stored, code.op("and", word, 7), word).address, 2)
+        start = panels.at(code, method.word, panel, word).address
+        addresses = [code.offset(start, method.word, vector * method.lanes) for vector in range(vectors)]
+        yield word, dict(enumerate(code.load(address, method.word, method.lanes) for address in addresses))
 
 
-def _row_in_place(method: Method, code: Function, sweep: Sweep, col: Value, word: Value) -> list[Value]:
-    right = Matrix(sweep.right, sweep.right_pitch, i64(1)).at(
-        code, method.stored, code.op("mul", word, method.terms), col
-    )
-    starts = [right.at(code, method.stored, term, 0).address for term in range(method.terms)]
-    for start in starts:
-        for line in range(0, method.panel * size_of(method.stored), packing.LINE):
-            code.prefetch(code.offset(start, "i8", _AHEAD + line))
-    rows = [code.load(start, method.stored, method.panel) for start in starts]
-    return [method.for_right(code, words) for words in packing.side_by_side(method, code, rows)]
+def from_rows(
+    method: Method, code: Function, sweep: Sweep, col: Value, vectors: int
+) -> Iterator[tuple[Value, dict[int, Value]]]:
+    with code.count(0, sweep.words) as word:
+        rows = _lines(
+            method, code, sweep, code.op("mul", word, method.terms), col, method.terms, vectors * method.lanes
+        )
+        yield word, dict(enumerate(method.for_right(code, words) for words in packing.side_by_side(method, code, rows)))
 
 
-def _finished(method: Method, code: Function, sums: Value, summary: Value) -> Value:
+def from_columns(
+    method: Method, code: Function, sweep: Sweep, col: Value, vectors: int
+) -> Iterator[tuple[Value, dict[int, Value]]]:
+    """For floats that are taken a term at a time. Narrow ones are transposed two to a word, and widened after that."""
+    lanes, share = method.lanes, size_of(method.word) // size_of(method.stored)
+    with code.count(0, sweep.words, lanes * share) as first:
+        for vector in range(vectors):
+            lines = _lines(method, code, sweep, code.op("add", col, vector * lanes), first, lanes, lanes * share)
+            block = transposition.turned(code, [code.cast("bitcast", line, method.word, lanes) for line in lines])
+            for step, row in enumerate(block):
+                for place in range(share):
+                    stored = code.cast("trunc", code.op("lshr", row, 8 * size_of(method.stored) * place), method.stored)
+                    yield code.op("add", first, step * share + place), {vector: method.widened(code, stored)}
+
+
+def dots(method: Method, code: Function, sweep: Sweep, height: int) -> None:
+    """Integers add in any order, so the lanes can share a sum, and a factor with contiguous columns is not turned."""
+    lanes, starts = method.lanes, sweep.homes(method, code, height)
+    with code.count(0, sweep.cols, DOTS) as col:
+        sums = [[code.slot_with(constant(method.sum, 0, lanes)) for _ in range(DOTS)] for _ in starts]
+        with code.count(0, sweep.words, lanes) as word:
+            lines = _lines(method, code, sweep, col, code.op("mul", word, method.terms), DOTS, lanes * method.terms)
+            rights = [method.for_right(code, packing.end_to_end(method, code, line)) for line in lines]
+            for row, totals in enumerate(sums):
+                left = code.load(sweep.left_word(method, code, row, word), method.word, lanes)
+                for total, right in zip(totals, rights, strict=True):
+                    total.set(method.add(code, total.get(), left, right))
+        homes, results = [code.offset(start, method.sum, col) for start in starts], []
+        for row, (home, totals) in enumerate(zip(homes, sums, strict=True)):
+            before = code.select(sweep.adds, code.load(home, method.sum, DOTS), constant(method.sum, 0, DOTS))
+            added = code.joined([code.reduce("add", total.get()) for total in totals])
+            results.append(_finished(method, code, sweep, row, code.op("add", before, added)))
+        for home, result in zip(homes, results, strict=True):
+            code.store(home, result)
+
+
+def _lines(
+    method: Method, code: Function, sweep: Sweep, line: Value, start: Value, count: int, length: int
+) -> list[Value]:
+    """From `start`, a stretch of each of `count` contiguous lines of a right factor that is not packed."""
+    corner = Matrix(sweep.right, sweep.right_pitch, i64(1)).at(code, method.stored, line, start)
+    addresses = [corner.at(code, method.stored, index, 0).address for index in range(count)]
+    for address in addresses:
+        for offset in range(0, length * size_of(method.stored), packing.LINE):
+            code.prefetch(code.offset(address, "i8", packing.BYTES_AHEAD + offset), 1)
+    return [code.load(address, method.stored, length) for address in addresses]
+
+
+def _finished(method: Method, code: Function, sweep: Sweep, row: int, sums: Value) -> Value:
     if method.offsets_rows:
-        return code.op("add", sums, code.splat(code.load(summary, "i32"), sums.lanes))
+        return code.op("add", sums, code.splat(code.load(code.offset(sweep.summaries, "i32", row), "i32"), sums.lanes))
     if not is_float(method.sum_type):
         return sums
     value = ir.item(method.sum_type)
