@@ -9,7 +9,7 @@ from ptokit.isa.model import Form, Option
 from ptokit.isa.traits import Trait
 
 
-def _value_text(option: Option, value: Any) -> str:
+def value_text(option: Option, value: Any) -> str:
     if isinstance(value, enum.Enum):
         prefix = option.cpp_prefix or f"{type(value).__name__}::"
         return prefix + ("None" if value is ScatterAtomicOp.NONE else value.name)
@@ -44,7 +44,7 @@ def written_options(form: Form, arguments: Mapping[str, Any]) -> list[Option]:
 
 def call_parts(form: Form, operands: Mapping[str, str], arguments: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     """The template arguments and the arguments, given the text of each operand and of any `tmp`."""
-    options = {option.name: _value_text(option, arguments[option.name]) for option in written_options(form, arguments)}
+    options = {option.name: value_text(option, arguments[option.name]) for option in written_options(form, arguments)}
     return _spelt(form, {**operands, **options})
 
 

@@ -1,0 +1,15 @@
+// Stands for <acl/acl.h> and the runtime's headers, as far as a launcher needs them. Launches run one after another.
+
+#pragma once
+
+#include <stdint.h>
+
+using aclrtStream = void*;
+using aclError = int;
+using aclFloat16 = uint16_t;
+constexpr aclError ACL_SUCCESS = 0;
+
+inline aclError aclrtSynchronizeStream(aclrtStream) { return ACL_SUCCESS; }
+
+// The simulator's flags between cores need no memory.
+inline int rtGetC2cCtrlAddr(uint64_t* address, uint32_t* length) { return *address = *length = 0; }
