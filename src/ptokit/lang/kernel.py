@@ -136,7 +136,7 @@ class Kernel:
             compiled.launches.keep(key, launch, _MOST_LAUNCHES)
         for name in from_torch.keys() & compiled.written:
             tensors.note_write(from_torch[name])
-        launch(_checked_cores(cores), *self._at_run_time(values))
+        launch(checked_cores(cores), *self._at_run_time(values))
         for name in compiled.written:
             if values[name] is not given[name]:
                 given[name][...] = values[name]
@@ -153,7 +153,7 @@ class Kernel:
             )
         options = self._options(kwargs, "sim", "profile", "Simulation")
         program, values = self.bind(*args, target=target, as_exported=True, **kwargs)
-        report: Profile = backend_module("sim").profile(program, _checked_cores(cores), values, **options)
+        report: Profile = backend_module("sim").profile(program, checked_cores(cores), values, **options)
         return report
 
     @in_default_float_mode
@@ -168,7 +168,7 @@ class Kernel:
         options = self._options(kwargs, "ascend" if chip else "cuda", "export")
         program, values = self.bind(*args, target=target if chip else None, as_exported=chip, **kwargs)
         exporter = backend_module("ascend" if chip else "cuda")
-        return exporter.export(program, directory, _checked_cores(cores), values, **options)
+        return exporter.export(program, directory, checked_cores(cores), values, **options)
 
     def bind(
         self, *args: Any, target: str | None = None, as_exported: bool = False, **kwargs: Any
@@ -278,7 +278,7 @@ def _options_of(backend: str, takers: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.name for each in parameters if each.default is not each.empty))
 
 
-def _checked_cores(cores: Any) -> int:
+def checked_cores(cores: Any) -> int:
     count: int = arguments.checked("cores", Role.INT, cores)
     if not 1 <= count <= MAX_CORES:
         raise ValueError(f"cores must be from 1 to {MAX_CORES}, not {cores}")

@@ -18,13 +18,14 @@ from ptokit.readers.cpp.lines import GENERATED, Lines
 
 _RUNTIME = Path(__file__).with_name("runtime.cpp")
 _CHIP_MACROS = {
-    "a2a3": ("__CCE_AICORE__=220", "__NPU_ARCH__=2201", "PTO_NPU_ARCH_A2A3", "__DAV_C220__", "__DAV_C220_{}__"),
-    "a5": ("__CCE_AICORE__=310", "__NPU_ARCH__=3101", "PTO_NPU_ARCH_A5", "__DAV_C310__", "__DAV_C310_{}__"),
+    "a2a3": ("__CCE_AICORE__=220", "__NPU_ARCH__=2201", "PTO_NPU_ARCH_A2A3", "__DAV_C220__", "__DAV_C220_{}"),
+    "a5": ("__CCE_AICORE__=310", "__NPU_ARCH__=3101", "PTO_NPU_ARCH_A5", "__DAV_C310__", "__DAV_C310_{}"),
 }
-_KIND_WORDS = {ir.CoreKind.Vector: "VEC", ir.CoreKind.Cube: "CUBE"}
+KIND_MACROS = {ir.CoreKind.Vector: "__DAV_VEC__", ir.CoreKind.Cube: "__DAV_CUBE__"}
 # Every load and store calls a hook of the runtime, and the linker drops whatever the entry cannot reach.
 _CODE_FLAGS = ("-g1", "-gdwarf-4", "-fno-pie", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics")
 _HOOKS = ("-O0", "-fsanitize=thread", "-ffp-contract=off", "-fwrapv", "-fno-builtin-memcpy", "-fno-builtin-memset")
+_RUNTIME_FLAGS = ("-O1", "-g0", "-fno-inline", "-fno-builtin")
 _LINK_FLAGS = ("-no-pie", "-Wl,--gc-sections,--wrap=memcpy,--wrap=memmove,--wrap=memset")
 KINDS = {"vector": (ir.CoreKind.Vector,), "cube": (ir.CoreKind.Cube,), "mixed": tuple(ir.CoreKind)}
 
@@ -55,7 +56,7 @@ class Build:
     """A file as it is now, compiled for one chip. Its programs last as long as it does."""
 
     def __init__(self, request: Request, target: str, kind: str | None) -> None:
-        self._request, self._target, self._compiler = request, target, compiler.find_compiler()
+        self._request, self.target, self._compiler = request, target, compiler.find_compiler()
         self._temporary = tempfile.TemporaryDirectory(prefix="ptokit-")
         self._folder = Path(self._temporary.name)
         for name, text in header.generated_files().items():
@@ -89,10 +90,13 @@ class Build:
         return working or tuple(self.executables)[-1:]
 
     def _run(self, arguments: list[str | Path], failure: str) -> str:
-        return compiler.run(self._compiler, [*compiler.language_flags(self._compiler), *arguments], failure, self._folder)
+        return compiler.run(
+            self._compiler, [*compiler.language_flags(self._compiler), *arguments], failure, self._folder
+        )
 
     def _preprocessed(self, path: Path, core: ir.CoreKind) -> str:
-        macros = [f"-D{macro.format(_KIND_WORDS[core])}" for macro in (*_CHIP_MACROS[self._target], "__DAV_{}__")]
+        own = KIND_MACROS[core]
+        macros = [f"-D{macro.format(own.removeprefix('__DAV_'))}" for macro in (*_CHIP_MACROS[self.target], own)]
         ours = ["-D__CCE__", f"-I{self._folder}", f"-I{header.INCLUDE}", "-include", "ptokit/builtins.hpp"]
         theirs = self._request.options if path != _RUNTIME else ()
         arguments = ["-E", *macros, *ours, "-include", "ptokit/entry.hpp", *theirs, "-x", "c++", str(path)]
@@ -109,15 +113,24 @@ class Build:
         """All that a program depends on, but for its own text."""
         files = [_RUNTIME, *sorted(header.INCLUDE.rglob("*.hpp"))]
         ours = [path.read_text(encoding="utf-8") for path in files], header.generated_files()
-        return repr((self._compiler, compiler.version_of(self._compiler), _CODE_FLAGS, _HOOKS, _LINK_FLAGS, ours))
+        return repr(
+            (
+                self._compiler,
+                compiler.version_of(self._compiler),
+                _CODE_FLAGS,
+                _HOOKS,
+                _RUNTIME_FLAGS,
+                _LINK_FLAGS,
+                ours,
+            )
+        )
 
     def _runtime(self) -> bytes:
         text = self._preprocessed(_RUNTIME, ir.CoreKind.Vector)
-        flags = ("-O1", "-fno-inline", "-fno-builtin")
-        return self._object("runtime", text, flags, "ptokit's own C++ cannot be compiled").read_bytes()
+        return self._object("runtime", text, _RUNTIME_FLAGS, "ptokit's own C++ cannot be compiled").read_bytes()
 
     def _executable(self, text: str, core: ir.CoreKind) -> Executable:
-        failure = f"{self._request.path} cannot be compiled for the {core.noun}s of {self._target}"
+        failure = f"{self._request.path} cannot be compiled for the {core.noun}s of {self.target}"
         text = source.for_host_compiler(text)
         text += f'\n# 1 "<entry>"\nvoid ptokit_enter(bool run) {{ ptokit_check::enter_at(&{self.entry}, run); }}\n'
 
@@ -151,7 +164,9 @@ def _chosen_entry(request: Request, texts: Mapping[ir.CoreKind, str]) -> str:
     names = _kernels(texts)
     if request.entry is None:
         if len(names) != 1:
-            raise CannotCheck(f"name the function of {request.path} to run, with entry= or --entry; {_kernels_listed(texts)}")
+            raise CannotCheck(
+                f"name the function of {request.path} to run, with entry= or --entry; {_kernels_listed(texts)}"
+            )
         return names[0]
     name, bracket, template_arguments = request.entry.partition("<")
     qualified = [each for each in names if each.endswith(f"::{name}")]

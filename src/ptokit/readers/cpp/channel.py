@@ -46,7 +46,9 @@ def words_of(payload: bytes) -> list[int]:
 class Channel:
     """A running process. `core` is its block, the number of blocks, its subblock and the number of subblocks."""
 
-    def __init__(self, executable: Path, launch: int, core: Sequence[int] = (0, 1, 0, 1), arguments: bytes = b"") -> None:
+    def __init__(
+        self, executable: Path, launch: int, core: Sequence[int] = (0, 1, 0, 1), arguments: bytes = b""
+    ) -> None:
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._printed, bufsize=0

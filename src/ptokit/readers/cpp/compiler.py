@@ -82,7 +82,9 @@ def run(compiler: Sequence[str], arguments: Sequence[str | Path], failure: str, 
 
 def _explained(failure: str, errors: str) -> str:
     lines = [line[:300] for line in errors.splitlines()]
-    shown = "\n".join(lines[:_LINES_SHOWN] + [f"({len(lines) - _LINES_SHOWN} more lines)"] * (len(lines) > _LINES_SHOWN))
+    shown = "\n".join(
+        lines[:_LINES_SHOWN] + [f"({len(lines) - _LINES_SHOWN} more lines)"] * (len(lines) > _LINES_SHOWN)
+    )
     names = list(dict.fromkeys("".join(groups) for groups in _UNKNOWN_NAME.findall(errors)))
     intrinsics = [name for name in names if _INTRINSICS.fullmatch(name)]
     if "kernel_operator.h: No such file" in errors or "'kernel_operator.h' file not found" in errors:

@@ -62,7 +62,10 @@ class Lines:
         if not tool:
             raise CannotCheck("finding a C++ kernel's lines needs addr2line; install binutils")
         process = subprocess.Popen(
-            [tool, "-afiC", "-e", self._executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            [tool, "-afiC", "-e", self._executable],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         )
         weakref.finalize(self, _end, process)
         return process

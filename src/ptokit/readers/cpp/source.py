@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-_LITERAL = r"""R"(?P<fence>[^\s(]{0,16})\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'"""
+_LITERAL = (
+    r"""R"(?P<fence>[^\s(]{0,16})\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'"""
+)
 _LINE_MARK = r"^#.*$"
 _SKIPPED = f"{_LITERAL}|{_LINE_MARK}"
 _CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
@@ -70,7 +72,9 @@ def parameter_lists(text: str, function: str) -> Iterator[list[str]]:
         end = _end_of_brackets(text, match.end() - 1)
         if re.compile(r"(?:\s|^#.*$|noexcept)*\{", re.MULTILINE).match(text, end):
             listed = split_arguments(re.sub(_LINE_MARK, "", text[match.end() : end - 1], flags=re.MULTILINE))
-            yield [(re.findall(r"\w+", part.partition("=")[0]) or [""])[-1] for part in listed if part not in ("", "void")]
+            yield [
+                (re.findall(r"\w+", part.partition("=")[0]) or [""])[-1] for part in listed if part not in ("", "void")
+            ]
 
 
 def for_host_compiler(text: str) -> str:
@@ -85,7 +89,10 @@ def for_host_compiler(text: str) -> str:
         settings = re.sub(rf"{_LINE_MARK}|\n", " ", match["settings"], flags=re.MULTILINE)
         line_breaks = "".join(re.findall(rf"{_LINE_MARK}|\n", match["settings"], flags=re.MULTILINE))
         call = text[start : match.start()] + line_breaks + text[match.end() : end]
-        pieces += [text[done:start], f"(::ptokit_check::launch({settings}) ? ({call}, ::ptokit_check::finish()) : void())"]
+        pieces += [
+            text[done:start],
+            f"(::ptokit_check::launch({settings}) ? ({call}, ::ptokit_check::finish()) : void())",
+        ]
         done = end
     return "".join([*pieces, text[done:]])
 

@@ -78,7 +78,9 @@ def _declared_modes() -> dict[str, dict[str, enum.Enum]]:
 DECLARED_MODES = _declared_modes()
 MODES = {
     **{
-        kind: {name: each.value if isinstance(each.value, int) else at for at, (name, each) in enumerate(listed.items())}
+        kind: {
+            name: each.value if isinstance(each.value, int) else at for at, (name, each) in enumerate(listed.items())
+        }
         for kind, listed in DECLARED_MODES.items()
     },
     **WITHOUT_EFFECT,

@@ -53,12 +53,12 @@ def _with_copies(program: ir.Program, values: Sequence[Any]) -> list[Any]:
     memories = [part.memory if isinstance(part, ir.Tensor) else None for part in program.parameters[: len(values)]]
     for written in {tensor.memory for tensor in ir.written_tensors(program)}:
         places = [at for at, memory in enumerate(memories) if memory == written and values[at].size]
-        for at, copy in zip(places, _copied_together([values[at] for at in places]), strict=True):
+        for at, copy in zip(places, copied_together([values[at] for at in places]), strict=True):
             copies[at] = copy
     return copies
 
 
-def _copied_together(arrays: Sequence[Array]) -> list[Array]:
+def copied_together(arrays: Sequence[Array]) -> list[Array]:
     """With their strides and overlaps, on which costs and checks depend."""
     if not arrays:
         return []

@@ -2,9 +2,9 @@
 
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <ptokit/generated-channel.hpp>
-#include <stddef.h>
-#include <stdint.h>
 
 namespace ptokit_check {
 

@@ -1,0 +1,152 @@
+"""Choose the declared form that a C++ call means. Here is all that Ascend's library spells in its own way."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.dtypes import BOOL, F16, F32, I8, I16, I32, I64, U8, is_float
+from ptokit.isa.enums import Coalesce, SaturationMode
+from ptokit.isa.families.padding import pad_value
+from ptokit.isa.model import Data, Form, Kind, Option
+from ptokit.isa.targets import aligned
+from ptokit.isa.traits import Trait
+from ptokit.readers.cpp import vocabulary
+from ptokit.readers.cpp.operands import (
+    Argument,
+    Constant,
+    Counts,
+    Mode,
+    TileWords,
+    Unseen,
+    ViewWords,
+    number_from,
+)
+
+_CUSTOM_PAD = vocabulary.MODES["PadValue"]["CustomBase"]
+# The conversions that do not saturate unless they are told to.
+_WRAPPING = {(F16, I8), (F16, U8), (F16, I16), (F32, I16), (I32, I16), (I64, I32)}
+# The modes that change nothing in the form: phases order two pipes, and the others show in the operands.
+_NOT_OPTIONS = {*vocabulary.WITHOUT_EFFECT, "AccPhase", "STPhase", "AccToVecMode", "TFillPadMode", "QuantType"}
+
+
+class Choice(NamedTuple):
+    """`positions` has each operand's among the call's arguments, or None for a scalar that is left out and so 0."""
+
+    form: Form
+    positions: list[int | None]
+    tmp: int | None
+    options: dict[str, Any]
+
+
+def _kind(argument: Argument) -> Kind | None:
+    if isinstance(argument, TileWords | Counts | ViewWords):
+        return Kind.VIEW if isinstance(argument, ViewWords) else Kind.TILE
+    return None if isinstance(argument, Mode | Constant) else Kind.SCALAR
+
+
+def _readings(form: Form, given: list[int]) -> Iterator[tuple[list[int | None], int | None]]:
+    """The ways in which arguments may line up with operands, plainest first."""
+    count = len(form.operands)
+    yield [*given], None
+    at = count if form.scratch_at is None else form.scratch_at
+    if at < len(given):
+        yield [*given[:at], *given[at + 1 : count + 1]], given[at]
+    if Trait.WINDOW in form.traits:
+        yield [*given, *[None] * (count - len(given))], None
+    if any(operand.name == "acc" for operand in form.operands):
+        yield [given[0], *given], None
+
+
+def choose(name: str, arguments: Sequence[Argument]) -> Choice:
+    if Mode("TFillPadMode", "Expand") in [each for each in arguments if isinstance(each, Mode)]:
+        name += "_EXPAND"
+    given = [at for at, argument in enumerate(arguments) if _kind(argument)]
+    candidates = [
+        (rank, form, positions, tmp)
+        for form in vocabulary.FORMS[name]
+        for rank, (positions, tmp) in enumerate(_readings(form, given))
+    ]
+    for _, form, positions, tmp in sorted(candidates, key=lambda candidate: candidate[0]):
+        kinds = [Kind.SCALAR if at is None else _kind(arguments[at]) for at in positions]
+        # A flag after tmp, such as TCOLSUM's isBinary, only chooses how the chip uses it.
+        spare = [at for at in given if at not in positions and at != tmp and not isinstance(arguments[at], np.bool_)]
+        fits = kinds == [operand.kind for operand in form.operands] and not spare
+        if fits and (tmp is None or isinstance(arguments[tmp], TileWords)):
+            options = _options(form, arguments)
+            if options is not None:
+                return Choice(form, positions, tmp, options)
+    raise Unseen(f"a form of {name} that ptokit does not have, with ({', '.join(map(_described, arguments))})")
+
+
+def _described(argument: Argument) -> str:
+    if isinstance(argument, Mode):
+        return f"{argument.kind}::{argument.name}"
+    kind = _kind(argument)
+    return kind.value if kind else "constant"
+
+
+def _options(form: Form, arguments: Sequence[Argument]) -> dict[str, Any] | None:
+    """Modes are matched by their type, and other constants by their order. None if a mode fits no option."""
+    options: dict[str, Any] = {}
+    numeric = [option for option in form.options if option.exported and option.type in (bool, int)]
+    for argument in arguments:
+        if isinstance(argument, Constant) and numeric:
+            options[numeric.pop(0).name] = argument.value
+        elif isinstance(argument, Mode) and argument.kind not in _NOT_OPTIONS:
+            value = vocabulary.DECLARED_MODES.get(argument.kind, {}).get(argument.name or "")
+            takers = [option for option in form.options if _takes(option, value) and option.name not in options]
+            if not takers:
+                return None
+            options[takers[0].name] = value
+    return options
+
+
+def _takes(option: Option, value: Any) -> bool:
+    return value is not None and isinstance(value, option.type)
+
+
+def default_options(form: Form, operands: dict[str, Any], target: str) -> dict[str, Any]:
+    """Where C++ has another default than Python."""
+    defaults: dict[str, Any] = {}
+    for option in form.options:
+        if option.type is Coalesce:
+            defaults[option.name] = Coalesce.Row
+        elif option.type is SaturationMode:
+            dst, src = operands["dst"].dtype, operands["src"].dtype
+            saturates = (src, dst) not in _WRAPPING and dst != F32 and (target == "a5" or not is_float(dst))
+            defaults[option.name] = SaturationMode.ON if saturates else SaturationMode.OFF
+    return defaults
+
+
+def with_padding(form: Form, dst: Argument, tile: Any) -> Form:
+    """A chip also pads with the author's own values, and when it loads, to the end of a line's last block."""
+    if (
+        not isinstance(dst, TileWords)
+        or not isinstance(tile, ir.Tile)
+        or tile.pad is ir.PadValue.Null
+        or tile.dtype == BOOL
+    ):
+        return form
+    pad = number_from(dst.key.pad, tile.dtype) if dst.key.pad >= _CUSTOM_PAD else pad_value(tile.pad, tile.dtype)
+    if Trait.PADS in form.traits:
+        return dataclasses.replace(form, reference=functools.partial(form.reference, scalar=pad))
+    if Trait.TRANSFER not in form.traits:
+        return form
+    by_rows = tile.inner_layout is ir.SLayout.RowMajor or (
+        tile.inner_layout is ir.SLayout.NoneBox and tile.layout is ir.BLayout.RowMajor
+    )
+
+    def load_and_pad(dst: Data, **others: Any) -> None:
+        form.reference(dst=dst, **others)
+        rows, cols = dst.rows, dst.cols
+        tail = (rows, aligned(cols, dst.dtype) - cols) if by_rows else (aligned(rows, dst.dtype) - rows, cols)
+        if all(tail):
+            dst.write(np.full(tail, pad), at=(0, cols) if by_rows else (rows, 0))
+
+    return dataclasses.replace(form, reference=load_and_pad)

@@ -1,0 +1,225 @@
+"""Tiles as C++ has them: any number of names for a buffer's bytes, which lie in a chip's own order.
+
+A Python kernel's tile owns its data. C++ code freely writes through one tile object and reads through another, so
+here a byte is defined once anything has written it.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import itertools
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ptokit import ir
+from ptokit.backends.sim.buffers import Part, first_run, index_of
+from ptokit.backends.sim.core import Core
+from ptokit.backends.sim.observer import Span
+from ptokit.backends.sim.tiles import ORIGIN, Elements, TileData
+from ptokit.dtypes import U32, Array
+from ptokit.errors import KernelError, Location
+from ptokit.isa.model import Access
+from ptokit.isa.targets import TARGETS
+from ptokit.isa.tiles import FRACTAL_SIDE, new_tile
+from ptokit.isa.traits import Trait
+from ptokit.readers.cpp import source, vocabulary
+from ptokit.readers.cpp.operands import TileKey, Unseen, dtype_of
+
+# In place of the number of the tile that wrote a byte.
+_NEVER, _SCRATCH, _CONTESTED, _FIRST_TILE = range(4)
+_WHY_UNDEFINED = {
+    _NEVER: "which were never written; load or fill them first, or narrow the read with SetValidShape",
+    _SCRATCH: "which an instruction has since used as its tmp; give tmp an address of its own",
+    _CONTESTED: "which more than one index of a scatter named, so a chip may keep either value; make them distinct",
+}
+
+
+def tile_of(key: TileKey, placed_at: Location | None, target: str) -> ir.Tile:
+    """Raises Fault if the chip has no such tile."""
+    loc = vocabulary.name_in("TileType", key.loc)
+    if loc not in ir.TileType.__members__:
+        raise Unseen(f"a {loc} tile")
+    # A pad value of the author's own is applied by the call. A chip pads Mat tiles with zeros.
+    pad = vocabulary.name_in("PadValue", key.pad)
+    pad = "Zero" if pad not in ir.PadValue.__members__ or (pad, loc) == ("Null", "Mat") else pad
+    options = {
+        "loc": ir.TileType[loc],
+        "layout": list(ir.BLayout)[key.outer],
+        "inner_layout": list(ir.SLayout)[key.inner],
+        "pad": ir.PadValue[pad],
+    }
+    tile = new_tile(dtype_of(key.code), (key.height, key.width), target, **options)
+    tile.name, tile.location = _name_at(placed_at), placed_at
+    return tile
+
+
+def _name_at(placed_at: Location | None) -> str:
+    """The tile's name in the call that placed it, as far as one line shows."""
+    text = placed_at.text if placed_at else ""
+    for callee, position in (("TASSIGN", 0), ("TRESHAPE", 0), ("TPOP", 1)):
+        if text.count(callee) == 1 and "(" in (rest := text.partition(callee)[2]):
+            arguments = source.split_arguments(rest.partition("(")[2].rpartition(")")[0] or rest.partition("(")[2])
+            if len(arguments) > position and arguments[position]:
+                return arguments[position]
+    return f"of line {placed_at.line}" if placed_at else "tile"
+
+
+@functools.lru_cache(256)
+def fractal_offsets(shape: tuple[int, int], outer: ir.BLayout, inner: ir.SLayout, size: int) -> Array:
+    """Where each element lies in a tile that is made of fractals of `size` elements."""
+    row, col = np.indices(shape)
+    if inner is ir.SLayout.ColMajor:
+        other = ir.BLayout.RowMajor if outer is ir.BLayout.ColMajor else ir.BLayout.ColMajor
+        return fractal_offsets(shape[::-1], other, ir.SLayout.RowMajor, size).T
+    across = size // FRACTAL_SIDE
+    if outer is ir.BLayout.ColMajor:
+        return (col // across * shape[0] + row) * across + col % across  # type: ignore[no-any-return]
+    down = min(FRACTAL_SIDE, shape[0])
+    return row // down * down * shape[1] + (col // across * down + row % down) * across + col % across  # type: ignore[no-any-return]
+
+
+class Contents:
+    """Which tile last wrote each byte of one buffer of one core."""
+
+    def __init__(self, loc: ir.TileType, target: str) -> None:
+        self.writers = np.zeros(TARGETS[target].buffers[loc], U32)
+        self.new_number = itertools.count(_FIRST_TILE).__next__
+        self.unread: WeakKeyDictionary[PlacedTile, None] = (
+            WeakKeyDictionary()
+        )  # Those whose last result nothing has read yet.
+
+
+class PlacedTile(TileData):
+    """Its slot has a plain layout. With `fractal_bytes`, that is one row, and `_offsets` gives each element's place."""
+
+    def __init__(
+        self, core: Core, tile: ir.Tile, home: Core, contents: Contents, is_alias: bool, fractal_bytes: int
+    ) -> None:
+        self._offsets: Array | None = None
+        self._stored = tile
+        if fractal_bytes and tile.inner_layout is not ir.SLayout.NoneBox:
+            size = fractal_bytes // tile.dtype.itemsize
+            self._offsets = fractal_offsets(tile.shape, tile.layout, tile.inner_layout, size)
+            self._stored = dataclasses.replace(tile, shape=(1, self._offsets.size), layout=ir.BLayout.RowMajor)
+        super().__init__(core, tile, home)
+        self._contents, self._is_alias, self._number = contents, is_alias, contents.new_number()
+        self._overwritten_by: tuple[PlacedTile, int] | None = None  # And when, if nothing had read this one's result.
+
+    def place(self, address: int) -> None:
+        if address not in self._slots:
+            self._slots[address] = self._home.new_slot(self._stored, address, self.core.pipes)
+        self.slot = self._slots[address]
+        self._writers = self.slot.by_element(self._contents.writers)
+
+    def read(self, rows: int | None = None, cols: int | None = None, at: tuple[int, int] = ORIGIN) -> Array:
+        return Elements.read(self, rows, cols, at)
+
+    def write(self, values: Array, at: tuple[int, int] = ORIGIN) -> None:
+        Elements.write(self, values, at)
+
+    def position_of(self, offset: int) -> tuple[int, int]:
+        """The row and column of the element at an offset in its storage."""
+        if self._offsets is not None:
+            return divmod(int((self._offsets == offset).argmax()), self.tile.shape[1])
+        rows, cols = self.tile.shape
+        return divmod(offset, cols) if self.tile.layout is ir.BLayout.RowMajor else (offset % rows, offset // rows)
+
+    def _in_slot(self, part: Part) -> tuple[Any, Part]:
+        """An index of the slot's values that keeps the part's shape, and the same elements in any order."""
+        if self._offsets is None:
+            return index_of(part), part
+        offsets = self._offsets[index_of(part)]
+        is_whole = len(part) == 4 and offsets.size == self._offsets.size
+        return (0, offsets), (0, 1, 0, offsets.size) if is_whole else (np.zeros((), int), offsets)
+
+    def load(self, part: Part) -> Array:
+        index, part = self._in_slot(part)
+        if self._checks:
+            self._touched.append((self.slot.check_order(part, False), part))
+            if self._checks_defined:
+                self._check_defined(part)
+            for other in self._unread_neighbours():
+                del self._contents.unread[other]
+        return self.slot.values[index]  # type: ignore[no-any-return]
+
+    def store(self, part: Part, values: Array | np.generic) -> None:
+        index, part = self._in_slot(part)
+        if self._checks:
+            self._mark(part, self._number)
+            if _is_result(self.core.timeline.site.statement) and not self._is_alias:
+                self._contents.unread[self] = None
+        self.slot.values[index] = values
+
+    def _mark(self, part: Part, writer: int) -> None:
+        self._touched.append((self.slot.check_order(part, True), part))
+        for other in () if self._is_alias else self._unread_neighbours():
+            if other is not self and (self._writers[index_of(part)] == other._number).any():
+                other._overwritten_by = self, self.core.timeline.stamp
+        self._writers[index_of(part)], self._overwritten_by = writer, None
+
+    def _unread_neighbours(self) -> list[PlacedTile]:
+        slot = self.slot
+        return [
+            other for other in self._contents.unread if other.slot.start < slot.stop and slot.start < other.slot.stop
+        ]
+
+    def _check_defined(self, part: Part) -> None:
+        writers, timeline = self._writers[index_of(part)], self.core.timeline
+        if self._overwritten_by and (writers == self._overwritten_by[0]._number).any():
+            other, stamp = self._overwritten_by
+            raise timeline.fault(
+                f"live tiles overlap: {self._reads(part, other._number)}, but tile {other.tile.name}, at bytes "
+                f"{other.slot.start} to {other.slot.stop}, overwrote them before anything had read them; TASSIGN the "
+                "two addresses that do not meet",
+                f"{other.tile.name} was written here:",
+                stamp,
+            )
+        if (least := int(writers.min(initial=_FIRST_TILE))) < _FIRST_TILE:
+            raise self._undefined(part, least)
+
+    def _undefined(self, part: Part, writer: int) -> KernelError:
+        return self.core.timeline.fault(f"{self._reads(part, writer)}, {_WHY_UNDEFINED[writer]}")
+
+    def _reads(self, part: Part, writer: int) -> str:
+        """Words for the running read of the first bytes that have this writer."""
+        chosen = np.zeros(self.slot.stop, bool)
+        self.slot.by_element(chosen)[index_of(part)] = self._writers[index_of(part)] == writer
+        first, last = first_run(chosen)
+        place = f"bytes {first} to {last} of the {self.tile.loc.name} buffer (tile {self.tile.name})"
+        return f"{self.core.timeline.site.title} reads {place}"
+
+    def spoil(self) -> None:
+        if self._checks:
+            rows, cols = self._stored.shape
+            self._mark((0, rows, 0, cols), _SCRATCH)
+
+    def contest(self, rows: Array, cols: Array) -> None:
+        self._writers[self._in_slot((rows, cols))[0]] = _CONTESTED
+
+    def receive(self) -> None:
+        """A partner core has filled it."""
+        self._writers[...] = self._number
+
+    def leave_undefined(self) -> None:
+        self.replacing = False  # A chip keeps the bytes that an instruction does not write.
+
+    def unchecked(self) -> TileData:
+        lenient = copy.copy(self)
+        lenient._checks_defined = False
+        return lenient
+
+    def span(self, name: str, access: Access) -> Span:
+        size, (rows, cols) = self.dtype.itemsize, self.tile.shape
+        strides = (cols * size, size) if self.tile.layout is ir.BLayout.RowMajor else (size, rows * size)
+        return super().span(name, access)._replace(strides=strides)
+
+
+def _is_result(statement: ir.Statement) -> bool:
+    """Whether what it writes comes from other data. A constant fill is often meant to be overwritten in part."""
+    if not isinstance(statement, ir.Call) or Trait.PADS in statement.form.traits:
+        return False
+    return any(effect.reads for effect in ir.effects(statement))
