@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ptokit.cli import demo, export, isa, plan, profile, selection
+from ptokit.cli import check, demo, export, isa, plan, profile, selection
 from ptokit.cli.text import complain
 from ptokit.errors import KernelError
 
@@ -34,6 +34,7 @@ for command in (
     export.export,
 ):
     app.command()(command)
+app.command(context_settings=check.SETTINGS)(check.check)
 
 
 def _show_version(wanted: bool) -> None:

@@ -225,7 +225,8 @@ class Slot:
         if not timeline.knows(latest):
             first, last = first_run(stamps == latest)
             note = "" if other.tile is self.tile else f" as tile {other.tile.name}, which overlaps {self.tile.name}"
-            raise timeline.race(self._describe(start + first, start + last), writes, latest, log.writes, note)
+            place = self._describe(start + first, start + last)
+            timeline.report(timeline.race(place, writes, latest, log.writes, note), latest)
 
     def define(self, box: Box, replacing: bool = False) -> None:
         """Account for a write of a rectangle, which may leave the rest undefined."""

@@ -82,7 +82,7 @@ class Core:
             self.observer.place(self.number, statement, address)
 
     def new_slot(self, tile: ir.Tile, address: int, user: Pipes) -> Slot:
-        _check_address(tile, address, self.settings.target)
+        _check_address(tile, address, self.settings.target, self.settings.whole_buffers)
         if tile.loc not in self._buffers:
             self._buffers[tile.loc] = ChipBuffer(tile.loc, self.settings.buffer_sizes.get(tile.loc, 0))
         return Slot(self._buffers[tile.loc], tile, address, self.timeline, user)
@@ -211,12 +211,14 @@ class Core:
         )
 
 
-def _check_address(tile: ir.Tile, address: int, target: str | None) -> None:
+def _check_address(tile: ir.Tile, address: int, target: str | None, whole_buffers: bool) -> None:
     stop = address + tile.nbytes
     place = f"{tile.name} would occupy bytes {address} to {stop} of"
     if address % ALIGNMENT and not ir.may_start_anywhere(tile):
         raise Fault(f"misaligned address: {place} the {tile.loc.name} buffer; align it to a multiple of {ALIGNMENT}")
     capacity = TARGETS[target].capacity(tile.loc) if target else _LARGEST_BUFFER
+    if target and whole_buffers:
+        capacity = TARGETS[target].buffers[tile.loc]
     if address >= 0 and (stop <= capacity or isinstance(tile, ir.Subview)):
         return
     highest = (capacity - tile.nbytes) // ALIGNMENT * ALIGNMENT

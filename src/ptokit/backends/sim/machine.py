@@ -35,6 +35,7 @@ class Settings(NamedTuple):
     buffer_sizes: Mapping[ir.TileType, int] = {}  # To start with.
     writes_elements: bool = True  # A core may write an element of a tensor as a scalar.
     linked: bool = True  # Something other than a SYNCALL of all cores may order two of them.
+    whole_buffers: bool = False  # A tile may lie in a buffer's reserved top, whose use the caller models itself.
 
 
 class Machine:

@@ -160,7 +160,7 @@ class ViewData(Elements):
                 cells = (own_cells if record is own else self._cells(memory, record))[index]
                 if found := record.unknown(cells):
                     place = self._describe(index, (cells == found[1]).any(axis=-1))
-                    raise timeline.race(place, writes, found[0], wrote)
+                    timeline.report(timeline.race(place, writes, found[0], wrote), found[0])
         if writes and memory.lines:
             self._track_lines(memory, memory.lines, index)
         own.add(own_cells, index, low, high)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ptokit import ir
 from ptokit.backends.sim.layout import Layout
 from ptokit.backends.sim.pipes import Pipes, ordering_mend
@@ -30,6 +32,8 @@ class Timeline:
         self.lane_mask = self.tick - (1 << sites.bits)
         self.now, self.stamp, self.floor = self.tick, 0, 0
         self.clock: list[int] = []  # That of the running access's pipe.
+        # Takes a race and the earlier access's stamp. The run goes on if it returns.
+        self.report: Callable[[KernelError, int], None] = _stop
 
     def advance(self) -> int:
         """A time after every stamp so far, and before any later one."""
@@ -89,6 +93,10 @@ class Timeline:
             f"put {_core_flag('set', source)} after the earlier one and {_core_flag('wait', target)} before the later. "
             "In a FIFO, have each side finish with a slot before its TPUSH or TFREE, and give each FIFO its own slots"
         )
+
+
+def _stop(race: KernelError, stamp: int) -> None:
+    raise race
 
 
 def _core_flag(verb: str, pipe: ir.Pipe) -> str:

@@ -14,10 +14,23 @@ from ptokit.backends.sim.sites import CallSite, Sites
 from ptokit.dtypes import F32, F64, I64, U64, DType, is_float
 from ptokit.errors import Fault, Location
 from ptokit.isa.binding import bind
-from ptokit.isa.model import Kind, Operand
+from ptokit.isa.library import inside, with_library_types
+from ptokit.isa.model import Data, Kind, Operand
 from ptokit.isa.numerics.exact import cast_scalar
+from ptokit.passes.unissued import unissued
 from ptokit.readers.cpp import forms
 from ptokit.readers.cpp.operands import Argument, Mode, number_from
+
+# It is passed on as it is, like a scalar, since it may be None.
+_SCRATCH = Operand("scratch", Kind.SCALAR)
+
+
+def _spread(scratch: Any, **operands: Data) -> None:
+    """The first step of an instruction that spreads one operand into scratch."""
+    for operand in operands.values():
+        operand.read(operand.rows, 1)
+    if scratch:
+        scratch.spoil()
 
 
 class Instruction:
@@ -32,7 +45,7 @@ class Instruction:
         sites: Sites,
     ) -> None:
         assert sites.target
-        form, self.positions, self.tmp = choice.form, choice.positions, choice.tmp
+        form, self.positions, self.tmp = with_library_types(choice.form, bool(choice.tmp)), choice.positions, choice.tmp
         named = {
             part.name: buffers[at] for part, at in zip(form.operands, self.positions, strict=True) if at in buffers
         }
@@ -52,6 +65,12 @@ class Instruction:
         if first is not None:
             form = forms.with_padding(form, arguments[first], buffers.get(first))
         self.form, self.bound, self.location, self._sites = form, bound, location, sites
+        self.takes_scalars = any(part.kind is Kind.SCALAR for part in form.operands)
+        self.inside = inside(form, bound, sites.target)
+        if spread := self.inside.spreads:
+            step = unissued(form, operands=(form.operand(spread), _SCRATCH), options=(), reference=_spread)
+            arguments_of_step = {spread: bound[spread], _SCRATCH.name: ir.ZERO}
+            self.first_step = sites.add(ir.Call(step, arguments_of_step, location=location))
         modes = {each.kind: each.name for each in arguments if isinstance(each, Mode)}
         self.phase = modes.get("AccPhase", modes.get("STPhase", "Unspecified"))
 

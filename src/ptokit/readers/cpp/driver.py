@@ -105,8 +105,8 @@ class Driver:
         if polls and self._core.machine.layout.cores > 1:
             return Unseen("a loop that polls global memory for another core's write")
         return Fault(
-            f"the kernel passed its step limit of {self._core.settings.step_limit} here on {self._core.name}, so it may "
-            "never end; if it is only long, raise the limit with step_limit= or --step-limit"
+            f"the kernel passed its step limit of {self._core.settings.step_limit} here on {self._core.name}, so it "
+            "may never end; if it is only long, raise the limit with step_limit= or --step-limit"
         )
 
     def _handle(self, kind: int, payload: bytes) -> Blocking | None:
@@ -189,6 +189,7 @@ class Driver:
         return np.array(self._core.read(self._element_site(data, False), data, row, col), data.dtype).tobytes()
 
     def _write(self, data: Elements, row: int, col: int, value: Any) -> None:
+        self._shared.races.note_scalar_use(self._core.number)
         self._core.write(self._element_site(data, True), data, row, col, value)
 
     def _tile_element(self, writes: bool, words: Sequence[int]) -> None:

@@ -124,6 +124,40 @@ def default_options(form: Form, operands: dict[str, Any], target: str) -> dict[s
     return defaults
 
 
+def _by_rows(tile: ir.Tile) -> bool:
+    """Whether a 32-byte block holds part of a row, and not of a column."""
+    boxed = tile.inner_layout is not ir.SLayout.NoneBox
+    return tile.inner_layout is ir.SLayout.RowMajor if boxed else tile.layout is ir.BLayout.RowMajor
+
+
+def _in_whole_blocks(data: Any) -> tuple[int, int]:
+    """A tile's valid region, widened to the end of each line's last block."""
+    rows, cols = data.rows, data.cols
+    return (rows, aligned(cols, data.dtype)) if _by_rows(data.tile) else (aligned(rows, data.dtype), cols)
+
+
+def _pad_between(dst: Data, inner: tuple[int, int], outer: tuple[int, int], pad: Any) -> None:
+    rows, cols = map(min, inner, outer)
+    dst.write(np.full((rows, outer[1] - cols), pad), at=(0, cols))
+    dst.write(np.full((outer[0] - rows, outer[1]), pad), at=(rows, 0))
+
+
+def _fill(pad: Any, dst: Any, src: Any) -> None:
+    """In place, a chip leaves the valid region alone, and the rest of its blocks if a load has padded them."""
+    kept, (height, width) = (src.rows, src.cols), dst.tile.shape
+    if dst.slot.start != src.slot.start or dst.tile.shape != src.tile.shape:
+        dst.write(src.read())
+    elif dst.tile.pad is src.tile.pad and src.was_loaded:
+        kept = _in_whole_blocks(src)
+    _pad_between(dst, kept, (max(dst.rows, src.rows) if dst.tile.loc is ir.TileType.Vec else height, width), pad)
+
+
+def _load_and_pad(form: Form, pad: Any, dst: Any, **others: Any) -> None:
+    form.reference(dst=dst, **others)
+    _pad_between(dst, (dst.rows, dst.cols), _in_whole_blocks(dst), pad)
+    dst.was_loaded = True
+
+
 def with_padding(form: Form, dst: Argument, tile: Any) -> Form:
     """A chip also pads with the author's own values, and when it loads, to the end of a line's last block."""
     if (
@@ -135,18 +169,7 @@ def with_padding(form: Form, dst: Argument, tile: Any) -> Form:
         return form
     pad = number_from(dst.key.pad, tile.dtype) if dst.key.pad >= _CUSTOM_PAD else pad_value(tile.pad, tile.dtype)
     if Trait.PADS in form.traits:
-        return dataclasses.replace(form, reference=functools.partial(form.reference, scalar=pad))
-    if Trait.TRANSFER not in form.traits:
-        return form
-    by_rows = tile.inner_layout is ir.SLayout.RowMajor or (
-        tile.inner_layout is ir.SLayout.NoneBox and tile.layout is ir.BLayout.RowMajor
-    )
-
-    def load_and_pad(dst: Data, **others: Any) -> None:
-        form.reference(dst=dst, **others)
-        rows, cols = dst.rows, dst.cols
-        tail = (rows, aligned(cols, dst.dtype) - cols) if by_rows else (aligned(rows, dst.dtype) - rows, cols)
-        if all(tail):
-            dst.write(np.full(tail, pad), at=(0, cols) if by_rows else (rows, 0))
-
-    return dataclasses.replace(form, reference=load_and_pad)
+        return dataclasses.replace(form, reference=functools.partial(_fill, pad))
+    if Trait.TRANSFER in form.traits:
+        return dataclasses.replace(form, reference=functools.partial(_load_and_pad, form, pad))
+    return form

@@ -79,8 +79,8 @@ def _instructions() -> Iterator[str]:
                 added += ["(call.add_value(ptokit_check::CONSTANT, Rest), ...)"]
             else:
                 parameters.append("typename... Types")
-            body = "; ".join(added)
-            yield f"template <{', '.join(parameters)}, typename... Arguments> PTOKIT_INSTRUCTION({name}, {number}, {body})"
+            yield f"template <{', '.join(parameters)}, typename... Arguments>"
+            yield f"PTOKIT_INSTRUCTION({name}, {number}, {'; '.join(added)})"
     yield "}"
 
 

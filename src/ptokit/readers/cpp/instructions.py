@@ -14,15 +14,16 @@ from ptokit import ir
 from ptokit.backends.sim.core import Core
 from ptokit.backends.sim.observer import Span
 from ptokit.backends.sim.pipes import Knowledge
-from ptokit.backends.sim.sites import CallSite
-from ptokit.dtypes import I32, U8, U16, Array, DType
+from ptokit.backends.sim.sites import PIPE_NUMBERS, CallSite
+from ptokit.dtypes import F32, I32, U8, U16, Array, DType
 from ptokit.errors import Fault, KernelError
 from ptokit.isa.model import Access
-from ptokit.isa.targets import ALIGNMENT
+from ptokit.isa.targets import ALIGNMENT, TARGETS, aligned
 from ptokit.readers.cpp import forms, vocabulary
 from ptokit.readers.cpp.build import KIND_MACROS, Executable
 from ptokit.readers.cpp.calls import Instruction, view_for
 from ptokit.readers.cpp.channel import WINDOW_BYTES
+from ptokit.readers.cpp.faults import Races
 from ptokit.readers.cpp.memory import Memory
 from ptokit.readers.cpp.operands import (
     Argument,
@@ -44,8 +45,8 @@ _VECTOR_CORES = {None: 0, "SingleModeVec0": 0, "SingleModeVec1": 1}
 class Shared:
     """What the cores of a launch have in common. `known` is what has been worked out about each program's lines."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, memory: Memory, races: Races) -> None:
+        self.memory, self.races = memory, races
         self.known: dict[Executable, dict[Hashable, Any]] = {}
         # Each core's buffers, for as long as the machine has that core.
         self.contents: WeakKeyDictionary[Core, dict[ir.TileType, Contents]] = WeakKeyDictionary()
@@ -154,7 +155,11 @@ class Instructions:
                 operands.append(self._scratch(instruction, arguments[instruction.tmp]))
         except Fault as fault:
             raise Fault(str(fault) if name in str(fault) else f"{name}: {fault}") from None
-        if instruction.phase == "Unspecified":
+        if instruction.takes_scalars:
+            self._shared.races.note_scalar_use(self._core.number)
+        if any(instruction.inside):
+            self._call_as_library_does(instruction, site, operands)
+        elif instruction.phase == "Unspecified":
             self._core.call(site, *operands)
         else:
             self._call_under_unit_flag(site, operands, instruction.phase == "Final")
@@ -183,9 +188,8 @@ class Instructions:
         kind = self._core.kind
         tiles = [tile for tile in buffers.values() if isinstance(tile, ir.Tile)]
         if kind and tiles and all(ir.CoreKind.holding(tile.loc) is not kind for tile in tiles):
-            raise Fault(
-                f"{name} runs on a {kind.noun} here, which has no {tiles[0].loc.name} buffer; put it under #if defined({KIND_MACROS[kind.other]})"
-            )
+            loc, macro = tiles[0].loc.name, KIND_MACROS[kind.other]
+            raise Fault(f"{name} runs on a {kind.noun}, which has no {loc} buffer; put it under #if defined({macro})")
         return instruction, site, _VECTOR_CORES[mode]
 
     def _scratch(self, instruction: Instruction, tmp: Any) -> PlacedTile:
@@ -200,6 +204,27 @@ class Instructions:
         if isinstance(argument, ViewWords):
             return self._shared.memory.view(argument, instruction.form.operands[index].access.writes)
         return _Counted() if isinstance(argument, Counts) else instruction.scalar(index, argument)
+
+    def _call_as_library_does(self, instruction: Instruction, site: CallSite, operands: list[Any]) -> None:
+        """Its cost already covers these waits, so the timing model is not told of them."""
+        core, pipes, inside = self._core, self._core.pipes, instruction.inside
+        if inside.starts_on_scalar_unit:
+            pipes.acquire(ir.Pipe.S, pipes.release(ir.Pipe.V, core.timeline.advance()))
+            pipes.acquire(ir.Pipe.V, pipes.release(ir.Pipe.S, core.timeline.advance()))
+        if inside.spreads:
+            spread = operands[[operand.name for operand in site.form.operands].index(inside.spreads)]
+            core.call(instruction.first_step, spread, None if instruction.tmp else self._reserved_in_use(spread.rows))
+            pipes.barrier(PIPE_NUMBERS[ir.Pipe.V])
+        core.call(site, *operands)
+        if inside.ends_with_barrier:
+            pipes.barrier(PIPE_NUMBERS[ir.Pipe.V])
+
+    def _reserved_in_use(self, rows: int) -> PlacedTile | None:
+        """The library's scratch for so many rows, if the kernel has put data there."""
+        chip = TARGETS[self._target]
+        size = min(aligned(rows, F32) * ALIGNMENT, chip.reserved)
+        scratch = self._in_vec("the library's scratch", U8, chip.capacity(ir.TileType.Vec), size or ALIGNMENT)
+        return scratch if scratch.holds_data() else None
 
     def _call_under_unit_flag(self, site: CallSite, operands: list[Any], is_final: bool) -> None:
         """With a phase, the cube unit and FIX wait for each other's Final instruction on the same bytes of Acc."""

@@ -58,11 +58,6 @@ class Memory:
     def name_at(self, pointer: int) -> str:
         return self._tensors[self.locate(pointer)[0]].name
 
-    def bytes_from(self, pointer: int) -> int:
-        """How many its array has from there on."""
-        number, offset = self.locate(pointer)
-        return max(self._arrays[number].nbytes - offset, 0)
-
     def strided(
         self,
         pointer: int,
@@ -83,10 +78,10 @@ class Memory:
             reaches = [step * (extent - 1) for step, (extent, _) in zip(steps, (down, across), strict=True)]
             low, high = offset + sum(min(r, 0) for r in reaches), offset + sum(max(r, 0) for r in reaches) + size
             if low < 0 or high > array.nbytes:
+                access, side = "write" if writes else "read", "before the start" if low < 0 else "past the end"
                 raise Fault(
-                    f"{'a write' if writes else 'a read'} {'before the start' if low < 0 else 'past the end'} of a tensor: "
-                    f"it reaches bytes {low} to {high} of {name}, which has {array.nbytes}; narrow the access, or pass a "
-                    "larger array"
+                    f"a {access} {side} of a tensor: it reaches bytes {low} to {high} of {name}, which has "
+                    f"{array.nbytes}; narrow the access, or pass a larger array"
                 )
             if writes and not array.flags.writeable:
                 raise ValueError(f"{name} is read-only, but the kernel writes to it")

@@ -33,7 +33,7 @@ from ptokit.readers.cpp.operands import TileKey, Unseen, dtype_of
 _NEVER, _SCRATCH, _CONTESTED, _FIRST_TILE = range(4)
 _WHY_UNDEFINED = {
     _NEVER: "which were never written; load or fill them first, or narrow the read with SetValidShape",
-    _SCRATCH: "which an instruction has since used as its tmp; give tmp an address of its own",
+    _SCRATCH: "which an instruction has since used as scratch; keep tiles apart from each tmp and the reserved top",
     _CONTESTED: "which more than one index of a scatter named, so a chip may keep either value; make them distinct",
 }
 
@@ -96,6 +96,8 @@ class Contents:
 class PlacedTile(TileData):
     """Its slot has a plain layout. With `fractal_bytes`, that is one row, and `_offsets` gives each element's place."""
 
+    was_loaded = False  # Its latest write was a load, which padded the last block of each line.
+
     def __init__(
         self, core: Core, tile: ir.Tile, home: Core, contents: Contents, is_alias: bool, fractal_bytes: int
     ) -> None:
@@ -152,7 +154,7 @@ class PlacedTile(TileData):
             self._mark(part, self._number)
             if _is_result(self.core.timeline.site.statement) and not self._is_alias:
                 self._contents.unread[self] = None
-        self.slot.values[index] = values
+        self.slot.values[index], self.was_loaded = values, False
 
     def _mark(self, part: Part, writer: int) -> None:
         self._touched.append((self.slot.check_order(part, True), part))
@@ -199,6 +201,9 @@ class PlacedTile(TileData):
 
     def contest(self, rows: Array, cols: Array) -> None:
         self._writers[self._in_slot((rows, cols))[0]] = _CONTESTED
+
+    def holds_data(self) -> bool:
+        return bool(self._writers.max() >= _FIRST_TILE)
 
     def receive(self) -> None:
         """A partner core has filled it."""

@@ -1,0 +1,53 @@
+"""A race does not stop a C++ kernel's run, since a kernel that was never checked often has several."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from ptokit import ir
+from ptokit.backends.sim.timeline import Timeline
+from ptokit.backends.sim.timing.recording import short_place
+from ptokit.errors import KernelError
+
+MOST_FAULTS = 100
+
+
+class Faults(KernelError):
+    """It is the first of `faults`, and its text lists the others."""
+
+    def __init__(self, faults: Sequence[KernelError]) -> None:
+        super().__init__(faults[0].message, faults[0].location, faults[0].related)
+        self.args, self.faults = (faults,), faults
+
+    def __str__(self) -> str:
+        first, *others = self.faults
+        lines = [str(first), *[f"\n{len(others)} more fault{'s' * (len(others) > 1)}:"] * bool(others)]
+        for fault in others:
+            places = [fault.location, *(location for _, location in fault.related[:1])]
+            lines.append(f"{', against '.join(short_place(place) for place in places if place)}: {fault.message}")
+        return "\n".join(lines)
+
+
+class Races:
+    """Keeps one race for each pair of lines."""
+
+    def __init__(self) -> None:
+        self.found: dict[Hashable, KernelError] = {}
+        self._scalars_used: dict[int, int] = {}
+
+    def watch(self, timeline: Timeline) -> None:
+        self._timeline, self._scalars_used, timeline.report = timeline, {}, self._report
+
+    def note_scalar_use(self, core: int) -> None:
+        """The core has passed a number on. It may be one that it has read, so its reads so far count as finished."""
+        self._scalars_used[core] = self._timeline.now
+
+    def _report(self, race: KernelError, stamp: int) -> None:
+        timeline = self._timeline
+        core, earlier = timeline.core_of(stamp), timeline.site_of(stamp).statement
+        is_own_read = core == timeline.pipes.core and isinstance(earlier, ir.ReadElement)
+        if is_own_read and stamp < self._scalars_used.get(core, 0):
+            return
+        self.found.setdefault((race.location, earlier.location), race)
+        if len(self.found) >= MOST_FAULTS:
+            raise KernelError(f"the run stopped here, after {MOST_FAULTS} races", race.location)
