@@ -51,6 +51,15 @@ def test_a_repeated_call_along_any_axis(shape):
             np.testing.assert_array_equal(indices, x.argmin(axis, keepdims=keepdims), strict=True)
 
 
+def test_a_repeated_call_on_a_list():
+    for _ in range(2):
+        assert_same(ptokit.topk([1.0, 3, 2.5], 2), [np.array([3.0, 2.5]), np.array([1, 2])])
+        assert_same(ptokit.topk([1, 3, 2], 2), [np.array([3, 2]), np.array([1, 2])])
+        assert ptokit.median([True, False, True]) == (True, 0)
+    with pytest.raises(TypeError, match="mask"):
+        ptokit.topk([1.0, np.ma.masked, 2.5], 2)
+
+
 def test_a_repeated_call_is_still_checked():
     x = np.arange(8, dtype=np.float32)
     ptokit.topk(x, 2, 0)

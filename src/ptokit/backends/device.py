@@ -48,7 +48,7 @@ class Device(abc.ABC):
         return Recording(self, launching)
 
 
-class Launch(NamedTuple):
+class RecordedLaunch(NamedTuple):
     kernel: Kernel
     cores: int
     arguments: tuple[Any, ...]
@@ -63,14 +63,14 @@ class Recording(Device):
     def __init__(self, device: Device, launching: bool) -> None:
         self._device, self._launching = device, launching
         self.buffers: list[Any] = []
-        self.launches: list[Launch] = []
+        self.launches: list[RecordedLaunch] = []
 
     def allocate(self, shape: tuple[int, ...], dtype: DType, name: str = "workspace") -> Any:
         self.buffers.append(self._device.allocate(shape, dtype, name))
         return self.buffers[-1]
 
     def launch(self, kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
-        self.launches.append(Launch(kernel, cores, arguments, constants))
+        self.launches.append(RecordedLaunch(kernel, cores, arguments, constants))
         if self._launching:
             self._device.launch(kernel, cores, *arguments, **constants)
 

@@ -20,13 +20,13 @@ from ptokit.ir.memory import Memory, Tile
 from ptokit.ir.statements import Condition, Print, Statement
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Primitive(Statement):
     rows: Expr
     cols: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Map(Primitive):
     """dst[row + ROW, col + COL] = value.
 
@@ -42,7 +42,7 @@ class Map(Primitive):
     atomic: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class PackBits(Primitive):
     """Bit COL of row ROW of dst = value. The bits left over in each row's last element are `spare`.
 
@@ -54,14 +54,14 @@ class PackBits(Primitive):
     spare: Expr = FALSE
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Require(Primitive):
     """Stop the kernel unless the condition holds everywhere. Its values are those of a failing position."""
 
     condition: Condition
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Reduce(Primitive):
     """Fold `value` along each row into dst[ROW, 0] (axis 1), or down each column into dst[0, COL] (axis 0).
 
@@ -79,7 +79,7 @@ class Reduce(Primitive):
     stripes: int | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scan(Primitive):
     """dst[ROW, COL] = the fold of `value` over columns 0 to COL: in ascending order if `ordered`, else in any."""
 
@@ -90,7 +90,7 @@ class Scan(Primitive):
     ordered: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Compress(Primitive):
     """Pack each row's values where `where` holds into the front of that row of dst; count[ROW, 0] = how many.
 
@@ -103,7 +103,7 @@ class Compress(Primitive):
     where: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scatter(Primitive):
     """Where `where` holds, dst[row, col] = value, in row-major order of the positions. The rest is kept.
 
@@ -120,7 +120,7 @@ class Scatter(Primitive):
     previous: Tile | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Histogram(Primitive):
     """dst[ROW, b] = how many of that row of `bins` equal b, for b < 256.
 
@@ -133,7 +133,7 @@ class Histogram(Primitive):
     bins: Tile
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Sort(Primitive):
     """Sort an int32 or int64 tile in place, ascending: each run of `run` columns, or each whole row.
 
@@ -145,7 +145,7 @@ class Sort(Primitive):
     bits: int | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Merge(Primitive):
     """Merge the ascending one-row int32 or int64 tiles `left` and `right` into dst, which is neither.
 
@@ -159,7 +159,7 @@ class Merge(Primitive):
     bits: int | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Matmul(Primitive):
     """dst[r, c] = the sum of left[r, k] * right[k, c] for k from 0 to `depth`, after dst[r, c] if it `adds`, or else 0.
 
@@ -179,7 +179,7 @@ class Matmul(Primitive):
     adds: bool = True
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Let(Primitive):
     """Within a Fused loop, name a value for the steps after it."""
 
@@ -187,7 +187,7 @@ class Let(Primitive):
     value: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Fused(Primitive):
     """One loop that runs its steps in order at each position: Let, Map, PackBits, Require, Reduce, Compress.
 

@@ -48,22 +48,27 @@ class Event:
         return True
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Statement:
-    location: Location | None = field(default=None, kw_only=True, repr=False)
+    location: Location | None = field(default=None, kw_only=True)
+
+    def __repr__(self) -> str:
+        """One for every kind of statement, since generating each its own would slow the import."""
+        parts = (f"{name}={value!r}" for name, value in vars(self).items() if name != "location")
+        return f"{type(self).__name__}({', '.join(parts)})"
 
     def blocks(self) -> tuple[Block, ...]:
         """The statement lists nested directly in this one."""
         return ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Assign(Statement):
     variable: Expr
     value: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Check(Statement):
     """Stop the kernel with a KernelError unless the condition holds."""
 
@@ -80,7 +85,7 @@ class Shows(enum.Enum):
     END_OF_FAULT = enum.auto()  # The message is whole. A Check that fails comes next.
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Print(Statement):
     """Add to the core's output or, if `is_fault`, to the message of the fault that it is about to report."""
 
@@ -91,21 +96,21 @@ class Print(Statement):
     is_fault: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Declare(Statement):
     """Start a tile's life, anew each time it is reached: fully valid, with undefined contents."""
 
     tile: Tile
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SetValid(Statement):
     tile: Tile
     rows: Expr
     cols: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ReadElement(Statement):
     """One element, widened exactly to the variable's type. The position is already checked."""
 
@@ -115,7 +120,7 @@ class ReadElement(Statement):
     col: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class WriteElement(Statement):
     """One element. Integers wrap and floats round to nearest even. The other elements are kept."""
 
@@ -125,7 +130,7 @@ class WriteElement(Statement):
     value: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Call(Statement):
     """One instruction. `arguments` maps each operand and option name of the form to its value."""
 
@@ -135,7 +140,7 @@ class Call(Statement):
     event: Event = field(default_factory=Event)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Place(Statement):
     """TASSIGN: put a tile at a byte address of its buffer."""
 
@@ -143,26 +148,26 @@ class Place(Statement):
     address: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SetFlag(Statement):
     source: Pipe
     target: Pipe
     flag: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class WaitFlag(Statement):
     source: Pipe
     target: Pipe
     flag: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class PipeBarrier(Statement):
     pipe: Pipe
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SyncAll(Statement):
     """The barrier between all cores, or those of one kind. Each first finishes its own work.
 
@@ -175,7 +180,7 @@ class SyncAll(Statement):
     count: Expr = ZERO
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class CoreFlag(Statement):
     """One end of a flag between cores. The flag is a counter, with an id from 0 to 15."""
 
@@ -192,7 +197,7 @@ class WaitCoreFlag(CoreFlag):
     """Hold the pipe, or on a2a3 the whole core, until the count from each peer is above 0, and subtract 1."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class OpenFifo(Statement):
     """TPipe's constructor. The FIFO is closed, and its producer takes the credits left, when the core ends.
 
@@ -205,7 +210,7 @@ class OpenFifo(Statement):
     v2c_base: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class FifoCall(Statement):
     """A FIFO instruction, on the ring that `producer` fills."""
 
@@ -233,7 +238,7 @@ class Allocate(FifoCall):
     """TALLOC: wait for room, and point the entry at the next slot."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Push(FifoCall):
     """TPUSH: wait for room, write a tile's valid region and signal it. With an entry, only signal.
 
@@ -252,7 +257,7 @@ class Free(FifoCall):
     """TFREE: release the oldest slot. Without an entry it does nothing on a ring in global memory."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Halves(Statement):
     """The whole body of a mixed program: what each cube core runs, and what each vector core does.
 
@@ -266,7 +271,7 @@ class Halves(Statement):
         return (self.cube, self.vector)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class If(Statement):
     condition: Expr
     then: Block
@@ -276,7 +281,7 @@ class If(Statement):
         return (self.then, self.otherwise)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Nest(Statement):
     """A statement with one body."""
 
@@ -286,7 +291,7 @@ class Nest(Statement):
         return (self.body,)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class For(Nest):
     """Python's `for variable in range(start, stop, step)`: bounds are evaluated once, and step is not 0."""
 
@@ -296,19 +301,19 @@ class For(Nest):
     step: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Loop(Nest):
     """Repeat the body until something jumps out of it."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scope(Nest):
     """Run the body once. A `Leave` with the same label jumps to its end: a helper's early return."""
 
     label: object
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Jump(Statement):
     """Always the last statement of its block."""
 
@@ -325,7 +330,7 @@ class Return(Jump):
     """End this core's run."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Leave(Jump):
     label: object
 

@@ -15,7 +15,7 @@ import numpy as np
 from ptokit import ir
 from ptokit.arrays import is_list_of_numbers
 from ptokit.arrays.tensors import is_plain
-from ptokit.backends.device import CPU, InputChanged, Launch, load_on_cpu, loaded
+from ptokit.backends.device import CPU, InputChanged, RecordedLaunch, load_on_cpu, loaded
 from ptokit.dtypes import I64, Array
 from ptokit.errors import KernelError
 from ptokit.float_mode import in_default_float_mode
@@ -104,7 +104,7 @@ def _first_run(job: Job) -> tuple[ir.Launch, tuple[Any, ...]]:
     return _plan_and_run, (job.given, job.goal)
 
 
-def _takes_only_the_job(launch: Launch, job: Job) -> bool:
+def _takes_only_the_job(launch: RecordedLaunch, job: Job) -> bool:
     own_arrays = all(map(operator.is_, launch.arguments, (job.values, job.indices, job.x, job.given)))
     return launch.cores == 1 and own_arrays and np.ndarray not in map(type, launch.arguments[4:])
 

@@ -12,7 +12,7 @@ from ptokit.dtypes import I32, U32, DType
 from ptokit.selection import radix
 from ptokit.selection.contract import Nans, Order, keys_of, rank_among, sieve, values_of
 from ptokit.selection.radix import Bucket
-from ptokit.selection.rows import Results, Row, my_rows
+from ptokit.selection.rows import Results, Row, my_rows, undefined
 from ptokit.selection.tuning import Tuning
 
 PROPOSALS = 3
@@ -20,8 +20,7 @@ PROPOSALS = 3
 
 def jittered(first: int, count: int, stride: int, capacity: int, dtype: DType) -> pto.Tile:
     """A position in each of `count` stretches of a row, scattered so that no period of the row lines up with them."""
-    numbers = pto.Tile(dtype, (1, capacity))
-    numbers.set_valid(1, count)
+    numbers = undefined(dtype, capacity, count)
     pto.TCI(numbers, first)
     noise = numbers.astype(U32) * 0x9E3779B1
     noise = (noise ^ noise >> 15) * 0x85EBCA6B

@@ -12,7 +12,7 @@ import numpy as np
 import ptokit.lang as pto
 from ptokit.dtypes import F64, I32, Array
 from ptokit.selection.contract import Nans, Order, keys_of, order_of, rank_among, values_of
-from ptokit.selection.rows import my_blocks
+from ptokit.selection.rows import my_blocks, undefined
 
 WAYS = 8
 Comparisons = tuple[tuple[int, int], ...]
@@ -63,8 +63,7 @@ def write_ordered(table: pto.Tile, positions: Sequence[int], inputs: list[pto.Ti
 
 def picked(table: pto.Tile, positions: pto.Tile) -> pto.Tile:
     """Each lane's element from a position of its own."""
-    elements = pto.Tile(table.dtype, positions.shape)
-    elements.set_valid(1, positions.valid_cols)
+    elements = undefined(table.dtype, positions.shape[1], positions.valid_cols)
     pto.TGATHER(elements, table, positions * table.shape[1] + pto.arange_like(positions))
     return elements
 

@@ -12,7 +12,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, U16, U32, DType, unsigned
 from ptokit.selection.contract import Order, distance, keys_of
 from ptokit.selection.records import extremes
-from ptokit.selection.rows import Row
+from ptokit.selection.rows import Row, undefined
 from ptokit.selection.tuning import Tuning
 
 HISTOGRAM_BITS = 8
@@ -133,8 +133,7 @@ def select(order: Order, keys: pto.Tile, rank: int, tuning: Tuning) -> tuple[int
         left.keep(bucket.contains(left.keys))
         rank -= bucket.before
 
-    few = pto.Tile(keys.dtype, (1, min(tuning.few, keys.shape[1])))
-    few.set_valid(1, left.keys.valid_cols)
+    few = undefined(keys.dtype, min(tuning.few, keys.shape[1]), left.keys.valid_cols)
     few[:, :] = left.keys
     key = tuning.sorted_keys(order, few)[0, rank]
     smaller, ties = (few < key).sum(axis=1), pto.arange_like(few)[few == key]

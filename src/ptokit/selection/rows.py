@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import ptokit.lang as pto
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import I32, U8, Array
+from ptokit.dtypes import I32, U8, Array, DType
 from ptokit.selection.contract import Order, is_nan, worst_like
 
-Place: TypeAlias = tuple[int, int]  # A row's outer and inner index.
+RowIndex: TypeAlias = tuple[int, int]  # Outer and inner.
 
 
 def outer_axes(rank: int, axis: int) -> int:
@@ -83,6 +83,13 @@ def device_rows(array: DeviceArray, axis: int) -> DeviceArray | None:
         return None
     grid = math.prod(shape[:split]), math.prod(shape[split:])
     return dataclasses.replace(array, shape=(*grid, n), strides=(outer, inner, step))
+
+
+def undefined(dtype: DType, capacity: int, length: int) -> pto.Tile:
+    """A one-row tile with so many valid columns, which hold nothing yet."""
+    tile = pto.Tile(dtype, (1, capacity))
+    tile.set_valid(1, length)
+    return tile
 
 
 class Row(NamedTuple):
@@ -165,17 +172,16 @@ class Results(NamedTuple):
     def pad(self, order: Order, slot: int, chunk: int) -> None:
         """Give the worst value and index -1 to every slot from `slot` on."""
         for start in range(slot, self.values.shape[0], chunk):
-            absent = pto.Tile(I32, (1, chunk))
-            absent.set_valid(1, min(chunk, self.values.shape[0] - start))
+            absent = undefined(I32, chunk, min(chunk, self.values.shape[0] - start))
             self.put(start, worst_like(order, absent), pto.full_like(absent, -1))
 
 
-def length_at(lengths: pto.Tensor, at: Place, n: int) -> int:
+def length_at(lengths: pto.Tensor, at: RowIndex, n: int) -> int:
     """A row's valid prefix. An empty `lengths` means that every row is whole."""
     return lengths[at] if lengths.shape[0] else n
 
 
-def row_at(x: pto.Tensor, at: Place, lengths: pto.Tensor, valid: pto.Tensor | None = None) -> Row:
+def row_at(x: pto.Tensor, at: RowIndex, lengths: pto.Tensor, valid: pto.Tensor | None = None) -> Row:
     return Row(x[at], None if valid is None else valid[at]).part(0, length_at(lengths, at, x.shape[2]))
 
 
@@ -188,20 +194,20 @@ def share(tasks: int) -> tuple[int, int]:
     return equal_part(tasks, pto.core_id(), pto.core_count())
 
 
-def place_of(number: int, inner: int) -> Place:
+def place_of(number: int, inner: int) -> RowIndex:
     """divmod, with no division in the commonest case."""
     if number < inner:
         return 0, number
     return number // inner, number % inner
 
 
-def my_rows(x: pto.Tensor) -> Iterator[Place]:
+def my_rows(x: pto.Tensor) -> Iterator[RowIndex]:
     """The rows of this core's share."""
     for number in range(*share(x.shape[0] * x.shape[1])):
         yield place_of(number, x.shape[1])
 
 
-def my_segments(x: pto.Tensor, segments: int, valid: pto.Tensor | None = None) -> Iterator[tuple[Place, int, Row]]:
+def my_segments(x: pto.Tensor, segments: int, valid: pto.Tensor | None = None) -> Iterator[tuple[RowIndex, int, Row]]:
     """This core's share of the equal segments of all rows: each one's row, its number there, and its elements."""
     for task in range(*share(x.shape[0] * x.shape[1] * segments)):
         row, number = (task, 0) if segments == 1 else divmod(task, segments)

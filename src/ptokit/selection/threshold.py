@@ -11,7 +11,7 @@ from typing import NamedTuple
 import ptokit.lang as pto
 from ptokit.selection import radix
 from ptokit.selection.contract import Order, ceiling, keys_of
-from ptokit.selection.rows import Results, Row, length_at, my_segments
+from ptokit.selection.rows import Results, Row, length_at, my_segments, undefined
 from ptokit.selection.tuning import Tuning
 
 BLOCK = 32  # Neighbours that are sampled together.
@@ -54,8 +54,7 @@ def sample_for(n: int, k: int) -> Sample:
 
 
 def _group_minima(order: Order, row: Row, sample: Sample, seed: int) -> pto.Tile:
-    minima, blocks = pto.Tile(order.wide_type, (1, MAX_GROUPS)), sample.sets * sample.depth
-    minima.set_valid(1, sample.sets * BLOCK)
+    minima, blocks = undefined(order.wide_type, MAX_GROUPS, sample.sets * BLOCK), sample.sets * sample.depth
     stride, reverse = row.length // max(blocks, 1), order.direct and order.descending
     # Direct comparisons pass NaNs over. That can only loosen the bound, or make it miss.
     worst = (-math.inf if reverse else math.inf) if order.direct else order.last

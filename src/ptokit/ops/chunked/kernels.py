@@ -6,7 +6,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, U8
 from ptokit.selection.contract import keys_of, order_of, values_of
 from ptokit.selection.radix import Bucket, offsets
-from ptokit.selection.rows import Row
+from ptokit.selection.rows import Row, undefined
 
 DIGIT_BITS = 16
 BINS = 1 << DIGIT_BITS
@@ -44,8 +44,7 @@ def count_within(counts: pto.Tensor, x: pto.Tensor, buckets: pto.Tensor) -> None
 def mark_ties(flags: pto.Tensor, x: pto.Tensor, key: int) -> None:
     """A bit for each element, from each byte's lowest, that says whether it has the key."""
     for start, keys in _keys(x):
-        packed = pto.Tile(U8, (1, _TILE // 8))
-        packed.set_valid(1, (keys.valid_cols + 7) // 8)
+        packed = undefined(U8, _TILE // 8, (keys.valid_cols + 7) // 8)
         pto.TCMPS(packed, keys, key, pto.CmpMode.EQ)
         pto.store(flags[start // 8 : start // 8 + packed.valid_cols], packed)
 

@@ -8,7 +8,6 @@ from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variabl
 from ptokit.passes.native.factors import read_factors_in_place
 from ptokit.passes.native.forwarding import forward_definitions
 from ptokit.passes.native.fuse import fuse
-from ptokit.passes.native.groups import as_one_core
 from ptokit.passes.native.hoisting import hoist_scalars
 from ptokit.passes.native.lower import lower
 from ptokit.passes.native.transposed_views import stage_transposed_views
@@ -26,7 +25,12 @@ def to_loops(
     buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. One that
     `packs_factors` takes a Matmul's from any buffer.
     """
-    program = lower((as_one_core if ir.is_mixed(program) else honour_addresses)(program, open_bytes))
+    if ir.is_mixed(program):
+        from ptokit.passes.native.groups import as_one_core  # Few kernels need it, and a first call waits for imports.
+
+        program = lower(as_one_core(program, open_bytes))
+    else:
+        program = lower(honour_addresses(program, open_bytes))
     program = stage_transposed_views(read_factors_in_place(program) if packs_factors else program)
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
     program = fuse(drop_dead_stores(program), apart)

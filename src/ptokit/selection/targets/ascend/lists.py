@@ -1,13 +1,8 @@
 """One-row tiles whose length is known only at run time."""
 
 import ptokit.lang as pto
-from ptokit.dtypes import I32, DType
-
-
-def undefined(dtype: DType, capacity: int, length: int) -> pto.Tile:
-    tile = pto.Tile(dtype, (1, capacity))
-    tile.set_valid(1, length)
-    return tile
+from ptokit.dtypes import I32
+from ptokit.selection.rows import undefined
 
 
 def part_of(tile: pto.Tile, start: int, length: int, capacity: int) -> pto.Tile:

@@ -2,7 +2,7 @@
 
 import ptokit.lang as pto
 from ptokit.dtypes import F32, U32
-from ptokit.selection.targets.ascend.lists import undefined
+from ptokit.selection.rows import undefined
 from ptokit.selection.targets.ascend.scores import FILLER
 from ptokit.selection.targets.ascend.teams import Team
 

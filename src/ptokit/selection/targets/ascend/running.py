@@ -9,8 +9,8 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32
 from ptokit.selection.contract import keys_of
 from ptokit.selection.radix import Pool
-from ptokit.selection.rows import Row
-from ptokit.selection.targets.ascend.lists import columns_holding, part_of, undefined
+from ptokit.selection.rows import Row, undefined
+from ptokit.selection.targets.ascend.lists import columns_holding, part_of
 from ptokit.selection.targets.ascend.scores import position_order, stable_order
 from ptokit.selection.targets.ascend.sizes import CHUNK, Spec
 from ptokit.selection.targets.ascend.tasks import tasks

@@ -12,7 +12,8 @@ import ptokit.lang as pto
 from ptokit.dtypes import F32, I32, I64, U32
 from ptokit.selection.contract import Order
 from ptokit.selection.records import extremes
-from ptokit.selection.targets.ascend.lists import part_of, undefined
+from ptokit.selection.rows import undefined
+from ptokit.selection.targets.ascend.lists import part_of
 
 RUN = 32  # What TSORT32 sorts.
 FILLER = -math.inf  # Below every score.

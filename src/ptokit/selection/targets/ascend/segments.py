@@ -11,8 +11,8 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, U32, DType
 from ptokit.selection.contract import distance, keys_of
 from ptokit.selection.radix import HISTOGRAM_BITS, Bucket, most_rounds, narrow, offsets
-from ptokit.selection.rows import Row
-from ptokit.selection.targets.ascend.lists import columns_holding, part_of, undefined
+from ptokit.selection.rows import Row, undefined
+from ptokit.selection.targets.ascend.lists import columns_holding, part_of
 from ptokit.selection.targets.ascend.scores import Span
 from ptokit.selection.targets.ascend.sizes import CHUNK, RESIDENT, Spec
 from ptokit.selection.targets.ascend.teams import Team, new_survey, note

@@ -6,7 +6,7 @@ stop at that width.
 
 import ptokit.lang as pto
 from ptokit.selection.contract import Nans, is_nan, keys_of, rank_among
-from ptokit.selection.targets.ascend.lists import undefined
+from ptokit.selection.rows import undefined
 from ptokit.selection.targets.ascend.scores import small_order, stable_order
 from ptokit.selection.targets.ascend.sizes import Spec
 from ptokit.selection.targets.ascend.tasks import as_returned

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32
-from ptokit.selection.rows import Row
-from ptokit.selection.targets.ascend.lists import undefined
+from ptokit.selection.rows import Row, undefined
 from ptokit.selection.targets.ascend.scores import GREATEST, LEAST, Span, word_of
 from ptokit.selection.targets.ascend.sizes import Spec
 

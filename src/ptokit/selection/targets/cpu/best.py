@@ -48,8 +48,9 @@ class Threshold(NamedTuple):
         work = tasks * (length + SORT_COST * (goal.k + 32))
         return cls(cores_for(work, tasks, problem.cores), threshold.sample_for(length, goal.k))
 
-    def run(self, device: Device, job: Job) -> None:
-        goal, tuning = job.goal, sizes.for_thresholds(sizes.most_k(job.x.dtype))
+    def run(self, device: Device, job: Job, most_k: int = 0) -> None:
+        """Results that are not sorted may be more than a tile can sort, and then come with a `most_k` of their own."""
+        goal, tuning = job.goal, sizes.for_thresholds(most_k or sizes.most_k(job.x.dtype))
         arguments = (*job[1:], goal.k, *self.sample, goal.ordered)
         device.launch(threshold.top_k, self.cores, *arguments, descending=goal.descending, tuning=tuning)
 

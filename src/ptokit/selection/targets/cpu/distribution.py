@@ -11,7 +11,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, U32
 from ptokit.selection import radix, records
 from ptokit.selection.contract import Order, distance, keys_of, order_of, sieve
-from ptokit.selection.rows import Results, Row, share
+from ptokit.selection.rows import Results, Row, share, undefined
 
 CHUNK = 4096
 MOST_PARTS = 4096
@@ -85,8 +85,7 @@ def distribute(
     ends = free + pto.load(sizes[pto.core_id()], MOST_PARTS)
     for elements, columns, start in _my_elements(order, x, first, last):
         parts = part_of_bin[_bins(order, elements, low, high, shift)]
-        places = pto.Tile(I64, parts.shape)
-        places.set_valid(1, parts.valid_cols)
+        places = undefined(I64, CHUNK, parts.valid_cols)
         for column in range(parts.valid_cols):
             part = parts[0, column]
             place = free[0, part]

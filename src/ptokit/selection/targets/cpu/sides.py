@@ -15,11 +15,12 @@ from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array
 from ptokit.selection import radix, threshold
 from ptokit.selection.contract import Order, ceiling, keys_of, order_of, sieve
-from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+from ptokit.selection.plans import NO_INDICES, Best, Job, Problem, Ranks
 from ptokit.selection.rows import Results, my_segments
 from ptokit.selection.targets.cpu.batches import each_prefix
+from ptokit.selection.targets.cpu.best import Threshold
 from ptokit.selection.targets.cpu.long_ranks import rank_plan
-from ptokit.selection.targets.cpu.sizes import CHUNK, LONGEST_ROW, cores_for, for_thresholds, places, segments_for
+from ptokit.selection.targets.cpu.sizes import CHUNK, LONGEST_ROW, cores_for, places, segments_for
 
 MOST_COLLECTED = 1 << 20
 _BELOW, _TIED, _ABOVE = range(3)
@@ -127,10 +128,9 @@ class Extract(NamedTuple):
             (self._collect if few and n <= LONGEST_ROW else self._extract)(device, part)
 
     def _collect(self, device: Device, job: Job) -> None:
-        goal, values, indices, x, _ = job
-        arguments = (values, indices, x, WHOLE_ROWS, goal.k, *threshold.sample_for(x.shape[2], goal.k), False)
-        cores, tuning = cores_for(x.size, x.shape[0] * x.shape[1], self.cores), for_thresholds(MOST_COLLECTED)
-        device.launch(threshold.top_k, cores, *arguments, descending=goal.descending, tuning=tuning)
+        outer, inner, n = job.x.shape
+        cores = cores_for(job.x.size, outer * inner, self.cores)
+        Threshold(cores, threshold.sample_for(n, job.goal.k)).run(device, job, MOST_COLLECTED)
 
     def _extract(self, device: Device, job: Job) -> None:
         """Three reads, but no memory for candidates."""

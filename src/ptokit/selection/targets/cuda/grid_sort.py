@@ -9,11 +9,11 @@ import ptokit.lang as pto
 from ptokit.dtypes import I64
 from ptokit.selection.contract import keys_of, order_of
 from ptokit.selection.records import RECORD_BITS, digit_of, sorted_records
-from ptokit.selection.rows import Place, Results, length_at, place_of, share
+from ptokit.selection.rows import Results, RowIndex, length_at, place_of, share, undefined
 
 
-def _my_blocks(x: pto.Tensor, block: int) -> Iterator[tuple[Place, int, int]]:
-    """This core's share of the blocks of all rows: each one's row, its start and its stop."""
+def _my_stretches(x: pto.Tensor, block: int) -> Iterator[tuple[RowIndex, int, int]]:
+    """This core's share of all rows' stretches of `block` elements: each one's row, its start and its stop."""
     blocks = (x.shape[2] + block - 1) // block
     for task in range(*share(x.shape[0] * x.shape[1] * blocks)):
         row, number = place_of(task, blocks)
@@ -32,7 +32,7 @@ def sort_runs(
 ) -> None:
     """Write each block's records, for the digit at `shift`, in order. What is past a row's length sorts last."""
     order, bits = order_of(x.dtype, descending), RECORD_BITS - column_bits
-    for at, start, stop in _my_blocks(x, block):
+    for at, start, stop in _my_stretches(x, block):
         length = min(max(length_at(lengths, at, x.shape[2]) - start, 0), block)
         keys = keys_of(order, pto.load(x[at][start:stop], block))
         digits = pto.where(pto.arange_like(keys) < length, digit_of(keys, order.first, shift, bits), (1 << bits) - 1)
@@ -55,7 +55,7 @@ def _taken_from_left(left: pto.Tensor, right: pto.Tensor, total: int) -> int:
 def merge_runs(merged: pto.Tensor, records: pto.Tensor, run: int, block: pto.Const[int]) -> None:
     """Merge each two neighbouring runs."""
     n = records.shape[2]
-    for at, start, stop in _my_blocks(merged, block):
+    for at, start, stop in _my_stretches(merged, block):
         base, count = start - start % (2 * run), stop - start
         middle = min(base + run, n)
         left, right = records[at][base:middle], records[at][middle : min(middle + run, n)]
@@ -66,8 +66,7 @@ def merge_runs(merged: pto.Tensor, records: pto.Tensor, run: int, block: pto.Con
             first = base + before if from_left else middle + start - base - before
             pto.store(merged[at][start:stop], pto.load(records[at][first : first + count], block))
         else:
-            result = pto.Tile(I64, (1, block))
-            result.set_valid(1, count)
+            result = undefined(I64, block, count)
             lists = pto.load(left[:from_left], block), pto.load(right[: count - from_left], block)
             pto.TMRGSORT(result, *lists, descending=False, bits=RECORD_BITS)
             pto.store(merged[at][start:stop], result)
@@ -87,7 +86,7 @@ def arrange(
 ) -> None:
     """Write x in the records' order, with its `origins` as indices or, if there are none, its positions."""
     order = order_of(x.dtype, descending)
-    for at, start, stop in _my_blocks(values, block):
+    for at, start, stop in _my_stretches(values, block):
         results = Results(values[at][:stop], indices[at][:stop])
         end = min(max(length_at(lengths, at, x.shape[2]), start), stop)
         if start < end:

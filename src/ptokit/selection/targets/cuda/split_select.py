@@ -15,7 +15,7 @@ from ptokit.dtypes import U32
 from ptokit.selection import radix
 from ptokit.selection.contract import Nans, Order
 from ptokit.selection.radix import Bucket
-from ptokit.selection.rows import Place, Results, Row, place_of, row_at, share
+from ptokit.selection.rows import Results, Row, RowIndex, place_of, row_at, share
 from ptokit.selection.targets.cuda.block_select import BITS, find_bucket, is_settled, write_winners
 from ptokit.selection.targets.cuda.sizes import MOST_SEGMENTS
 from ptokit.selection.tuning import Tuning
@@ -27,7 +27,7 @@ _COUNTS = slice(1, EDGES - 1)
 class _Task(NamedTuple):
     """One segment, which may be empty, and the counts of its row."""
 
-    at: Place
+    at: RowIndex
     number: int
     row: Row
     segment: Row
