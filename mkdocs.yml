@@ -40,6 +40,7 @@ nav:
       - language.md
       - simulator.md
       - debugging.md
+      - cores.md
       - timing.md
       - export.md
       - ascend-routes.md

@@ -17,6 +17,7 @@ from ptokit.isa.families.shared.drain import check_drain
 from ptokit.lang import scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import functions, operands
+from ptokit.lang.tiles.kinds import Joined
 from ptokit.lang.values import Opaque
 
 _Mode = TypeVar("_Mode", bound=enum.Enum)
@@ -157,7 +158,7 @@ def _ring(builder: Builder, ring: Any, size: int) -> ir.View:
 def _operand(name: str, pipe: FifoValue, value: Any) -> ir.Tile | ir.Entry:
     if isinstance(value, ir.View) and isinstance(value.tensor, ir.Entry) and value.tensor in pipe.entries:
         return value.tensor
-    if type(value) in (ir.Tile, ir.Subview) and name in ("TPUSH", "TPOP"):
+    if isinstance(value, ir.Tile) and not isinstance(value, Joined) and name in ("TPUSH", "TPOP"):
         return value
     either = "a tile, or " * (name in ("TPUSH", "TPOP"))
     found = "a tile chosen at run time" if isinstance(value, ir.Tile) and either else scalars.describe(value)

@@ -1,20 +1,21 @@
-"""The guide's code prints what the guide says that it does."""
+"""The guides' code prints what they say that it does."""
 
 import re
 import runpy
 
+import pytest
 from support import ROOT
-
-GUIDE = ROOT / "docs" / "debugging.md"
 
 
 def words(text):
     return re.sub(r'File ".*", line \d+', "File", text).split()
 
 
-def test_the_guide_s_output(tmp_path, capsys):
-    code, shown = (re.findall(rf"```{kind}\n(.*?)```", GUIDE.read_text(), re.DOTALL) for kind in ("python", "text"))
+@pytest.mark.parametrize(("page", "outputs"), [("debugging.md", 3), ("cores.md", 2)])
+def test_the_guide_s_output(page, outputs, tmp_path, capsys):
+    guide = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    code, shown = (re.findall(rf"```{kind}\n(.*?)```", guide, re.DOTALL) for kind in ("python", "text"))
     script = tmp_path / "double.py"
     script.write_text("\n".join(code[: len(shown)]))
     runpy.run_path(str(script))
-    assert len(shown) == 3 and words(capsys.readouterr().out) == words("\n".join(shown))
+    assert len(shown) == outputs and words(capsys.readouterr().out) == words("\n".join(shown))

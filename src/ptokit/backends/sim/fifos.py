@@ -57,7 +57,7 @@ class FifoEnd:
                 yield from self._pop(site, operand)
             elif isinstance(call, ir.Allocate):
                 yield from self._wait_for_room(call)
-                self._point(call, operand, *operand.shape, self._pushes - 1)
+                self._point(call, operand, operand.shape, self._pushes - 1)
             else:
                 if isinstance(operand, TileData):
                     yield from self._wait_for_room(call)
@@ -119,7 +119,7 @@ class FifoEnd:
         yield from self._take(call, call, self._ready_flag(call), lambda: f"for the FIFO's TPUSH number {index + 1}")
         self._pops += 1
         if isinstance(operand, EntryData):
-            self._point(call, operand, *operand.shape, index)
+            self._point(call, operand, operand.shape, index)
         elif fifo.on_chip:
             operand.place(self._bases[call.producer] + index % fifo.slots * fifo.slot_size)
             operand.leave_undefined()
@@ -134,12 +134,13 @@ class FifoEnd:
 
     def _slot_view(self, site: FifoSite, tile: TileData, index: int) -> ViewData:
         entry = EntryData(site.far_entry)
-        self._point(site.statement, entry, tile.rows, tile.cols, index)
+        self._point(site.statement, entry, (tile.rows, tile.cols), index)
         return entry.view(self.core, (0, 0), (0, 1), tile.rows, tile.cols)
 
-    def _point(self, call: ir.FifoCall, entry: EntryData, rows: int, cols: int, index: int) -> None:
+    def _point(self, call: ir.FifoCall, entry: EntryData, shape: tuple[int, ...], index: int) -> None:
         """An entry is dense. A vector core works out where its half lies from that half's own shape."""
         assert self._ring is not None
+        rows, cols = shape
         first, pitch, second = 0, cols, self.core.subcore
         match call.split if self.core.kind is ir.CoreKind.Vector else _Split.TILE_NO_SPLIT:
             case _Split.TILE_UP_DOWN:

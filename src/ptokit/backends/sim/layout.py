@@ -16,7 +16,7 @@ class Layout(NamedTuple):
     `kind` is that of the single cores. Without one, each has every pipe and every buffer, as no chip's does.
     """
 
-    count: int
+    count: int  # type: ignore[assignment]
     mixed: bool = False
     kind: ir.CoreKind | None = None
     devices: int = 1

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptokit import ir
-from ptokit.backends.sim.pipes import ISSUE, PIPE_NUMBERS, Knowledge, pooled
-from ptokit.backends.sim.sites import captioned
+from ptokit.backends.sim.pipes import ISSUE, Knowledge, pooled
+from ptokit.backends.sim.sites import PIPE_NUMBERS, captioned
 from ptokit.backends.sim.waiting import Blocked, Blocking
 from ptokit.errors import KernelError
 from ptokit.isa.targets import CORE_FLAG_IDS

@@ -139,7 +139,8 @@ def _accumulation(direction: _Direction, suffix: str, types: Types, costs: Costs
             total = _striped_sum(src.read())
         else:
             values = src.read().T if axis else src.read()
-            steps = np.concatenate([np.full((1, values.shape[1]), start, src.dtype), values])
+            steps = np.empty((len(values) + 1, values.shape[1]), src.dtype)
+            steps[0], steps[1:] = start, values
             total = ufunc.accumulate(steps, 0, src.dtype)[-1:]
             total = total.T if axis else total
         dst.write(exact.canonical(total) if is_float(src.dtype) else total)

@@ -36,7 +36,11 @@ _NARROW = {F16: 0.501, BF16: 0.501}
 
 
 def _in_float64(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda *values: exact.to_float(function(*(value.astype(F64) for value in values)), values[0].dtype)
+    def compute(*values: Array) -> Array:
+        wide, dtype = function(*[value.astype(F64) for value in values]), values[0].dtype
+        return exact.canonical(wide.astype(F32)) if dtype == F32 else exact.to_float(wide, dtype)
+
+    return compute
 
 
 def _power(base: Array, exponent: Array) -> Array:

@@ -137,5 +137,6 @@ def in_sequence(recordings: Sequence[Recording]) -> Recording:
         for column in (arrows["source"], arrows["target"], lives["first"], lives["last"]):
             column += count
         tables = zip((whole.slices, whole.arrows, whole.lives), (slices, arrows, lives), strict=True)
-        whole = Recording(whole.steps + part.steps, whole.placements + part.placements, *map(np.concatenate, tables))
-    return whole._replace(mixed=mixed)
+        slices, arrows, lives = map(np.concatenate, tables)
+        whole = Recording(whole.steps + part.steps, whole.placements + part.placements, slices, arrows, lives, mixed)
+    return whole

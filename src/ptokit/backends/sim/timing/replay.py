@@ -80,8 +80,9 @@ class Replay(Observer):
     def finished(self) -> Recording:
         for core in self._cores.values():
             self._issued(core)
-        tables = (table.finished() for table in (self._slices, self._arrows, self._lives))
-        return Recording(list(self._steps), [PlacedTile(*key) for key in self._placements], *tables, self._layout.mixed)
+        slices, arrows, lives = (table.finished() for table in (self._slices, self._arrows, self._lives))
+        placements = [PlacedTile(*key) for key in self._placements]
+        return Recording(list(self._steps), placements, slices, arrows, lives, self._layout.mixed)
 
     def instruction(
         self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]

@@ -122,12 +122,12 @@ class Profile:
     @functools.cached_property
     def busy(self) -> dict[ir.Pipe, float]:
         """The share of the run for which each pipe works, averaged over the cores that have it, if it works at all."""
-        cycles, units = Counter[ir.Pipe](), Counter[ir.Pipe]()
+        shares: dict[ir.Pipe, float] = {}
         for kind, pipe, busy, _ in self.pipes:
-            weight = ir.VECTORS_IN_GROUP if kind is ir.CoreKind.Vector else 1
-            cycles[pipe] += busy * weight
-            units[pipe] = GROUP_SIZE if kind and kind_with(pipe) is None else weight
-        return {pipe: cycles[pipe] / units[pipe] for pipe in PIPES if pipe in cycles}
+            cores = ir.VECTORS_IN_GROUP if kind is ir.CoreKind.Vector else 1
+            on_both_kinds = kind and kind_with(pipe) is None
+            shares[pipe] = shares.get(pipe, 0) + (busy * cores / GROUP_SIZE if on_both_kinds else busy)
+        return {pipe: shares[pipe] for pipe in PIPES if pipe in shares}
 
     @functools.cached_property
     def pipes(self) -> list[PipeUse]:
@@ -188,10 +188,10 @@ class Profile:
         for step, own in zip(self.recording.steps, figures, strict=True):
             for name in names_of(step):
                 sums[name] = sums.get(name, 0) + own * (step.name != SCALAR_WORK, 1, 1)
-        rows = ((name, *sums[name].tolist()) for name in sums)
-        totals = [
-            Total(name, int(runs), work, cycles, self._share(cycles)) for name, runs, work, cycles in rows if work
-        ]
+        totals = []
+        for name, figures in sums.items():
+            runs, work, cycles = figures.tolist()
+            totals += [Total(name, int(runs), work, cycles, self._share(cycles))] if work else []
         return sorted(totals, key=lambda total: (-total.cycles, -total.work))
 
     @functools.cached_property
@@ -201,7 +201,7 @@ class Profile:
         # The path has gaps only where a flag is on its way between cores, and that time is assumed.
         gaps = np.maximum(on_path - (slices["end"] - slices["start"])[chain], 0).round(6)
         cycles = self._sums(lambda step: step.source.basis, slices["step"][chain], on_path - gaps)
-        cycles[Basis.ASSUMED] += float(gaps.sum())
+        cycles[Basis.ASSUMED] += gaps.sum().item()
         return {basis: self._share(cycles[basis]) for basis in Basis}
 
     @property

@@ -1,5 +1,6 @@
 """The shape shared by every instruction that computes each element of dst from one element of each source."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ptokit.isa.numerics.formats import scalar_as
 from ptokit.isa.traits import Column, Computes, Role, Spread, Trait
 
 _EACH, _SCALAR = Spread.EACH, Spread.SCALAR  # The simulator asks for these with every operand.
+_along = functools.lru_cache(256)(Spread.along)
 
 
 class Operation(NamedTuple):
@@ -58,7 +60,7 @@ class Source(NamedTuple):
         value = arguments[self.name]
         if self.spread is _EACH:
             return value.read(rows, cols)  # type: ignore[no-any-return]
-        given = value if self.spread is _SCALAR else value.read(*self.spread.along(rows, cols, 1))
+        given = value if self.spread is _SCALAR else value.read(*_along(self.spread, rows, cols, 1))
         spread = np.empty((rows, cols), given.dtype)  # On a small tile, filling is quicker than `broadcast_to`.
         spread[...] = given
         return spread
