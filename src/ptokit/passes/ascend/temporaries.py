@@ -46,8 +46,8 @@ class _Needs(Liveness):
     def drops(self, step: ir.Statement, live: Tiles) -> bool:
         return _is_dead(step, live) and all(map(self._may_go, _results(step)))
 
-    def _statement(self, statement: ir.Statement, live: Tiles, targets: dict[object, Tiles]) -> Tiles:
-        return live if self.drops(statement, live) else super()._statement(statement, live, targets)
+    def _step(self, statement: ir.Statement, live: Tiles) -> Tiles:
+        return live if self.drops(statement, live) else super()._step(statement, live)
 
 
 def without_dead_calls(block: ir.Block, may_go: Callable[[ir.Buffer], bool]) -> ir.Block:
