@@ -7,6 +7,7 @@ import ptokit.lang as pto
 from ptokit import ir
 from ptokit.backends.cpu.codegen import loops_of
 from ptokit.passes.native.arena import lay_out
+from ptokit.passes.native.factors import with_fixed_right
 
 ROOM = (32, 32)
 MAT, LEFT, RIGHT, ACC = (pto.TileType[name] for name in ("Mat", "Left", "Right", "Acc"))
@@ -52,17 +53,40 @@ def test_a_tensor_that_changes_after_its_load():
 
 
 @pto.kernel
-def across_a_barrier(out: pto.Tensor, x: pto.Tensor, w: pto.Tensor):
-    left = pto.load(x, ROOM)
-    pto.SYNCALL()
-    pto.store(out, left @ pto.load(w, ROOM))
+def each_batch(out: pto.Tensor, x: pto.Tensor, w: pto.Tensor, rows: pto.Tensor):
+    for layer in range(w.shape[0]):
+        right = pto.load(w[layer], (300, 64))
+        for batch in range(x.shape[0]):
+            pto.store(out[layer, batch, : rows[batch]], pto.load(x[batch, : rows[batch]], (32, 300)) @ right)
+
+
+@pytest.mark.parametrize(("dtype", "total", "depth"), [("i1", "i4", 21), ("f4", "f4", 21), ("f4", "f4", 300)])
+def test_a_right_factor_that_a_loop_reuses(dtype, total, depth):
+    """Between the rounds that pack it come rounds of few rows, which use the workspace in other ways."""
+    rows, out = np.array([30, 7, 2, 9, 0, 1, 30, 30]), np.zeros((2, 8, 30, 64), total)
+    x, w = matrices(dtype, (8, 30, depth), (2, depth, 64))
+    each_batch.run(out, x, w, rows)
+    assert np.array_equal(out, (x * (np.arange(30) < rows[:, None])[..., None]) @ w[:, None].astype(float))
+    program = loops_of(each_batch.bind(out, x, w, rows)[0])
+    loops = [step for step in ir.walk(program.body) if isinstance(step, ir.For)]
+    assert [len(with_fixed_right(loop, program)) for loop in loops] == [0, 1]
 
 
 @pto.kernel
-def each_batch(out: pto.Tensor, x: pto.Tensor, w: pto.Tensor):
-    right = pto.load(w, ROOM)
-    for batch in range(x.shape[0]):
-        pto.store(out[batch], pto.load(x[batch], ROOM) @ right)
+def power(x: pto.Tensor, w: pto.Tensor, in_tile: pto.Const[bool]):
+    left, right = pto.load(w, ROOM), pto.load(x, ROOM)
+    for _ in range(x.shape[0] // 4):
+        right = left @ (right if in_tile else pto.load(x, ROOM))
+        pto.store(x, right)
+
+
+@pytest.mark.parametrize("in_tile", [False, True])
+def test_a_right_factor_that_a_loop_changes(in_tile):
+    x, w = matrices("f4", (12, 20), (12, 12))
+    expected = w @ w @ w @ x
+    power.run(x, w, in_tile)
+    assert np.array_equal(x, expected)
+    assert not sources(power, x, w, in_tile)[0][0]
 
 
 @pto.kernel
@@ -72,11 +96,8 @@ def past_the_load(out: pto.Tensor, x: pto.Tensor, w: pto.Tensor):
     pto.store(out, left @ pto.load(w, ROOM))
 
 
-def test_the_copies_that_stay():
-    out, x, w = matrices("f4", (9, 30), (9, 21), (21, 30))
-    assert sources(across_a_barrier, out, x, w) == [(False, True)]
-    assert sources(past_the_load, out, x, w) == [(False, True)]
-    assert sources(each_batch, out[None], x[None], w) == [(True, False)]
+def test_a_tensor_is_not_read_past_what_was_loaded():
+    assert sources(past_the_load, *matrices("f4", (9, 30), (9, 21), (21, 30))) == [(False, True)]
 
 
 @pto.kernel

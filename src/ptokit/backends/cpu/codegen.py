@@ -32,7 +32,7 @@ def loops_of(program: ir.Program) -> ir.Program:
 def generate(program: ir.Program, machine: Machine) -> Generated:
     fused, module = loops_of(program), Module(machine)
     frame = Frame(module, fused)
-    _Statements(frame).block(fused.body)
+    _Statements(frame, products.Calls(frame, fused)).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
     synchronises = ir.synchronises(fused)
     module.define("descriptor", lambda: kernel_side.descriptor(frame.arena_bytes, synchronises))
@@ -40,8 +40,8 @@ def generate(program: ir.Program, machine: Machine) -> Generated:
 
 
 class _Statements:
-    def __init__(self, frame: Frame) -> None:
-        self.frame, self.code = frame, frame.code
+    def __init__(self, frame: Frame, calls: products.Calls) -> None:
+        self.frame, self.code, self.products = frame, frame.code, calls
         self.targets: dict[object, str] = {}
         self.polling = kernel_side.Polling(self.code)
 
@@ -75,8 +75,10 @@ class _Statements:
                     code.do(f"br label %{end}")
                 code.begin(end)
             case ir.For():
+                self.products.before_loop(statement)
                 self.range_loop(statement)
             case ir.Loop():
+                self.products.before_loop(statement)
                 head, end = code.label(), code.label()
                 code.jump(head, head)
                 self.polling.begin_iterations()
@@ -165,7 +167,7 @@ class _Statements:
                 lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
                 code.call_routine(f"merge.{self.key_type(step)}", [frame.tile(step.dst), *lists])
             case ir.Matmul():
-                products.call(frame, step)
+                self.products.call(step)
             case _:
                 raise NotImplementedError(step)
 

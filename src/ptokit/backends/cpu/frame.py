@@ -33,6 +33,7 @@ class Frame:
         self.location: Location | None = None
         self.fixed = {ir.CORE_ID: Value("i64", 1, "%core"), ir.CORE_COUNT: Value("i64", 1, "%cores")}
         self._words = {meaning: index for index, meaning in enumerate(argument_words(program))}
+        self._workspaces: dict[object, int] = {}
         self._slots: dict[ir.Expr, Slot] = {}
 
     def _argument(self, meaning: ir.Expr | ir.Tensor, element: str) -> Value:
@@ -62,10 +63,12 @@ class Frame:
         start = self.code.offset(pointer("%arena"), "i8", self.arena.offsets[tile])
         return self.code.offset(start, f"[{tile.shape[1]} x {stored_as(tile)}]", row)
 
-    def workspace(self, size: int) -> Value:
-        """Memory past the tiles, which is a routine's own until it returns."""
-        self.arena_bytes = max(self.arena_bytes, self.arena.size + size)
-        return self.code.offset(pointer("%arena"), "i8", self.arena.size)
+    def workspace(self, owner: object, size: int) -> Value:
+        """Memory past the tiles, for a routine. Each owner always gets the same."""
+        if owner not in self._workspaces:
+            self._workspaces[owner] = self.arena_bytes
+            self.arena_bytes += size
+        return self.code.offset(pointer("%arena"), "i8", self._workspaces[owner])
 
     def with_pitches(self, *tiles: ir.Tile) -> list[Value]:
         """Tiles as a routine takes them: each one's address, and the elements from one row to the next."""

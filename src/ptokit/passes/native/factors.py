@@ -7,6 +7,7 @@ that packs the factors for itself needs none of those copies, which are dead onc
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -18,8 +19,6 @@ from ptokit.passes.native.positions import offset_from
 from ptokit.passes.native.transposed_views import is_transposed
 from ptokit.passes.rewriting import with_blocks
 
-_PRIVATE = (ir.Primitive, ir.Assign, ir.Check, ir.Declare, ir.If, ir.Nest, ir.Jump)  # They signal no other core.
-
 
 class _Copy(NamedTuple):
     """A tile holds `rows` × `cols` of `source` until one of the variables or tiles in `needs` changes."""
@@ -28,6 +27,7 @@ class _Copy(NamedTuple):
     rows: ir.Expr
     cols: ir.Expr
     needs: frozenset[object]
+    before_loop: bool = False
 
 
 Copies: TypeAlias = dict[ir.Tile, _Copy]
@@ -54,10 +54,29 @@ def placement_of(factor: ir.Expr) -> Placement | None:
 def read_factors_in_place(program: ir.Program) -> ir.Program:
     if not any(isinstance(statement, ir.Matmul) for statement in ir.walk(program.body)):
         return program
-    return dataclasses.replace(program, body=_in_place(program.body, {}))
+    return dataclasses.replace(program, body=_in_place(program.body, {}, _written_memories(program)))
 
 
-def _in_place(block: ir.Block, outer: Copies) -> ir.Block:
+def with_fixed_right(loop: ir.Nest, program: ir.Program) -> list[ir.Matmul]:
+    """The products in a loop whose right factor is the same in every round."""
+    products = [step for step in ir.walk(loop.body) if isinstance(step, ir.Matmul)]
+    changed = changed_by(loop) | _written_memories(program) if products else set()
+    return [step for step in products if changed.isdisjoint(_needs(step.right, step.depth, step.cols))]
+
+
+def _written_memories(program: ir.Program) -> set[object]:
+    """Another core may write to these at any time, so only a copy keeps what was read from them."""
+    return {tensor.memory for tensor in ir.written_tensors(program)}
+
+
+def _needs(block: ir.Expr, rows: ir.Expr, cols: ir.Expr) -> frozenset[object]:
+    """The variables and the storage on which a block's values depend."""
+    buffer = block.payload
+    placing = (buffer.start, buffer.row_stride, buffer.col_stride) if isinstance(buffer, ir.Window) else ()
+    return frozenset({ir.storage_of(buffer)}).union(*(expr.leaves for expr in (block, rows, cols, *placing)))
+
+
+def _in_place(block: ir.Block, outer: Copies, written: set[object]) -> ir.Block:
     result: ir.Block = []
     copies = dict(outer)
     for statement in block:
@@ -66,48 +85,37 @@ def _in_place(block: ir.Block, outer: Copies) -> ir.Block:
         elif isinstance(statement, ir.Check):
             equal = dict(equalities(statement.condition.holds))
             copies = {tile: _respelled(copy, equal) for tile, copy in copies.items()}
-        changed, shared = changed_by(statement), _may_change_tensors(statement)
-        copies = {
-            tile: copy
-            for tile, copy in copies.items()
-            if changed.isdisjoint(copy.needs) and not (shared and isinstance(copy.source.payload, ir.Window))
-        }
-        # A copy that is made ahead of a loop costs less than reading a strided source in every round.
-        inherited = {} if isinstance(statement, ir.For | ir.Loop) else copies
-        result.append(with_blocks(statement, lambda nested: _in_place(nested, inherited)))  # noqa: B023
-        if isinstance(statement, ir.Map) and isinstance(statement.dst, ir.Tile) and (source := _copied(statement)):
-            needs = {statement.dst, source[0].payload, *ir.leaves_of(statement)}
-            copies[statement.dst] = _Copy(source[0], statement.rows, statement.cols, frozenset(needs))
+        changed = changed_by(statement)
+        inner = copies = {tile: copy for tile, copy in copies.items() if changed.isdisjoint(copy.needs)}
+        if isinstance(statement, ir.For | ir.Loop):
+            inner = {tile: copy._replace(before_loop=True) for tile, copy in copies.items()}
+        result.append(with_blocks(statement, functools.partial(_in_place, outer=inner, written=written)))
+        if isinstance(statement, ir.Map) and isinstance(statement.dst, ir.Tile):
+            copy = _copy_made_by(statement)
+            if copy and written.isdisjoint(copy.needs):
+                copies[statement.dst] = copy
     return result
 
 
 def _respelled(copy: _Copy, equal: dict[ir.Expr, ir.Expr]) -> _Copy:
     """With its extents as lowering spells them after a check."""
     rows, cols = equal.get(copy.rows, copy.rows), equal.get(copy.cols, copy.cols)
-    return _Copy(copy.source, rows, cols, copy.needs | rows.leaves | cols.leaves)
+    return copy._replace(rows=rows, cols=cols, needs=copy.needs | rows.leaves | cols.leaves)
 
 
-def _may_change_tensors(statement: ir.Statement) -> bool:
-    """A write to any tensor may also be what tells another core to overwrite a different one."""
-    return any(
-        not isinstance(inner, _PRIVATE)
-        or any(e.writes and not isinstance(e.buffer, ir.Tile) for e in ir.effects(inner))
-        for inner in ir.walk([statement])
-    )
-
-
-def _copied(step: ir.Map) -> list[ir.Expr]:
-    """The block that a step copies, as it is or widened as a Matmul would widen it; or nothing."""
+def _copy_made_by(step: ir.Map) -> _Copy | None:
+    """None unless the step copies a block, as it is or widened as a Matmul would widen it."""
     if step.keep or len(step.value.loads) != 1:
-        return []
+        return None
     (source,), wide = step.value.loads, step.dst.dtype
     if source.op != "load" or source.payload is step.dst or placement_of(source) is None:
-        return []
+        return None
     dtype = source.payload.dtype
-    if dtype == wide:
-        return [source] if step.value is source else []
-    widens = (dtype, wide) in ir.Matmul.WIDENINGS and step.value is formats.widen(source, dtype).convert(wide)
-    return [source] if widens else []
+    if dtype != wide and (dtype, wide) not in ir.Matmul.WIDENINGS:
+        return None
+    if step.value is not (source if dtype == wide else formats.widen(source, dtype).convert(wide)):
+        return None
+    return _Copy(source, step.rows, step.cols, _needs(source, step.rows, step.cols) | {step.dst})
 
 
 def _sources(factor: ir.Expr, rows: ir.Expr, cols: ir.Expr, copies: Copies) -> Iterator[ir.Expr]:
@@ -130,8 +138,9 @@ def _is_upright(factor: ir.Expr) -> bool:
 
 
 def _reading_sources(step: ir.Matmul, copies: Copies) -> ir.Matmul:
-    """A left factor is packed by rows, so its transposition is left to the code that does that by blocks."""
-    lefts = [left for left in _sources(step.left, step.rows, step.depth, copies) if _is_upright(left)]
+    """A left factor is packed by rows and in every round, so it keeps a copy that is transposed or before a loop."""
+    near = {tile: copy for tile, copy in copies.items() if not copy.before_loop}
+    lefts = [left for left in _sources(step.left, step.rows, step.depth, near) if _is_upright(left)]
     rights = list(_sources(step.right, step.depth, step.cols, copies))
     for right in reversed(rights):
         for left in reversed(lefts):

@@ -2,7 +2,8 @@
 
 | Part of the workspace | Holds |
 |---|---|
-| Summaries | An int32 for each packed row of the left factor |
+| Summaries | An int32 for each packed row of the left factor, and one for the right |
+| Kept | Whether the right factor is already packed |
 | Left | A few rows of words, `left_pitch` apart |
 | Right | *Panels* of `Method.panel` columns. Each is a row of words for each step of the sum. |
 """
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 from ptokit.backends.cpu import partial_moves, transposition
 from ptokit.backends.cpu.products.methods import TALLEST, Method
-from ptokit.backends.cpu.runtime.building import Routine, negated
+from ptokit.backends.cpu.runtime.building import FALSE, Routine, negated
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 
 BYTES_AHEAD = 256  # How far along it a line is prefetched, when several are read side by side.
@@ -24,6 +25,7 @@ LONGEST_ROW = 16384  # Bytes of a packed row of the left factor.
 RIGHT_BYTES = 256 << 10  # The panels that are packed at one time stay in the second-level cache.
 WIDEST = 1024  # Columns that are packed at one time.
 _ROWS_AHEAD = 8  # Of the right factor, while it is packed.
+_RIGHT_SUMMARY, _KEPT = 4 * TALLEST, 4 * TALLEST + 4
 _LEFT_START = LINE
 _RIGHT_START = _LEFT_START + TALLEST * (LONGEST_ROW + LINE)
 WORKSPACE_BYTES = _RIGHT_START + RIGHT_BYTES + WIDEST * 8  # Each panel has one spare row.
@@ -155,10 +157,20 @@ def _pack_left(method: Method, code: Function, workspace: Value, *arguments: Val
         code.store(code.offset(workspace, "i32", row), method.final_summary(code, summary.get()))
 
 
-def pack_right(method: Method, code: Function, workspace: Value, right: Matrix, depth: Value, cols: Value) -> Value:
-    """Returns the summary of all of it, if the method `flushes`."""
-    pack = part(method, "pack_right", "ptr ptr i64 i64 i64 i64", _pack_right, "i32")
-    return pack(code, workspace, *right, depth, cols)
+def pack_right(
+    method: Method, code: Function, workspace: Value, right: Matrix, depth: Value, cols: Value, keeps: Value
+) -> Value:
+    """Returns its summary, if the method `flushes`. What one call `keeps` is not packed by the next that does."""
+    kept, summary = (code.offset(workspace, "i8", offset) for offset in (_KEPT, _RIGHT_SUMMARY))
+    with code.when(negated(code, code.select(keeps, code.load(kept, "i1"), FALSE))):
+        pack = part(method, "pack_right", "ptr ptr i64 i64 i64 i64", _pack_right, "i32")
+        code.store(summary, pack(code, workspace, *right, depth, cols))
+        code.store(kept, keeps)
+    return code.load(summary, "i32")
+
+
+def forget_right(code: Function, workspace: Value) -> None:
+    code.store(code.offset(workspace, "i8", _KEPT), FALSE)
 
 
 def runs_down(code: Function, matrix: Matrix) -> Value:

@@ -44,8 +44,10 @@ class Sweep(NamedTuple):
         return code.offset(code.offset(self.left, method.word, word), method.word, row * packing.left_pitch(method))
 
 
-# It writes a loop over a block's steps. For each it yields a word's number, a vector's number, and that vector's words.
-Reader: TypeAlias = Callable[[Method, Function, Sweep, Value, int], Iterator[tuple[Value, dict[int, Value]]]]
+# A step of the sums: the number of a word of the left factor, and the right one's words for some vectors of sums.
+Steps: TypeAlias = Iterator[tuple[Value, dict[int, Value]]]
+# It writes the loop over the terms of a block, given its first column and its vectors, and yields each step within it.
+Reader: TypeAlias = Callable[[Method, Function, Sweep, Value, int], Steps]
 
 
 def run(
@@ -92,9 +94,7 @@ def outer_products(method: Method, code: Function, sweep: Sweep, height: int, re
             code.store(home, _finished(method, code, sweep, row, sums[row, vector].get()))
 
 
-def from_panels(
-    method: Method, code: Function, sweep: Sweep, col: Value, vectors: int
-) -> Iterator[tuple[Value, dict[int, Value]]]:
+def from_panels(method: Method, code: Function, sweep: Sweep, col: Value, vectors: int) -> Steps:
     panels, panel = Matrix(sweep.right, sweep.right_pitch, i64(method.panel)), code.op("udiv", col, method.panel)
     coming = Matrix(sweep.coming, sweep.coming_pitch, i64(method.terms))
     with code.count(0, sweep.words) as word:
@@ -105,24 +105,20 @@ def from_panels(
         yield word, dict(enumerate(code.load(address, method.word, method.lanes) for address in addresses))
 
 
-def from_rows(
-    method: Method, code: Function, sweep: Sweep, col: Value, vectors: int
-) -> Iterator[tuple[Value, dict[int, Value]]]:
+def from_rows(method: Method, code: Function, sweep: Sweep, col: Value, vectors: int) -> Steps:
+    lines = _Lines(method, code, sweep, col, sweep.cols, code.op("mul", sweep.words, method.terms))
     with code.count(0, sweep.words) as word:
-        rows = _lines(
-            method, code, sweep, code.op("mul", word, method.terms), col, method.terms, vectors * method.lanes
-        )
+        rows = lines.read(code.op("mul", word, method.terms), method.terms, vectors * method.lanes)
         yield word, dict(enumerate(method.for_right(code, words) for words in packing.side_by_side(method, code, rows)))
 
 
-def from_columns(
-    method: Method, code: Function, sweep: Sweep, col: Value, vectors: int
-) -> Iterator[tuple[Value, dict[int, Value]]]:
+def from_columns(method: Method, code: Function, sweep: Sweep, col: Value, vectors: int) -> Steps:
     """For floats that are taken a term at a time. Narrow ones are transposed two to a word, and widened after that."""
     lanes, share = method.lanes, size_of(method.word) // size_of(method.stored)
     with code.count(0, sweep.words, lanes * share) as first:
         for vector in range(vectors):
-            lines = _lines(method, code, sweep, code.op("add", col, vector * lanes), first, lanes, lanes * share)
+            columns = _Lines(method, code, sweep, first, sweep.words, i64(vectors * lanes))
+            lines = columns.read(code.op("add", col, vector * lanes), lanes, lanes * share)
             block = transposition.turned(code, [code.cast("bitcast", line, method.word, lanes) for line in lines])
             for step, row in enumerate(block):
                 for place in range(share):
@@ -136,7 +132,8 @@ def dots(method: Method, code: Function, sweep: Sweep, height: int) -> None:
     with code.count(0, sweep.cols, DOTS) as col:
         sums = [[code.slot_with(constant(method.sum, 0, lanes)) for _ in range(DOTS)] for _ in starts]
         with code.count(0, sweep.words, lanes) as word:
-            lines = _lines(method, code, sweep, col, code.op("mul", word, method.terms), DOTS, lanes * method.terms)
+            first, depth = (code.op("mul", words, method.terms) for words in (word, sweep.words))
+            lines = _Lines(method, code, sweep, first, depth, i64(DOTS)).read(col, DOTS, lanes * method.terms)
             rights = [method.for_right(code, packing.end_to_end(method, code, line)) for line in lines]
             for row, totals in enumerate(sums):
                 left = code.load(sweep.left_word(method, code, row, word), method.word, lanes)
@@ -151,16 +148,29 @@ def dots(method: Method, code: Function, sweep: Sweep, height: int) -> None:
             code.store(home, result)
 
 
-def _lines(
-    method: Method, code: Function, sweep: Sweep, line: Value, start: Value, count: int, length: int
-) -> list[Value]:
-    """From `start`, a stretch of each of `count` contiguous lines of a right factor that is not packed."""
-    corner = Matrix(sweep.right, sweep.right_pitch, i64(1)).at(code, method.stored, line, start)
-    addresses = [corner.at(code, method.stored, index, 0).address for index in range(count)]
-    for address in addresses:
-        for offset in range(0, length * size_of(method.stored), packing.LINE):
-            code.prefetch(code.offset(address, "i8", packing.BYTES_AHEAD + offset), 1)
-    return [code.load(address, method.stored, length) for address in addresses]
+class _Lines:
+    """The contiguous lines of a right factor that is not packed, from element `start` of each.
+
+    A group of `together` lines is read side by side as far as `length`, and then the next group is.
+    """
+
+    def __init__(
+        self, method: Method, code: Function, sweep: Sweep, start: Value, length: Value, together: Value
+    ) -> None:
+        self._code, self._element = code, method.stored
+        self._lines = Matrix(code.offset(sweep.right, method.stored, start), sweep.right_pitch, i64(1))
+        lead = packing.smaller(code, length, packing.BYTES_AHEAD // size_of(method.stored))
+        into_next = code.op("add", lead, code.op("sub", code.op("mul", together, sweep.right_pitch), length))
+        self._ahead = code.select(code.op("icmp slt", code.op("add", start, lead), length), lead, into_next)
+
+    def read(self, first: Value, count: int, lanes: int) -> list[Value]:
+        code, element = self._code, self._element
+        corner = self._lines.at(code, element, first, 0)
+        addresses = [corner.at(code, element, line, 0).address for line in range(count)]
+        for address in addresses:
+            for offset in range(0, lanes * size_of(element), packing.LINE):
+                code.prefetch(code.offset(code.offset(address, element, self._ahead), "i8", offset), 1)
+        return [code.load(address, element, lanes) for address in addresses]
 
 
 def _finished(method: Method, code: Function, sweep: Sweep, row: int, sums: Value) -> Value:

@@ -1,0 +1,89 @@
+"""Products of a few rows. Each element of the right factor is then used about once, so it is not worth packing."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ptokit.backends.cpu.products import blocking, packing, sweeps
+from ptokit.backends.cpu.products.methods import TALLEST, Method
+from ptokit.backends.cpu.products.packing import smaller
+from ptokit.backends.cpu.products.pieces import Product, copy_sums, edge_buffer
+from ptokit.backends.cpu.products.sweeps import Sweep
+from ptokit.backends.cpu.runtime.building import FALSE
+from ptokit.backends.cpu.writer import Function, constant, i64, size_of
+from ptokit.dtypes import is_float
+
+_FEW = (1, 2, 4)  # The heights of the sweeps that read a right factor in place.
+_CHAINS = 2  # The terms of a float sum wait for each other, so one vector of sums would leave time idle.
+_STREAMS = 8  # The rows of a right factor that are read side by side when it is not packed.
+
+
+def finish_if_few_rows(method: Method, code: Function, whole: Product) -> None:
+    plain = Method(method.dtype, code.machine) if method.flushes else method  # Only packing can rule out flushing.
+    right, few = whole.matrices[2], code.op("icmp sle", whole.rows, _FEW[-1])
+    runs_across = code.op("icmp eq", right.col_stride, 1)
+    for is_laid_so, stream in ((runs_across, _by_rows(plain)), (packing.runs_down(code, right), _by_columns(plain))):
+        depth = code.op("and", whole.depth, -stream.terms)
+        fits = code.op("and", code.op("icmp sge", whole.cols, stream.cols), code.op("icmp ne", depth, 0))
+        with code.when(code.op("and", is_laid_so, code.op("and", fits, few))):
+            _streamed(plain, code, whole._replace(depth=depth), stream)
+            with code.when(code.op("icmp ne", depth, whole.depth)):
+                rest = whole.piece(method, code, depth, i64(0), whole.depth, whole.cols)
+                blocking.multiply(method, code, rest._replace(reuses=FALSE))
+            code.finish()
+
+
+class _Stream(NamedTuple):
+    """A way through a right factor that is not packed. It takes multiples of `cols` and `terms`."""
+
+    cols: int
+    terms: int
+    words: int  # That one sweep takes, at most.
+    down: bool
+    sweep: tuple[Any, ...]
+
+
+def _by_rows(method: Method) -> _Stream:
+    sweep = sweeps.outer_products, sweeps.from_rows, method.vectors
+    return _Stream(method.panel, method.terms, max(_STREAMS // method.terms, 1), False, sweep)
+
+
+def _by_columns(method: Method) -> _Stream:
+    words = packing.LONGEST_ROW // size_of(method.word)
+    if not is_float(method.sum_type):
+        return _Stream(sweeps.DOTS, method.lanes * method.terms, words, True, (sweeps.dots,))
+    terms = method.machine.vector_bytes // size_of(method.stored)
+    return _Stream(_CHAINS * method.lanes, terms, words, True, (sweeps.outer_products, sweeps.from_columns, _CHAINS))
+
+
+def _streamed(method: Method, code: Function, whole: Product, stream: _Stream) -> None:
+    """Columns that are left over go with as many of their neighbours as a sweep needs, and sum in a buffer."""
+    most = packing.LONGEST_ROW // size_of(method.word) * method.terms
+    cols, last = code.op("and", whole.cols, -stream.cols), code.op("sub", whole.cols, stream.cols)
+    home, edge = whole.matrices[0].at(code, method.sum, 0, last), edge_buffer(method, code, stream.cols)
+    copy_sums(method, code, edge, home, whole.rows, stream.cols)
+    with code.count(0, whole.depth, most) as first:
+        piece = whole.piece(method, code, first, i64(0), i64(most), whole.cols)
+        (_, left, right), words = piece.matrices, packing.words_in(method, code, piece.depth)
+        packing.pack_left(method, code, piece.workspace, left, piece.rows, piece.depth)
+        with code.count(0, words, stream.words) as word:
+            sweep = Sweep(
+                dst=piece.dst,
+                dst_pitch=piece.dst_pitch,
+                rows=piece.rows,
+                summaries=piece.workspace,
+                left=code.offset(packing.packed_left(code, piece.workspace), method.word, word),
+                right=right.at(code, method.stored, code.op("mul", word, method.terms), 0).address,
+                right_pitch=right.col_stride if stream.down else right.row_stride,
+                cols=cols,
+                words=smaller(code, code.op("sub", words, word), stream.words),
+                adds=code.op("or", piece.adds, code.op("icmp ne", word, 0)),
+            )
+            sweeps.run(method, code, _FEW, sweep, *stream.sweep)
+            with code.when(code.op("icmp ne", cols, whole.cols)):
+                start = code.offset(sweep.right, method.stored, code.op("mul", last, right.col_stride))
+                sweep = sweep._replace(dst=edge.address, dst_pitch=edge.row_stride, right=start, cols=i64(1))
+                sweeps.run(method, code, _FEW, sweep, *stream.sweep)
+            code.store(piece.workspace, constant("i32", 0, TALLEST))  # A row's summary is added only once.
+    with code.when(code.op("icmp ne", cols, whole.cols)):
+        copy_sums(method, code, home, edge, whole.rows, stream.cols)
