@@ -24,10 +24,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any misspelt name.
+    from ptokit import float4 as float4
     from ptokit import numpy as numpy
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        if name != "numpy":
+        if name not in ("float4", "numpy"):
             raise AttributeError(f"module 'ptokit' has no attribute {name!r}")
-        return importlib.import_module("ptokit.numpy")
+        return importlib.import_module(f"ptokit.{name}")

@@ -10,7 +10,10 @@ from support import ROOT
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.deferred import DEFERRED
 from ptokit.isa.removed import REMOVED, RENAMED
+from ptokit.isa.variants import VARIANTS
 from ptokit.lang.intrinsics import INTRINSICS
+from ptokit.lang.signatures import CONTROLS
+from ptokit.reference.listing import forms_of
 from ptokit.reference.recording import record
 from ptokit.reference.samples import setup_of
 
@@ -35,10 +38,11 @@ def run(tmp_path_factory, capsys):
     return checked
 
 
-@pytest.mark.parametrize("name", INTRINSICS)
+@pytest.mark.parametrize("name", [*INTRINSICS, *VARIANTS])
 def test_each_form_has_an_example_that_prints_what_is_shown_and_drawn(name, run):
-    for form, (program, shown) in zip(INSTRUCTIONS.get(name, [None]), EXAMPLE.findall(page(name)), strict=True):
-        assert f"pto.{name}(" in program
+    forms = [None] if name in CONTROLS else forms_of(name)
+    for form, (program, shown) in zip(forms, EXAMPLE.findall(page(name)), strict=True):
+        assert f"pto.{form.name if form else name}(" in program
         names = run(program, shown)
         for operand, data in record(setup_of(form)).items() if form else ():
             stored = names[operand].view(data.dtype) if data.was_written.any() else data.values

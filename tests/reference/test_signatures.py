@@ -8,9 +8,11 @@ import pytest
 from support import ROOT
 
 import ptokit.lang as pto
-from ptokit.ir import Tensor
+from ptokit.dtypes import F32
+from ptokit.ir import Tensor, Tile
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
+from ptokit.isa.conv_tiles import ConvOperand
 from ptokit.isa.model import Kind
 from ptokit.lang.intrinsics import INTRINSICS
 from ptokit.lang.signatures import CONTROLS, signatures_of
@@ -82,6 +84,12 @@ def test_the_compiler_takes_each_signature_as_its_own_form():
                 is_view = sample.operand.kind is Kind.VIEW
                 values[name] = Tensor(name, sample.elements.dtype, 2, 0).whole() if is_view else sample.tile()
             values["tmp"] = next(iter(setup.samples)).tile(pto.TileType.Vec) if form.takes_tmp else None
+            for carrier in (part for part in form.written_operands if part.kind in (Kind.ARRAY, Kind.CONV_TILE)):
+                carried = {part.name: values[part.name] for part in form.operands if part.within == carrier.name}
+                tile = values.get(carrier.name) or Tile(F32, (1, 8))
+                values[carrier.name] = (
+                    ConvOperand(tile, carried) if carrier.kind is Kind.CONV_TILE else [*carried.values()]
+                )
             for signature in signatures_of(form):
                 parameters = signature.parameters.values()
                 positional = [values[each.name] for each in parameters if each.kind is not each.KEYWORD_ONLY]

@@ -25,6 +25,9 @@ def test_no_name_lists_them_all(run):
         ("thistogram", ["The counts are cumulative", "a2a3 not available"]),
         ("pto.TSHL", ["src0[r, c] << src1[r, c]"]),
         ("TOR", ["src0[r, c] | src1[r, c]"]),
+        ("TQUANT_DN", ["it is TQUANT with axis=0", "axis=0)"]),
+        ("tquant_hif4", ["it is TQUANT with alg=pto.MxQuantAlg.Hif4"]),
+        ("TMATMUL_MX_HIF4", ["it is TMATMUL_MX on tiles of pto.hifloat4x2"]),
         ("SET_FLAG", ["pto.set_flag(source, target, flag)"]),
     ],
 )
@@ -41,7 +44,7 @@ def test_an_entry(name, phrases, run):
         ("TADDC", "write TADD, then TADD"),
         ("taddreluconv", "write TADD, TRELU, then TCVT"),
         ("TCAST", "write TCVT instead"),
-        ("TRANDOM", "left for later"),
+        ("GMOV", "belongs to the Linx core"),
         ("[/bold]", "no instruction is named '[/bold]'"),
         ("", "lists them all"),
     ],

@@ -15,7 +15,7 @@ _RECIPES = []
 
 
 def recipe(*patterns):
-    """A pattern is a family, or a name followed by arguments that the form must have. The first to match is used."""
+    """A pattern is a family, or a name followed by arguments that the form must have. The longest match is used."""
 
     def register(function):
         _RECIPES.extend((pattern.split(), function) for pattern in patterns)
@@ -26,10 +26,8 @@ def recipe(*patterns):
 
 def recipe_for(form):
     parts = {part.name for part in form.parts}
-    found = (
-        function for (name, *needed), function in _RECIPES if name in (form.name, form.family) and parts >= {*needed}
-    )
-    return next(found, None)
+    found = [pair for pair in _RECIPES if pair[0][0] in (form.name, form.family) and parts >= {*pair[0][1:]}]
+    return max(found, key=lambda pair: len(pair[0]))[1] if found else None
 
 
 def has(form, name):

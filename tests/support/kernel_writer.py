@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, F64, I64, U64, is_float
+from ptokit.dtypes import BOOL, F64, I64, U64, is_float, name_of
 from ptokit.errors import Fault
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
@@ -162,7 +162,7 @@ class Writer:
         tile = new_tile(dtype, shape, self.target, **options)
         tile.name = f"x{len(self.lines)}"
         keywords = "".join(f", {name}={_spelling(value)}" for name, value in options.items())
-        self.emit(f"{tile.name} = pto.Tile(TYPES[{dtype.name!r}], {shape}{keywords})")
+        self.emit(f"{tile.name} = pto.Tile(TYPES[{name_of(dtype)!r}], {shape}{keywords})")
         held = Held(tile, *shape)
         self.set_valid(held, rows, cols)
         return held

@@ -21,13 +21,14 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit import ir
-from ptokit.dtypes import ELEMENT_TYPES, is_float, signed, unsigned
+from ptokit.dtypes import ELEMENT_TYPES, STORED_TYPES, is_float, name_of, signed, unsigned
 from ptokit.isa import INSTRUCTIONS
+from support import format_recipes  # noqa: F401  (It registers its recipes.)
 from support.kernel_recipes import INTERLUDES, recipe_for
 from support.kernel_writer import Argument, Writer
 
 FORMS = [form for forms in INSTRUCTIONS.values() for form in forms]
-TYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES}
+TYPES = {name_of(dtype): dtype for dtype in STORED_TYPES}
 # Each kernel has this many forms in turn, so that a short run of seeds covers them all.
 FORMS_IN_TURN = 2
 _ATTEMPTS = 200

@@ -6,6 +6,7 @@ from reference_site.diagram import panel_of, svg_of
 
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.model import Kind
+from ptokit.isa.traits import Role
 from ptokit.reference.recording import record
 from ptokit.reference.samples import setup_of
 
@@ -57,7 +58,10 @@ def test_references_use_their_operands_as_declared():
         for operand in form.operands:
             if operand.kind is not Kind.SCALAR and len(setup.samples) == len(setup.buffers):
                 data = recorded[operand.name]
-                assert data.was_written.any() == operand.access.writes, (form, operand.name)
+                assert data.was_written.any() == (operand.access.writes and operand.role is not Role.SCRATCH), (
+                    form,
+                    operand.name,
+                )
                 assert data.was_read.any() <= operand.access.reads, (form, operand.name)
 
 

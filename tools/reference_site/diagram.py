@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptokit.dtypes import Array
+from ptokit import float4
+from ptokit.dtypes import FLOAT4S, Array
 from ptokit.isa.examples import RECORD
 from ptokit.reference.example import call_text
 from ptokit.reference.recording import Recorded, record
@@ -61,7 +62,10 @@ def panel_of(setup: Setup) -> Panel:
     written = {name: data for name, data in recorded.items() if data.was_written.any()}
     focus, causes = _focus(setup, recorded, next(iter(written))) if written else (None, set())
     inputs, outputs = [], []
+    unchanged = {part.name for part in setup.form.operands if part.default is not None} - setup.form.example.keys()
     for name in (operand.name for operand in setup.form.operands):
+        if name in setup.scalars and name in unchanged:
+            continue
         if name in setup.scalars:
             inputs.append(Grid(name, [[_text(setup.scalars[name])]], [["c" if Cell(name) in causes else "r"]]))
         elif name in recorded and (name not in written or recorded[name].was_read.any()):
@@ -109,10 +113,16 @@ def _grid(name: str, data: Recorded, cells: Array, defined: Array, classes: dict
     shown, known = _shown(data).tolist(), data.sample.per_cell(defined)
     return Grid(
         name + (" bits" if data.sample.given.bits else " records" if cells.dtype == RECORD else ""),
-        [[_text(cells[row, col].item()) if known[row, col] else "" for row, col in line] for line in shown],
+        [[_cell_text(cells[row, col]) if known[row, col] else "" for row, col in line] for line in shown],
         [[classes.get(Cell(name, row, col), "k") for row, col in line] for line in shown],
         cropped=len(shown) * len(shown[0]) < cells.size,
     )
+
+
+def _cell_text(cell: Any) -> str:
+    if cell.dtype in FLOAT4S:
+        return "|".join(map(_text, float4.unpack(np.array([cell])).tolist()))
+    return _text(cell.item())
 
 
 def _text(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptokit.dtypes import BOOL, Array
+from ptokit.dtypes import BOOL, FLOAT4S, U8, Array
 from ptokit.errors import Fault
 from ptokit.isa.examples import RECORD
 from ptokit.reference.recording import Recorded, record
@@ -32,7 +32,7 @@ def influence(setup: Setup, cell: Cell, result: Recorded) -> Array:
     changes = []
     for variant in _variants(setup, cell):
         # Many variants are not legal operands, such as a window moved off its tile.
-        with contextlib.suppress(Fault, ValueError):
+        with contextlib.suppress(Fault, ValueError, IndexError):
             changes.append(_differences(result, record(variant)[result.sample.operand.name]))
     is_index = cell.operand in setup.buffers and setup.buffers[cell.operand].is_index
     combine = np.all if is_index and changes else np.any
@@ -41,13 +41,15 @@ def influence(setup: Setup, cell: Cell, result: Recorded) -> Array:
 
 def _variants(setup: Setup, cell: Cell) -> Iterator[Setup]:
     name = cell.operand
+    if name in setup.scalars and name not in setup.form.example and setup.form.operand(name).default is not None:
+        return
     if name in setup.scalars:
         yield from (setup._replace(scalars=setup.scalars | {name: setup.scalars[name] + step}) for step in _INDEX_STEPS)
         return
     sample = setup.buffers[name]
     for step in (1,) if sample.given.bits else _INDEX_STEPS if sample.is_index else _VALUE_STEPS:
         cells = sample.cells.copy()
-        numbers = cells["value"] if cells.dtype == RECORD else cells
+        numbers = cells["value"] if cells.dtype == RECORD else cells.view(U8) if cells.dtype in FLOAT4S else cells
         old = numbers[cell.row, cell.col].item()
         numbers[cell.row, cell.col] = np.array(old ^ 1 if sample.given.bits else old + step).astype(numbers.dtype)
         yield setup._replace(buffers=setup.buffers | {name: sample._replace(cells=cells)})

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.deferred import GROUPS
 from ptokit.isa.model import Form
-from ptokit.isa.removed import REMOVED, RENAMED
+from ptokit.isa.removed import LINX_ONLY, REMOVED, RENAMED
 from ptokit.isa.targets import TARGETS
+from ptokit.isa.variants import VARIANTS
 from ptokit.lang.signatures import CONTROLS
 from ptokit.reference.listing import families, is_extension
 from ptokit.reference.markup import escaped, table
@@ -46,6 +47,8 @@ def index() -> Iterator[str]:
     for family, names in families().items():
         yield f"## {family.capitalize()}"
         yield table(("Name", "Meaning"), ((link(name) + " †" * is_extension(name), _meaning(name)) for name in names))
+    yield "## Uses with a name of their own"
+    yield table(("Name", "It is"), ((link(name), _linked(variant.call)) for name, variant in VARIANTS.items()))
     yield "## Left for later"
     yield "ptokit does not have these yet. Looking one up raises an error that says so."
     rows = [(group.title.removeprefix("the "), ", ".join(group.names), group.instead) for group in GROUPS]
@@ -97,6 +100,9 @@ def migration() -> Iterator[str]:
     )
     yield "## Removed instructions"
     yield table(("Removed", "Instead"), ((name, _linked(advice)) for name, advice in REMOVED.items()))
+    yield "## Only on the Linx core"
+    yield "PTO's formal specification has these for another processor. No Ascend chip has them."
+    yield table(("Name", "What it does"), ((name, _linked(f"It {text}.")) for name, text in LINX_ONLY.items()))
     yield "## Old spellings"
     yield table(("Old name", "Present name"), ((old, link(new)) for old, new in RENAMED.items()))
 

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
 
 from ptokit.ir import Event, PadValue, Pipe
-from ptokit.lang.types import Fifo, Tensor, Tile
+from ptokit.lang.types import ConvTile, Fifo, Tensor, Tile
 {modes}
 
 _Wait: TypeAlias = Event | Sequence[Event | None] | None

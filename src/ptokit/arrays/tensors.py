@@ -10,7 +10,7 @@ import numpy as np
 
 from ptokit.arrays import gpu
 from ptokit.arrays.adapted import Adapted, is_instance, read_only
-from ptokit.dtypes import BF16, FLOAT8S, I16, Array, DType
+from ptokit.dtypes import BF16, FROM_TORCH, I16, Array, DType
 
 _modules = sys.modules
 _BUILT_IN = (np.ndarray, int, float, type(None), str, list)
@@ -130,7 +130,7 @@ def adapt(x: Any, name: str) -> Adapted:
 @functools.cache
 def _narrow_type(dtype: Any) -> DType | None:
     """NumPy's name for one of torch's types, if it is one that Tensor.numpy lacks."""
-    return next((narrow for narrow in (BF16, *FLOAT8S) if str(dtype) == f"torch.{narrow.name}"), None)
+    return FROM_TORCH.get(str(dtype))
 
 
 def from_numpy(array: Array) -> Any:

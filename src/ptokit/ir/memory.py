@@ -22,6 +22,8 @@ class TileType(enum.Enum):
     Acc = enum.auto()
     Bias = enum.auto()
     Scaling = enum.auto()
+    ScaleLeft = enum.auto()  # The scales of a block format in Left.
+    ScaleRight = enum.auto()
 
 
 class BLayout(enum.Enum):

@@ -6,13 +6,20 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ptokit.dtypes import BOOL, DType, is_float, unsigned
+from ptokit.dtypes import BOOL, DType, is_float, name_of, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Tile, TileType, View, const, const_bits
+from ptokit.isa.conv_tiles import ConvOperand
 from ptokit.isa.model import Form, Kind, Operand, Option
 from ptokit.isa.numerics.exact import cast_scalar
 
-_WANTED = {Kind.TILE: "a tile", Kind.VIEW: "a view of a tensor", Kind.SCALAR: "a number"}
+_WANTED = {
+    Kind.TILE: "a tile",
+    Kind.VIEW: "a view of a tensor",
+    Kind.SCALAR: "a number",
+    Kind.ARRAY: "a tuple of integers",
+    Kind.CONV_TILE: "a pto.ConvTile",
+}
 
 
 class _Mismatch(NamedTuple):
@@ -33,25 +40,37 @@ def bind(
     """
     keywords = {name: value for name, value in keywords.items() if name != "tmp" or value is not None}
     readings = [(form, False) for form in forms] + [(form, True) for form in forms if form.takes_tmp]
-    mismatches = []
+    mismatches, matches = [], []
     for form, with_tmp in readings:
         arguments = _match(form, positional, keywords, with_tmp)
         if isinstance(arguments, _Mismatch):
             mismatches.append(arguments)
             continue
-        _check_types(form, arguments, target)
-        _convert_operands(form, arguments)
-        form.check(target=target, **form.declared(arguments))
-        _check_distinct(form, arguments, target)
-        _check_scratch(form, arguments, target)
-        return form, arguments
-    reason = max(mismatches, key=lambda mismatch: mismatch.agreement).reason
-    raise Fault(f"{forms[0].name} {reason}; write {' or '.join(map(repr, forms))}")
+        matches.append((form, arguments))
+        if not _misplaced(form, arguments):  # Some forms differ only in their tiles' buffers.
+            break
+    if not matches:
+        reason = max(mismatches, key=lambda mismatch: mismatch.agreement).reason
+        raise Fault(f"{forms[0].name} {reason}; write {' or '.join(map(repr, forms))}")
+    form, arguments = min(matches, key=lambda match: _misplaced(*match))
+    _check_types(form, arguments, target)
+    _convert_operands(form, arguments)
+    form.check(target=target, **form.declared(arguments))
+    _check_distinct(form, arguments, target)
+    _check_scratch(form, arguments, target)
+    return form, arguments
+
+
+def _misplaced(form: Form, arguments: Mapping[str, Any]) -> int:
+    """How many tiles are in a buffer that the form does not take them from."""
+    return sum(part.kind is Kind.TILE and arguments[part.name].loc not in part.locations for part in form.operands)
 
 
 def _kind(value: Any) -> Kind | None:
     if isinstance(value, Tile | View):
         return Kind.TILE if isinstance(value, Tile) else Kind.VIEW
+    if isinstance(value, ConvOperand | tuple | list):
+        return Kind.CONV_TILE if isinstance(value, ConvOperand) else Kind.ARRAY
     if isinstance(value, np.generic):
         return Kind.SCALAR if value.dtype.kind in "biu" or is_float(value.dtype) else None
     return Kind.SCALAR if isinstance(value, Expr | int | float) else None
@@ -60,6 +79,8 @@ def _kind(value: Any) -> Kind | None:
 def _describe(value: Any) -> str:
     if isinstance(value, Tile | View):
         return f"the tile {value.name}" if isinstance(value, Tile) else f"a view of {value.name}"
+    if isinstance(value, ConvOperand):
+        return "a ConvTile"
     if isinstance(value, enum.Enum):
         return f"pto.{value}"
     if isinstance(value, Expr):
@@ -70,14 +91,16 @@ def _describe(value: Any) -> str:
 def _match(
     form: Form, positional: Sequence[Any], keywords: Mapping[str, Any], with_tmp: bool
 ) -> dict[str, Any] | _Mismatch:
-    operands = list(form.operands)
+    """The scalars that an array or a ConvTile carries may instead be given one by one, by keyword."""
+    one_by_one = any(operand.within and operand.name in keywords for operand in form.operands)
+    operands = list(form.operands if one_by_one else form.written_operands)
     if with_tmp:
         operands.insert(len(operands) if form.scratch_at is None else form.scratch_at, Operand("tmp"))
     names = [operand.name for operand in operands] + [option.name for option in form.options]
     given = dict(zip(names, positional, strict=False))
     repeated = [name for name in keywords if name in given]
     unknown = [name for name in keywords if name not in names and not (name == "tmp" and form.takes_tmp)]
-    given |= keywords
+    given = {operand.name: operand.default for operand in operands if operand.default is not None} | given | keywords
     problems = [f"takes at most {len(names)} arguments, not {len(positional)}"] * (len(positional) > len(names))
     problems += [f"has no argument named {name}" for name in unknown]
     problems += [f"was given {name} twice" for name in repeated]
@@ -86,10 +109,28 @@ def _match(
         given[option.name] = _option_value(option, given.get(option.name))
         if not isinstance(given[option.name], option.type):
             wrong.append(_option_problem(option, given[option.name]))
+    if not (problems or wrong or one_by_one):
+        wrong = _unpack_carriers(form, given)
     if problems or wrong:
         agreement = (-len(problems) - len(wrong), -with_tmp, -max(len(positional) - len(names), 0))
         return _Mismatch(agreement, (problems + wrong)[0])
     return {name: given[name] for name in (*(part.name for part in form.parts), "tmp") if name in given}
+
+
+def _unpack_carriers(form: Form, given: dict[str, Any]) -> list[str]:
+    """Add the arguments that each array and ConvTile carries, and return what is wrong with them."""
+    wrong = []
+    for carrier in (part for part in form.written_operands if part.kind in (Kind.ARRAY, Kind.CONV_TILE)):
+        value, parts = given[carrier.name], [part for part in form.operands if part.within == carrier.name]
+        if isinstance(value, ConvOperand):
+            given |= {**value.fields, carrier.name: value.tile}
+            given |= {option.name: value.tile.dtype for option in form.options if option.within}
+        elif len(value) != len(parts):
+            wrong.append(f"needs {len(parts)} integers as {carrier.name}, not {len(value)}")
+        else:
+            given |= {part.name: item for part, item in zip(parts, value, strict=True)}
+            wrong += [problem for part in parts if (problem := _operand_problem(part, given))]
+    return wrong
 
 
 def _operand_problem(operand: Operand, given: Mapping[str, Any]) -> str | None:
@@ -135,8 +176,8 @@ def _check_types(form: Form, arguments: Mapping[str, Any], target: str | None) -
     typed = form.operand(form.typed)
     dtype = typed.dtype if typed.kind is Kind.SCALAR else arguments[form.typed].dtype
     if dtype not in form.types[target]:
-        allowed, where = ", ".join(map(str, form.types[target])), f" on {target}" if target else ""
-        raise Fault(f"{form.name}{where} takes {allowed} as {form.typed}, not {dtype}; convert it with TCVT")
+        allowed, where = ", ".join(map(name_of, form.types[target])), f" on {target}" if target else ""
+        raise Fault(f"{form.name}{where} takes {allowed} as {form.typed}, not {name_of(dtype)}; convert it with TCVT")
 
 
 def _convert_operands(form: Form, arguments: dict[str, Any]) -> None:
@@ -148,8 +189,8 @@ def _convert_operands(form: Form, arguments: dict[str, Any]) -> None:
             continue
         if like is not None and like.dtype != value.dtype:
             raise Fault(
-                f"{form.name} needs {operand.name} and {operand.like} of one type, not {value.dtype} and "
-                f"{like.dtype}; convert one with TCVT"
+                f"{form.name} needs {operand.name} and {operand.like} of one type, not {name_of(value.dtype)} and "
+                f"{name_of(like.dtype)}; convert one with TCVT"
             )
         if operand.kind is Kind.VIEW:
             arguments[operand.name] = _matrix(form, operand, arguments)

@@ -5,19 +5,24 @@ import functools
 from ptokit.isa.families import (
     arithmetic,
     bitwise,
+    block_products,
+    block_quantise,
     broadcast,
     compare,
     convert,
+    convolution,
     generate,
     global_indexed,
     indexed,
     joining,
+    layouts,
     matrix,
     memory,
     movement,
     padding,
     partial,
     patterns,
+    philox,
     quantise,
     records,
     reduce,
@@ -47,6 +52,7 @@ for _family in (
         sorting,
         setup,
     ),
+    *(block_quantise, block_products, layouts, convolution, philox),
 ):
     for _form in _family.FORMS:
         INSTRUCTIONS.setdefault(_form.name, []).append(_form)

@@ -127,6 +127,7 @@ _CORE = {
     "GM>Mat": _transfer(135, MODEL),
     "Mat>Left": _transfer(441, MODEL),
     "Mat>Right": _transfer(220.5, MODEL),
+    **dict.fromkeys(("Mat>ScaleLeft", "Mat>ScaleRight"), _transfer(220.5, assumed("as from Mat to Right"))),
     "Acc>GM": _transfer(70, MODEL),
     "Acc>Mat": _transfer(128, MODEL),
     **dict.fromkeys(("Mat>GM", "Mat>Bias", "Mat>Scaling"), _transfer(32, MODEL)),

@@ -19,7 +19,7 @@ def value_text(option: Option, value: Any) -> str:
 def _spelt(form: Form, texts: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """The template arguments and the arguments, given the text of each operand and of each option that is written."""
     options = [option.name for option in form.options]
-    operands = [operand.name for operand in form.operands]
+    operands = [operand.name for operand in form.written_operands]
     if "tmp" in texts:
         operands.insert(len(operands) if form.scratch_at is None else form.scratch_at, "tmp")
     template = []
@@ -52,8 +52,8 @@ def signature(form: Form) -> tuple[str, list[str]] | None:
     """The call up to its opening bracket, and its arguments, all by name. None if Ascend has no such call."""
     if form.extension or form.chip.missing or Trait.HINT in form.traits or not any(form.types.keys() - {None}):
         return None
-    names = [operand.name for operand in form.operands] + ["tmp"] * (form.scratch is not None)
+    names = [operand.name for operand in form.written_operands] + ["tmp"] * (form.scratch is not None)
     exported = [option for option in form.options if option.exported]
     names += [option.name for option in exported if not option.implied or option.name in form.template]
     template, arguments = _spelt(form, {name: name for name in names})
-    return form.name + (f"<{', '.join(template)}>(" if template else "("), arguments
+    return (form.chip.overload_of or form.name) + (f"<{', '.join(template)}>(" if template else "("), arguments

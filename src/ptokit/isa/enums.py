@@ -116,3 +116,35 @@ class ReluPreMode(enum.Enum):
 
     NoRelu = 0
     NormalRelu = 1
+
+
+class MxQuantAlg(enum.Enum):
+    """The block format that TQUANT makes, and whose rule picks the scale: OCP's or NVIDIA's."""
+
+    OcpMxFp8E4M3 = 0
+    NvMxFp8E4M3 = 1
+    OcpMxFp4E2M1 = 2
+    NvMxFp4E2M1 = 3
+    Hif4 = 4
+
+
+class Layout(enum.Enum):
+    """How global memory holds the scales of a or b, a feature map, or filters."""
+
+    MX_A_ND = enum.auto()
+    MX_A_DN = enum.auto()
+    MX_A_ZZ = enum.auto()
+    MX_B_ND = enum.auto()
+    MX_B_DN = enum.auto()
+    MX_B_NN = enum.auto()
+    NC1HWC0 = enum.auto()
+    FRACTAL_Z = enum.auto()
+
+
+class SetFmatrixMode(enum.Enum):
+    """Which of two sets of registers TIMG2COL reads, and whether it first fills them itself."""
+
+    FMATRIX_A_AUTO = 0
+    FMATRIX_B_AUTO = 1
+    FMATRIX_A_MANUAL = 2
+    FMATRIX_B_MANUAL = 3

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import UnionType
@@ -23,6 +24,9 @@ class Kind(enum.Enum):
     TILE = "tile"
     VIEW = "view"
     SCALAR = "scalar"
+    # Only as a call is written. Each carries several scalar operands.
+    ARRAY = "array"
+    CONV_TILE = "conv tile"
 
 
 class Access(enum.Enum):
@@ -55,6 +59,8 @@ class Operand(NamedTuple):
     spread: Spread | None = None
     role: Role = Role.DATA
     column: Column = Column.NEVER
+    within: str = ""  # For a scalar, the argument that carries it: a tuple, or a ConvTile if its role is FIELD.
+    default: int | None = None
 
 
 class Option(NamedTuple):
@@ -66,6 +72,7 @@ class Option(NamedTuple):
     implied: bool = False  # Ascend's C++ has the same default, so the export leaves that out.
     cpp_prefix: str = ""  # What comes before a member's name in C++, if not the name of `type` and two colons.
     exported: bool = True  # False if Ascend's C++ has no such argument, and any value is exported as the plain call.
+    within: str = ""  # The ConvTile whose element type it is. A call then leaves it out.
 
 
 class Data(Protocol):
@@ -174,6 +181,15 @@ class Form:
         """The operands and then the options, in the order that a call may give them."""
         return (*self.operands, *self.options)
 
+    @functools.cached_property
+    def written_operands(self) -> tuple[Operand, ...]:
+        """The operands as a call writes them, in which a tuple or a ConvTile stands for the scalars that it carries."""
+        written = {}
+        for part in self.operands:
+            carrier = Operand(part.within, Kind.CONV_TILE if part.role is Role.FIELD else Kind.ARRAY, dtype=part.dtype)
+            written[part.within or part.name] = carrier if part.within else part
+        return tuple(written.values())
+
     @property
     def takes_tmp(self) -> bool:
         return self.scratch is not None or self.scratch_at is not None
@@ -201,4 +217,5 @@ class Form:
         return {name: value for name, value in arguments.items() if name != "tmp"}
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(part.name for part in self.parts)})"
+        parts: tuple[Operand | Option, ...] = (*self.written_operands, *self.options)
+        return f"{self.name}({', '.join(part.name for part in parts if not part.within)})"

@@ -1,6 +1,7 @@
 """Names that PTO once had, or that it has and ptokit leaves out. None of them has an alias."""
 
 from ptokit.isa.deferred import DEFERRED
+from ptokit.isa.variants import VARIANTS
 
 # What to write instead of each name that upstream dropped.
 REMOVED = {
@@ -17,6 +18,11 @@ REMOVED = {
     "TAddDeqRelu": "write TADD, TCVT to a float type, TMULS by the scale, TRELU, then TCVT",
     "TPairReduceSum": "TRESHAPE the tile so that each pair is a row, then write TROWSUM",
     "TGET_SCALE_ADDR": "place the scale tile yourself with TASSIGN, at the data's address >> 4",
+}
+# The formal specification's instructions for the Linx core, which no Ascend chip has, and what each does there.
+LINX_ONLY = {
+    "GMOV": "moves fragments of a tile among the four processing elements of one core; ptokit's cores have no such "
+    "parts, so write TMOV within a core, or TPUSH and TPOP between cores",
 }
 # Old spellings, and the instruction's present name.
 RENAMED = {
@@ -41,6 +47,10 @@ def why_missing(name: str) -> str | None:
     """What to tell someone who looks the name up, if it is one of these."""
     if name in REMOVED:
         return f"{name} was removed from PTO; instead, {REMOVED[name]}"
+    if name in LINX_ONLY:
+        return f"{name} belongs to the Linx core, where it {LINX_ONLY[name]}"
+    if name in VARIANTS:
+        return f"{name} is no function; it is {VARIANTS[name].call}"
     if name in RENAMED:
         return f"{name} is an old name; write {RENAMED[name]} instead"
     if name in CPP_BUILT_INS:

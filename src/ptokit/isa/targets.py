@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 KIB = 1024
 ALIGNMENT = 32
 FLAG_IDS = 8
+SCALE_ADDRESS_SHIFT = 4  # The cube unit finds a factor's scales at the factor's address, shifted down so far.
 CORE_FLAG_IDS = 16
 
 
@@ -30,14 +31,16 @@ class Target(NamedTuple):
         return self.buffers[loc] - (self.reserved if loc is TileType.Vec else 0)
 
 
-def _buffers(vec: int, acc: int, bias: int, scaling: int) -> dict[TileType, int]:
+def _buffers(vec: int, acc: int, bias: int, scaling: int, **others: int) -> dict[TileType, int]:
     sizes = {"Vec": vec, "Mat": 512, "Left": 64, "Right": 64, "Acc": acc, "Bias": bias, "Scaling": scaling}
-    return {TileType[name]: size * KIB for name, size in sizes.items()}
+    return {TileType[name]: size * KIB for name, size in (sizes | others).items()}
 
 
 TARGETS = {
     "a2a3": Target("a2a3", _buffers(192, 128, 1, 2), reserved=8 * KIB, vector_cores=48, cube_cores=24),
-    "a5": Target("a5", _buffers(256, 256, 4, 4), reserved=8 * KIB, vector_cores=56, cube_cores=28),
+    "a5": Target(
+        "a5", _buffers(256, 256, 4, 4, ScaleLeft=4, ScaleRight=4), reserved=8 * KIB, vector_cores=56, cube_cores=28
+    ),
 }
 
 NUMBERS = INTEGERS + FLOATS

@@ -3,7 +3,7 @@
 import enum
 from typing import Any
 
-from ptokit.dtypes import DType
+from ptokit.dtypes import F8_E8M0, HIF4, DType
 from ptokit.errors import Fault
 from ptokit.ir import BLayout, PadValue, SLayout, Tile, TileType
 from ptokit.isa.targets import ALIGNMENT, TARGETS
@@ -13,6 +13,7 @@ DN = BLayout.ColMajor, SLayout.NoneBox
 NZ = BLayout.ColMajor, SLayout.RowMajor
 ZN = BLayout.RowMajor, SLayout.ColMajor
 ZZ = BLayout.RowMajor, SLayout.RowMajor
+NN = BLayout.ColMajor, SLayout.ColMajor
 FRACTAL_SIDE = 16
 _OPTIONS: dict[str, type[enum.Enum]] = {"loc": TileType, "layout": BLayout, "inner_layout": SLayout, "pad": PadValue}
 
@@ -31,7 +32,12 @@ def new_tile(dtype: DType, shape: tuple[int, int], target: str | None, padded: b
                 f"a tile's {name} is one of pto.{kind.__name__}.{{{', '.join(kind.__members__)}}}, not {value!r}"
             )
     loc = options.get("loc") or TileType.Vec
+    without_hif4(dtype, target)
+    if target and loc not in TARGETS[target].buffers:
+        raise Fault(f"{target} has no {loc.name} buffer, and no product with scales such as TMATMUL_MX; use target a5")
     usual, usual_inner = _usual_layout(loc, shape, None if padded and loc is TileType.Vec else target)
+    if loc is TileType.Mat and dtype == F8_E8M0:
+        usual, usual_inner = NN if options.get("layout") is BLayout.ColMajor else ZZ
     layout = options.get("layout") or usual
     inner = options.get("inner_layout") or (usual_inner if layout is usual else SLayout.NoneBox)
     tile = Tile(dtype, shape, loc=loc, layout=layout, inner_layout=inner, pad=options.get("pad") or PadValue.Null)
@@ -43,6 +49,13 @@ def new_tile(dtype: DType, shape: tuple[int, int], target: str | None, padded: b
     return tile
 
 
+def without_hif4(dtype: DType, target: str | None) -> None:
+    if target and dtype == HIF4:
+        raise Fault(
+            f"{target} has no HiF4, and so neither TQUANT_HIF4 nor TMATMUL_MX_HIF4; use MXFP4, or run with no target"
+        )
+
+
 def _usual_layout(loc: TileType, shape: tuple[int, int], target: str | None) -> tuple[BLayout, SLayout]:
     match loc:
         case TileType.Left:
@@ -51,6 +64,10 @@ def _usual_layout(loc: TileType, shape: tuple[int, int], target: str | None) -> 
             return ZN
         case TileType.Acc:
             return NZ
+        case TileType.ScaleLeft:
+            return ZZ
+        case TileType.ScaleRight:
+            return NN
         case TileType.Mat if shape[0] > 1:
             return NZ
         case TileType.Vec if target and shape[1] == 1:
@@ -58,9 +75,15 @@ def _usual_layout(loc: TileType, shape: tuple[int, int], target: str | None) -> 
     return ND
 
 
+def holds_scales(tile: Tile) -> bool:
+    """Whether its boxes are those of scales: 16 lines by two groups."""
+    return (tile.layout, tile.inner_layout) in (ZZ, NN) and tile.loc is not TileType.Left and tile.dtype.itemsize == 1
+
+
 def fractal_shape(tile: Tile) -> tuple[int, int]:
     """The rows and columns of one fractal of a boxed tile."""
     across = FRACTAL_SIDE if tile.loc is TileType.Acc else ALIGNMENT // tile.dtype.itemsize
+    across = 2 if holds_scales(tile) else across
     return (FRACTAL_SIDE, across) if tile.inner_layout is SLayout.RowMajor else (across, FRACTAL_SIDE)
 
 

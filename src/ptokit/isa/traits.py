@@ -34,6 +34,11 @@ class Trait(enum.Flag):
     ROW_BY_ROW = enum.auto()  # Row r of each result depends on all of row r of the sources, and on no other.
     PARTIAL = enum.auto()  # A source may cover less than dst's valid region.
     ATOMIC = enum.auto()  # It updates global memory indivisibly, whatever its options.
+    FROM_LAYOUT = enum.auto()  # It loads a tile from a view of another shape, as `layout` says.
+    ENCODES_BLOCKS = enum.auto()  # It writes a block format: elements to dst, and their scales to exp.
+    BOXES_SCALES = enum.auto()  # It reorders scales into the cube unit's boxes.
+    PATCHES = enum.auto()  # It gathers a feature map's patches, by its fields and the registers that `mode` names.
+    LATCHES = enum.auto()  # It copies fields into those registers.
     HINT = enum.auto()  # Leaving it out changes nothing.
     DEBUGGING = enum.auto()  # It only prints.
 
@@ -95,6 +100,8 @@ class Role(enum.Enum):
     PREDICATE = enum.auto()  # Packed bits, one for each position.
     SHIFT_COUNT = enum.auto()  # It is taken modulo the element's width.
     ADDRESSED = enum.auto()  # It is reached by offsets into its storage, which may lie outside its valid region.
+    SCRATCH = enum.auto()  # A chip works in it, and its contents are undefined afterwards.
+    FIELD = enum.auto()  # A scalar that describes a feature map, and that its ConvTile carries.
 
 
 class Column(enum.Enum):
@@ -148,6 +155,10 @@ class ChipLimits(NamedTuple):
     refusal: Callable[..., str | None] = lambda **arguments: None
     # The pinned version of the library lacks it, so the export writes another instruction.
     missing: bool = False
+    # The instruction whose name C++ gives to this one too.
+    overload_of: str | None = None
+    # For a tile of scales, the factor whose address decides where a chip reads them.
+    scales: Mapping[str, str] = {}
 
 
 NOT_IN_PLACE = ChipLimits(not_in_place=("a2a3", "a5"))

@@ -2,11 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from ptokit.dtypes import F4_E1M2 as float4_e1m2x2
+from ptokit.dtypes import F4_E2M1 as float4_e2m1x2
+from ptokit.dtypes import F8_E8M0 as float8_e8m0
+from ptokit.dtypes import HIF4 as hifloat4x2
 from ptokit.ir import BLayout, Event, PadValue, Pipe, SLayout, TileType
 from ptokit.lang import names as _names
 from ptokit.lang.kernel import Kernel, kernel
 from ptokit.lang.tiles.public import *  # noqa: F403
-from ptokit.lang.types import Const, Mask, Tensor, Tile
+from ptokit.lang.types import Const, ConvTile, Mask, Tensor, Tile
 
 # Type checkers read the generated stub, and must not see a __getattr__, which would excuse any name.
 if TYPE_CHECKING:
@@ -15,6 +19,7 @@ if TYPE_CHECKING:
     __all__ = [
         "BLayout",
         "Const",
+        "ConvTile",
         "Event",
         "Kernel",
         "Mask",
@@ -24,6 +29,10 @@ if TYPE_CHECKING:
         "Tensor",
         "Tile",
         "TileType",
+        "float4_e1m2x2",
+        "float4_e2m1x2",
+        "float8_e8m0",
+        "hifloat4x2",
         "kernel",
     ]
 else:

@@ -16,11 +16,11 @@ import numpy as np
 from ptokit import device_arrays
 from ptokit.arrays import Place, adapt_bare, tensors
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import ELEMENT_TYPES, Array, DType
+from ptokit.dtypes import STORED_TYPES, Array, DType, name_of
 from ptokit.errors import KernelError, Location
 from ptokit.lang import types
 
-_ELEMENT_TYPES = frozenset(ELEMENT_TYPES)
+_ELEMENT_TYPES = frozenset(STORED_TYPES)
 
 
 class Role(enum.Enum):
@@ -88,7 +88,8 @@ def _checked_array(name: str, value: Any) -> Array | DeviceArray:
             return device_arrays.from_dlpack(adapted.array, name)
         value = adapted.on_host(name).array
     if value.dtype not in _ELEMENT_TYPES and value.dtype.newbyteorder("=") not in _ELEMENT_TYPES:
-        raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {', '.join(map(str, ELEMENT_TYPES))}")
+        mend = "ptokit.float4.pack" if "float4" in value.dtype.name else ", ".join(map(name_of, STORED_TYPES))
+        raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {mend}")
     return value  # type: ignore[no-any-return]
 
 

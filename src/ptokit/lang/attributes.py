@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ptokit import ir
 from ptokit.errors import Fault, OutsideKernel
-from ptokit.lang import groups, intrinsics, scalars
+from ptokit.lang import conv_tiles, groups, intrinsics, scalars
 from ptokit.lang.compile_time.captures import MISSING
 from ptokit.lang.compile_time.constants import ATOMS
 from ptokit.lang.tiles import methods, reshaping
@@ -121,6 +121,8 @@ def _of_run_time_value(scope: Evaluator, owner: Any, name: str) -> Any:
                 return intrinsics.Intrinsic(name, functools.partial(reshaping.reshape, owner))
     elif isinstance(owner, groups.FifoValue) and name == "entry":
         return intrinsics.Intrinsic(name, owner.entry)
+    elif isinstance(owner, conv_tiles.ConvTileValue):
+        return intrinsics.Intrinsic(name, owner.set) if name == "set" else owner.attribute(scope.builder, name)
     elif isinstance(owner, Range) and name in ("start", "stop", "step"):
         return getattr(owner, name)
     elif isinstance(owner, ir.Expr) and name == "bit_length":
@@ -129,6 +131,8 @@ def _of_run_time_value(scope: Evaluator, owner: Any, name: str) -> Any:
 
 
 def write(scope: Evaluator, owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, conv_tiles.ConvTileValue):
+        return owner.set(scope.builder, **{name: value})
     if isinstance(owner, RUN_TIME):
         raise Fault(f"`{name}` of {scalars.describe(owner)} cannot be assigned; a tile's region has set_valid()")
     python = scope.python

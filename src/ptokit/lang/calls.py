@@ -20,6 +20,7 @@ from ptokit.errors import Fault, KernelError, OutsideKernel
 from ptokit.lang import (
     attributes,
     containers,
+    conv_tiles,
     intrinsics,
     iteration,
     mixed,
@@ -61,6 +62,8 @@ def call(scope: Evaluator, callee: Any, args: list[Any], kwargs: dict[str, Any])
         return scope.inline(callee, args, kwargs)
     if callee is types.Tile:
         return intrinsics.declare_tile(scope.builder, *args, **kwargs)
+    if callee is types.ConvTile:
+        return conv_tiles.declare(scope.builder, *args, **kwargs)
     if kind is functools.partial:
         keywords = callee.keywords if scope.python.ownership.owns(callee) else scope.python.watch(callee.keywords)
         return call(scope, callee.func, [*callee.args, *args], keywords | kwargs)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
 
 from ptokit.ir import Event, PadValue, Pipe
-from ptokit.lang.types import Fifo, Tensor, Tile
+from ptokit.lang.types import ConvTile, Fifo, Tensor, Tile
 from ptokit.isa.enums import AtomicType as AtomicType
 from ptokit.isa.enums import CmpMode as CmpMode
 from ptokit.isa.enums import Coalesce as Coalesce
@@ -13,7 +13,9 @@ from ptokit.isa.enums import Direction as Direction
 from ptokit.isa.enums import GatherAxis as GatherAxis
 from ptokit.isa.enums import GatherOOB as GatherOOB
 from ptokit.isa.enums import HistByte as HistByte
+from ptokit.isa.enums import Layout as Layout
 from ptokit.isa.enums import MaskPattern as MaskPattern
+from ptokit.isa.enums import MxQuantAlg as MxQuantAlg
 from ptokit.isa.enums import Peers as Peers
 from ptokit.isa.enums import ReluPreMode as ReluPreMode
 from ptokit.isa.enums import RoundMode as RoundMode
@@ -21,6 +23,7 @@ from ptokit.isa.enums import SaturationMode as SaturationMode
 from ptokit.isa.enums import ScatterAtomicOp as ScatterAtomicOp
 from ptokit.isa.enums import ScatterConflict as ScatterConflict
 from ptokit.isa.enums import ScatterOOB as ScatterOOB
+from ptokit.isa.enums import SetFmatrixMode as SetFmatrixMode
 from ptokit.isa.enums import SyncCoreType as SyncCoreType
 from ptokit.isa.enums import TileSplitAxis as TileSplitAxis
 
@@ -361,6 +364,29 @@ def TQUANT(
     zero_point lies within ±65535.
     """
 @overload
+def TQUANT(
+    dst: Tile, src: Tile, exp: Tile, alg: MxQuantAlg, axis: SupportsIndex = 1, interleave: bool = False, *,
+    wait: _Wait = None
+) -> Event:
+    """Quantise to a block format: exp gets a scale for each group of src, and dst the elements divided by it.
+
+    An MX group is 32 columns with axis=1, or 32 rows with axis=0. exp has src's shape with one float8_e8m0 or
+    uint8 for each group. With axis=1, an exp of one row takes the scales of src's rows one after another. With
+    interleave, which needs axis=0 and rows in 64s, the scale of group g in column c is exp[g / 2, 2c + g mod 2].
+    For MXFP8, dst is float8_e4m3fn, or its bits in int8 or uint8. For MXFP4 it is float4_e2m1x2 and half as wide
+    as src, which on a chip is not float32. For HiF4, which no target has, src is bfloat16, axis is 1, dst is
+    hifloat4x2, and exp is uint8.
+    """
+@overload
+def TQUANT(
+    dst: Tile, src: Tile, exp: Tile, max: Tile, scaling: Tile, alg: MxQuantAlg, axis: SupportsIndex = 1,
+    interleave: bool = False, *, wait: _Wait = None
+) -> Event:
+    """The same with Ascend's operands. max and scaling are scratch, which the shorter form supplies.
+
+    max and scaling have an element for each group, and are undefined afterwards.
+    """
+@overload
 def TDEQUANT(dst: Tile, src: Tile, scale: Tile, offset: Tile, *, wait: _Wait = None) -> Event:
     """dst[r, c] = (src[r, c] - offset[r, 0]) * scale[r, 0].
 
@@ -599,10 +625,23 @@ def TPARTARGMIN(
     The valid region of one source must cover dst's. Each index tile holds integers, and its valid region covers
     its values'.
     """
+@overload
 def TLOAD(dst: Tile, src: Tensor, *, wait: _Wait = None) -> Event:
     """Copy a view of a tensor into a tile's valid region.
 
     The tile's valid region has the view's shape. A view with one axis is a row, unless the tile is a column.
+    """
+@overload
+def TLOAD(dst: Tile, src: Tensor, layout: Layout, *, wait: _Wait = None) -> Event:
+    """Load scales, a feature map or filters into a Mat tile, from one of the layouts that they have in global
+    memory.
+
+    With G groups, the scales of a fill an M × G tile. The view is M × G in MX_A_ND, G/2 × 2M in MX_A_DN, and M/16
+    × 16G in MX_A_ZZ, which has boxes of 16 × 2. The scales of b fill a G × N tile. The view is N × G in MX_B_DN,
+    G/2 × 2N in MX_B_ND, as TQUANT interleaves them, and N/16 × 16G in MX_B_NN. With C0 the elements in 32 bytes,
+    FRACTAL_Z fills a K × N tile from a view of K/C0 × N·C0. NC1HWC0 fills a ConvTile with the view's rows, one
+    after another. Given a ConvTile, TLOAD needs no layout, and takes a view whose last three axes are H, W and
+    C0.
     """
 @overload
 def TSTORE(
@@ -778,8 +817,9 @@ def TMOV(dst: Tile, src: Tile, relu: ReluPreMode = ReluPreMode.NoRelu, *, wait: 
     """Copy a tile, to another buffer or layout if dst has one.
 
     dst and src have the same valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right, Mat
-    to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. The types match, except
-    that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc.
+    to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat
+    and Acc to Vec. The types match, except that a float32 Acc tile may be rounded to float16 or bfloat16. relu
+    needs Acc.
     """
 @overload
 def TMOV(
@@ -788,15 +828,33 @@ def TMOV(
     """TMOV from an Acc tile, quantising by one float32 scale.
 
     dst and src have the same valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right, Mat
-    to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. dst holds int8, uint8,
-    int16, float16, bfloat16, float32.
+    to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat
+    and Acc to Vec. dst holds int8, uint8, int16, float16, bfloat16, float32.
+    """
+@overload
+def TMOV(dst: Tile, src: Tile, axis: SupportsIndex, *, tmp: Tile | None = None, wait: _Wait = None) -> Event:
+    """Reorder the exponents that TQUANT wrote along an axis into the cube unit's boxes of 16 lines × 2 groups.
+
+    A line is a row of src with axis=1, and a column with axis=0. Lines come in 16s, and groups in pairs. A dst
+    with no inner layout has a row for each 16 lines: dst[b, 32p + 2q + d] is group 2p + d of line 16b + q. That
+    is MX_A_ZZ, and MX_B_NN. A dst whose layouts are both RowMajor has those boxes, and is lines × groups. With
+    axis=1, a src of one row holds the lines one after another. On a chip, the rows of src and dst are full.
+    """
+@overload
+def TMOV(dst: Tile, src: Tile, tmp: Tile, axis: SupportsIndex, *, wait: _Wait = None) -> Event:
+    """Reorder the exponents that TQUANT wrote along an axis into the cube unit's boxes of 16 lines × 2 groups.
+
+    A line is a row of src with axis=1, and a column with axis=0. Lines come in 16s, and groups in pairs. A dst
+    with no inner layout has a row for each 16 lines: dst[b, 32p + 2q + d] is group 2p + d of line 16b + q. That
+    is MX_A_ZZ, and MX_B_NN. A dst whose layouts are both RowMajor has those boxes, and is lines × groups. With
+    axis=1, a src of one row holds the lines one after another. On a chip, the rows of src and dst are full.
     """
 def TMOV_FP(dst: Tile, src: Tile, fp: Tile, relu: ReluPreMode = ReluPreMode.NoRelu, *, wait: _Wait = None) -> Event:
     """TMOV from an Acc tile, quantising by a scale for each column.
 
     dst and src have the same valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right, Mat
-    to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. dst holds int8, uint8,
-    int16, float16, bfloat16, float32.
+    to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat
+    and Acc to Vec. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 @overload
 def TEXTRACT(
@@ -806,8 +864,9 @@ def TEXTRACT(
     """Copy the window of src that starts at (row, col) and has dst's valid shape.
 
     The window lies inside src's valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right,
-    Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. The types match,
-    except that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc.
+    Mat to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to
+    Mat and Acc to Vec. The types match, except that a float32 Acc tile may be rounded to float16 or bfloat16.
+    relu needs Acc.
     """
 @overload
 def TEXTRACT(
@@ -817,8 +876,8 @@ def TEXTRACT(
     """TEXTRACT from an Acc tile, quantising by one float32 scale.
 
     The window lies inside src's valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right,
-    Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. dst holds int8,
-    uint8, int16, float16, bfloat16, float32.
+    Mat to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to
+    Mat and Acc to Vec. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 @overload
 def TEXTRACT(
@@ -836,8 +895,8 @@ def TEXTRACT_FP(
     """TEXTRACT from an Acc tile, quantising by a scale for each column.
 
     The window lies inside src's valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right,
-    Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. dst holds int8,
-    uint8, int16, float16, bfloat16, float32.
+    Mat to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to
+    Mat and Acc to Vec. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 @overload
 def TINSERT(
@@ -847,8 +906,9 @@ def TINSERT(
     """Copy src's valid region into dst at (row, col), and keep the rest of dst.
 
     The window lies inside dst's valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right,
-    Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. The types match,
-    except that a float32 Acc tile may be rounded to float16 or bfloat16. relu needs Acc.
+    Mat to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to
+    Mat and Acc to Vec. The types match, except that a float32 Acc tile may be rounded to float16 or bfloat16.
+    relu needs Acc.
     """
 @overload
 def TINSERT(
@@ -858,8 +918,8 @@ def TINSERT(
     """TINSERT from an Acc tile, quantising by one float32 scale.
 
     The window lies inside dst's valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right,
-    Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. dst holds int8,
-    uint8, int16, float16, bfloat16, float32.
+    Mat to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to
+    Mat and Acc to Vec. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 def TINSERT_FP(
     dst: Tile, src: Tile, fp: Tile, row: SupportsIndex, col: SupportsIndex, relu: ReluPreMode = ReluPreMode.NoRelu, *,
@@ -868,8 +928,8 @@ def TINSERT_FP(
     """TINSERT from an Acc tile, quantising by a scale for each column.
 
     The window lies inside dst's valid region. The paths are Vec to Vec, Vec to Mat, Mat to Left, Mat to Right,
-    Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to Mat and Acc to Vec. dst holds int8,
-    uint8, int16, float16, bfloat16, float32.
+    Mat to ScaleLeft, Mat to ScaleRight, Mat to Bias, Mat to Scaling, Acc to Vec, Acc to Mat; a2a3 lacks Vec to
+    Mat and Acc to Vec. dst holds int8, uint8, int16, float16, bfloat16, float32.
     """
 def TTRANS(dst: Tile, src: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """Transpose: dst[r, c] = src[c, r].
@@ -1122,6 +1182,149 @@ def TPRINT(src: Tile, *, wait: _Wait = None) -> Event:
 @overload
 def TPRINT(src: Tensor, *, wait: _Wait = None) -> Event:
     """Print a view of a tensor, for debugging."""
+@overload
+def TMATMUL_MX(dst: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the matrix a and the matrix b, each times its scales.
+
+    The valid regions are M × K for a, K × N for b and M × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then M × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is M × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+@overload
+def TMATMUL_MX(dst: Tile, acc: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the matrix a and the matrix b, each times its scales, added to acc.
+
+    The valid regions are M × K for a, K × N for b and M × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then M × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is M × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+@overload
+def TMATMUL_MX(dst: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, bias: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the matrix a and the matrix b, each times its scales, with the row bias added to each
+    row.
+
+    The valid regions are M × K for a, K × N for b and M × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then M × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is M × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+def TMATMUL_MX_ACC(
+    dst: Tile, acc: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, *, wait: _Wait = None
+) -> Event:
+    """dst = the product of the matrix a and the matrix b, each times its scales, added to acc.
+
+    The valid regions are M × K for a, K × N for b and M × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then M × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is M × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+def TMATMUL_MX_BIAS(
+    dst: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, bias: Tile, *, wait: _Wait = None
+) -> Event:
+    """dst = the product of the matrix a and the matrix b, each times its scales, with the row bias added to each
+    row.
+
+    The valid regions are M × K for a, K × N for b and M × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then M × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is M × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+@overload
+def TGEMV_MX(dst: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the row a and the matrix b, each times its scales.
+
+    The valid regions are 1 × K for a, K × N for b and 1 × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then 1 × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is 1 × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+@overload
+def TGEMV_MX(dst: Tile, acc: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the row a and the matrix b, each times its scales, added to acc.
+
+    The valid regions are 1 × K for a, K × N for b and 1 × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then 1 × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is 1 × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+@overload
+def TGEMV_MX(dst: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, bias: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the row a and the matrix b, each times its scales, with the row bias added to each row.
+
+    The valid regions are 1 × K for a, K × N for b and 1 × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then 1 × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is 1 × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+def TGEMV_MX_ACC(dst: Tile, acc: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, *, wait: _Wait = None) -> Event:
+    """dst = the product of the row a and the matrix b, each times its scales, added to acc.
+
+    The valid regions are 1 × K for a, K × N for b and 1 × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then 1 × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is 1 × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+def TGEMV_MX_BIAS(
+    dst: Tile, a: Tile, a_scale: Tile, b: Tile, b_scale: Tile, bias: Tile, *, wait: _Wait = None
+) -> Event:
+    """dst = the product of the row a and the matrix b, each times its scales, with the row bias added to each row.
+
+    The valid regions are 1 × K for a, K × N for b and 1 × N for dst, which is float32. A 4-bit type holds pairs
+    along K, so a is then 1 × K/2 and b is K/2 × N. a and b are both float8, both MX 4-bit types, or both HiF4,
+    which no target has. Each 32 along K share a float8_e8m0 scale, 2 to the power code - 127, where 255 is NaN.
+    a_scale is 1 × K/32 and b_scale is K/32 × N. HiF4 has four uint8 for each 64, as TQUANT writes them. A chip
+    reads each scale tile at its factor's address >> 4, so a manual kernel must place it there. It takes K in 64s.
+    """
+def TIMG2COL(
+    dst: Tile, src: ConvTile, pos_m: SupportsIndex = 0, pos_k: SupportsIndex = 0,
+    mode: SetFmatrixMode = SetFmatrixMode.FMATRIX_A_MANUAL, *, wait: _Wait = None
+) -> Event:
+    """Lay out a feature map's patches as rows: dst[r, c] is element pos_k + c of the patch at position pos_m + r.
+
+    src holds images of c1 planes, each of fmap_h × fmap_w pixels of C0 channels, where C0 elements are 32 bytes.
+    That is NC1HWC0, and NDC1HWC0 with N × D images. Positions run over the images, then the output's rows, then
+    its columns. A patch runs over the planes, then the filter's rows, its columns, and the channels. Outside the
+    image, and from channel channel_size on, the element is pad_value. On a chip, pos_k is a multiple of C0.
+    """
+def SETFMATRIX(src: ConvTile, mode: SetFmatrixMode = SetFmatrixMode.FMATRIX_A_MANUAL, *, wait: _Wait = None) -> Event:
+    """Latch a ConvTile's height, width and padding into the registers that TIMG2COL reads.
+
+    It reads only the fields, so the tile need hold nothing yet.
+    """
+def SET_IMG2COL_RPT(
+    src: ConvTile, mode: SetFmatrixMode = SetFmatrixMode.FMATRIX_A_MANUAL, *, wait: _Wait = None
+) -> Event:
+    """Latch a ConvTile's repeat fields into the registers that TIMG2COL reads.
+
+    It reads only the fields, so the tile need hold nothing yet.
+    """
+def SET_IMG2COL_PADDING(
+    src: ConvTile, mode: SetFmatrixMode = SetFmatrixMode.FMATRIX_A_MANUAL, *, wait: _Wait = None
+) -> Event:
+    """Latch a ConvTile's pad value into the registers that TIMG2COL reads.
+
+    It reads only the fields, so the tile need hold nothing yet.
+    """
+def TRANDOM(
+    dst: Tile, key: Sequence[int], counter: Sequence[int], rounds: SupportsIndex = 10, *, wait: _Wait = None
+) -> Event:
+    """Fill a tile with random bits from Philox4x32: dst[r, c] is word c mod 4 for counter + r * S + c / 4.
+
+    rounds is 7 or 10. The counter is one 128-bit number, low word first, and is not updated. For C valid columns,
+    S is 64 * (ceil(C / 256) - 1) + (C - 1) mod 64 + 1. If 256 divides C, the rows are one unbroken stream. A call
+    uses no counter from counter + rows * max(S, C / 4) on.
+    """
 def core_id() -> int:
     """The number of this core, from 0 to core_count() - 1."""
 def core_count() -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ptokit import ir
-from ptokit.dtypes import U64, is_float
+from ptokit.dtypes import BLOCK_TYPES, U64, is_float, name_of
 from ptokit.errors import Fault
 from ptokit.lang import scalars
 from ptokit.lang.builder import Builder
@@ -100,13 +100,20 @@ def checked_slice(builder: Builder, part: slice, extent: ir.Expr, place: str, me
     return start, _length(builder, start, stop)
 
 
+def _require_numbers(buffer: ir.Buffer) -> None:
+    if buffer.dtype in BLOCK_TYPES:
+        raise Fault(f"{buffer.name} holds {name_of(buffer.dtype)}, which is no number by itself; view it as uint8")
+
+
 def read_element(builder: Builder, source: ir.Buffer, row: ir.Expr, col: ir.Expr) -> ir.Expr:
+    _require_numbers(source)
     variable = ir.variable(f"{source.name}_element", scalars.scalar_type(source.dtype))
     builder.emit(ir.ReadElement(variable, source, row, col))
     return variable
 
 
 def write_element(builder: Builder, target: ir.Buffer, row: ir.Expr, col: ir.Expr, value: Any) -> None:
+    _require_numbers(target)
     lifted = scalars.lift(value)
     if is_float(lifted.dtype) and not is_float(target.dtype):
         raise Fault(f"{target.name} holds {target.dtype}, not floats; convert the value with int()")

@@ -14,7 +14,7 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, F64, I64, U64
 from ptokit.errors import Fault, OutsideKernel
 from ptokit.isa import INSTRUCTIONS
-from ptokit.lang import groups, mixed, scalars
+from ptokit.lang import conv_tiles, groups, mixed, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, functions, operands
 
@@ -47,6 +47,8 @@ class Intrinsic:
 
 def _instruction(name: str, builder: Builder, /, *args: Any, wait: Any = None, **kwargs: Any) -> ir.Event:
     waits = groups.events(wait)
+    if name == "TLOAD" and len(args) == 2 and isinstance(args[0], conv_tiles.ConvTileValue):
+        args = conv_tiles.loaded_planes(builder, *args)
     call = emitting.call(builder, name, *args, **kwargs)
     call.waits = waits
     return call.event

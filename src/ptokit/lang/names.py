@@ -16,6 +16,7 @@ _MODULES = frozenset(path.stem for path in Path(__file__).parent.iterdir())
 _BASICS = (
     "BLayout",
     "Const",
+    "ConvTile",
     "Event",
     "Kernel",
     "Mask",
@@ -25,6 +26,10 @@ _BASICS = (
     "Tensor",
     "Tile",
     "TileType",
+    "float4_e1m2x2",
+    "float4_e2m1x2",
+    "float8_e8m0",
+    "hifloat4x2",
     "kernel",
 )
 

@@ -12,7 +12,7 @@ from ptokit.ir import Direction, Event, Peers, Pipe, SyncCoreType, TileSplitAxis
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.enums import ReluPreMode
 from ptokit.isa.model import Form, Kind, Operand
-from ptokit.lang.types import Fifo, Tensor, Tile
+from ptokit.lang.types import ConvTile, Fifo, Tensor, Tile
 
 EXTENSION_NOTE = "An extension: Ascend has no intrinsic for it."
 
@@ -198,7 +198,9 @@ CONTROLS = {
 }
 
 
-def _annotation(operand: Operand) -> type:
+def _annotation(operand: Operand) -> Any:
+    if operand.kind in (Kind.ARRAY, Kind.CONV_TILE):
+        return ConvTile if operand.kind is Kind.CONV_TILE else Sequence[int]
     if operand.kind is Kind.SCALAR:
         return int if operand.like is None and operand.dtype.kind in "iu" else float
     return Tile if operand.kind is Kind.TILE else Tensor
@@ -217,8 +219,11 @@ def tmp_is_keyword_only(form: Form) -> bool:
 
 def signatures_of(form: Form) -> list[Signature]:
     """How a form is called. A second signature has `tmp` where C++ has it, if that is not last."""
-    operands = [_parameter(operand.name, _annotation(operand)) for operand in form.operands]
-    options = [_parameter(option.name, option.type, option.default) for option in form.options]
+    operands = [
+        _parameter(part.name, _annotation(part), ... if part.default is None else part.default)
+        for part in form.written_operands
+    ]
+    options = [_parameter(option.name, option.type, option.default) for option in form.options if not option.within]
     tmp, at = _parameter("tmp", Tile | None, None), _scratch_position(form)
     by_keyword = [*operands, *options, tmp.replace(kind=Parameter.KEYWORD_ONLY)]
     if not form.takes_tmp:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError, Location
+from ptokit.isa.conv_tiles import ConvOperand
 from ptokit.lang import (
     attributes,
     calls,
@@ -223,6 +224,7 @@ class Translator(Evaluator):
 
     def _named(self, name: str, value: Any) -> Any:
         tile = value.bits if isinstance(value, Mask) else value
+        tile = tile.tile if isinstance(tile, ConvOperand) else tile
         if isinstance(tile, ir.Tile) and self.builder.namers.get(tile, MAX_INLINE_DEPTH + 1) > self.depth:
             tile.name = name.rstrip(".")  # The outermost function's name for a tile is the one that its author knows.
             self.builder.namers[tile] = self.depth

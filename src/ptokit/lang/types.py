@@ -50,6 +50,27 @@ class Fifo:
             """A view that TALLOC and TPOP point at a slot of a ring in global memory."""
 
 
+class ConvTile:
+    """A feature map in the Mat buffer, of shape (N, C1, H, W, C0) or (N, D, C1, H, W, C0), for TIMG2COL.
+
+    Its fields start as the shape and the keywords say. They may be read and assigned as attributes, at run time.
+    """
+
+    dtype: DType
+    shape: tuple[int, ...]
+
+    def __init__(self, dtype: Any, shape: tuple[int, ...], **fields: SupportsFloat) -> None:
+        raise OutsideKernel("pto.ConvTile can only be used inside a @pto.kernel function")
+
+    if TYPE_CHECKING:
+
+        def set(self, **fields: SupportsFloat) -> None:
+            """Change fields. Some take effect only once a set-up instruction has latched them."""
+
+        def __getattr__(self, field: str) -> Any: ...
+        def __setattr__(self, field: str, value: SupportsFloat) -> None: ...
+
+
 class _Matrix:
     """What tiles and masks share."""
 

@@ -9,6 +9,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.errors import KernelError, Location
 from ptokit.isa.fifos import NAMES
+from ptokit.isa.traits import Trait
 
 _CUBE, _VECTOR = ir.CoreKind.Cube, ir.CoreKind.Vector
 _SYNCHRONISED = {ir.SyncCoreType.AICOnly: _CUBE, ir.SyncCoreType.AIVOnly: _VECTOR}
@@ -40,6 +41,8 @@ def owner_of(statement: ir.Statement) -> ir.CoreKind | None:
             if error := across_cores(statement):
                 raise error
             return kind_with(statement.source) or kind_with(statement.target)
+        case ir.Call() if Trait.LATCHES in statement.form.traits:
+            return _CUBE
         case ir.PipeBarrier() | ir.CoreFlag():
             return kind_with(statement.pipe)
         case ir.SyncAll(kind=ir.SyncCoreType() as kind):

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from inspect import Signature
 
-from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.cpp import signature as cpp_signature
 from ptokit.isa.model import Form
 from ptokit.isa.targets import TARGETS
+from ptokit.isa.traits import Role
+from ptokit.isa.variants import VARIANTS
 from ptokit.lang.signatures import CONTROLS, signatures_of, spelt_parameters
 from ptokit.reference import facts
 from ptokit.reference.controls import control_program
 from ptokit.reference.example import CODE_WIDTH, output_of, program_of
+from ptokit.reference.listing import forms_of
 from ptokit.reference.markup import bullets, escaped, fenced, table, wrapped
 from ptokit.reference.samples import setup_of
 
@@ -26,7 +28,10 @@ def entry(name: str, figure: Sequence[str] = ()) -> Iterator[str]:
         yield from _section("## Constraints", notes)
         yield from _example("##", control_program(name))
         return
-    forms = INSTRUCTIONS[name]
+    if name in VARIANTS:
+        form, call = VARIANTS[name]
+        yield f"{escaped(name)} is no function: it is {escaped(call)}. See also [{form.name}]({form.name}.md)."
+    forms = forms_of(name)
     if len(forms) == 1:
         yield from _form(forms[0], "##", figure, set())
         return
@@ -53,7 +58,10 @@ def _form(form: Form, level: str, figure: Sequence[str], said: set[str]) -> Iter
         yield f"**Extension.** Ascend has no intrinsic for this, {export}."
     yield from figure
     yield table(("Argument", "What it is", "Use"), ((f"`{name}`", *rest) for name, *rest in facts.operand_rows(form)))
-    yield table(("Target", f"Types of `{form.typed}`"), facts.type_rows(form))
+    if fields := facts.field_rows(form):
+        yield table(("Field", "Values", "Default", "Latched by"), fields)
+    if form.operand(form.typed).role is not Role.FIELD:
+        yield table(("Target", f"Types of `{form.typed}`"), facts.type_rows(form))
     if form.chip.conversions:
         yield table(("From", *(f"To, on {target}" for target in TARGETS)), facts.conversion_rows(form))
     yield f"Pipe: {facts.pipes(setup)}."

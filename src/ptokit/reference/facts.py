@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from ptokit.dtypes import ELEMENT_TYPES, FLOAT8S, INTEGERS, DType
+from ptokit.dtypes import ELEMENT_TYPES, FLOAT8S, INTEGERS, STORED_TYPES, DType, name_of
 from ptokit.errors import Fault
 from ptokit.ir import Pipe, Tensor
 from ptokit.isa.binding import bind
+from ptokit.isa.conv_tiles import FIELDS, FROM_SHAPE, LATCHED_BY
 from ptokit.isa.model import Access, Form, Kind, Operand, Option
 from ptokit.isa.targets import TARGETS
+from ptokit.isa.traits import Role
 from ptokit.lang.signatures import literal, tmp_is_keyword_only
 from ptokit.reference.markup import listed
 from ptokit.reference.samples import Setup
@@ -22,14 +24,34 @@ _TYPE_GROUPS = {"every type": ELEMENT_TYPES, "every integer": INTEGERS, "both fl
 
 def operand_rows(form: Form) -> list[tuple[str, str, str]]:
     """Each argument's name, what it is and how it is used."""
-    rows = [(operand.name, _operand(operand), _USES[operand.access]) for operand in form.operands]
-    rows += [(option.name, _choices(option), _default(option)) for option in form.options]
+    rows = [(operand.name, _operand(operand), _use(operand)) for operand in form.written_operands]
+    rows += [(option.name, _choices(option), _default(option)) for option in form.options if not option.within]
     if form.takes_tmp:
         rows.append(("tmp", "Vec tile", "scratch, supplied if left out" if form.scratch else "accepted, not needed"))
     return rows
 
 
+def _use(operand: Operand) -> str:
+    if operand.role is Role.SCRATCH:
+        return "scratch"
+    return _USES[operand.access] + f", default {operand.default}" * (operand.default is not None)
+
+
+def field_rows(form: Form) -> list[tuple[str, str, str, str]]:
+    """Each field of a ConvTile that the form uses: its name, values, default, and what must latch it."""
+    rows = []
+    for name in (operand.name for operand in form.operands if operand.role is Role.FIELD):
+        field = FIELDS[name]
+        values = f"{field.least} to {field.most}" if field.least < field.most else str(field.least)
+        default = "from the shape" if name in FROM_SHAPE else str(field.default)
+        setter = next((setter for setter, fields in LATCHED_BY.items() if name in fields), "")
+        rows.append((f"`{name}`", "an element" if name == "pad_value" else values, default, setter))
+    return rows
+
+
 def _operand(operand: Operand) -> str:
+    if operand.kind in (Kind.ARRAY, Kind.CONV_TILE):
+        return f"tuple of {operand.dtype} scalars" if operand.kind is Kind.ARRAY else "ConvTile"
     kind = "view of a tensor" if operand.kind is Kind.VIEW else "scalar"
     if operand.kind is Kind.TILE:
         kind = f"{listed([loc.name for loc in operand.locations], 'or')} tile"
@@ -68,7 +90,7 @@ def conversion_rows(form: Form) -> list[tuple[str, ...]]:
 
 
 def _types(types: Sequence[DType]) -> str:
-    names = {dtype: str(dtype) for dtype in ELEMENT_TYPES if dtype in types}
+    names = {dtype: name_of(dtype) for dtype in STORED_TYPES if dtype in types}
     for title, group in reversed(_TYPE_GROUPS.items()):
         if set(group) <= set(types):
             names |= dict.fromkeys(group, title)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.model import Form
+from ptokit.isa.variants import VARIANTS
 from ptokit.lang.signatures import CONTROLS
 
 
@@ -12,6 +14,11 @@ def families() -> dict[str, list[str]]:
     for name, forms in INSTRUCTIONS.items():
         names[forms[0].family].append(name)
     return names | {"control": list(CONTROLS)}
+
+
+def forms_of(name: str) -> list[Form]:
+    """An instruction's forms, or the one that a variant shows."""
+    return [VARIANTS[name].form] if name in VARIANTS else INSTRUCTIONS[name]
 
 
 def is_extension(name: str) -> bool:

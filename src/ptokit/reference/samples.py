@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptokit.dtypes import F32, I32, U8, Array, DType
+from ptokit.dtypes import F32, FLOAT4S, I32, U8, Array, DType
 from ptokit.ir import Tile, TileType
 from ptokit.isa.examples import RECORD, Example, Given
 from ptokit.isa.model import Access, Form, Kind, Operand
@@ -90,7 +90,11 @@ def setup_of(form: Form) -> Setup:
             turn = sources.index(operand) % (len(_VALUES) - 1) if operand in sources else -1
             buffers[operand.name] = _sample(form, operand, given, turn)
     buffers |= {name: buffers[other] for name, other in given.items() if isinstance(other, str)}
-    scalars = {operand.name: given.get(operand.name, 2) for operand in form.operands if operand.kind is Kind.SCALAR}
+    scalars = {
+        operand.name: given.get(operand.name, 2 if operand.default is None else operand.default)
+        for operand in form.operands
+        if operand.kind is Kind.SCALAR
+    }
     options = {option.name: given[option.name] for option in form.options if option.name in given}
     return Setup(form, buffers, scalars, options)
 
@@ -117,7 +121,8 @@ def _dtype(form: Form, name: str, given: Example) -> DType:
 def _sample(form: Form, operand: Operand, given: Example, turn: int) -> Sample:
     details, dtype = _details(operand, given), _dtype(form, operand.name, given)
     if details.values is not None:
-        return Sample(operand, np.array(details.values, dtype), details)
+        cells = np.array(details.values, U8).view(dtype) if dtype in FLOAT4S else np.array(details.values, dtype)
+        return Sample(operand, cells, details)
     shape = details.shape or (operand.spread or Spread.EACH).along(*_SHAPE, 1)
     if operand.access is Access.WRITE:
         return Sample(operand, np.zeros(shape, dtype), details)

@@ -8,7 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ptokit.isa.deferred import DEFERRED
-from ptokit.isa.removed import REMOVED, RENAMED, why_missing
+from ptokit.isa.removed import LINX_ONLY, REMOVED, RENAMED, why_missing
+from ptokit.isa.variants import VARIANTS
 from ptokit.lang.intrinsics import INTRINSICS
 from ptokit.reference.entry import entry
 from ptokit.reference.listing import families, is_extension
@@ -24,15 +25,16 @@ def _listing() -> RenderableType:
     table.add_column(style="bold", no_wrap=True)
     for family, names in families().items():
         table.add_row(family, " ".join(name + "†" * is_extension(name) for name in names))
+    table.add_row("uses of those", " ".join(VARIANTS))
     table.add_row("left for later", " ".join(DEFERRED), style="dim")
     return Group(table, Text("\n† has no Ascend intrinsic. `ptokit isa NAME` shows an entry, with an example."))
 
 
 def _known(name: str) -> str:
-    spellings = {known.upper(): known for known in (*INTRINSICS, *REMOVED, *RENAMED, *DEFERRED)}
+    spellings = {known.upper(): known for known in (*INTRINSICS, *VARIANTS, *LINX_ONLY, *REMOVED, *RENAMED, *DEFERRED)}
     wanted = name.upper().removeprefix("PTO.")
     if wanted in spellings:
-        if reason := why_missing(spellings[wanted]):
+        if wanted not in VARIANTS and (reason := why_missing(spellings[wanted])):
             raise ValueError(reason)
         return spellings[wanted]
     close = [spellings[known] for known in difflib.get_close_matches(wanted, [*map(str.upper, INTRINSICS)])]

@@ -10,6 +10,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.backends import printf
 from ptokit.backends.ascend import modes, tidy
+from ptokit.backends.ascend.carriers import Carriers
 from ptokit.backends.ascend.declarations import Declarations, tile_type
 from ptokit.backends.ascend.empty import without_empty_calls
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
@@ -218,7 +219,9 @@ class Body:
                 texts[name] = f"quant_scale<{element_type(given['dst'].dtype)}>({self._text(value)})"
             elif name in scalars:
                 part = scalars[name]
-                texts[name] = self._scalars.as_type(value, given[part.like].dtype if part.like else part.dtype)
+                texts[name] = self._scalars.as_type(
+                    value, given[part.like].dtype if part.like else given.get("element", part.dtype)
+                )
         return texts
 
     def _write_Call(self, call: ir.Call) -> None:
@@ -226,10 +229,12 @@ class Body:
             return
         given, debugging = seen_arguments(call), Trait.DEBUGGING in call.form.traits
         self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
-        texts = self._operand_texts(call, given)
+        carriers = Carriers(call.form, given, self._operand_texts(call, given), self._names, self._target)
+        texts = carriers.texts
+        self.lines += (self._indent + line for line in carriers.lines)
         self.lines += (self._indent + line for line in modes.ahead_of(call, self._target, self._written))
         template, arguments = call_parts(call.form, texts, given)
-        self._invoke([Invocation(call.form.name, tuple(arguments), tuple(template))])
+        self._invoke([Invocation(call.form.chip.overload_of or call.form.name, tuple(arguments), tuple(template))])
         self.lines += (self._indent + line for line in modes.after(call, self._target))
         self.lines += ["#endif"] * debugging
         if given.get("exhausted") and call.arguments["executed"] is not None:

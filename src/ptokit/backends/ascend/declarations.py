@@ -6,10 +6,11 @@ from collections import Counter
 
 from ptokit import ir
 from ptokit.backends.ascend.expressions import element_type
-from ptokit.isa.tiles import DN, ND
+from ptokit.isa.tiles import DN, ND, holds_scales
 from ptokit.passes.mentions import Thing, mentions, subject
 
-_OPERANDS = (ir.TileType.Left, ir.TileType.Right, ir.TileType.Acc)
+_OPERANDS = {ir.TileType[name]: name for name in ("Left", "Right", "Acc")}
+_OPERANDS |= {ir.TileType.ScaleLeft: "LeftScale", ir.TileType.ScaleRight: "RightScale"}
 
 
 def tile_type(tile: ir.Tile) -> str:
@@ -18,10 +19,12 @@ def tile_type(tile: ir.Tile) -> str:
     pad = [] if tile.pad is ir.PadValue.Null else [f"PadValue::{tile.pad.name}"]
     plain = {ND: "VecTile", DN: "VecColumns"}.get((tile.layout, tile.inner_layout))
     if tile.loc in _OPERANDS:  # The cube unit expects fractals to be packed by the valid region.
-        return f"Tile{tile.loc.name}Compact<{', '.join(parts)}, DYNAMIC, DYNAMIC>"
+        return f"Tile{_OPERANDS[tile.loc]}Compact<{', '.join(parts)}, DYNAMIC, DYNAMIC>"
     if tile.loc is ir.TileType.Vec and plain:
         return f"{plain}<{', '.join(parts + pad)}>"
     layouts = [f"BLayout::{tile.layout.name}", f"SLayout::{tile.inner_layout.name}"]
+    if holds_scales(tile):
+        return f"ScaleTile<TileType::{tile.loc.name}, {', '.join(parts + layouts)}>"
     return f"AnyTile<TileType::{tile.loc.name}, {', '.join(parts + layouts + pad)}>"
 
 

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 
 from ptokit import ir
 from ptokit.backends.ascend.text import Names
-from ptokit.dtypes import BF16, BOOL, F8_E4M3, F8_E5M2, F16, F32, F64, I64, U64, DType, is_float
+from ptokit.dtypes import BF16, BOOL, F8_E4M3, F8_E5M2, F8_E8M0, F16, F32, F64, FLOAT4S, I64, U64, DType, is_float
 
 # Tiles and tensors of float64 are only moved. The launcher passes a float64 parameter as a float.
 _FLOATS = {F16: "half", BF16: "bfloat16_t", F32: "float", F64: "uint64_t"}
-_FLOATS |= {F8_E4M3: "float8_e4m3_t", F8_E5M2: "float8_e5m2_t"}
+_FLOATS |= {F8_E4M3: "float8_e4m3_t", F8_E5M2: "float8_e5m2_t", F8_E8M0: "float8_e8m0_t"}
+_FLOATS |= dict.fromkeys(FLOAT4S, "int8_t")  # Pairs move as bytes. The instructions that read them get another type.
 _ATOM, _UNARY, _PRODUCT, _SUM, _BITS, _ORDER, _LOGIC, _CHOICE = range(8)
 _INFIX = {
     **{op: (sign, _PRODUCT) for op, sign in (("mul", "*"), ("div", "/"), ("rem", "%"))},

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.backends import printf
-from ptokit.backends.ascend import modes
+from ptokit.backends.ascend import carriers, modes
 from ptokit.backends.ascend.body import Body
 from ptokit.backends.ascend.example import Example
 from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
@@ -75,13 +75,14 @@ class Sources:
             self._tensors = [tensor for tensor in self._tensors if tensor in used]
             scalars = [scalar for scalar in scalars if scalar in used]
         self._numbers = [extent for extent in extents if extent in used] + scalars
+        self._format_support = (carriers.HEADER,) * carriers.needs_header(program.body)
         self._stream, self._cores, self._plan = map(self._names.fresh, ("stream", "cores", "plan"))
 
     def files(self, example: Example) -> dict[str, str | bytes]:
         passed = [memory for memory in example.allocations if not memory.offsets.keys().isdisjoint(self._tensors)]
         example = example._replace(allocations=passed)
         texts = {".cpp": self._source(), ".hpp": self._header(example), "-check.cpp": self._check(example)}
-        support = _SUPPORT + _GROUP_SUPPORT * self._is_mixed
+        support = _SUPPORT + _GROUP_SUPPORT * self._is_mixed + self._format_support
         return {
             **{self._stem + suffix: "\n".join(lines) + "\n" for suffix, lines in texts.items()},
             f"{self._stem}-example.bin": example.data(),
@@ -106,6 +107,7 @@ class Sources:
         yield comment(f"{program.name}{origin}, for the {cores} cores of {program.target}.")
         yield from ("", f'#include "{self._stem}.hpp"', "", "#include <pto/pto-inst.hpp>", "")
         yield f'#include "{(_GROUP_SUPPORT if self._is_mixed else _SUPPORT)[0]}"'
+        yield from (f'#include "{name}"' for name in self._format_support)
         if self._control:
             yield from ("", "#ifndef __CPU_SIM", "#include <runtime/rt.h>")
             if not self._is_mixed:  # The compiler describes a kernel with two halves to the runtime by itself.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptokit import ir
-from ptokit.backends.cpu.frame import FIRST_COL, stored_as
+from ptokit.backends.cpu.frame import FIRST_COL, OVERRUN, stored_as
 from ptokit.backends.cpu.writer import Value, constant
 from ptokit.dtypes import I64
 
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 
 def gather(columns: Columns, buffer: ir.Memory, row: ir.Expr, col: ir.Expr) -> Value:
     code, element = columns.code, stored_as(buffer)
-    if isinstance(buffer, ir.Tile) and columns.count is None and columns.varying.isdisjoint(row.leaves):
+    if isinstance(buffer, ir.Tile) and columns.varying.isdisjoint(row.leaves):
         regular = _regular_columns(columns, col)
-        if regular is not None:
+        # In a loop's tail the lanes that are not real read on past the tile, into the room that is left for that.
+        if regular is not None and (columns.count is None or regular[1][-1] * buffer.dtype.itemsize < OVERRUN):
             first, order = regular
-            return code.shuffle(code.load(columns.address(buffer, row, first), element, order[-1] + 1), order)
+            run = code.load(columns.address(buffer, row, first), element, order[-1] + 1)
+            return code.shuffle(run, order) if order[-1] else code.splat(run, columns.width)
     # One load a lane beats the gather instruction on AMD's processors, and on Intel's with current microcode.
     rows, cols, single = _each_lane(columns, row), _each_lane(columns, col), columns.scalars()
     result = Value(element, columns.width, "poison")
@@ -43,7 +45,7 @@ def _regular_columns(columns: Columns, col: ir.Expr) -> tuple[ir.Expr, list[int]
         first, factor = columns.first_of_count(col.args[0]), col.args[1].value
         if col.op == "mul" and first is not None and factor in (2, 4):
             return first * factor, [lane * factor for lane in range(columns.width)]
-        if col.op == "shr" and first is FIRST_COL and 0 < factor < columns.width.bit_length() - 1:
+        if col.op == "shr" and first is FIRST_COL and 0 < factor < 64:
             return first >> factor, [lane >> factor for lane in range(columns.width)]
     return None
 

@@ -17,8 +17,10 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.enums import AtomicType, ReluPreMode
 from ptokit.isa.fifos import NAMES
 from ptokit.isa.model import Access, Kind
+from ptokit.isa.targets import SCALE_ADDRESS_SHIFT
 from ptokit.isa.traits import Spread
 from ptokit.passes.scheduling.pipes import PIPES, is_atomic, pipe_of
+from ptokit.passes.scheduling.scales import FACTOR_ALIGNMENT
 from ptokit.passes.unissued import is_issued
 
 if TYPE_CHECKING:
@@ -100,6 +102,9 @@ class CallSite(Site):
     def _check(self, *tiles: Any) -> None:
         """A written tile may coincide exactly with another operand, if the instruction allows it, or must lie apart."""
         placed = [(data.slot, name, access) for data, (_, name, access) in zip(tiles, self._tiles, strict=True)]
+        slots = {name: slot for slot, name, _ in placed}
+        for scales, factor in self.form.chip.scales.items() if self._target else ():
+            _check_scale_address(self.form.name, slots[scales], slots[factor])
         for (a, name, access), (b, other_name, other_access) in itertools.combinations(placed, 2):
             if a.buffer is not b.buffer or a.stop <= b.start or b.stop <= a.start or not _windows_meet(a, b):
                 continue
@@ -134,6 +139,19 @@ def _trails(dst: Slot, src: Slot, target: str | None) -> bool:
         return False
     is_denser = across < source_across or (across == source_across and down < source_down and rows > 1)
     return dst.start <= src.start and is_denser and across <= down <= source_down and source_across <= source_down
+
+
+def _check_scale_address(title: str, scales: Slot, factor: Slot) -> None:
+    if scales.start != (wanted := factor.start >> SCALE_ADDRESS_SHIFT):
+        mend = (
+            f"put the factor at a multiple of {FACTOR_ALIGNMENT}"
+            if factor.start % FACTOR_ALIGNMENT
+            else f"TASSIGN it to {wanted}"
+        )
+        raise Fault(
+            f"misplaced scales: {title} reads those of {factor.tile.name} at its address >> {SCALE_ADDRESS_SHIFT}, "
+            f"which is {wanted}, but {scales.tile.name} lies at {scales.start}; {mend}"
+        )
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES, I64, lane_type, unsigned
+from ptokit.dtypes import ELEMENT_TYPES, I64, STORED_TYPES, lane_type, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import COL, ROW, ZERO, BLayout, Condition, Expr, Map, Pipe, Statement, Tile, TileType, const, load
 from ptokit.isa.costs import (
@@ -27,6 +27,7 @@ from ptokit.isa.families.shared.drain import (
     with_scaled_forms,
 )
 from ptokit.isa.families.shared.operands import (
+    A5_COPIES,
     TRANSFER_TYPES,
     apart_from,
     exactly,
@@ -47,6 +48,8 @@ PATHS = {
     (VEC, MAT): Pipe.FIX,
     (MAT, TileType.Left): Pipe.MTE1,
     (MAT, TileType.Right): Pipe.MTE1,
+    (MAT, TileType.ScaleLeft): Pipe.MTE1,
+    (MAT, TileType.ScaleRight): Pipe.MTE1,
     (MAT, TileType.Bias): Pipe.MTE1,
     (MAT, TileType.Scaling): Pipe.FIX,
     (ACC, VEC): Pipe.FIX,
@@ -177,6 +180,7 @@ _TARGETS = tuple(dict.fromkeys(target for _, target in PATHS))
 _DST = Operand("dst", access=Access.WRITE, locations=_TARGETS)
 _SRC = Operand("src", locations=(VEC, MAT, ACC))
 _TYPES = on_targets(ELEMENT_TYPES)
+_COPIED = on_targets(STORED_TYPES, A5_COPIES)
 _GRID = Given(np.arange(12).reshape(3, 4))
 _PATHS = f"The paths are {PATH_LIST}; a2a3 lacks Vec to Mat and Acc to Vec."
 
@@ -184,7 +188,7 @@ _PATHS = f"The paths are {PATH_LIST}; a2a3 lacks Vec to Mat and Acc to Vec."
 def _moves(
     name: str, summary: str, operands: tuple[Operand, ...], limit: str, traits: Trait, **fields: Any
 ) -> tuple[Form, ...]:
-    shared: dict[str, Any] = {"reference": _extract, "expand": _expand_extract, "types": _TYPES}
+    shared: dict[str, Any] = {"reference": _extract, "expand": _expand_extract, "types": _COPIED}
     return with_scaled_forms(
         Form(
             name,

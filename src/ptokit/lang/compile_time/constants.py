@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import ELEMENT_TYPES
+from ptokit.dtypes import ELEMENT_TYPES, F8_E8M0
 
-_EXACT = frozenset((NoneType, EllipsisType, bool, int, str, bytes, *(type(dtype) for dtype in ELEMENT_TYPES)))
+_EXACT = frozenset(
+    (NoneType, EllipsisType, bool, int, str, bytes, *(type(dtype) for dtype in (*ELEMENT_TYPES, F8_E8M0)))
+)
 # Objects of these types never change, refer to nothing that does, and run none of the user's code.
-ATOMS = _EXACT | {float, complex, range, *(dtype.type for dtype in ELEMENT_TYPES)}
+ATOMS = _EXACT | {float, complex, range, *(dtype.type for dtype in (*ELEMENT_TYPES, F8_E8M0))}
 _COLLECTIONS = (tuple, list, set, frozenset, collections.deque)
 _MOST_DEPTH = 16  # Below it an object stands for itself, which ends a cycle.
 

@@ -10,6 +10,7 @@ from ptokit.lang.tiles.choices import resolve_choices
 from ptokit.lang.tiles.copies import resolve_copies
 from ptokit.lang.tiles.kinds import Joined, Product, Rebind, TileWindow
 from ptokit.lang.tiles.products import stage_products
+from ptokit.passes.latches import with_latch_checks
 
 
 def finish(builder: Builder) -> None:
@@ -23,6 +24,7 @@ def finish(builder: Builder) -> None:
         raise KernelError(str(fault), builder.location) from None
     if builder.temporaries:
         _drop_idle_regions(builder)
+    builder.block = with_latch_checks(builder.block, builder.target)
 
 
 def _needed(block: ir.Block) -> set[ir.Tile]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, ELEMENT_TYPES, I64, U64, DType, is_float
+from ptokit.dtypes import BOOL, ELEMENT_TYPES, FROM_TORCH, I64, STORED_TYPES, U64, DType, is_float, name_of
 from ptokit.errors import Fault
 from ptokit.isa import INSTRUCTIONS
 from ptokit.lang import scalars
@@ -19,11 +19,13 @@ from ptokit.lang.tiles.kinds import Mask, Region, TileValue, describe, region_of
 def element_type(dtype: Any) -> DType:
     """From a NumPy type, its name, or a torch dtype."""
     if type(dtype).__module__ == "torch":
-        element = next((each for each in ELEMENT_TYPES if f"torch.{each.name}" == str(dtype)), dtype)
+        element = next(
+            (each for each in ELEMENT_TYPES if f"torch.{each.name}" == str(dtype)), FROM_TORCH.get(str(dtype), dtype)
+        )
     else:
         element = np.dtype(dtype)
-    if not isinstance(element, np.dtype) or element not in ELEMENT_TYPES:
-        raise Fault(f"a tile cannot hold {element}; use one of {', '.join(map(str, ELEMENT_TYPES))}")
+    if not isinstance(element, np.dtype) or element not in STORED_TYPES:
+        raise Fault(f"a tile cannot hold {element}; use one of {', '.join(map(name_of, STORED_TYPES))}")
     return element
 
 

@@ -13,6 +13,7 @@ from ptokit.errors import Fault, KernelError
 from ptokit.passes.ascend import (
     compaction,
     conversions,
+    cube_formats,
     extensions,
     frugal,
     global_indexed,
@@ -48,7 +49,7 @@ from ptokit.passes.scheduling.placement import NoRoom
 from ptokit.passes.scheduling.waits import lower_waits
 
 # In the order that they are tried on each instruction, those that a rule emits included.
-_FIRST_RULES: tuple[Rule, ...] = (types.as_bits, *layouts.RULES)
+_FIRST_RULES: tuple[Rule, ...] = (*cube_formats.RULES, types.as_bits, *layouts.RULES)
 _RULES: tuple[Rule, ...] = (
     *extensions.RULES,
     *scans.RULES,

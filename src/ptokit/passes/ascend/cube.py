@@ -9,13 +9,15 @@ import dataclasses
 from collections.abc import Iterator
 
 from ptokit import ir
-from ptokit.dtypes import F32, I64
+from ptokit.dtypes import F32, FLOAT4S, I64
 from ptokit.errors import KernelError
 from ptokit.isa import INSTRUCTIONS
+from ptokit.isa.families.block_products import depth_of
 from ptokit.isa.model import Form
 from ptokit.isa.targets import ALIGNMENT
-from ptokit.isa.tiles import FRACTAL_SIDE, fractal_shape
+from ptokit.isa.tiles import FRACTAL_SIDE, fractal_shape, holds_scales
 from ptokit.isa.traits import Trait
+from ptokit.passes.ascend import cube_formats
 from ptokit.passes.ascend.limits import Limit
 from ptokit.passes.rewriting import rewritten
 
@@ -64,7 +66,8 @@ def _multiple_of(value: ir.Expr, multiple: int, what: str) -> Limit:
 
 def _product_limits(dst: ir.Tile, a: ir.Tile, b: ir.Tile) -> Iterator[Limit]:
     yield Limit((a.cols > 0) | (dst.rows * dst.cols).eq(0), "a chip has no product over K = 0; skip it with an `if`")
-    for extent, capacity in ((a.rows, a.shape[0]), (a.cols, a.shape[1]), (b.cols, b.shape[1])):
+    depth = depth_of(a), a.shape[1] * (2 if a.dtype in FLOAT4S else 1)
+    for extent, capacity in ((a.rows, a.shape[0]), depth, (b.cols, b.shape[1])):
         if capacity > _LONGEST_SIDE:
             yield Limit(extent <= _LONGEST_SIDE, f"a chip multiplies at most {_LONGEST_SIDE} along a side; split it")
 
@@ -73,7 +76,11 @@ def _operand_limits(dst: ir.Tile, src: ir.Tile, row: ir.Expr, col: ir.Expr, targ
     """For a window of a Mat tile on its way to Left or Right."""
     size, transposes = dst.dtype.itemsize, src.inner_layout is not dst.inner_layout
     steps = fractal_shape(dst)
-    if src.shape[0] == 1:
+    if holds_scales(dst):
+        if (src.layout, src.inner_layout) != (dst.layout, dst.inner_layout):
+            layouts = f"layout=pto.{dst.layout}, inner_layout=pto.{dst.inner_layout}"
+            raise KernelError(f"on {target} scales reach {dst.loc.name} only from a tile with {layouts}", src.location)
+    elif src.shape[0] == 1:
         steps = 1, _FRACTAL_BYTES // size
     elif transposes:
         steps = (max(FRACTAL_SIDE, ALIGNMENT // size),) * 2
@@ -100,10 +107,11 @@ def _result_limits(dst: ir.Tile, src: ir.Tile, col: ir.Expr | None, inserts: boo
 def _limits(call: ir.Call, target: str) -> Iterator[Limit]:
     given = call.arguments
     dst, src = given.get("dst"), given.get("src")
+    yield from cube_formats.limits(call)
     if Trait.MULTIPLIES in call.form.traits:
         yield from _product_limits(given["dst"], given["a"], given["b"])
-    elif isinstance(dst, ir.Tile) and isinstance(src, ir.Tile):
-        if dst.loc in (_LEFT, _RIGHT):
+    elif isinstance(dst, ir.Tile) and isinstance(src, ir.Tile) and Trait.PATCHES not in call.form.traits:
+        if dst.loc in (_LEFT, _RIGHT) or (dst.loc is not _MAT and src.loc is _MAT and holds_scales(dst)):
             yield from _operand_limits(dst, src, given.get("row", ir.ZERO), given.get("col", ir.ZERO), target)
         elif (src.loc, dst.loc) == (_ACC, _MAT):
             yield from _result_limits(dst, src, given.get("col"), dst in _tiles(call, written=False), target)
@@ -114,7 +122,7 @@ def _row_operands(block: ir.Block, target: str) -> dict[ir.Tile, bool]:
     plain: dict[ir.Tile, bool] = {}
     for call in _calls(block):
         for tile in (tile for tile in _tiles(call, written=True) if tile.loc is _LEFT):
-            is_row = call.arguments["src"].shape[0] == 1
+            is_row = call.arguments["src"].shape[0] == 1 and Trait.PATCHES not in call.form.traits
             if plain.setdefault(tile, is_row) != is_row or (tile.shape[0] == 1 and not is_row):
                 raise KernelError(
                     f"this cannot be exported for {target}: a Left tile holds either a row from a one-row Mat tile, "
@@ -128,7 +136,8 @@ def _product_form(call: ir.Call, plain: dict[ir.Tile, bool]) -> Form:
     form, of_a_row = call.form, Trait.OF_ONE_ROW in call.form.traits
     if form.chip.twin is None or plain.get(call.arguments["a"], of_a_row) == of_a_row:
         return form
-    return INSTRUCTIONS[form.chip.twin][0]
+    names = [operand.name for operand in form.operands]
+    return next(twin for twin in INSTRUCTIONS[form.chip.twin] if [part.name for part in twin.operands] == names)
 
 
 def with_cube_layouts(block: ir.Block, target: str) -> ir.Block:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
+from ptokit.isa.families.layouts import tile_layout_for
 from ptokit.isa.targets import ALIGNMENT
-from ptokit.isa.tiles import DN, FRACTAL_SIDE, ND, NZ, ZN, check_size, legal_shape
+from ptokit.isa.tiles import DN, FRACTAL_SIDE, ND, NZ, ZN, check_size, holds_scales, legal_shape
 from ptokit.isa.traits import Column, Role, Trait
 from ptokit.passes.ascend.layouts import are_plain, is_contiguous, transfer_operands
 from ptokit.passes.ascend.terms import Outline
@@ -107,6 +108,12 @@ def _layouts(block: ir.Block, tiles: list[ir.Tile]) -> dict[ir.Tile, tuple[ir.BL
         # The cube loads a transposed matrix into the mirror image of its usual fractals.
         if in_fractals and is_contiguous(view, 0) != is_contiguous(view, 1):
             layouts[tile] = NZ if is_contiguous(view, 1) else ZN
+    for call in calls:
+        dst, src = call.arguments.get("dst"), call.arguments.get("src")
+        if Trait.FROM_LAYOUT in call.form.traits and (wanted := tile_layout_for(call.arguments["layout"])):
+            layouts[call.arguments["dst"]] = wanted
+        elif isinstance(dst, ir.Tile) and isinstance(src, ir.Tile) and src.loc is ir.TileType.Mat and holds_scales(dst):
+            layouts[src] = dst.layout, dst.inner_layout
     return layouts
 
 
@@ -123,6 +130,7 @@ def with_padded_tiles(block: ir.Block, target: str) -> ir.Block:
     for tile, (layout, inner) in _layouts(block, tiles).items():
         arranged[tile] = dataclasses.replace(tile, layout=layout, inner_layout=inner)
     factors = {tile for tile in tiles if tile.loc in _CUBE_OPERANDS and tile.inner_layout is not ir.SLayout.NoneBox}
+    factors = {tile for tile in factors if not holds_scales(arranged[tile])}
     squared = factors if any(legal_shape(arranged[tile]) != tile.shape for tile in factors) else set()
     padded: dict[ir.Tile, ir.Tile] = {}
     for tile, laid_out in arranged.items():

@@ -34,7 +34,9 @@ def channel_of(statement: ir.Statement) -> Channel | None:
 
 
 def is_cube_work(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Call) and any(tile.loc is not _VEC for tile in tiles_of(statement))
+    if not isinstance(statement, ir.Call):
+        return False
+    return Trait.LATCHES in statement.form.traits or any(tile.loc is not _VEC for tile in tiles_of(statement))
 
 
 def matrix(tensor: ir.Tensor, rows: ir.Expr, cols: ir.Expr) -> ir.View:

@@ -18,6 +18,7 @@ from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.passes.scheduling.buffering import streamed_tiles
 from ptokit.passes.scheduling.pipes import pipe_of
 from ptokit.passes.scheduling.reuse import Lives
+from ptokit.passes.scheduling.scales import FACTOR_ALIGNMENT, SCALE_BUFFERS, scale_addresses
 from ptokit.passes.scheduling.spreading import spread
 
 _LISTED = 8
@@ -77,8 +78,9 @@ def place_on_chip(block: ir.Block, target: str, double_buffer: bool) -> Placemen
     """Place the tiles of an automatic kernel. Loops give up double buffering, outermost first, until they fit."""
     lives = Lives(block, target)
     streamed = streamed_tiles(block, lives.liveness) if double_buffer else {}
+    streamed = {tile: loop for tile, loop in streamed.items() if tile not in lives.factors.values()}
     placement = Placement({}, {})
-    for loc in dict.fromkeys(tile.loc for tile in lives.tiles):
+    for loc in dict.fromkeys(tile.loc for tile in lives.tiles if tile.loc not in SCALE_BUFFERS):
         doubled = {tile: loop for tile, loop in streamed.items() if tile.loc is loc}
         while True:
             attempts = (_packed(lives, loc, doubled, sharing) for sharing in _Sharing)
@@ -88,10 +90,13 @@ def place_on_chip(block: ir.Block, target: str, double_buffer: bool) -> Placemen
                 raise _refusal(lives, loc, target)
             outermost = list(doubled.values())[-1]
             doubled = {tile: loop for tile, loop in doubled.items() if loop is not outermost}
-        if placed.crowding and lives.has_fifos:
+        if placed.crowding and lives.has_fifos and all(factor.loc is not loc for factor in lives.factors.values()):
             placed = _spread_out(lives, loc, doubled, TARGETS[target].capacity(loc))
         crowding = max(placement.crowding, placed.crowding)
         placement = Placement(placement.extents | placed.extents, placement.doubled | placed.doubled, crowding)
+    starts = {tile: extent.start for tile, extent in placement.extents.items()}
+    for tile, start in scale_addresses(lives.tiles, lives.factors, starts).items():
+        placement.extents[tile] = Extent(start, start + in_whole_blocks(tile.nbytes))
     return placement
 
 
@@ -111,6 +116,8 @@ class _Sharing(enum.Enum):
 def _packed(lives: Lives, loc: ir.TileType, doubled: Mapping[ir.Tile, ir.Nest], sharing: _Sharing) -> Placement:
     chains, doubled = lives.chains(loc, doubled, crowded=sharing is _Sharing.LOAD_TO_STORE)
     sizes = [in_whole_blocks(chain[0].nbytes) * (2 if chain[0] in doubled else 1) for chain in chains]
+    if any(factor.loc is loc for factor in lives.factors.values()):
+        sizes = [size + -size % FACTOR_ALIGNMENT for size in sizes]
     rivals = lives.rivals(chains, doubled)
     if sharing is _Sharing.VECTOR_ONLY:
         alone = {number for number, chain in enumerate(chains) if not lives.is_vector_only(chain)}

@@ -14,6 +14,7 @@ from ptokit import ir
 from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.liveness import Liveness
 from ptokit.passes.scheduling.pipes import pipe_of, tiles_of
+from ptokit.passes.scheduling.scales import factors_of_scales
 
 # Tiles that lie at one address, each taking over from another in place. Most chains have one tile.
 Chain: TypeAlias = tuple[ir.Tile, ...]
@@ -56,6 +57,10 @@ class Lives:
                 self.in_use[step] = frozenset(self.accesses.keys() & self.liveness.after[step].union(operands))
             for tile in operands:
                 self.accesses[tile].add(step)
+        # Scales lie where their factor's address says, so the factor keeps its bytes for as long as they are in use.
+        self.factors = factors_of_scales(block)
+        for step, tiles in self.in_use.items() if self.factors else ():
+            self.in_use[step] = tiles.union(self.factors[tile] for tile in tiles if tile in self.factors)
         self._vector_only = {
             tile for tile, steps in self.accesses.items() if all(pipe_of(step) is ir.Pipe.V for step in steps)
         }

@@ -8,7 +8,9 @@ import numpy as np
 from ptokit.dtypes import (
     BF16,
     BOOL,
-    ELEMENT_TYPES,
+    F4_E1M2,
+    F4_E2M1,
+    F8_E8M0,
     F16,
     F32,
     FLOAT8S,
@@ -16,12 +18,14 @@ from ptokit.dtypes import (
     I16,
     I32,
     I64,
+    STORED_TYPES,
     U8,
     U16,
     U32,
     U64,
     Array,
     DType,
+    name_of,
     unsigned,
 )
 from ptokit.errors import Fault
@@ -44,13 +48,14 @@ def on_targets(
 
 
 # Whole-tile transfers move bytes, so the chips take 64-bit integers too.
-TRANSFER_TYPES = on_targets(ELEMENT_TYPES, (*A5_MOVES, I64, U64), (*A2A3_MOVES, I64, U64))
+A5_COPIES = (*A5_MOVES, F8_E8M0, F4_E2M1, F4_E1M2)
+TRANSFER_TYPES = on_targets(STORED_TYPES, (*A5_COPIES, I64, U64), (*A2A3_MOVES, I64, U64))
 
 
 def need_type(name: str, role: str, tile: Tile, allowed: Sequence[DType], target: str | None = None) -> None:
     if tile.dtype not in allowed:
         where = f" on {target}" if target else ""
-        raise Fault(f"{name}{where} takes {', '.join(map(str, allowed))} as {role}, not {tile.dtype}")
+        raise Fault(f"{name}{where} takes {', '.join(map(name_of, allowed))} as {role}, not {name_of(tile.dtype)}")
 
 
 def need_unboxed(name: str, *tiles: Tile) -> None:
