@@ -382,9 +382,14 @@ def TQUANT(
     dst: Tile, src: Tile, exp: Tile, max: Tile, scaling: Tile, alg: MxQuantAlg, axis: SupportsIndex = 1,
     interleave: bool = False, *, wait: _Wait = None
 ) -> Event:
-    """The same with Ascend's operands. max and scaling are scratch, which the shorter form supplies.
+    """Quantise to a block format with Ascend's operands, of which max and scaling are scratch.
 
-    max and scaling have an element for each group, and are undefined afterwards.
+    An MX group is 32 columns with axis=1, or 32 rows with axis=0. exp has src's shape with one float8_e8m0 or
+    uint8 for each group. With axis=1, an exp of one row takes the scales of src's rows one after another. With
+    interleave, which needs axis=0 and rows in 64s, the scale of group g in column c is exp[g / 2, 2c + g mod 2].
+    For MXFP8, dst is float8_e4m3fn, or its bits in int8 or uint8. For MXFP4 it is float4_e2m1x2 and half as wide
+    as src, which on a chip is not float32. For HiF4, which no target has, src is bfloat16, axis is 1, dst is
+    hifloat4x2, and exp is uint8. max and scaling have an element for each group.
     """
 @overload
 def TDEQUANT(dst: Tile, src: Tile, scale: Tile, offset: Tile, *, wait: _Wait = None) -> Event:

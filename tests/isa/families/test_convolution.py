@@ -107,3 +107,18 @@ def test_a_field_that_was_changed_but_never_latched_is_a_fault(backend, target):
         with pytest.raises(KernelError, match="{} was changed but never latched.*{} after".format(*names)) as caught:
             latching_kernel.run(out, IMAGES, EYE, skipped, backend=backend, target=target)
         assert "pto.TIMG2COL(" in str(caught.value)
+
+
+@pto.kernel
+def band_kernel(out: pto.Tensor, x: pto.Tensor, eye: pto.Tensor, top: int):
+    image = pto.ConvTile(np.float32, (1, 2, 2, 3, 6, 8), filter_h=3, filter_w=3)
+    pto.TLOAD(image, x[:, :, top : top + 3])
+    store_patches(out, image, eye, 0, 96, Mode.FMATRIX_A_AUTO)
+
+
+@pytest.mark.parametrize(("backend", "target"), [("sim", None), ("cpu", None), ("sim", "a2a3")])
+def test_a_band_of_rows_is_loaded_plane_by_plane(backend, target):
+    out = np.zeros((8, 48), np.float32)
+    band_kernel.run(out, IMAGES, EYE, 1, backend=backend, target=target)
+    expected = by_windows(3, 3, 1, 1, 1, 1, 16, 0, 0, 0, 0).reshape(2, 3, 4, -1)[:, 1, :, 96:]
+    np.testing.assert_array_equal(out, expected.reshape(8, 48))

@@ -46,23 +46,23 @@ def _lengths(builder: Builder, view: ir.View, total: ir.Expr, given: list[ir.Exp
 def reshape(view: ir.View, builder: Builder, *shape: Any) -> ir.View:
     """Axes that keep their length at either end stay as they are. Those between are joined, and then split."""
     sides = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
-    new = [builder.name("length", scalars.integer(side, "a length")) for side in sides]
+    new = [scalars.integer(side, "a length") for side in sides]
     old = list(zip(view.axes, view.shape, map(view.step, range(len(view.axes))), strict=True))
     head = _shared_start(view.shape, new)
     tail = _shared_start(view.shape[head:][::-1], new[head:][::-1])
     between = [part for part in old[head : len(old) - tail] if part[0] is not None and part[1] is not ir.ONE]
     total = _product([length for _, length, _ in old[head : len(old) - tail]])
-    lengths = _lengths(builder, view, total, new[head : len(new) - tail])
+    lengths = _lengths(builder, view, total, [builder.name("length", side) for side in new[head : len(new) - tail]])
 
     stride = view.tensor.stride
     axis, _, step = between[-1] if between else (None, ir.ONE, ir.ONE)
     span = stride(axis) * step
     for outer, length, outer_step in reversed(between):
         message = (
-            f"this view of {view.name} has gaps or is transposed, so a reshape cannot join its axes without moving "
-            "data; load it as it is, or reshape a view of whole rows"
+            f"this view of {view.name} has gaps or is transposed, so a reshape cannot join its axis of {{}} to the "
+            "next without moving data; load it as it is, or reshape a view of whole rows"
         )
-        builder.check((length <= 1) | total.eq(0) | (stride(outer) * outer_step).eq(span), message)
+        builder.check((length <= 1) | total.eq(0) | (stride(outer) * outer_step).eq(span), message, length)
         span = span * length
 
     split = [(axis, length, step * _product(lengths[at + 1 :])) for at, length in enumerate(lengths)]
