@@ -30,9 +30,9 @@ class Addresses:
             self._tops[loc] = max(self._tops[loc], in_whole_blocks(base + size))
         self._groups: dict[Hashable, list[ir.Tile]] = {}
 
-    def choose(self, tile: ir.Tile) -> ir.Expr:
+    def choose(self, tile: ir.Tile, count: int) -> ir.Expr:
         address = self._tops[tile.loc]
-        self._tops[tile.loc] += in_whole_blocks(tile.nbytes)
+        self._tops[tile.loc] += count * in_whole_blocks(tile.nbytes)
         if self._tops[tile.loc] > TARGETS[self._chip].capacity(tile.loc):
             raise Unreadable(
                 f"laid side by side, the tiles so far need {self._tops[tile.loc]} bytes of "

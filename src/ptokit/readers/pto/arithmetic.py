@@ -181,7 +181,7 @@ def core_number(name: str, core: ir.CoreKind | None) -> ir.Expr:
     }[name]
 
 
-@reads("pto.declare_local_array", "-> !type")
+@reads("pto.declare_local_array pto.declare_eventid_array", "-> !type")
 def _local_array(reader: Translator, op: Op, type: literals.Type) -> LocalArray:
     shape = tuple(side or 0 for side in type.shape) if isinstance(type, literals.Shaped) else ()
     if not isinstance(type, literals.Shaped) or not 0 < math.prod(shape) <= MOST_LOCAL_ELEMENTS:
@@ -202,7 +202,7 @@ def _position(reader: Translator, array: LocalArray, indices: list[Value]) -> ir
     return position
 
 
-@reads("pto.local_array_get", "%array[%indices...] : ! -> !")
+@reads("pto.local_array_get pto.eventid_array_get", "%array[%indices...] : ! {-> !}")
 def _get_element(reader: Translator, op: Op, array: Value, indices: list[Value]) -> Number:
     array = expect(array, LocalArray)
     position, found = _position(reader, array, indices), ir.variable(name_of(op), scalar_type(array.dtype))
@@ -213,7 +213,7 @@ def _get_element(reader: Translator, op: Op, array: Value, indices: list[Value])
     return Number(found, array.dtype)
 
 
-@reads("pto.local_array_set", "%array[%indices...], %value : !, !")
+@reads("pto.local_array_set pto.eventid_array_set", "%array[%indices...], %value : ! {, !}")
 def _set_element(reader: Translator, op: Op, array: Value, indices: list[Value], value: Value) -> None:
     array = expect(array, LocalArray)
     position, number = _position(reader, array, indices), expect(value, Number)

@@ -86,9 +86,7 @@ class _Join:
                 rank = len(model.shape)
                 return Strided(dataclasses.replace(model.start, offset=first), tuple(rest[:rank]), tuple(rest[rank:]))
         source = expect(model, TileName).tile
-        tile = dataclasses.replace(source, name=name, location=self._reader.builder.location, alias_group=None)
-        self._reader.builder.emit(ir.Declare(tile))
-        self._reader.builder.emit(ir.SetValid(tile, rest[0], rest[1]))
+        tile = tiles.like(self._reader, source, name, rest[0], rest[1])
         return tiles.another_name(self._reader, tile, TileName(source, first))
 
 

@@ -14,6 +14,7 @@ from ptokit.readers import CannotCheck
 from ptokit.readers.pto import literals
 from ptokit.readers.pto.addresses import Reservation
 from ptokit.readers.pto.events import CORE_FLAG_OPS, FLAG_OPS
+from ptokit.readers.pto.instructions import has_signed_mask
 from ptokit.readers.pto.patterns import RULES, Captures, captures_of
 from ptokit.readers.pto.syntax import Kind, Op, Token, Unreadable, quoted, unexpected, walk
 
@@ -21,7 +22,8 @@ _CHIPS = {"a2": "a2a3", "a3": "a2a3", "a2a3": "a2a3", "a5": "a5"}
 _CALLS = ("func.call", "call")
 # With any of these, the compiler cannot place the tiles and order the pipes as it does for an automatic kernel.
 _MANUAL_OPS = frozenset(
-    f"{FLAG_OPS} {CORE_FLAG_OPS} pto.subview pto.treshape pto.bitcast pto.declare_tile pto.barrier pto.barrier_sync "
+    f"{FLAG_OPS} {CORE_FLAG_OPS} pto.subview "
+    "pto.treshape pto.bitcast pto.declare_tile pto.alloc_multi_tile pto.barrier pto.barrier_sync "
     "pto.syncall pto.aic_initialize_pipe pto.aiv_initialize_pipe".split()
 )
 
@@ -143,13 +145,12 @@ class Entry:
             name.endswith("_subblock_idx") for root in self.roots for name in root.parameters
         )
         self.has_flags = not names.isdisjoint(FLAG_OPS.split())
-        self.has_addresses = any(
-            op.name == "pto.alloc_tile" and "%address" in parts for op, parts in self.captures.items()
-        )
+        self.has_addresses = any("%address" in parts for parts in self.captures.values())
         self.is_manual = (
             self.is_mixed
             or self.has_addresses
             or not names.isdisjoint(_MANUAL_OPS)
+            or any(map(has_signed_mask, self.captures))
             or any(op.name.startswith(("scf.", "arith.select")) and _names_a_tile(op) for op in self.captures)
         )
         text = self.roots[0].attributes.get("pto.target_arch")

@@ -63,6 +63,8 @@ def _open(
     slots, slot_size = _number(op, "slot_num", 4 if ways == _BOTH_WAYS else 8), _number(op, "slot_size")
     if not 0 < slots * slot_size < 1 << 32:
         raise Unreadable("a pipe's slots hold from 1 byte to 4 GiB in all")
+    if ring is None and reader.chip == "a2a3":
+        raise Unreadable("on a2a3 a pipe needs a gm_slot_buffer; if this kernel is for a5, give that as its target")
     row = None
     if ring is not None:
         start = ring.start if isinstance(ring, Strided) else expect(ring, Pointer)

@@ -8,25 +8,30 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from ptokit import ir
-from ptokit.dtypes import I64, U16
+from ptokit.dtypes import F32, F64, I64, U8, U16, U32, is_float
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.enums import RoundMode
 from ptokit.isa.model import Form, Kind, Operand, Option
-from ptokit.isa.traits import Trait
+from ptokit.isa.traits import Role, Trait
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, methods
 from ptokit.readers.pto import literals, pointers
-from ptokit.readers.pto.patterns import RULES, Rule
+from ptokit.readers.pto.patterns import RULES, Rule, reads
 from ptokit.readers.pto.syntax import Op, Unreadable, quoted
+from ptokit.readers.pto.tiles import another_name
 from ptokit.readers.pto.translator import Translator
 from ptokit.readers.pto.values import Number, Strided, TileName, Unused, Value, index
 
-_PATTERN = "ins(%ins... {,} {: !in_types...}) {outs(%outs... : !out_types...)} {#word} {-> !}"
+_PATTERNS = (
+    "ins(%ins... : !in_types...) {outs(%outs... : !out_types...)} {-> !}",
+    "ins(%ins... {no_tmp} {,} : !in_types... {, #axis} {fp %scales : !}) outs(%outs... : !out_types...)",
+)
 _OTHER_NAMES = {"pto.tconcatidx": "TCONCAT"}
 # The option that an attribute sets, where their names differ.
 _OPTIONS = {
@@ -74,6 +79,7 @@ def _orders(form: Form, has_spare_scratch: bool) -> Iterator[tuple[list[Operand]
     """Each way in which the format may list the form's operands, as `ins` and `outs`."""
     outs = [operand for operand in form.operands if operand.access.writes]
     ins = [operand for operand in form.operands if not operand.access.writes]
+    ins.sort(key=lambda operand: operand.name in ("fp", "pre_quant"))
     yield ins, outs
     if form.takes_tmp or has_spare_scratch:
         earlier = form.operands[: form.scratch_at]
@@ -96,10 +102,10 @@ def _option(option: Option, text: str) -> Any:
     return literals.truth(text) if kind is bool else literals.integer(text)
 
 
-def _options(op: Op, form: Form, word: str | None) -> dict[str, Any]:
+def _options(op: Op, form: Form, axis: str | None) -> dict[str, Any]:
     by_name = {option.name.replace("_", ""): option for option in form.options}
     options = {}
-    for name, text in (_DEFAULTS.get(op.name, {}) | op.attributes | ({"axis": word} if word else {})).items():
+    for name, text in (_DEFAULTS.get(op.name, {}) | op.attributes | ({"axis": axis} if axis else {})).items():
         if option := by_name.get(_OPTIONS.get(name, name).replace("_", "").lower()):
             options[option.name] = _option(option, text)
         elif name not in _IGNORED and "." not in name and literals.word(text) not in ("false", "unspecified"):
@@ -123,9 +129,11 @@ def _instruction(
     in_types: Sequence[literals.Type] = (),
     outs: Sequence[Value] = (),
     out_types: Sequence[literals.Type] = (),
-    word: str | None = None,
+    axis: str | None = None,
+    scales: Value | None = None,
 ) -> None:
     _check_types(ins, in_types)
+    ins = [*ins, scales] if scales else ins
     _check_types(outs, out_types)
     forms = _forms(op.name)
     readings = [(form, *order) for form in forms for order in _orders(form, op.name.startswith(_SPARE_SCRATCH))]
@@ -133,7 +141,7 @@ def _instruction(
     for form, sources, results in readings:
         if _fits(sources, ins) and _fits(results, outs):
             given = dict(zip((operand.name for operand in sources + results), (*ins, *outs), strict=True))
-            _emit(reader, form, given, _options(op, form, word))
+            _emit(reader, form, given, _options(op, form, axis))
             return
     wanted = [", ".join(f"%{operand.name}" for operand in part) for part in next(_orders(forms[0], False))]
     raise Unreadable(f"{op.name} does not take these operands; write `ins({wanted[0]} : ...) outs({wanted[1]} : ...)`")
@@ -147,7 +155,11 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
     for name, value in given.items():
         match value:
             case TileName():
-                operands[name] = value.tile
+                is_mask = form.operand(name).role is Role.PREDICATE
+                operands[name] = _as_bytes(reader, value) if is_mask and value.tile.dtype.kind == "i" else value.tile
+            case Number() if name == "pre_quant" and not is_float(value.dtype):
+                reader.builder.check((index(value) >> 32).eq(0), "ptokit takes a preQuantScalar with only a scale")
+                operands[name] = index(value).convert(U32).bitcast(F32).convert(F64)
             case Strided():
                 operands[name] = pointers.as_matrix(reader, value, tiles[0] if tiles else None)
             case Number():
@@ -166,6 +178,15 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
         place = ir.Place(operands[name], ir.variable("address", I64), location=call.location)
         block.insert(block.index(call), place)
         reader.stand_ins[place] = call
+
+
+def _as_bytes(reader: Translator, mask: TileName) -> ir.Tile:
+    """The format's integers have no sign, so a packed mask may have any of their types."""
+    source, size = mask.tile, mask.tile.dtype.itemsize
+    tile = ir.Tile(U8, (source.shape[0], source.shape[1] * size), source.name, source.loc, location=source.location)
+    reader.builder.emit(ir.Declare(tile))
+    reader.builder.emit(ir.SetValid(tile, source.rows, source.cols * size))
+    return another_name(reader, tile, mask).tile if mask.address is not None else source
 
 
 def _is_copy_onto_itself(form: Form, given: dict[str, Value]) -> bool:
@@ -215,8 +236,23 @@ def _stand_in(reader: Translator, name: str) -> ir.Tile:
     return reader.builder.emit(ir.Declare(tile)).tile
 
 
+@reads("pto.make_prefetch_async_context pto.tprefetch_async", "(%operands... : !...) -> !")
+@reads("pto.get_prefetch_async_session", "%operands... : ! -> !")
+def _prefetch(reader: Translator, op: Op, operands: list[Value]) -> Unused:
+    """A prefetch changes no result."""
+    return Unused()
+
+
+def has_signed_mask(op: Op) -> bool:
+    """Whether the op may need `_as_bytes`, which needs an address."""
+    if RULES[op.name].translate is not _instruction:
+        return False
+    takes_mask = any(form.operand_for(Role.PREDICATE) for form in _forms(op.name))
+    return takes_mask and any(re.search(r"[x=]i(8|16|32)\b", token.text) for token in op.tokens)
+
+
 def register() -> None:
     """Give each declared instruction its op, unless the format has other syntax for that."""
     for name in (*_OTHER_NAMES, *(f"pto.{name.lower()}" for name in INSTRUCTIONS)):
         for spelling in (name, name.replace("_", ".")):
-            RULES.setdefault(spelling, Rule(_instruction, (_PATTERN,)))
+            RULES.setdefault(spelling, Rule(_instruction, _PATTERNS))

@@ -40,6 +40,7 @@ class TileType(NamedTuple):
     layout: ir.BLayout
     inner_layout: ir.SLayout
     pad: ir.PadValue
+    slots: int = 1  # Of a multi_tile_buf.
 
 
 class Shaped(NamedTuple):
@@ -109,7 +110,14 @@ def _shape_and_element(text: str) -> tuple[tuple[int | None, ...], DType]:
     return tuple(map(_side, text[: len(text) - len(element)].split("x")[:-1])), _number_type(element)
 
 
-_TILE_DEFAULTS = {"blayout": "row_major", "slayout": "none_box", "pad": "0", "fractal": "512", "compact": "0"}
+_TILE_DEFAULTS = {
+    "blayout": "row_major",
+    "slayout": "none_box",
+    "pad": "0",
+    "fractal": "512",
+    "compact": "0",
+    "count": "1",
+}
 _TILE_FIELDS = {*_TILE_DEFAULTS, "loc", "dtype", "rows", "cols", "v_row", "v_col", "valid"}
 
 
@@ -136,6 +144,7 @@ def _tile_type(parts: list[str]) -> TileType:
         member(fields["blayout"], ir.BLayout),
         member(fields["slayout"], ir.SLayout),
         numbered(fields["pad"], ir.PadValue, first=0),
+        integer(fields["count"]),
     )
 
 
@@ -145,8 +154,10 @@ def type_of(text: str) -> Type:
     if not bracket:
         return _number_type(text)
     parts = inside[:-1].split(",")
-    if family in ("tile_buf", ""):
-        return _tile_type(parts)
+    if family in ("tile_buf", "multi_tile_buf", ""):
+        return _tile_type([part.removeprefix("!pto.tile_buf<").removesuffix(">") for part in parts])
+    if family == "eventid_array":
+        return Shaped(family, I64, (integer(parts[0]),))
     if family not in ("ptr", "tensor_view", "partition_tensor_view", "local_array", "vector"):
         raise Unreadable(f"ptokit does not read the type `{quoted(text)}`")
     if family == "ptr" and parts[1:] and word(parts[1]) != "gm":

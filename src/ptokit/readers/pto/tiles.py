@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from ptokit import ir
@@ -9,11 +10,12 @@ from ptokit.dtypes import I64
 from ptokit.errors import KernelError
 from ptokit.lang import indexing
 from ptokit.lang.tiles import emitting, methods
+from ptokit.passes.scheduling.placement import in_whole_blocks
 from ptokit.readers.pto import literals, pointers
 from ptokit.readers.pto.patterns import reads
 from ptokit.readers.pto.syntax import Op, Unreadable
 from ptokit.readers.pto.translator import Translator, name_of
-from ptokit.readers.pto.values import Number, TileName, Value, expect, index
+from ptokit.readers.pto.values import Number, Slots, TileName, Value, expect, index
 
 _Valid = Sequence[Value | None]
 _EITHER_LAYOUT = (ir.TileType.Vec, ir.TileType.Mat)
@@ -49,6 +51,14 @@ def declare(
     return tile
 
 
+def like(reader: Translator, model: ir.Tile, name: str, rows: ir.Expr, cols: ir.Expr) -> ir.Tile:
+    """A new tile of the model's type, with this valid region."""
+    tile = dataclasses.replace(model, name=name, location=reader.builder.location, alias_group=None)
+    reader.builder.emit(ir.Declare(tile))
+    reader.builder.emit(ir.SetValid(tile, rows, cols))
+    return tile
+
+
 def _placed(reader: Translator, tile: ir.Tile, address: ir.Expr) -> TileName:
     reader.builder.emit(ir.Place(tile, address))
     return TileName(tile, address)
@@ -63,7 +73,7 @@ def another_name(reader: Translator, tile: ir.Tile, source: TileName, offset: ir
     return _placed(reader, tile, reader.builder.name("address", source.address + offset))
 
 
-@reads("pto.alloc_tile", "{addr = %address} {valid_row = %rows} {valid_col = %cols} : !type")
+@reads("pto.alloc_tile pto.alloc_multi_tile", "{addr = %address} {valid_row = %rows} {valid_col = %cols} : !type")
 def _allocate(
     reader: Translator,
     op: Op,
@@ -71,15 +81,27 @@ def _allocate(
     address: Value | None = None,
     rows: Value | None = None,
     cols: Value | None = None,
-) -> TileName:
-    tile = declare(reader, name_of(op), tile_type(type), (rows, cols))
+) -> Value:
+    tile, count = declare(reader, name_of(op), tile_type(type), (rows, cols)), tile_type(type).slots
+    if count < 1:
+        raise Unreadable("a multi-tile buffer has a count of 1 or more")
     if not reader.builder.manual:
         return TileName(tile, None)
     if address is None and reader.entry.has_addresses:
         raise Unreadable("other tiles of this kernel have an address, so this one needs `addr = ...` too")
-    where = index(address) if address else reader.addresses.choose(tile)
+    where = index(address) if address else reader.addresses.choose(tile, count)
     reader.addresses.join(tile, where)
-    return _placed(reader, tile, where)
+    name = _placed(reader, tile, where)
+    return Slots(name, count) if op.name == "pto.alloc_multi_tile" else name
+
+
+@reads("pto.multi_tile_get", "%slots[%slot] : ! -> !")
+def _slot(reader: Translator, op: Op, slots: Value, slot: Value) -> TileName:
+    first, count = expect(slots, Slots).first, expect(slots, Slots).count
+    indexing.check_index(reader.builder, index(slot), ir.const(count), f"the slots of {first.tile.name}")
+    # The remainder changes nothing, but shows later passes which addresses are possible.
+    offset = index(slot) % count * in_whole_blocks(first.tile.nbytes)
+    return another_name(reader, like(reader, first.tile, name_of(op), first.tile.rows, first.tile.cols), first, offset)
 
 
 @reads("pto.declare_tile", "-> !type")
@@ -92,13 +114,13 @@ def _declare(reader: Translator, op: Op, type: literals.Type) -> TileName:
     return TileName(tile, address)
 
 
-@reads("pto.tassign", "%name, %address : ! {-> !}")
-def _assign(reader: Translator, op: Op, name: Value, address: Value) -> TileName:
+@reads("pto.tassign", "%name, %where : ! {-> !}")
+def _assign(reader: Translator, op: Op, name: Value, where: Value) -> TileName:
     name = expect(name, TileName)
     if name.tile not in reader.movable or name.address is None:
         raise Unreadable("pto.tassign takes a tile from pto.declare_tile")
-    reader.builder.emit(ir.Assign(name.address, index(address)))
-    reader.builder.emit(ir.Place(name.tile, index(address)))
+    reader.builder.emit(ir.Assign(name.address, index(where)))
+    reader.builder.emit(ir.Place(name.tile, index(where)))
     return name
 
 

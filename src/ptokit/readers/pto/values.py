@@ -54,6 +54,15 @@ class TileName(Value):
 
 
 @dataclass(frozen=True)
+class Slots(Value):
+    """Tiles like `first`, one after another."""
+
+    noun = "a multi-tile buffer"
+    first: TileName
+    count: int
+
+
+@dataclass(frozen=True)
 class LocalArray(Value):
     noun = "a local array"
     dtype: DType
