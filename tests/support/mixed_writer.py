@@ -15,6 +15,9 @@ class Writer:
         self.random = random.Random(seed)
         self.side = self.random.choice((16, 24, 32, 33))
         self.n = self.random.choice((self.side, self.side - 1, self.side // 2 + 1, 3))
+        self.is_full = seed % 4 == 3  # Then the extents are known when compiling, and a5's rings may lie on the chip.
+        if self.is_full:
+            self.side = self.n = self.random.choice((32, 64))
         self.factor = self.random.choice(("np.float16", "np.float32"))
         # Most kernels get few kinds of statement, since one awkward one is enough to stop sharing or pipelining.
         kinds = [self.reduce, self.across, self.scalar, self.memory, self.jump, self.window, self.explicit, self.mask]
@@ -115,6 +118,8 @@ class Writer:
         lines += ["a, b, c = pto.load(x[0], shape), pto.load(x[1], shape), pto.load(x[2], shape)", *self.product()]
         lines += [line for _ in range(self.random.randint(1, 3)) for line in self.statement(2)]
         lines += [f"pto.store(out[{3 + at}], {name})" for at, name in enumerate("abc")]
+        whole = f"[:, :{self.side}, :{self.side}]"
+        lines[:0] = [f"out, x, w = out{whole}, x{whole}, w{whole}"] * self.is_full
         heading = "def case(out: pto.Tensor, x: pto.Tensor, w: pto.Tensor, rounds: int):\n"
         return heading + "".join(f"    {line}\n" for line in lines)
 

@@ -111,7 +111,7 @@ class Sources:
         if self._control:
             yield from ("", "#ifndef __CPU_SIM", "#include <runtime/rt.h>")
             if not self._is_mixed:  # The compiler describes a kernel with two halves to the runtime by itself.
-                yield f"PTO_SYNCALL_{'AIC' if cube else 'AIV'}_KERNEL_META({self._kernel});"
+                yield f"PTO_SYNCALL_AIV_KERNEL_META({self._kernel});"
             yield "#endif"
         yield from ("", "using namespace pto;", "using namespace ptokit;", "")
         parameters = [f"__gm__ {element_type(tensor.dtype)}* {names[tensor]}" for tensor in self._tensors]

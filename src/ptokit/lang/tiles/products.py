@@ -59,6 +59,7 @@ class _Staging:
         self.products = [statement for statement in self.order if isinstance(statement, Product)]
         # The Mat tile that each TLOAD also fills, as it is and transposed.
         self.staged: dict[ir.Statement, dict[bool, ir.Tile]] = defaultdict(dict)
+        self.sent_ahead: dict[ir.Statement, ir.Tile] = {}  # The factor that goes to Mat straight after each call.
         self.sources: dict[ir.Tile, ir.Tile] = {}  # What a factor is taken from instead.
         self.factors: dict[ir.Tile, tuple[ir.Tile, ir.Tile]] = {}  # Of each product that is added in the cube.
         self.gone: set[ir.Tile] = set()  # Tiles of which only the extents are still needed.
@@ -68,14 +69,27 @@ class _Staging:
             self._keep_in_cube(step)
             for factor in (step.left, step.right):
                 self._load_directly(factor)
+                self._send_ahead(factor, step)
 
-    def _maker(self, tile: ir.Tile, instruction: str) -> ir.Call | None:
-        """The instruction that made the tile, if it is of this kind and the tile never changes afterwards."""
+    def _maker(self, tile: ir.Tile, instruction: str | None = None) -> ir.Call | None:
+        """The instruction that made the tile, if it is of any kind given and the tile never changes afterwards."""
         writers = [
             user for user in self.users[tile] if any(e.writes and e.buffer is tile for e in uses.effects_of(user))
         ]
         settled = tile in self.builder.temporaries and self.regions[tile] == len(writers) == 1
-        return writers[0] if settled and _is(writers[0], instruction) else None
+        if not settled or not isinstance(writers[0], ir.Call):
+            return None
+        return writers[0] if instruction is None or _is(writers[0], instruction) else None
+
+    def _send_ahead(self, factor: ir.Tile, step: Product) -> None:
+        """On a chip, a factor that is made before a loop crosses to the cube once, and not in each round."""
+        if not self.builder.target or factor.loc is not _VEC or factor in self.sources:
+            return
+        loops = [set(ir.walk(loop.body)) for loop in self.order if isinstance(loop, ir.For | ir.Loop)]
+        maker = self._maker(factor)
+        if maker and maker not in self.sent_ahead and any(step in inside and maker not in inside for inside in loops):
+            self.sources[factor] = emitting.undeclared(self.builder, factor.name, factor.dtype, factor.shape, loc=_MAT)
+            self.sent_ahead[maker] = factor
 
     def _load_directly(self, factor: ir.Tile) -> None:
         turn = self._maker(factor, "TTRANS")
@@ -152,6 +166,10 @@ class _Staging:
             self._multiply(statement)
         elif isinstance(statement, ir.Call):
             self._emit_call(statement)
+            if factor := self.sent_ahead.get(statement):
+                builder.emit(ir.Declare(self.sources[factor]))
+                builder.emit(ir.SetValid(self.sources[factor], factor.rows, factor.cols))
+                emitting.call(builder, "TMOV", self.sources[factor], factor)
         elif not isinstance(statement, ir.Declare | ir.SetValid) or statement.tile not in self.gone:
             builder.block.append(uses.with_extents(statement, self.extents))
         elif isinstance(statement, ir.SetValid):

@@ -11,6 +11,7 @@ import dataclasses
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
 from ptokit.passes.ascend import (
+    between_cores,
     compaction,
     conversions,
     cube_formats,
@@ -30,6 +31,7 @@ from ptokit.passes.ascend import (
     words,
 )
 from ptokit.passes.ascend.as_written import dry_run, region_checks
+from ptokit.passes.ascend.between_cores import copy_in_fractals, is_in_rows, with_idle_vector_cores, with_one_way_rings
 from ptokit.passes.ascend.cube import with_cube_layouts
 from ptokit.passes.ascend.flag_ids import without_flag_zero
 from ptokit.passes.ascend.fusing import with_fused_pairs
@@ -41,7 +43,7 @@ from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_written
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
-from ptokit.passes.groups import LONGEST_LAG, split_between_cores
+from ptokit.passes.groups import plans, split_between_cores
 from ptokit.passes.known_values import KnownValues
 from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten, with_blocks
@@ -49,7 +51,7 @@ from ptokit.passes.scheduling.placement import NoRoom
 from ptokit.passes.scheduling.waits import lower_waits
 
 # In the order that they are tried on each instruction, those that a rule emits included.
-_FIRST_RULES: tuple[Rule, ...] = (*cube_formats.RULES, types.as_bits, *layouts.RULES)
+_FIRST_RULES: tuple[Rule, ...] = (*cube_formats.RULES, types.as_bits, *between_cores.RULES, *layouts.RULES)
 _RULES: tuple[Rule, ...] = (
     *extensions.RULES,
     *scans.RULES,
@@ -81,6 +83,9 @@ class _Rewriter:
             if isinstance(statement, ir.Call):
                 done += self._call(statement, {} if self._manual else known_words)
                 continue
+            if isinstance(statement, ir.Push) and statement.fifo.on_chip and is_in_rows(statement.operand):
+                done += self._push_to_mat(statement)
+                continue
             done.append(with_blocks(statement, self.instructions))
             for step in ir.walk([statement]):
                 forget_written(known_words, step)
@@ -100,6 +105,12 @@ class _Rewriter:
         if sequence.hides_faults:
             sequence.block.insert(0, dry_run(call))
         return [*checks, *self._finished(sequence, call)]
+
+    def _push_to_mat(self, push: ir.Push) -> ir.Block:
+        assert isinstance(push.operand, ir.Tile)
+        sequence = Sequence(self._target, push.location, self._rules, {})
+        sequence.add(dataclasses.replace(push, operand=copy_in_fractals(sequence, push.operand)))
+        return self._finished(sequence, push)
 
     def element_writes(self, block: ir.Block) -> ir.Block:
         stored = stored_memories(block, self._target)
@@ -124,7 +135,7 @@ class _Rewriter:
 
 def _manual(program: ir.Program, target: str, rules: tuple[Rule, ...]) -> ir.Block:
     rewriter = _Rewriter(target, manual=True, rules=rules)
-    body = rewriter.element_writes(rewriter.instructions(in_single_precision(lower_waits(program))))
+    body = rewriter.element_writes(rewriter.instructions(in_single_precision(with_one_way_rings(lower_waits(program)))))
     check_instructions(body, target)
     body = with_limits(with_cube_layouts(body, target), target, program.core)
     return with_addresses(without_flag_zero(body, target), rewriter.sequences, target)
@@ -149,11 +160,12 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
     if program.rewritten:
         return program
     if program.manual or len(ir.kinds_of(program)) < 2:
-        return ir.on_each_half(in_halves(program), _for_one_core)
-    for lag in range(LONGEST_LAG, 0, -1):
+        return ir.on_each_half(with_idle_vector_cores(in_halves(program)), _for_one_core)
+    *roomy, tightest = plans(program.target)
+    for plan in roomy:
         with contextlib.suppress(NoRoom):
-            return ir.on_each_half(split_between_cores(program, lag), _for_one_core)
-    return ir.on_each_half(split_between_cores(program, 0), _for_one_core)
+            return ir.on_each_half(split_between_cores(program, plan), _for_one_core)
+    return ir.on_each_half(split_between_cores(program, tightest), _for_one_core)
 
 
 def _for_one_core(program: ir.Program) -> ir.Program:

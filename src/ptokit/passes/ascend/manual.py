@@ -20,7 +20,7 @@ def fenced(block: ir.Block, original: ir.Statement) -> ir.Block:
 
     def rule(_: ir.Statement, statement: ir.Statement) -> Iterator[ir.Statement]:
         yield statement
-        if isinstance(statement, ir.Call | ir.WriteElement):
+        if isinstance(statement, ir.Call | ir.WriteElement | ir.Push):
             yield barrier()
 
     return [barrier(), *rewritten(block, rule)]

@@ -6,6 +6,7 @@ Every step but the last keeps one sequential body with the author's meaning.
 from __future__ import annotations
 
 import dataclasses
+from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.passes.groups.channels import with_channels
@@ -20,9 +21,20 @@ from ptokit.passes.known_values import KnownValues
 LONGEST_LAG = 2
 
 
+class Plan(NamedTuple):
+    """A loop may wait `lag` rounds for an answer, and with `direct` a ring may lie on the chip. Both take room."""
+
+    lag: int
+    direct: bool
+
+
+def plans(target: str) -> list[Plan]:
+    """The quickest first."""
+    return [Plan(LONGEST_LAG, True)] * (target == "a5") + [Plan(lag, False) for lag in range(LONGEST_LAG, -1, -1)]
+
+
 @ir.verified(ir.Stage.INSTRUCTIONS)
-def split_between_cores(program: ir.Program, lag: int) -> ir.Program:
-    """The mixed program. A loop may wait `lag` rounds for an answer, which takes more copies of some tiles."""
+def split_between_cores(program: ir.Program, plan: Plan) -> ir.Program:
     assert program.target is not None
     written = {tensor.memory for tensor in ir.written_tensors(program)}
     body = KnownValues(with_channels(program.body, program.target)).body
@@ -32,8 +44,8 @@ def split_between_cores(program: ir.Program, lag: int) -> ir.Program:
     body, halves = halved(body, shares)
     shares = {half: shares[tile] for tile, half in halves.items()}
     temporaries = frozenset(halves.get(tile, tile) for tile in program.temporaries)
-    pipeliner = Pipeliner(temporaries, lag)
+    pipeliner = Pipeliner(temporaries, plan.lag)
     body = pipeliner.block(body)
     shares |= {copy: shares[tile] for copy, tile in pipeliner.copies.items() if tile in shares}
     program = dataclasses.replace(program, body=body, temporaries=temporaries)
-    return in_halves(program, shares, written, pipeliner.most_in_flight)
+    return in_halves(program, shares, written, pipeliner.most_in_flight, plan.direct)

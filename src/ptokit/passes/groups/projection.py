@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.errors import KernelError
-from ptokit.passes.groups.channels import Channel, channel_of, matrix
+from ptokit.passes.groups.channels import Channel, channel_of, is_cube_work, matrix
+from ptokit.passes.groups.direct import can_go_directly, direct_transfer, with_slots_freed
 from ptokit.passes.groups.product_steps import with_products_in_steps
-from ptokit.passes.groups.rings import Rings, meeting
+from ptokit.passes.groups.rings import Link, Rings, meeting
 from ptokit.passes.groups.roles import Meeting, Roles
 from ptokit.passes.groups.sharing import Shares, share_of
 from ptokit.passes.instructions import call
@@ -28,50 +29,48 @@ def _through(step: ir.Call, entry: ir.Entry, row: int = 0) -> ir.Call:
     return dataclasses.replace(step, arguments=step.arguments | {name: view})
 
 
-class _Projection:
-    def __init__(self, program: ir.Program, shares: Shares, written: set[int], most_in_flight: int) -> None:
-        assert program.target is not None
-        self._roles, self._shares, self._target = Roles(program.body, shares, written), shares, program.target
-        attended = [step for step in ir.walk(program.body) if step in self._roles.attended]
-        self._channels = {step: channel_of(step) or self._for_element(step) for step in attended}
-        by_channel = {channel: share_of(step, shares) for step, channel in self._channels.items()}
-        self.rings = Rings(program, by_channel, most_in_flight, program.target)
-        # Both vector cores need all of these, so the cube stores one for each.
-        self._doubled = {
-            channel
-            for step, channel in self._channels.items()
-            if step in self._roles.second and not by_channel[channel]
-        }
+def _channel_for(read: ir.Statement) -> Channel:
+    assert isinstance(read, ir.ReadElement)
+    return Channel(read.variable.payload, read.buffer.dtype, 2, -1, (1, 1), _VECTOR)
 
-    @staticmethod
-    def _for_element(read: ir.Statement) -> Channel:
-        assert isinstance(read, ir.ReadElement)
-        return Channel(read.variable.payload, read.buffer.dtype, 2, -1, (1, 1), _VECTOR)
+
+class _Projection:
+    def __init__(self, program: ir.Program, shares: Shares, written: set[int], most_in_flight: int, direct: bool) -> None:
+        self._roles, self._shares, self._target = Roles(program.body, shares, written), shares, program.target
+        steps = list(ir.walk(program.body))
+        self._channels = {step: channel_of(step) or _channel_for(step) for step in steps if step in self._roles.attended}
+        on_cube = {channel_of(step): step for step in steps if isinstance(step, ir.Call) and is_cube_work(step)}
+        self._doubled = set()  # Both vector cores need all of these, so the cube stores one for each.
+        links: dict[Channel, Link] = {}
+        for step, channel in self._channels.items():
+            share, is_direct = share_of(step, shares), False
+            if step in self._roles.second and not share:
+                self._doubled.add(channel)
+            elif direct and isinstance(step, ir.Call):
+                is_direct = can_go_directly(on_cube[channel], step, share, program.temporaries)
+            links[channel] = Link(share, is_direct)
+        self.rings = Rings(program, links, most_in_flight)
 
     def cube(self, block: ir.Block) -> ir.Block:
         return [new for step in block if step in self._roles.cube for new in self._on_cube(step)]
 
     def _on_cube(self, step: ir.Statement) -> ir.Block:
         channel, at = self._channels.get(step) or channel_of(step), step.location
+        if isinstance(step, Meeting):
+            return meeting(_CUBE, at)
         if channel is None:
-            return (
-                meeting(_CUBE, at) if isinstance(step, Meeting) else [with_blocks(dataclasses.replace(step), self.cube)]
-            )
-        (take, give), entry = self.rings.turn(channel, _CUBE, at), self.rings.entry(channel, _CUBE)
+            return [with_blocks(dataclasses.replace(step), self.cube)]
+        entry, (take, give) = self.rings.turn(channel, _CUBE, at)
         if isinstance(step, ir.ReadElement):
             read = ir.ReadElement(step.variable, matrix(entry, ir.ONE, ir.ONE), ir.ZERO, ir.ZERO, location=at)
             # The ring's flags are waited for and set on a transfer pipe, and the scalar unit does the reading.
-            return [
-                take,
-                ir.PipeBarrier(ir.Pipe.ALL, location=at),
-                read,
-                ir.PipeBarrier(ir.Pipe.ALL, location=at),
-                give,
-            ]
+            before, after = (ir.PipeBarrier(ir.Pipe.ALL, location=at) for _ in range(2))
+            return [take, before, read, after, give]
         assert isinstance(step, ir.Call)
-        if channel not in self._doubled:
-            return [take, _through(step, entry), give]
-        return [take, _through(step, entry), _through(step, entry, channel.shape[0]), give]
+        if (end := self.rings.end(channel, _CUBE))[0].on_chip:
+            return [direct_transfer(step, *end)]
+        rows = (0, channel.shape[0]) if channel in self._doubled else (0,)
+        return [take, *(_through(step, entry, row) for row in rows), give]
 
     def vector(self, block: ir.Block, guards: bool = True) -> ir.Block:
         """With `guards`, what the second core leaves to the first stands under a test of which core this is."""
@@ -88,8 +87,10 @@ class _Projection:
             self._refuse_repeating(step)
         if channel is None or isinstance(step, ir.ReadElement):
             yield with_blocks(dataclasses.replace(step), lambda nested: self.vector(nested, guards and both)), both
-        if channel:
-            (take, give), entry = self.rings.turn(channel, _VECTOR, at), self.rings.entry(channel, _VECTOR)
+        if channel and isinstance(step, ir.Call) and (end := self.rings.end(channel, _VECTOR))[0].on_chip:
+            yield direct_transfer(step, *end), both
+        elif channel:
+            entry, (take, give) = self.rings.turn(channel, _VECTOR, at)
             moves = [_through(step, entry)] if isinstance(step, ir.Call) else _element_store(step, entry)
             yield from ((take, True), *((move, both and isinstance(step, ir.Call)) for move in moves), (give, True))
 
@@ -140,9 +141,8 @@ def _declared_outside_guards(block: ir.Block) -> ir.Block:
         escaping = counts - mentioned_in(guard.then)
         for step in ir.walk(guard.then):
             if isinstance(step, ir.Assign | ir.ReadElement) and step.variable in escaping:
-                early[step.variable] = ir.Assign(
-                    step.variable, ir.const(0, step.variable.dtype), location=step.location
-                )
+                zero = ir.const(0, step.variable.dtype)
+                early[step.variable] = ir.Assign(step.variable, zero, location=step.location)
             elif isinstance(step, ir.Declare) and step.tile in escaping:
                 yield dataclasses.replace(step)
         yield guard
@@ -151,12 +151,12 @@ def _declared_outside_guards(block: ir.Block) -> ir.Block:
     return [*early.values(), *body]
 
 
-def in_halves(program: ir.Program, shares: Shares, written: set[int], most_in_flight: int) -> ir.Program:
-    projection, at = _Projection(program, shares, written, most_in_flight), program.location
+def in_halves(program: ir.Program, shares: Shares, written: set[int], most_in_flight: int, direct: bool) -> ir.Program:
+    projection, at = _Projection(program, shares, written, most_in_flight, direct), program.location
     rings = projection.rings
     assert program.target is not None
     cube = with_products_in_steps(projection.cube(program.body), program.temporaries, program.target)
-    cube = rings.opened(_CUBE, at) + cube
+    cube = rings.opened(_CUBE, at) + with_slots_freed(cube)
     vector = rings.opened(_VECTOR, at) + _declared_outside_guards(projection.vector(program.body))
     parameters = [*program.parameters, *[rings.workspace] * bool(rings.workspace.size)]
     return dataclasses.replace(program, parameters=parameters, body=[ir.Halves(cube, vector, location=at)])

@@ -6,7 +6,7 @@ from ptokit.isa.traits import Trait
 
 PIPES: tuple[Pipe, ...] = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
 TRANSFER_PIPES = frozenset((Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX))
-ACCESSES = (ir.Call, ir.ReadElement, ir.WriteElement)
+ACCESSES = (ir.Call, ir.ReadElement, ir.WriteElement, ir.Push)
 
 
 def unordered_pipes(target: str | None) -> frozenset[Pipe]:

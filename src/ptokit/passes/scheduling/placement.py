@@ -84,14 +84,14 @@ def place_on_chip(block: ir.Block, target: str, double_buffer: bool) -> Placemen
         doubled = {tile: loop for tile, loop in streamed.items() if tile.loc is loc}
         while True:
             attempts = (_packed(lives, loc, doubled, sharing) for sharing in _Sharing)
-            if placed := next((each for each in attempts if each.top <= TARGETS[target].capacity(loc)), None):
+            if placed := next((each for each in attempts if each.top <= lives.capacity(loc)), None):
                 break
             if not doubled:
                 raise _refusal(lives, loc, target)
             outermost = list(doubled.values())[-1]
             doubled = {tile: loop for tile, loop in doubled.items() if loop is not outermost}
-        if placed.crowding and lives.has_fifos and all(factor.loc is not loc for factor in lives.factors.values()):
-            placed = _spread_out(lives, loc, doubled, TARGETS[target].capacity(loc))
+        if placed.crowding and lives.openings and all(factor.loc is not loc for factor in lives.factors.values()):
+            placed = _spread_out(lives, loc, doubled, lives.capacity(loc))
         crowding = max(placement.crowding, placed.crowding)
         placement = Placement(placement.extents | placed.extents, placement.doubled | placed.doubled, crowding)
     starts = {tile: extent.start for tile, extent in placement.extents.items()}

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from ptokit import ir
+from ptokit.isa.fifos import POPPED
+from ptokit.isa.targets import TARGETS
 from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.liveness import Liveness
 from ptokit.passes.scheduling.pipes import pipe_of, tiles_of
@@ -47,8 +49,10 @@ class Lives:
     def __init__(self, block: ir.Block, target: str) -> None:
         self.block, self._target = block, target
         self.liveness = Liveness(block)
-        self.tiles = list(dict.fromkeys(step.tile for step in ir.walk(block) if isinstance(step, ir.Declare)))
-        self.has_fifos = any(isinstance(step, ir.OpenFifo) for step in block)
+        popped = {step.operand for step in ir.walk(block) if isinstance(step, ir.Pop)}  # These lie in their rings.
+        declared = (step.tile for step in ir.walk(block) if isinstance(step, ir.Declare))
+        self.tiles = [tile for tile in dict.fromkeys(declared) if tile not in popped]
+        self.openings = [step for step in block if isinstance(step, ir.OpenFifo)]
         self.accesses: dict[ir.Tile, set[ir.Statement]] = {tile: set() for tile in self.tiles}
         # The tiles that are in use at each access: its operands, and whatever outlives it.
         self.in_use: dict[ir.Statement, frozenset[ir.Tile]] = {}
@@ -73,7 +77,11 @@ class Lives:
         """For each call, the sources that it may overwrite and that nothing reads again."""
         calls = (step for step in self.in_use if isinstance(step, ir.Call))
         return {
-            call: [tile for tile in overwritable(call, self._target) if tile not in self.liveness.after[call]]
+            call: [
+                tile
+                for tile in overwritable(call, self._target)
+                if tile in self.accesses and tile not in self.liveness.after[call]
+            ]
             for call in calls
         }
 
@@ -91,6 +99,12 @@ class Lives:
             for tile in tiles:
                 rivals[tile] |= tiles
         return rivals
+
+    def capacity(self, loc: ir.TileType) -> int:
+        """The bytes of a buffer that lie below any rings in it."""
+        rings = [step for step in self.openings if step.fifo.on_chip and POPPED.get(loc) in step.fifo.producers]
+        bases = (step.c2v_base if loc is ir.TileType.Vec else step.v2c_base for step in rings)
+        return min([TARGETS[self._target].capacity(loc), *(base.value for base in bases)])
 
     def depth_of(self, step: ir.Statement) -> int:
         """How many loops a statement is in."""
