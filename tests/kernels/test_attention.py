@@ -76,7 +76,7 @@ def test_pipelining_halves_the_modelled_time(monkeypatch):
         return pto.kernel(attention_kernel.function).profile(*given, target="a2a3", checks=False).cycles
 
     pipelined = cycles()
-    monkeypatch.setattr("ptokit.passes.groups.LONGEST_LAG", 0)
+    monkeypatch.setattr("ptokit.passes.ascend.groups.LONGEST_LAG", 0)
     assert pipelined < 0.5 * cycles()
 
 

@@ -62,12 +62,12 @@ def loaded_and_squared(view):
     return squared(mat)
 
 
-def launch(kernel, a, *constants, cores=1, how="run", **options):
+def launch(kernel, a, *constants, cores=1, how="run", backend="sim", **options):
     """Run a kernel that takes a result, `a` and a workspace. Returns the result, or else the profile."""
     out, workspace = np.zeros_like(a), np.zeros((cores, RING), np.uint8)
     if how == "profile":
         return kernel.profile(out, a, workspace, *constants, cores=cores, **options)
-    kernel.run(out, a, workspace, *constants, backend="sim", cores=cores, **options)
+    kernel.run(out, a, workspace, *constants, backend=backend, cores=cores, **options)
     return out
 
 
@@ -87,3 +87,60 @@ def squares(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, direction: pto.Const
         if pto.on_vector():
             settle()
         pto.TFREE(pipe, split)
+
+
+@pto.kernel(manual=True)
+def round_trip(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, direction: pto.Const, split: pto.Const, free: pto.Const):
+    pipe = pto.TPipe(4, direction, SLOT, 2, ring=ws[0], c2v_base=SLOT, v2c_base=0)
+    for at in share(a):
+        if pto.on_vector():
+            given, result = tile_in("Vec", 0, half_shape(split)), tile_in("Vec", shape=half_shape(split))
+            pto.TPUSH(pipe, given, split, wait=pto.TLOAD(given, half_of(a[at], split)))
+            pto.TSTORE(half_of(out[at], split), result, wait=pto.TPOP(pipe, result, split))
+            settle()
+            pto.TFREE(pipe, split)
+        else:
+            mat = tile_in("Mat")
+            pto.TPOP(pipe, mat, split)
+            if free == "early":
+                pto.TFREE(pipe, split)
+            settle()
+            pto.TPUSH(pipe, squared(mat), split)
+            if free == "late":
+                pto.TFREE(pipe, split)
+
+
+@pto.kernel(manual=True)
+def by_entries(
+    out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, direction: pto.Const, split: pto.Const, early: pto.Const
+):
+    pipe = pto.TPipe(0, direction, SLOT, 4, ring=ws[0])
+    whole, mine = pipe.entry(np.float32, (SIDE, SIDE)), pipe.entry(np.float32, half_shape(split))
+    half = tile_in("Vec", 0, half_shape(split))
+    for at in share(a):
+        pto.TALLOC(pipe, whole, split)
+        pto.TSTORE(whole, loaded_and_squared(a[at]))
+        pto.TPUSH(pipe, whole, split)
+        pto.TPOP(pipe, mine, split)
+        if early:
+            pto.TFREE(pipe, mine, split)
+        pto.TSTORE(half_of(out[at], split), half, wait=pto.TLOAD(half, mine))
+        if not early:
+            pto.TFREE(pipe, mine, split)
+        if pto.on_vector():
+            settle()
+
+
+@pto.kernel(manual=True)
+def exchange(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, how: pto.Const, distance: int):
+    """Each vector core passes a matrix to the one that is `distance` further on."""
+    if pto.on_vector():
+        tile, me, count = tile_in("Vec", 0), 2 * pto.core_id() + pto.subcore_id(), 2 * pto.core_count()
+        pto.TSTORE(out[count + me], tile, wait=pto.TLOAD(tile, a[me]))
+    if isinstance(how, pto.SyncCoreType):
+        pto.SYNCALL(how)
+    if pto.on_vector():
+        if isinstance(how, pto.Peers):
+            pto.set_core_flag(MTE3, 2, how)
+            pto.wait_core_flag(S, 2)
+        pto.TSTORE(out[me], tile, wait=pto.TLOAD(tile, out[count + (me ^ distance)]))

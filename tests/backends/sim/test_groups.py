@@ -22,12 +22,14 @@ from support.groups import (
     M,
     S,
     V,
+    by_entries,
+    exchange,
     half_of,
     half_shape,
     launch,
     loaded_and_squared,
     matrices,
-    settle,
+    round_trip,
     share,
     squared,
     squares,
@@ -52,27 +54,6 @@ def test_tiles_go_from_cube_to_vector(target, c2v, v2c, both, split, slots):
 def test_cores_count_groups_and_may_outnumber_the_chips():
     a = matrices(60)
     np.testing.assert_array_equal(launch(squares, a, C2V, UP_DOWN, 2, target="a2a3", cores=30), a @ a + 1)
-
-
-@pto.kernel(manual=True)
-def round_trip(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, direction: pto.Const, split: pto.Const, free: pto.Const):
-    pipe = pto.TPipe(4, direction, SLOT, 2, ring=ws[0], c2v_base=SLOT, v2c_base=0)
-    for at in share(a):
-        if pto.on_vector():
-            given, result = tile_in("Vec", 0, half_shape(split)), tile_in("Vec", shape=half_shape(split))
-            pto.TPUSH(pipe, given, split, wait=pto.TLOAD(given, half_of(a[at], split)))
-            pto.TSTORE(half_of(out[at], split), result, wait=pto.TPOP(pipe, result, split))
-            settle()
-            pto.TFREE(pipe, split)
-        else:
-            mat = tile_in("Mat")
-            pto.TPOP(pipe, mat, split)
-            if free == "early":
-                pto.TFREE(pipe, split)
-            settle()
-            pto.TPUSH(pipe, squared(mat), split)
-            if free == "late":
-                pto.TFREE(pipe, split)
 
 
 @each_ring
@@ -159,27 +140,6 @@ def test_a_push_converts_as_a_store_does(target):
     assert out[1].any() == (target == "a2a3")
 
 
-@pto.kernel(manual=True)
-def by_entries(
-    out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, direction: pto.Const, split: pto.Const, early: pto.Const
-):
-    pipe = pto.TPipe(0, direction, SLOT, 4, ring=ws[0])
-    whole, mine = pipe.entry(np.float32, (SIDE, SIDE)), pipe.entry(np.float32, half_shape(split))
-    half = tile_in("Vec", 0, half_shape(split))
-    for at in share(a):
-        pto.TALLOC(pipe, whole, split)
-        pto.TSTORE(whole, loaded_and_squared(a[at]))
-        pto.TPUSH(pipe, whole, split)
-        pto.TPOP(pipe, mine, split)
-        if early:
-            pto.TFREE(pipe, mine, split)
-        pto.TSTORE(half_of(out[at], split), half, wait=pto.TLOAD(half, mine))
-        if not early:
-            pto.TFREE(pipe, mine, split)
-        if pto.on_vector():
-            settle()
-
-
 @pytest.mark.parametrize(("target", "direction", "split"), [("a2a3", C2V, LEFT_RIGHT), ("a5", C2V_GM, UP_DOWN)])
 def test_entries_point_at_slots_and_a_slot_freed_too_soon_races(target, direction, split):
     np.testing.assert_array_equal(launch(by_entries, A, direction, split, False, target=target), A @ A)
@@ -234,21 +194,6 @@ def test_a5_moves_tiles_straight_between_cores():
     np.testing.assert_array_equal(launch(direct, A, MTE3, target="a5")[0], A[0] @ A[0])
     with pytest.raises(KernelError, match="read-after-write race between cores on bytes 4096 to 8192 of the Vec"):
         launch(direct, A, V, target="a5")
-
-
-@pto.kernel(manual=True)
-def exchange(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor, how: pto.Const, distance: int):
-    """Each vector core passes a matrix to the one that is `distance` further on."""
-    if pto.on_vector():
-        tile, me, count = tile_in("Vec", 0), 2 * pto.core_id() + pto.subcore_id(), 2 * pto.core_count()
-        pto.TSTORE(out[count + me], tile, wait=pto.TLOAD(tile, a[me]))
-    if isinstance(how, pto.SyncCoreType):
-        pto.SYNCALL(how)
-    if pto.on_vector():
-        if isinstance(how, pto.Peers):
-            pto.set_core_flag(MTE3, 2, how)
-            pto.wait_core_flag(S, 2)
-        pto.TSTORE(out[me], tile, wait=pto.TLOAD(tile, out[count + (me ^ distance)]))
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ from ptokit.passes.ascend.between_cores import copy_in_fractals, is_in_rows, wit
 from ptokit.passes.ascend.cube import with_cube_layouts
 from ptokit.passes.ascend.flag_ids import without_flag_zero
 from ptokit.passes.ascend.fusing import with_fused_pairs
+from ptokit.passes.ascend.groups import plans, split_between_cores
 from ptokit.passes.ascend.limits import with_limits
 from ptokit.passes.ascend.manual import fenced, with_addresses
 from ptokit.passes.ascend.padding import is_padded, with_padded_tiles
@@ -43,7 +44,6 @@ from ptokit.passes.ascend.scalar_cache import store_element, stored_memories
 from ptokit.passes.ascend.scalars import in_single_precision
 from ptokit.passes.ascend.sequence import KnownWords, Rule, Sequence, forget_written
 from ptokit.passes.ascend.temporaries import unread_results, with_constants_hoisted, without_dead_calls
-from ptokit.passes.groups import plans, split_between_cores
 from ptokit.passes.known_values import KnownValues
 from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten, with_blocks

@@ -72,7 +72,9 @@ def with_idle_vector_cores(program: ir.Program) -> ir.Program:
     is_cube_only = ir.kinds_of(program) == {ir.CoreKind.Cube} and not ir.is_mixed(program)
     if program.target != "a2a3" or not is_cube_only or not ir.synchronises(program):
         return program
-    return dataclasses.replace(program, body=[ir.Halves(rewritten(program.body, of_cubes), [], location=program.location)])
+    return dataclasses.replace(
+        program, body=[ir.Halves(rewritten(program.body, of_cubes), [], location=program.location)]
+    )
 
 
 RULES = (_move_to_mat,)

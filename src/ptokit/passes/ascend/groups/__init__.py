@@ -9,12 +9,12 @@ import dataclasses
 from typing import NamedTuple
 
 from ptokit import ir
-from ptokit.passes.groups.channels import with_channels
-from ptokit.passes.groups.extents import with_extents_in_variables
-from ptokit.passes.groups.meetings import with_meetings
-from ptokit.passes.groups.pipelining import Pipeliner
-from ptokit.passes.groups.projection import in_halves
-from ptokit.passes.groups.sharing import find_shares, halved, with_whole_regions_checked
+from ptokit.passes.ascend.groups.channels import with_channels
+from ptokit.passes.ascend.groups.extents import with_extents_in_variables
+from ptokit.passes.ascend.groups.meetings import with_meetings
+from ptokit.passes.ascend.groups.pipelining import Pipeliner
+from ptokit.passes.ascend.groups.projection import in_halves
+from ptokit.passes.ascend.groups.sharing import find_shares, halved, with_whole_regions_checked
 from ptokit.passes.known_values import KnownValues
 
 # An answer passes through global memory twice, which can take longer than a round's own work.

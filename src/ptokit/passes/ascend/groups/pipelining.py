@@ -14,9 +14,9 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, I64
 from ptokit.errors import Location
 from ptokit.isa.traits import Role, Trait
-from ptokit.passes.groups.channels import channel_of
-from ptokit.passes.groups.rings import MOST_IN_FLIGHT
-from ptokit.passes.groups.roles import Meeting
+from ptokit.passes.ascend.groups.channels import channel_of
+from ptokit.passes.ascend.groups.rings import MOST_IN_FLIGHT
+from ptokit.passes.ascend.groups.roles import Meeting
 from ptokit.passes.instructions import call
 from ptokit.passes.known_values import is_positive
 from ptokit.passes.mentions import Thing, changed_by, mentioned_in, mentions

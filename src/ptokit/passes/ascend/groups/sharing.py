@@ -14,8 +14,8 @@ from ptokit.dtypes import I64, is_float
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.traits import Role, Spread, Trait
 from ptokit.passes.ascend.as_written import region_checks
+from ptokit.passes.ascend.groups.channels import channel_of
 from ptokit.passes.ascend.layouts import are_plain, transfer_operands
-from ptokit.passes.groups.channels import channel_of
 from ptokit.passes.known_values import set_by
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 from ptokit.passes.scheduling.pipes import tiles_of

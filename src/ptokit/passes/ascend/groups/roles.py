@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from ptokit import ir
-from ptokit.passes.groups.channels import channel_of, is_cube_work
-from ptokit.passes.groups.sharing import Shares, share_of
+from ptokit.passes.ascend.groups.channels import channel_of, is_cube_work
+from ptokit.passes.ascend.groups.sharing import Shares, share_of
 from ptokit.passes.mentions import Thing, changed_by, mentions
 
 

@@ -16,8 +16,8 @@ from ptokit.dtypes import U8
 from ptokit.errors import Location
 from ptokit.isa.fifos import POPPED, landing_bytes, ring_bytes
 from ptokit.isa.targets import TARGETS
-from ptokit.passes.groups.channels import Channel
-from ptokit.passes.groups.sharing import Share
+from ptokit.passes.ascend.groups.channels import Channel
+from ptokit.passes.ascend.groups.sharing import Share
 
 _CUBE, _VECTOR = ir.CoreKind.Cube, ir.CoreKind.Vector
 _PLAIN = {_CUBE: ir.Direction.C2V, _VECTOR: ir.Direction.V2C}
@@ -91,7 +91,9 @@ class Rings:
         block: ir.Block = []
         for ends, start in self._places:
             fifo = ends[kind]
-            ring = ir.View(self.workspace, (ir.CORE_ID, ir.const(start)), (None, 1), (ir.ONE, ir.const(ring_bytes(fifo))))
+            ring = ir.View(
+                self.workspace, (ir.CORE_ID, ir.const(start)), (None, 1), (ir.ONE, ir.const(ring_bytes(fifo)))
+            )
             bases = (ir.const(start if fifo.on_chip and end in fifo.producers else 0) for end in ir.CoreKind)
             block.append(ir.OpenFifo(fifo, None if fifo.on_chip else ring, *bases, location=location))
         return block

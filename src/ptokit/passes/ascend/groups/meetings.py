@@ -6,10 +6,10 @@ import dataclasses
 from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
+from ptokit.passes.ascend.groups.channels import is_cube_work
+from ptokit.passes.ascend.groups.roles import Meeting, Roles
+from ptokit.passes.ascend.groups.sharing import Share, Shares, share_of
 from ptokit.passes.definitions import Definitions, Loops
-from ptokit.passes.groups.channels import is_cube_work
-from ptokit.passes.groups.roles import Meeting, Roles
-from ptokit.passes.groups.sharing import Share, Shares, share_of
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.conflicts import shape_limit
 from ptokit.passes.scheduling.disjoint import Prover

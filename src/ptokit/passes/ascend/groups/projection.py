@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from ptokit import ir
 from ptokit.errors import KernelError
-from ptokit.passes.groups.channels import Channel, channel_of, is_cube_work, matrix
-from ptokit.passes.groups.direct import can_go_directly, direct_transfer, with_slots_freed
-from ptokit.passes.groups.product_steps import with_products_in_steps
-from ptokit.passes.groups.rings import Link, Rings, meeting
-from ptokit.passes.groups.roles import Meeting, Roles
-from ptokit.passes.groups.sharing import Shares, share_of
+from ptokit.passes.ascend.groups.channels import Channel, channel_of, is_cube_work, matrix
+from ptokit.passes.ascend.groups.direct import can_go_directly, direct_transfer, with_slots_freed
+from ptokit.passes.ascend.groups.product_steps import with_products_in_steps
+from ptokit.passes.ascend.groups.rings import Link, Rings, meeting
+from ptokit.passes.ascend.groups.roles import Meeting, Roles
+from ptokit.passes.ascend.groups.sharing import Shares, share_of
 from ptokit.passes.instructions import call
 from ptokit.passes.mentions import mentioned_in
 from ptokit.passes.rewriting import rewritten, with_blocks
@@ -35,10 +35,14 @@ def _channel_for(read: ir.Statement) -> Channel:
 
 
 class _Projection:
-    def __init__(self, program: ir.Program, shares: Shares, written: set[int], most_in_flight: int, direct: bool) -> None:
+    def __init__(
+        self, program: ir.Program, shares: Shares, written: set[int], most_in_flight: int, direct: bool
+    ) -> None:
         self._roles, self._shares, self._target = Roles(program.body, shares, written), shares, program.target
         steps = list(ir.walk(program.body))
-        self._channels = {step: channel_of(step) or _channel_for(step) for step in steps if step in self._roles.attended}
+        self._channels = {
+            step: channel_of(step) or _channel_for(step) for step in steps if step in self._roles.attended
+        }
         on_cube = {channel_of(step): step for step in steps if isinstance(step, ir.Call) and is_cube_work(step)}
         self._doubled = set()  # Both vector cores need all of these, so the cube stores one for each.
         links: dict[Channel, Link] = {}

@@ -12,9 +12,9 @@ from ptokit import ir
 from ptokit.isa.enums import ReluPreMode
 from ptokit.isa.tiles import NZ
 from ptokit.passes.ascend.between_cores import in_fractals, is_in_rows
+from ptokit.passes.ascend.groups.channels import born_like
+from ptokit.passes.ascend.groups.sharing import Share
 from ptokit.passes.ascend.layouts import transfer_operands
-from ptokit.passes.groups.channels import born_like
-from ptokit.passes.groups.sharing import Share
 from ptokit.passes.instructions import call
 from ptokit.passes.mentions import mentions
 from ptokit.passes.rewriting import with_blocks
@@ -37,7 +37,11 @@ def can_go_directly(on_cube: ir.Call, on_vector: ir.Call, share: Share | None, t
     if whole.loc is ir.TileType.Mat:  # Its slot is free again after the one product that it was made for.
         return whole in temporaries
     given = on_cube.arguments
-    return whole.dtype == part.dtype and given["relu"] is ReluPreMode.NoRelu and given.keys().isdisjoint(("pre_quant", "fp"))
+    return (
+        whole.dtype == part.dtype
+        and given["relu"] is ReluPreMode.NoRelu
+        and given.keys().isdisjoint(("pre_quant", "fp"))
+    )
 
 
 def direct_transfer(step: ir.Call, fifo: ir.Fifo, producer: ir.CoreKind, split: ir.TileSplitAxis) -> ir.Statement:
