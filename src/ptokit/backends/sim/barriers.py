@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from ptokit import ir
-from ptokit.backends.sim.pipes import pooled
+from ptokit.backends.sim.pipes import ISSUE, pooled
 from ptokit.backends.sim.tensors import ViewData
 from ptokit.backends.sim.waiting import Blocked, Blocking
 from ptokit.errors import KernelError
@@ -124,11 +124,13 @@ class Barriers:
         if len(cores) == self._layout.cores:
             machine.timeline.floor = now
             for core in cores:
-                core.pipes.forget_others()
+                core.pipes.know_only({})
         else:
-            everything = pooled(core.pipes.release(ir.Pipe.S, now) for core in cores)
+            # Each has drained its pipes, and most still share what they learnt at the last meeting.
+            everything = pooled({id(known): known for core in cores for known in core.pipes.foreign}.values())
+            everything |= dict.fromkeys((core.number for core in cores), (now,) * (ISSUE + 1))
             for core in cores:
-                core.pipes.acquire(ir.Pipe.S, everything)
+                core.pipes.know_only(everything)
         if observer := machine.settings.observer:
             observer.met([core.number for core in cores], statement)
         meeting.is_over = True

@@ -92,9 +92,9 @@ class Pipes:
             self.clocks[pipe][pipe] = _FOREVER
         self.foreign[:] = [functools.reduce(merged, self.foreign)] * len(PIPES)
 
-    def forget_others(self) -> None:
-        """After a SYNCALL of all cores, the timeline's floor says more."""
-        self.foreign[:] = [_NOTHING] * len(PIPES)
+    def know_only(self, others: Knowledge) -> None:
+        """Together with the timeline's floor, `others` must cover all that the core knew."""
+        self.foreign[:] = [others or _NOTHING] * len(PIPES)
 
     def barrier(self, number: int) -> None:
         clock = self.clocks[number]
@@ -120,11 +120,13 @@ class Pipes:
 
     def _learn(self, target: int, known: Sequence[int], others: Knowledge) -> None:
         clocks, foreign = self.clocks, self.foreign
+        before = after = others
         # The scalar unit issues every instruction, so they all wait with it.
         for pipe in _EVERY_PIPE if target == _SCALAR else (target,):
             clocks[pipe] = _later(clocks[pipe], known)
-            if others is not foreign[pipe]:
-                foreign[pipe] = merged(foreign[pipe], others)
+            if foreign[pipe] is not before:
+                before, after = foreign[pipe], merged(foreign[pipe], others)
+            foreign[pipe] = after
 
     def order(self, source: int, target: int, flag: int, setting: ir.SetFlag) -> None:
         """A set and the wait that follows it at once."""
