@@ -63,6 +63,28 @@ def test_control_flow_that_reads_a_vec_tile_stays_on_the_vector_cores():
     np.testing.assert_array_equal(out[2], A[0] @ A[0])
 
 
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_tile_is_printed_only_by_its_core_and_a_failed_assert_keeps_its_message(asks, capsys):
+    @pto.kernel(manual=True)
+    def talkative(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor):
+        tile, acc = tile_in("Vec", 0, (1, 8)), loaded_and_squared(a[0])
+        pto.TEXPANDS(tile, 3)
+        settle()
+        print("acc", acc[0, 0])
+        print("vec", tile)
+        print("all" if asks and pto.on_cube() != pto.on_vector() else "once")
+        if pto.core_id():
+            raise ValueError(f"group {pto.core_id()} objects")
+
+    launch(talkative, A, target="a5")
+    acc, vec = f"acc {(A[0] @ A[0])[0, 0]}", f"vec {np.full((1, 8), 3.0)}"
+    assert capsys.readouterr().out.splitlines() == (
+        [acc, "all", vec, "all", vec, "all"] if asks else [acc, vec, "once"]
+    )
+    with pytest.raises(KernelError, match="group 1 objects"):
+        launch(talkative, A, target="a5", cores=2)
+
+
 def flag_across_cores(out, a, ws):
     loaded_and_squared(a[0])
     tile_in("Vec", 0)

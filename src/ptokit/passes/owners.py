@@ -22,24 +22,18 @@ def kind_with(pipe: ir.Pipe) -> ir.CoreKind | None:
     return next((kind for kind in ir.CoreKind if pipe in kind.value), None)
 
 
-def across_cores(flag: ir.SetFlag | ir.WaitFlag) -> KernelError | None:
-    if {kind_with(flag.source), kind_with(flag.target)} != {_CUBE, _VECTOR}:
-        return None
-    return KernelError(
-        f"a flag cannot join {flag.source.name} to {flag.target.name}, since they are pipes of different cores; "
-        + _HAND_OVER,
-        flag.location,
-    )
-
-
 def owner_of(statement: ir.Statement) -> ir.CoreKind | None:
     """None if any core can run it. A move between two cores' buffers belongs to the one that has the source."""
     match statement:
         case ir.FifoCall():
             return statement.core
         case ir.SetFlag() | ir.WaitFlag():
-            if error := across_cores(statement):
-                raise error
+            if {kind_with(statement.source), kind_with(statement.target)} == {_CUBE, _VECTOR}:
+                raise KernelError(
+                    f"a flag cannot join {statement.source.name} to {statement.target.name}, since they are pipes of "
+                    f"different cores; {_HAND_OVER}",
+                    statement.location,
+                )
             return kind_with(statement.source) or kind_with(statement.target)
         case ir.Call() if Trait.LATCHES in statement.form.traits:
             return _CUBE
@@ -76,6 +70,10 @@ class _Share:
         size = -1
         while size < (size := len(self.lost)):
             self._spread(body, None, {})
+        # One call of print is several statements, and a core makes all of them or none.
+        lines = {step.location: read for step, read in self.lost.items() if isinstance(step, ir.Print)}
+        prints = (step for step in ir.walk(body) if isinstance(step, ir.Print) and step.location in lines)
+        self.lost |= {step: lines[step.location] for step in prints}
 
     def is_foreign(self, statement: ir.Statement) -> bool:
         return owner_of(statement) not in (None, self.kind)
@@ -135,7 +133,9 @@ class _Share:
         fresh = needed
         while fresh:
             measured |= {leaf.payload[0] for step in fresh for leaf in _inputs(step) if leaf.op == "valid"}
-            wanted = {s for s in upkeep if s.tile in used or (s.tile in measured and not isinstance(s, ir.Place))}
+            wanted: set[ir.Statement] = {
+                s for s in upkeep if s.tile in used or (s.tile in measured and not isinstance(s, ir.Place))
+            }
             fresh, needed = wanted - needed, needed | wanted
         return kept - needed
 
@@ -218,7 +218,9 @@ def halves_from(cube: ir.Block, vector: ir.Block, location: Location | None) -> 
 
 
 def _happens_once(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Call | ir.WriteElement | ir.Print) and owner_of(statement) is None
+    if isinstance(statement, ir.Print):
+        return not statement.is_fault and statement.shows is not ir.Shows.END_OF_FAULT
+    return isinstance(statement, ir.Call | ir.WriteElement) and owner_of(statement) is None
 
 
 def in_halves(program: ir.Program) -> ir.Program:
@@ -239,6 +241,8 @@ def in_halves(program: ir.Program) -> ir.Program:
 
 
 class _Idle(_Share):
+    """A vector core that only attends the SYNCALLs."""
+
     def is_foreign(self, statement: ir.Statement) -> bool:
         owner = owner_of(statement)
         return owner is _CUBE or (owner is _VECTOR and not isinstance(statement, ir.SyncAll))

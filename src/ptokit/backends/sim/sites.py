@@ -127,7 +127,8 @@ def _windows_meet(a: Slot, b: Slot) -> bool:
     """Subviews that lie side by side have rows that alternate."""
     if not isinstance(a.tile, ir.Subview) and not isinstance(b.tile, ir.Subview):
         return True
-    return np.shares_memory(*(slot.values[tuple(map(slice, ir.own_shape(slot.tile)))] for slot in (a, b)))
+    first, second = (slot.values[tuple(map(slice, ir.own_shape(slot.tile)))] for slot in (a, b))
+    return np.shares_memory(first, second)
 
 
 def _trails(dst: Slot, src: Slot, target: str | None) -> bool:

@@ -70,7 +70,7 @@ class EntryData(TensorData):
 
     def view(
         self, core: Core, origin: Sequence[int], axes: Sequence[int | None], rows: int, cols: int, *steps: int
-    ) -> ViewData:  # type: ignore[override]
+    ) -> ViewData:
         return (
             super().view(core, origin, axes, rows, cols, *steps) if self._is_pointed else _Unpointed(self, rows, cols)
         )

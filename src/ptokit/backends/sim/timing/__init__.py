@@ -33,7 +33,7 @@ def timed_run(program: ir.Program, cores: int, values: Sequence[Any], **options:
 
 def _timed(program: ir.Program, cores: int, values: Sequence[Any], computing: bool, **options: Any) -> Profile:
     assert program.target is not None
-    program, target = in_halves(program), program.target
+    target, program = program.target, in_halves(program)
     replay = Replay(target, Layout.of(program, cores))
     if not computing:
         program = dataclasses.replace(program, body=rewritten(program.body, _without_arithmetic))
