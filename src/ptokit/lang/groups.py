@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -228,7 +229,7 @@ def push(
     return call.event
 
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "SYNCALL": sync_all,
     "on_cube": on_cube,
     "on_vector": on_vector,

@@ -24,6 +24,8 @@ class Nans(enum.Enum):
     PROPAGATE = enum.auto()  # The answer is the first of them.
     MEDIAN_OF_REST = enum.auto()  # The rank is the lower middle of the other values.
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every call looks up its plan and code by this.
+
 
 def lower_middle(n: Any) -> Any:
     """The rank of the median of n values, or 0 if there are none."""

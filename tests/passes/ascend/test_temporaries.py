@@ -90,7 +90,7 @@ def running(out: pto.Tensor, a: pto.Tensor):
     total = pto.full(64, 0, I32)
     for row in range(a.shape[0]):
         x = pto.load(a[row], 64)
-        unused = pto.exp(x)  # noqa: F841
+        unused = pto.exp(pto.sqrt(abs(x) + 1) * 3 - 2)  # noqa: F841
         total = total * 3 + (x.view(I32) + pto.arange(64, I32) * 2)
     pto.store(out, total)
 

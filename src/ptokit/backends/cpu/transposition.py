@@ -58,6 +58,6 @@ def routine(code: Function, line: str) -> list[Value]:
         top = code.intrinsic("smin", down, code.op("sub", rows, side))
         left = code.intrinsic("smin", across, code.op("sub", cols, side))
         lines = [code.load(address, element, side) for address in block(src, src_pitch, left, top)]
-        for address, line in zip(block(dst, dst_pitch, top, left), turned(code, lines), strict=True):
-            code.store(address, line)
+        for address, turned_line in zip(block(dst, dst_pitch, top, left), turned(code, lines), strict=True):
+            code.store(address, turned_line)
     return [dst, dst_pitch, src, src_pitch, rows, cols]

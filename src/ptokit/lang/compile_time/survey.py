@@ -236,8 +236,8 @@ class Survey:
         if isinstance(value, ARRAYS):
             self.memory.add(id(root_of(value)))
         elif kind not in (list, dict, set):  # Native classes hold more, such as the function of a `partial`.
-            own = object.__getattribute__(value, "__dict__") if kind.__dictoffset__ else None
-            self._add([part for part in gc.get_referents(value) if part is not own])
+            own_dict = object.__getattribute__(value, "__dict__") if kind.__dictoffset__ else None
+            self._add([part for part in gc.get_referents(value) if part is not own_dict])
 
 
 def _decimal_settings() -> tuple[Any, ...]:
