@@ -100,7 +100,10 @@ def _match(
     given = dict(zip(names, positional, strict=False))
     repeated = [name for name in keywords if name in given]
     unknown = [name for name in keywords if name not in names and not (name == "tmp" and form.takes_tmp)]
-    given = {operand.name: operand.default for operand in operands if operand.default is not None} | given | keywords
+    given = {operand.name: operand.default for operand in operands if operand.default is not None} | {
+        **given,
+        **keywords,
+    }
     problems = [f"takes at most {len(names)} arguments, not {len(positional)}"] * (len(positional) > len(names))
     problems += [f"has no argument named {name}" for name in unknown]
     problems += [f"was given {name} twice" for name in repeated]
