@@ -51,6 +51,11 @@ def gemm_peers(a, b, name):
     return {"torch": lambda: x @ y} | ({"NumPy": lambda: a @ b} if name == "float32" else {})
 
 
+def in_chip_blocks(a, b, cores):
+    out = np.empty((len(a), b.shape[1]), np.int32 if a.dtype == np.int8 else np.float32)
+    EXAMPLE["gemm_kernel"].run(out, a, b, cores=cores)
+
+
 def gemm_races(random, options):
     def near(*sides):
         return [side if side == 1 else int(side * random.uniform(0.8, 1.25)) for side in sides]
@@ -63,27 +68,39 @@ def gemm_races(random, options):
             b = b.T if turned else b
             ours = functools.partial(EXAMPLE["gemm"], a, b, cores=options.cores)
             assert_close(ours()[-8:], a[-8:].astype(np.float32) @ b.astype(np.float32), 1e-4)
-            yield f"{name} {m} × {k} × {n}{', b transposed' * turned}", ours, gemm_peers(a, b, name)
+            case, peers = f"{name} {m} × {k} × {n}", gemm_peers(a, b, name)
+            yield case + ", b transposed" * turned, ours, peers
+            if [m, k, n] == shapes[1]:
+                yield f"{case}, in a chip's blocks", functools.partial(in_chip_blocks, a, b, options.cores), peers
+
+
+def indexer_in_torch(multiply, queries, keys, weights, query_scales, key_scales):
+    products = multiply(queries.flatten(0, 1), keys.T).relu_().float().unflatten(0, weights.shape)
+    return torch.bmm((weights * query_scales)[:, None], products)[:, 0] * key_scales
+
+
+def indexer_by_tokens(queries, keys, weights, query_scales, key_scales):
+    """Its temporaries stay in the cache."""
+    tokens = zip(queries[:, None], weights[:, None], query_scales[:, None], strict=True)
+    return torch.cat([indexer_in_torch(torch._int_mm, q, keys, w, s, key_scales) for q, w, s in tokens])
 
 
 def indexer_races(random, options):
-    for tokens, heads in ((int(random.integers(24, 48)), 64), (1, 64), (int(random.integers(48, 96)), 32)):
+    for tokens, heads in ((int(random.integers(24, 48)), 64), (int(random.integers(48, 96)), 32), (1, 64)):
         keys = int(random.integers(8_000, 16_000)) * (4 if tokens == 1 else 1)
         arrays = [values(random, shape, "int8") for shape in ((tokens, heads, 128), (keys, 128))]
         arrays += [values(random, shape, "float32") for shape in ((tokens, heads), (tokens, heads), keys)]
-
-        def in_torch(multiply, arrays=arrays):
-            queries, keys, weights, query_scales, key_scales = map(tensor, arrays)
-            products = multiply(queries.flatten(0, 1), keys.T).relu_().float().unflatten(0, weights.shape)
-            return torch.bmm((weights * query_scales)[:, None], products)[:, 0] * key_scales
-
+        tensors = list(map(tensor, arrays))
         peers = {
-            "torch in float32": functools.partial(in_torch, lambda a, b: a.float() @ b.float()),
-            "torch._int_mm": functools.partial(in_torch, torch._int_mm),
+            "torch in float32": functools.partial(indexer_in_torch, lambda a, b: a.float() @ b.float(), *tensors),
+            "torch._int_mm": functools.partial(indexer_in_torch, torch._int_mm, *tensors),
         }
         ours = functools.partial(indexer.scores, *arrays, cores=options.cores)
-        assert_close(ours(), peers["torch._int_mm"]().numpy(), 1e-4)
-        yield f"indexer, {tokens} × {heads} heads × {keys} keys", ours, peers
+        assert_close(ours(), indexer_by_tokens(*tensors).numpy(), 1e-4)
+        case = f"indexer, {tokens} × {heads} heads × {keys} keys"
+        yield case, ours, peers
+        if tokens > 1:
+            yield case, ours, {"torch._int_mm for each token": functools.partial(indexer_by_tokens, *tensors)}
 
 
 def attention_races(random, options):

@@ -1,10 +1,10 @@
 """Sums of products in NumPy, for the references of the matrix instructions."""
 
-import ml_dtypes
 import numpy as np
 
-from ptokit.dtypes import F32, F64, I64, U64, Array, is_float
+from ptokit.dtypes import F32, F64, I64, U64, Array, DType, is_float
 from ptokit.isa.numerics import exact
+from ptokit.isa.numerics.formats import FORMATS
 from ptokit.isa.numerics.operations import fused_multiply_add
 
 _FLOAT32 = np.finfo(F32)
@@ -25,7 +25,7 @@ def add_products(start: Array, a: Array, b: Array) -> Array:
         for column, row in zip(columns, rows, strict=True):
             total += column * row
         return exact.canonical(total)
-    digits = sum(ml_dtypes.finfo(factor.dtype).nmant + 1 for factor in (a, b))  # type: ignore[no-untyped-call]
+    digits = _digits(a.dtype) + _digits(b.dtype)
     least, greatest = _extreme_products(columns[:, :, 0], rows)
     # A product this large has no digit below float32's last subnormal one.
     coarse = least >= float(_FLOAT32.smallest_subnormal) * 2.0**digits
@@ -36,6 +36,10 @@ def add_products(start: Array, a: Array, b: Array) -> Array:
         else:
             total = _fused(column, row, total) if is_coarse else fused_multiply_add(column, row, total)
     return exact.canonical(total)
+
+
+def _digits(dtype: DType) -> int:
+    return FORMATS[dtype].fraction + 1
 
 
 def _extreme_products(columns: Array, rows: Array) -> tuple[Array, Array]:
