@@ -83,7 +83,7 @@ def operands_of(step: Statement) -> list[Effect]:
         case primitives.Merge():
             return [Effect(step.dst, False, True), Effect(step.left, True, False), Effect(step.right, True, False)]
         case primitives.Matmul():
-            return [Effect(step.dst, step.adds, True)]
+            return [Effect(step.dst, step.adds, True), *([Effect(step.out, False, True)] if step.out else [])]
     return []
 
 

@@ -16,7 +16,7 @@ from typing import ClassVar
 
 from ptokit.dtypes import BF16, F16, F32, I8, I32
 from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr
-from ptokit.ir.memory import Memory, Tile
+from ptokit.ir.memory import Memory, Tile, Window
 from ptokit.ir.statements import Condition, Print, Statement
 
 
@@ -166,8 +166,9 @@ class Matmul(Primitive):
     Terms are added in ascending order: in float32 each by a fused multiply-add, and in float64 after rounding the
     product. NaNs are canonical, and the rest of dst becomes undefined. dst is int32, uint32, float32 or float64.
 
-    Each factor is the `load` of a tile of dst's type, other than dst. For a back end that asks, a pass makes it a
-    block of any buffer, transposed or not, and may give both factors a type that `WIDENINGS` pairs with dst's.
+    Each factor is the `load` of a tile of dst's type, other than dst. For a back end that asks, passes make it a
+    block of any buffer, transposed or not, and may give both factors a type that `WIDENINGS` pairs with dst's. They
+    may also send the result to `out`, whose rows are contiguous. It gets no partial sums, and dst becomes undefined.
     """
 
     WIDENINGS: ClassVar = ((I8, I32), (F16, F32), (BF16, F32))
@@ -177,6 +178,7 @@ class Matmul(Primitive):
     right: Expr
     depth: Expr
     adds: bool = True
+    out: Window | None = None
 
 
 @dataclass(eq=False, repr=False)

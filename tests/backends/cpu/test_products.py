@@ -32,15 +32,17 @@ SHAPES = [
 def multiply(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, cut: int, width: pto.Const[int]):
     """The terms from `cut` on are added to a sum that is already there."""
     total = pto.load(a[:, :cut], (32, 17000)) @ pto.load(b[:cut], (17000, width))
-    if cut < a.shape[1]:
-        total += pto.load(a[:, cut:], (32, 17000)) @ pto.load(b[cut:], (17000, width))
+    for start in range(cut, a.shape[1], 17000):
+        total += pto.load(a[:, start:], (32, 17000)) @ pto.load(b[start:], (17000, width))
     pto.store(out, total)
 
 
 def check(a, b, machine, cut=None, width=1101):
-    out = np.full((len(a), b.shape[1]), 99, sum_type(a.dtype))
+    margined = np.full((len(a) + 1, b.shape[1] + 3), 99, sum_type(a.dtype))
+    out = margined[:-1, :-3]
     multiply.run(out, a, b, len(b) if cut is None else cut, width, isa=machine)
     assert_bits(out, add_products(np.zeros_like(out), a, b))
+    assert (margined[-1] == 99).all() and (margined[:, -3:] == 99).all()
     return out
 
 
@@ -60,6 +62,7 @@ def check_shapes(dtype, machine):
         for left, right, cut in zip(layouts(a), layouts(b), (None, depth // 3, None), strict=True):
             check(left, right, machine, cut)
         check(a, b, machine, depth // 2)
+        check(a, np.asfortranarray(b), machine)
 
 
 def check_extremes(dtype, machine):

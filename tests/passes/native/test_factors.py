@@ -20,7 +20,11 @@ def matrices(dtype, *shapes):
 
 def sources(kernel, *arguments):
     """Whether each product's left and right factors are read from a tensor."""
-    products = (step for step in ir.walk(loops_of(kernel.bind(*arguments)[0]).body) if isinstance(step, ir.Matmul))
+    products = (
+        step
+        for step in ir.walk(loops_of(kernel.bind(*arguments)[0]).body)
+        if isinstance(step, ir.Matmul) and not step.out
+    )
     return [tuple(isinstance(factor.payload, ir.Window) for factor in (step.left, step.right)) for step in products]
 
 
@@ -69,7 +73,7 @@ def test_a_right_factor_that_a_loop_reuses(dtype, total, depth):
     assert np.array_equal(out, (x * (np.arange(30) < rows[:, None])[..., None]) @ w[:, None].astype(float))
     program = loops_of(each_batch.bind(out, x, w, rows)[0])
     loops = [step for step in ir.walk(program.body) if isinstance(step, ir.For)]
-    assert [len(with_fixed_right(loop, program)) for loop in loops] == [0, 1]
+    assert [bool(with_fixed_right(loop, program)) for loop in loops] == [False, True]
 
 
 @pto.kernel

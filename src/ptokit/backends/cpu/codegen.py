@@ -26,7 +26,7 @@ class Generated(NamedTuple):
 
 
 def loops_of(program: ir.Program) -> ir.Program:
-    return to_loops(program, apart=transposition.takes, packs_factors=True)
+    return to_loops(program, apart=transposition.takes, direct_products=True)
 
 
 def generate(program: ir.Program, machine: Machine) -> Generated:

@@ -25,6 +25,10 @@ def masked_load(code: Function, address: Value, mask: Value, spare: Value) -> Va
     return code.call(f"llvm.masked.load.{spare.suffix}.p0", arguments, spare.element, spare.lanes)
 
 
+def masked_store(code: Function, address: Value, mask: Value, value: Value) -> None:
+    code.call(f"llvm.masked.store.{value.suffix}.p0", [value, address, _ALIGNMENT, mask])
+
+
 def _vector(kind: str, name: str) -> Value:
     lanes, element = kind.split("x")
     return Value(element, int(lanes), name)
@@ -44,10 +48,7 @@ def load_routine(code: Function, kind: str) -> tuple[list[Value], Value]:
 def store_routine(code: Function, kind: str) -> list[Value]:
     given = _vector(kind, "%value")
 
-    def masked(mask: Value) -> None:
-        code.call(f"llvm.masked.store.{given.suffix}.p0", [given, _ADDRESS, _ALIGNMENT, mask])
-
-    _shortcuts(code, given, lambda: code.store(_ADDRESS, given), masked)
+    _shortcuts(code, given, lambda: code.store(_ADDRESS, given), lambda mask: masked_store(code, _ADDRESS, mask, given))
     for lane in reversed(range(given.lanes)):  # The last real lane overwrites what the spare ones left.
         code.store(_lane_address(code, given.element, lane), code.lane(given, lane))
     return [_ADDRESS, _STRIDE, _COUNT, given]

@@ -52,8 +52,6 @@ def placement_of(factor: ir.Expr) -> Placement | None:
 
 @ir.verified(ir.Stage.LOWERED)
 def read_factors_in_place(program: ir.Program) -> ir.Program:
-    if not any(isinstance(statement, ir.Matmul) for statement in ir.walk(program.body)):
-        return program
     return dataclasses.replace(program, body=_in_place(program.body, {}, _written_memories(program)))
 
 

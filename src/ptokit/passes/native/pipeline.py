@@ -10,6 +10,7 @@ from ptokit.passes.native.forwarding import forward_definitions
 from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.hoisting import hoist_scalars
 from ptokit.passes.native.lower import lower
+from ptokit.passes.native.sums import store_sums_directly
 from ptokit.passes.native.transposed_views import stage_transposed_views
 
 
@@ -17,13 +18,13 @@ def to_loops(
     program: ir.Program,
     apart: Callable[[ir.Statement], bool] = lambda step: False,
     open_bytes: int = 1 << 20,
-    packs_factors: bool = False,
+    direct_products: bool = False,
 ) -> ir.Program:
     """A program of fused loops.
 
     `apart` picks the primitives for which the back end has a better way. `open_bytes` is how much of an on-chip
-    buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. One that
-    `packs_factors` takes a Matmul's from any buffer.
+    buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. With
+    `direct_products`, a Matmul may read and write tensors.
     """
     if ir.is_mixed(program):
         from ptokit.passes.native.groups import as_one_core  # Few kernels need it, and a first call waits for imports.
@@ -31,7 +32,9 @@ def to_loops(
         program = lower(as_one_core(program, open_bytes))
     else:
         program = lower(honour_addresses(program, open_bytes))
-    program = stage_transposed_views(read_factors_in_place(program) if packs_factors else program)
+    if direct_products and any(isinstance(statement, ir.Matmul) for statement in ir.walk(program.body)):
+        program = store_sums_directly(drop_unread_variables(read_factors_in_place(program)))
+    program = stage_transposed_views(program)
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
     program = fuse(drop_dead_stores(program), apart)
     return drop_dead_stores(program)

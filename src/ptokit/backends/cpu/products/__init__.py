@@ -37,7 +37,8 @@ class Calls:
     def call(self, step: ir.Matmul) -> None:
         frame, dtype = self._frame, step.left.payload.dtype
         scalars = Columns(frame)
-        matrices = [*frame.with_pitches(step.dst), *_matrix(scalars, step.left), *_matrix(scalars, step.right)]
+        dst, out = (_matrix(scalars, ir.load(buffer))[:2] for buffer in (step.dst, step.out or step.dst))
+        matrices = [*dst, *out, *_matrix(scalars, step.left), *_matrix(scalars, step.right)]
         extents = map(scalars.value, (step.rows, step.cols, step.depth))
         flags = (i64(int(flag)) for flag in (step.adds, step in self._reusing))
         name = f"matmul.{(I32 if dtype == U32 else dtype).name}"
@@ -54,7 +55,7 @@ def _matrix(scalars: Columns, factor: ir.Expr) -> packing.Matrix:
 
 
 def routine(code: Function, dtype: str) -> list[Value]:
-    method, addresses = methods.choose(np.dtype(dtype), code.machine), ("dst", "left", "right", "workspace")
+    method, addresses = methods.choose(np.dtype(dtype), code.machine), ("dst", "out", "left", "right", "workspace")
     given = Product(*(Value("ptr" if name in addresses else "i64", 1, f"%{name}") for name in Product._fields))
     whole = given._replace(adds=code.op("icmp ne", given.adds, 0), reuses=code.op("icmp ne", given.reuses, 0))
     with code.when(code.op("icmp ne", whole.rows, 0)):

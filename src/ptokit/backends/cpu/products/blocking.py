@@ -50,6 +50,7 @@ def _bands(method: Method, code: Function, piece: Product, height: int) -> Itera
     with code.count(0, piece.rows, height) as row:
         band = piece._replace(
             dst=dst.at(code, method.sum, row, 0).address,
+            out=piece.results.at(code, method.sum, row, 0).address,
             left=left.at(code, method.stored, row, 0).address,
             rows=smaller(code, code.op("sub", piece.rows, row), height),
         )
@@ -77,6 +78,8 @@ def _multiply_band(method: Method, code: Function, band: Product, heights: tuple
     sweep = Sweep(
         dst=dst.address,
         dst_pitch=dst.row_stride,
+        out=band.out,
+        out_pitch=band.out_pitch,
         rows=band.rows,
         summaries=band.workspace,
         left=packing.packed_left(code, band.workspace),
@@ -91,17 +94,16 @@ def _multiply_band(method: Method, code: Function, band: Product, heights: tuple
     sweeps.run(method, code, heights, sweep, sweeps.outer_products, sweeps.from_panels, method.vectors)
     spare = code.op("sub", band.cols, cols)
     with code.when(code.op("icmp ne", spare, 0)):
-        home, edge = dst.at(code, method.sum, 0, cols), edge_buffer(method, code, method.panel)
-        real = code.lanes_below(spare, method.panel, method.word)
+        edge = edge_buffer(method, code, method.panel)
         with code.when(band.adds):
-            copy_sums(method, code, edge, home, band.rows, method.panel, real)
+            copy_sums(method, code, edge, dst.at(code, method.sum, 0, cols), band.rows, spare)
         last = code.op("mul", code.op("udiv", cols, method.panel), sweep.right_pitch)
         right = code.offset(sweep.right, method.word, last)
-        sweep = sweep._replace(dst=edge.address, dst_pitch=edge.row_stride, right=right, cols=i64(1))
+        sweep = sweep.at_edge(edge, right)
         for vectors in range(1, method.vectors + 1):
             # The buffer has room for the tallest sweep, which spares compiling a narrow one of each height.
             needed = packing.rounded_up(code, spare, method.lanes)
             with code.when(code.op("icmp eq", needed, vectors * method.lanes)):
                 tallest = sweep._replace(rows=i64(heights[-1]))
                 sweeps.run(method, code, heights[-1:], tallest, sweeps.outer_products, sweeps.from_panels, vectors)
-        copy_sums(method, code, home, edge, band.rows, method.panel, real)
+        copy_sums(method, code, band.results.at(code, method.sum, 0, cols), edge, band.rows, spare)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ptokit.backends.cpu import partial_moves
 from ptokit.backends.cpu.products.methods import TALLEST, Method
-from ptokit.backends.cpu.products.packing import Matrix, smaller
+from ptokit.backends.cpu.products.packing import Matrix, part, smaller
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 
 
@@ -14,6 +15,8 @@ class Product(NamedTuple):
 
     dst: Value
     dst_pitch: Value
+    out: Value  # Where the finished sums go, which may be dst. Unlike a tile, it has no room to spare.
+    out_pitch: Value
     left: Value
     left_row_stride: Value
     left_col_stride: Value
@@ -29,13 +32,21 @@ class Product(NamedTuple):
 
     @property
     def matrices(self) -> tuple[Matrix, Matrix, Matrix]:
-        return Matrix(self.dst, self.dst_pitch, i64(1)), Matrix(*self[2:5]), Matrix(*self[5:8])
+        return Matrix(self.dst, self.dst_pitch, i64(1)), Matrix(*self[4:7]), Matrix(*self[7:10])
+
+    @property
+    def results(self) -> Matrix:
+        return Matrix(self.out, self.out_pitch, i64(1))
 
     def piece(self, method: Method, code: Function, first: Value, col: Value, depth: Value, cols: Value) -> Product:
         """The terms from `first` and the columns from `col`: at most `depth` and `cols` of them."""
         dst, left, right = self.matrices
+        is_last = code.op("icmp sge", code.op("add", first, depth), self.depth)
+        sums, results = (matrix.at(code, method.sum, 0, col).address for matrix in (dst, self.results))
         return self._replace(
-            dst=dst.at(code, method.sum, 0, col).address,
+            dst=sums,
+            out=code.select(is_last, results, sums),
+            out_pitch=code.select(is_last, self.out_pitch, self.dst_pitch),
             left=left.at(code, method.stored, 0, first).address,
             right=right.at(code, method.stored, first, col).address,
             cols=smaller(code, code.op("sub", self.cols, col), cols),
@@ -46,17 +57,35 @@ class Product(NamedTuple):
 
 def edge_buffer(method: Method, code: Function, cols: int) -> Matrix:
     """It starts as zeros, because whatever else lay there might be subnormal numbers, and slow to add to."""
-    edge = Matrix(code.buffer(TALLEST * cols * size_of(method.sum)), i64(cols), i64(1))
+    edge = Matrix(code.buffer((TALLEST * cols + method.lanes) * size_of(method.sum)), i64(cols), i64(1))
     with code.count(0, TALLEST) as row:
         code.store(edge.at(code, method.sum, row, 0).address, constant(method.word, 0, cols))
     return edge
 
 
-def copy_sums(
-    method: Method, code: Function, dst: Matrix, src: Matrix, rows: Value, cols: int, only: Value | None = None
-) -> None:
-    """`only` is the mask of the columns that may change."""
+def copy_sums(method: Method, code: Function, dst: Matrix, src: Matrix, rows: Value, cols: Value) -> None:
+    """It touches nothing else of dst."""
+    parameters = "ptr i64 ptr i64 i64 i64"
+    part(method, "copy", parameters, _copy_sums)(code, *dst[:2], *src[:2], rows, cols)
+
+
+def _copy_sums(method: Method, code: Function, *arguments: Value) -> None:
+    (dst, dst_pitch, src, src_pitch, rows, cols), lanes = arguments, method.lanes
+    whole = code.op("and", cols, -lanes)
     with code.count(0, rows) as row:
-        to, origin = (matrix.at(code, method.sum, row, 0).address for matrix in (dst, src))
-        sums = code.load(origin, method.word, cols)
-        code.store(to, code.select(only, sums, code.load(to, method.word, cols)) if only else sums)
+
+        def move(col: Value, count: int, mask: Value | None = None) -> None:
+            to = Matrix(dst, dst_pitch, i64(1)).at(code, method.sum, row, col).address
+            sums = code.load(Matrix(src, src_pitch, i64(1)).at(code, method.sum, row, col).address, method.word, count)
+            if mask:
+                partial_moves.masked_store(code, to, mask, sums)
+            else:
+                code.store(to, sums)
+
+        with code.count(0, whole, lanes) as col:
+            move(col, lanes)
+        if "avx512f" in code.machine.features:  # AMD's processors are very slow at the masked store of AVX.
+            move(whole, lanes, code.lanes_below(code.op("sub", cols, whole), lanes, method.word))
+        else:
+            with code.count(whole, cols) as col:
+                move(col, 1)

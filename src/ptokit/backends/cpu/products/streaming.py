@@ -30,6 +30,9 @@ def finish_if_few_rows(method: Method, code: Function, whole: Product) -> None:
             with code.when(code.op("icmp ne", depth, whole.depth)):
                 rest = whole.piece(method, code, depth, i64(0), whole.depth, whole.cols)
                 blocking.multiply(method, code, rest._replace(reuses=FALSE))
+                code.finish()
+            with code.when(code.op("icmp ne", whole.out, whole.dst)):
+                copy_sums(method, code, whole.results, whole.matrices[0], whole.rows, whole.cols)
             code.finish()
 
 
@@ -61,7 +64,7 @@ def _streamed(method: Method, code: Function, whole: Product, stream: _Stream) -
     most = packing.LONGEST_ROW // size_of(method.word) * method.terms
     cols, last = code.op("and", whole.cols, -stream.cols), code.op("sub", whole.cols, stream.cols)
     home, edge = whole.matrices[0].at(code, method.sum, 0, last), edge_buffer(method, code, stream.cols)
-    copy_sums(method, code, edge, home, whole.rows, stream.cols)
+    copy_sums(method, code, edge, home, whole.rows, i64(stream.cols))
     with code.count(0, whole.depth, most) as first:
         piece = whole.piece(method, code, first, i64(0), i64(most), whole.cols)
         (_, left, right), words = piece.matrices, packing.words_in(method, code, piece.depth)
@@ -70,6 +73,8 @@ def _streamed(method: Method, code: Function, whole: Product, stream: _Stream) -
             sweep = Sweep(
                 dst=piece.dst,
                 dst_pitch=piece.dst_pitch,
+                out=piece.dst,
+                out_pitch=piece.dst_pitch,
                 rows=piece.rows,
                 summaries=piece.workspace,
                 left=code.offset(packing.packed_left(code, piece.workspace), method.word, word),
@@ -82,8 +87,7 @@ def _streamed(method: Method, code: Function, whole: Product, stream: _Stream) -
             sweeps.run(method, code, _FEW, sweep, *stream.sweep)
             with code.when(code.op("icmp ne", cols, whole.cols)):
                 start = code.offset(sweep.right, method.stored, code.op("mul", last, right.col_stride))
-                sweep = sweep._replace(dst=edge.address, dst_pitch=edge.row_stride, right=start, cols=i64(1))
-                sweeps.run(method, code, _FEW, sweep, *stream.sweep)
+                sweeps.run(method, code, _FEW, sweep.at_edge(edge, start), *stream.sweep)
             code.store(piece.workspace, constant("i32", 0, TALLEST))  # A row's summary is added only once.
     with code.when(code.op("icmp ne", cols, whole.cols)):
-        copy_sums(method, code, home, edge, whole.rows, stream.cols)
+        copy_sums(method, code, home, edge, whole.rows, i64(stream.cols))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -24,6 +25,8 @@ class Sweep(NamedTuple):
 
     dst: Value
     dst_pitch: Value
+    out: Value
+    out_pitch: Value
     rows: Value
     summaries: Value
     left: Value
@@ -35,10 +38,16 @@ class Sweep(NamedTuple):
     coming: Value = NULL  # The rows of the left factor that will be packed next.
     coming_pitch: Value = i64(0)
 
-    def homes(self, method: Method, code: Function, height: int) -> list[Value]:
-        """Each row of sums. If there is one row fewer than `height`, the last is worked out twice."""
-        dst = Matrix(self.dst, self.dst_pitch, i64(1))
-        return [dst.at(code, method.sum, row, 0).address for row in (*range(height - 1), code.op("sub", self.rows, 1))]
+    def at_edge(self, edge: Matrix, right: Value) -> Sweep:
+        """Of one block, whose sums stay in a buffer."""
+        sums, pitch = edge[:2]
+        return self._replace(dst=sums, dst_pitch=pitch, out=sums, out_pitch=pitch, right=right, cols=i64(1))
+
+    def homes(self, method: Method, code: Function, height: int, col: Value) -> list[tuple[Value, Value]]:
+        """Where each row's sums come from and go. With one row fewer than `height`, the last is worked out twice."""
+        dst, out = Matrix(self.dst, self.dst_pitch, i64(1)), Matrix(self.out, self.out_pitch, i64(1))
+        rows = (*range(height - 1), code.op("sub", self.rows, 1))
+        return [(dst.at(code, method.sum, r, col).address, out.at(code, method.sum, r, col).address) for r in rows]
 
     def left_word(self, method: Method, code: Function, row: int, word: Value) -> Value:
         return code.offset(code.offset(self.left, method.word, word), method.word, row * packing.left_pitch(method))
@@ -74,24 +83,28 @@ def run(
 
 def outer_products(method: Method, code: Function, sweep: Sweep, height: int, reader: Reader, vectors: int) -> None:
     """Each lane has a sum of its own, and each step adds a word of the left factor times a row of the right."""
-    lanes, starts = method.lanes, sweep.homes(method, code, height)
+    lanes, places = method.lanes, list(itertools.product(range(height), range(vectors)))
     with code.count(0, sweep.cols, vectors * lanes) as col:
-        homes = {
-            (row, vector): code.offset(code.offset(start, method.sum, col), method.sum, vector * lanes)
-            for row, start in enumerate(starts)
-            for vector in range(vectors)
-        }
-        sums = {place: code.slot_with(Value(method.sum, lanes, "zeroinitializer")) for place in homes}
+        homes = sweep.homes(method, code, height, col)
+        sums = {place: code.slot_with(Value(method.sum, lanes, "zeroinitializer")) for place in places}
         with code.when(sweep.adds):
-            for place, home in homes.items():
-                sums[place].set(code.load(home, method.sum, lanes))
+            for row, vector in places:
+                sums[row, vector].set(
+                    code.load(code.offset(homes[row][0], method.sum, vector * lanes), method.sum, lanes)
+                )
+        if reader is from_panels:  # The other readers come back to their sums so soon that those stay in the cache.
+            for row, vector in places:
+                code.prefetch(code.offset(homes[row][1], method.sum, vector * lanes), 1)
         for word, rights in reader(method, code, sweep, col, vectors):
             for row in range(height):
                 left = code.splat(code.load(sweep.left_word(method, code, row, word), method.word), lanes)
                 for vector, right in rights.items():
                     sums[row, vector].set(method.add(code, sums[row, vector].get(), left, right))
-        for (row, vector), home in homes.items():
-            code.store(home, _finished(method, code, sweep, row, sums[row, vector].get()))
+        for row, vector in places:
+            code.store(
+                code.offset(homes[row][1], method.sum, vector * lanes),
+                _finished(method, code, sweep, row, sums[row, vector].get()),
+            )
 
 
 def from_panels(method: Method, code: Function, sweep: Sweep, col: Value, vectors: int) -> Steps:
@@ -128,9 +141,9 @@ def from_columns(method: Method, code: Function, sweep: Sweep, col: Value, vecto
 
 def dots(method: Method, code: Function, sweep: Sweep, height: int) -> None:
     """Integers add in any order, so the lanes can share a sum, and a factor with contiguous columns is not turned."""
-    lanes, starts = method.lanes, sweep.homes(method, code, height)
+    lanes = method.lanes
     with code.count(0, sweep.cols, DOTS) as col:
-        sums = [[code.slot_with(constant(method.sum, 0, lanes)) for _ in range(DOTS)] for _ in starts]
+        sums = [[code.slot_with(constant(method.sum, 0, lanes)) for _ in range(DOTS)] for _ in range(height)]
         with code.count(0, sweep.words, lanes) as word:
             first, depth = (code.op("mul", words, method.terms) for words in (word, sweep.words))
             lines = _Lines(method, code, sweep, first, depth, i64(DOTS)).read(col, DOTS, lanes * method.terms)
@@ -139,12 +152,12 @@ def dots(method: Method, code: Function, sweep: Sweep, height: int) -> None:
                 left = code.load(sweep.left_word(method, code, row, word), method.word, lanes)
                 for total, right in zip(totals, rights, strict=True):
                     total.set(method.add(code, total.get(), left, right))
-        homes, results = [code.offset(start, method.sum, col) for start in starts], []
-        for row, (home, totals) in enumerate(zip(homes, sums, strict=True)):
+        homes, results = sweep.homes(method, code, height, col), []
+        for row, ((home, _), totals) in enumerate(zip(homes, sums, strict=True)):
             before = code.select(sweep.adds, code.load(home, method.sum, DOTS), constant(method.sum, 0, DOTS))
             added = code.joined([code.reduce("add", total.get()) for total in totals])
             results.append(_finished(method, code, sweep, row, code.op("add", before, added)))
-        for home, result in zip(homes, results, strict=True):
+        for (_, home), result in zip(homes, results, strict=True):
             code.store(home, result)
 
 
