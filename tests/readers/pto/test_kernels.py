@@ -50,7 +50,7 @@ def test_a_missing_flag_is_a_race_at_the_files_own_lines(tmp_path, addresses):
         result(tmp_path, text, "sim")
     assert caught.value.location[:2] == (str(tmp_path / "kernel.pto"), line_of(text, "pto.tstore"))
     assert caught.value.related[0][1].line == line_of(text, "pto.tmul")
-    assert "pto.set_flag[<PIPE_V>, <PIPE_MTE3>, <EVENT_ID0>]" in caught.value.message
+    assert "pto.set_flag[<PIPE_V>, <PIPE_MTE3>, <EVENT_IDn>]" in caught.value.message
 
 
 @pytest.mark.parametrize(
@@ -183,6 +183,19 @@ def test_attributes_are_options_and_a_mask_may_be_signed(tmp_path, backend):
     np.testing.assert_array_equal(y, 1 + 1 / np.where(X > 0, X, np.floor(X)))
 
 
+@BOTH
+def test_a_load_takes_the_valid_region_of_a_larger_view_and_an_empty_tile_is_skipped(tmp_path, backend):
+    text = kernel_text(f"""
+        {matrix("%corner", "%y", 2, 16)}
+        %a = pto.alloc_tile @0 : !pto.tile_buf<vec, 8x64xf32, valid=2x16>
+        %idle = pto.alloc_tile @2048 : !pto.tile_buf<vec, 8x64xf32, valid=0x0>
+        %column = pto.alloc_tile @4096 : !pto.tile_buf<vec, 8x1xf32, valid=0x0, blayout=col_major>
+        trowexpandmul %idle, %column -> %idle
+        tload %in -> %a
+        tstore %a -> %corner""")
+    np.testing.assert_array_equal(result(tmp_path, text, backend).ravel()[:32], X[:2, :16].ravel())
+
+
 def mixed(target, split=1):
     ring = "gm_slot_buffer = %ring : !pto.ptr<f32>, " * (target == "a2a3")
     parameters = "%a: !pto.ptr<f32>, %y: !pto.ptr<f32>, %ring: !pto.ptr<f32>"
@@ -210,9 +223,10 @@ def mixed(target, split=1):
         {"%half = pto.get_subblock_idx" * split}
         %first = {first}
         scf.for %row = %first to %c64 step %c16 {{
-          %part = pto.partition_view %out_all, offsets = [%row, %c0], sizes = [%c{rows}, %c16] : !pto.tensor_view<?x?xf32>
+          %part = pto.partition_view %out_all, offsets = [%row, %c0], sizes = [%c{rows}, %c16]
+            : !pto.tensor_view<?x?xf32>
           %got = pto.tpop_from_aic {{split = {split}}} -> !pto.tile_buf<vec, {rows}x16xf32>
-          tstore %got -> %part
+          pto.tstore ins(%got : !pto.tile_buf<vec, {rows}x16xf32>) outs(%part : !pto.partition_tensor_view<?x?xf32>)
           pto.tfree_from_aic {{split = {split}}}
         }}"""
     halves = function("product_aic", parameters, cube, "cube"), function("product_aiv", parameters, vector)
@@ -256,12 +270,14 @@ def test_a_pointer_counts_elements_in_c_order_whatever_the_layout(tmp_path, back
 
 def test_wrong_arguments(tmp_path):
     kernel = loaded(tmp_path, kernel_text("", f"{XY}, %n: i8"))
-    with pytest.raises(TypeError, match="x points to float32.*float64"):
+    with pytest.raises(TypeError, match=r"x points to float32.*float64"):
         kernel.run(X.astype(float), X, 0)
     with pytest.raises(ValueError, match="n=256 does not fit in int8"):
         kernel.run(X, X, 256)
     with pytest.raises(TypeError, match="missing a required argument: 'n'"):
         kernel.run(X, X)
+    with pytest.raises(ptokit.KernelError, match="of x, which has 0"):
+        loaded(tmp_path, square()).run(None, X.copy(), backend="sim")
     with pytest.raises(CannotCheck, match="is for a2a3, not a5"):
         kernel.run(X, X, 0, target="a5")
 
@@ -281,9 +297,10 @@ def test_it_is_profiled_and_exported_and_its_names_stay_text(tmp_path, addresses
 
 def test_a_subview_inside_fractals_is_not_exported(tmp_path):
     boxed = "blayout=col_major, slayout=row_major"
+    whole, part = (f"!pto.tile_buf<mat, {rows}x16xf32, {boxed}>" for rows in (32, 16))
     body = f"""{matrix("%in", "%x", 1, 16)}
-        %all = pto.alloc_tile @0 : !pto.tile_buf<mat, 32x16xf32, {boxed}>
-        %one = pto.subview %all[%c3, %c0] sizes [16, 16] valid [%c1, %c16] : <mat, 32x16xf32> -> <mat, 16x16xf32>
+        %all = pto.alloc_tile @0 : {whole}
+        %one = pto.subview %all[%c3, %c0] sizes [16, 16] valid [%c1, %c16] : {whole} -> {part}
         tload %in -> %one"""
     kernel = loaded(tmp_path, module(function("rows", "%x: !pto.ptr<f32>", body, "cube")))
     kernel.run(X, backend="sim")

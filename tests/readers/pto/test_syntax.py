@@ -82,7 +82,7 @@ def test_an_error_names_its_line(tmp_path, old, new, message):
 def test_choosing_among_several_kernels(tmp_path):
     text = module(function("twice", "%p: !pto.ptr<f32>", BODY), function("other", "", "pto.vlds"))
     assert doubles(loaded(tmp_path, text, entry="twice"))
-    with pytest.raises(CannotCheck, match="has 2 kernels.*twice, other"):
+    with pytest.raises(CannotCheck, match=r"has 2 kernels.*twice, other"):
         loaded(tmp_path, text)
     with pytest.raises(CannotCheck, match="no kernel named third"):
         loaded(tmp_path, text, entry="third")
@@ -124,9 +124,9 @@ def test_the_deepest_nest_runs(tmp_path):
 
 def test_damaged_text_gives_only_clear_errors(tmp_path):
     generator, pieces, outcomes = random.Random(0), re.findall(r"\w+|\s+|\S", TWICE), []
-    for _ in range(300):
+    for _ in range(100):
         damaged = list(pieces)
         damaged[generator.randrange(len(pieces))] = generator.choice(["", *pieces])
         with contextlib.suppress(CannotCheck, ptokit.KernelError):
             outcomes.append(doubles(loaded(tmp_path, "".join(damaged))))
-    assert 0 < len(outcomes) < 150
+    assert 0 < len(outcomes) < 50

@@ -104,8 +104,8 @@ def _kernels(functions: dict[str, Function]) -> dict[str, list[Function]]:
         partners = [vector for vector in vectors if vector.name == f"{stem}_aiv"]
         if not partners and len(cubes) == len(vectors) == 1 and _signals_other_cores(cube):
             partners, stem = vectors, cube.name
-        if partners and kernels.pop(partners[0].name, None):
-            del kernels[cube.name]
+        if partners and partners[0].name in kernels:
+            del kernels[cube.name], kernels[partners[0].name]
             kernels[stem] = [cube, partners[0]]
     return kernels
 
@@ -164,7 +164,7 @@ class Entry:
         if name is None and len(kernels) == 1:
             return next(iter(kernels.items()))
         for stem, roots in kernels.items():
-            if name == stem or name in (root.name for root in roots):
+            if name == stem or any(root.name == name for root in roots):
                 return stem, roots
         if name is not None and name in self.functions:
             return name, [self.functions[name]]

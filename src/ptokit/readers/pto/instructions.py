@@ -170,10 +170,17 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
     if _is_copy_onto_itself(form, given):
         return
     block = builder.block
-    if isinstance(ranged, ir.Tile) and ranged in reader.idle:
+    declared = reader.declared_regions.get(ranged) if isinstance(ranged, ir.Tile) else None
+    if declared and Trait.TRANSFER in form.traits:
+        operands["src"] = _clipped(operands["src"], operands["dst"], declared)
+    if isinstance(ranged, ir.Tile) and declared == [
+        ir.ZERO,
+        ir.ZERO,
+    ]:  # An idle core replays another's instructions on empty tiles.
         block = builder.emit(ir.If(ranged.rows.ne(0) | ranged.cols.ne(0), [], [])).then
+    call = _bound(builder, form, operands, options)
     with builder.inside(block):
-        call = _call(builder, form, operands, options)
+        _issue(builder, call)
     for name in (name for name, value in given.items() if isinstance(value, Unused) and reader.builder.manual):
         place = ir.Place(operands[name], ir.variable("address", I64), location=call.location)
         block.insert(block.index(call), place)
@@ -201,29 +208,38 @@ def _is_copy_onto_itself(form: Form, given: dict[str, Value]) -> bool:
     return is_row and dst.address is src.address + index(col) * src.tile.dtype.itemsize
 
 
-def _call(builder: Builder, form: Form, operands: dict[str, Any], options: dict[str, Any]) -> ir.Call:
-    name, dst = form.name, operands.get("dst")
+def _bound(builder: Builder, form: Form, operands: dict[str, Any], options: dict[str, Any]) -> ir.Call:
+    forms, target = [form], None if builder.lenient else builder.target
     if Trait.PADS in form.traits and operands["dst"].shape != operands["src"].shape:
-        name = "TFILLPAD_EXPAND"
-    if "tmp" in operands and any(isinstance(tile, ir.Subview) for tile in operands.values()):
-        # A subview needs scratch for its window alone.
-        own = {key: _as_window(tile) for key, tile in operands.items()}
-        bind([form], (), own | options, None if builder.lenient else builder.target)
-        scratch = operands.pop("tmp")
-        call = emitting.call(builder, name, **operands, **options)
-        call.arguments["tmp"] = scratch
-        return call
-    if Trait.MULTIPLIES not in form.traits:
-        return emitting.call(builder, name, **operands, **options)
-    # A chip takes the product's size from its factors, whatever the valid region of the result.
-    results = dict.fromkeys(tile for tile in (dst, operands.get("acc")) if tile)
+        forms = INSTRUCTIONS["TFILLPAD_EXPAND"]
+    if "tmp" not in operands or not any(isinstance(tile, ir.Subview) for tile in operands.values()):
+        return ir.Call(*bind(forms, (), operands | options, target))
+    # A subview needs scratch for its window alone.
+    bind(forms, (), {name: _as_window(value) for name, value in operands.items()} | options, target)
+    form, arguments = bind(forms, (), form.declared(operands) | options, target)
+    return ir.Call(form, arguments | {"tmp": operands["tmp"]})
+
+
+def _issue(builder: Builder, call: ir.Call) -> None:
+    """A chip takes a product's size from its factors, whatever the valid region of the result."""
+    given = call.arguments
+    results = (
+        dict.fromkeys((given["dst"], given.get("acc", given["dst"]))) if Trait.MULTIPLIES in call.form.traits else {}
+    )
     saved = [ir.SetValid(tile, builder.name("rows", tile.rows), builder.name("cols", tile.cols)) for tile in results]
     for tile in results:
-        methods.set_valid(builder, tile, operands["a"].rows, operands["b"].cols)
-    call = emitting.call(builder, name, **operands, **options)
-    for statement in saved:
+        methods.set_valid(builder, tile, given["a"].rows, given["b"].cols)
+    for statement in (call, *saved):
         builder.emit(statement)
-    return call
+
+
+def _clipped(view: ir.View, tile: ir.Tile, declared: Sequence[ir.Expr]) -> ir.View:
+    """A load's view may be larger than the valid region, as long as the tile has room for it."""
+    sides = [
+        ir.minimum(side, valid) if side.is_const and first.is_const and first.value < side.value <= room else side
+        for side, valid, first, room in zip(view.shape, (tile.rows, tile.cols), declared, tile.shape, strict=True)
+    ]
+    return view._replace(shape=tuple(sides))
 
 
 def _as_window(value: Any) -> Any:

@@ -31,9 +31,10 @@ _USUAL_TARGET = "a2a3"  # The assembler's, for a file that names none.
 # The simulator words its mends for Python.
 _REWORDINGS = (
     (
-        r"(pto\.(?:set|wait)_flag)\(pto\.Pipe\.(\w+), pto\.Pipe\.(\w+), (\d)\)",
+        r"(pto\.(?:set|wait)_flag)\(pto\.Pipe\.(\w+), pto\.Pipe\.(\w+), (\w+)\)",
         r"\1[<PIPE_\2>, <PIPE_\3>, <EVENT_ID\4>]",
     ),
+    (r"EVENT_IDid", "EVENT_IDn"),
     (r"pto\.pipe_barrier\(pto\.Pipe\.(\w+)\)", r"pto.barrier <PIPE_\1>"),
     (r", or pass the earlier one's event as wait=", ""),
     (r"\bset_valid\b", "pto.set_validshape"),
@@ -108,7 +109,9 @@ class TextKernel(Kernel):
         return target or self._entry.target or _USUAL_TARGET
 
     def _checked(self, passed: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
-        values = super()._checked(passed, gpu)
+        # A null pointer is an array with no elements.
+        nulls = [part for part in self._parameters if part.is_pointer and _is_null(passed[part.name])]
+        values = super()._checked(passed | {part.name: np.empty(0, part.dtype) for part in nulls}, gpu)
         for name, dtype, is_pointer, is_optional in self._parameters:
             if is_pointer:
                 values[name] = _as_pointer(name, values[name], dtype)
@@ -126,10 +129,12 @@ class TextKernel(Kernel):
         return program
 
 
+def _is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, int) and not value)
+
+
 def _as_pointer(name: str, array: Any, dtype: np.dtype[Any]) -> Any:
     """The array as one row if that needs no copy. The format's integers have no sign, so either kind will do."""
-    if array is None:
-        raise TypeError(f"{name} must be an array, not None")
     if isinstance(array, np.ndarray):
         if array.dtype.kind in "iu" and dtype.kind in "iu" and array.itemsize == dtype.itemsize:
             array = array.view(dtype.newbyteorder(array.dtype.byteorder))

@@ -44,8 +44,7 @@ def declare(
         index(given) if given else ir.const(whole if fixed is None else fixed)
         for given, fixed, whole in zip(valid, type.valid, type.shape, strict=True)
     ]
-    if sides == [ir.ZERO, ir.ZERO]:
-        reader.idle.add(tile)
+    reader.declared_regions[tile] = sides
     if sides != [ir.const(side) for side in tile.shape]:
         methods.set_valid(reader.builder, tile, *sides)
     return tile
@@ -150,10 +149,10 @@ def _subview(
         # The simulator and native code store fractals as plain rows or columns, so only they have this address.
         message = "a subview that starts inside a line of fractals runs in ptokit, but cannot be exported for a chip"
         reader.unexportable = KernelError(message, reader.builder.location)
-    valid = tuple(whole if side is None else side for side, whole in zip(type.valid, type.shape, strict=True))
-    layouts = {"layout": parent.layout, "inner_layout": parent.inner_layout}
+    valid = height if type.valid[0] is None else type.valid[0], width if type.valid[1] is None else type.valid[1]
+    strided = type._replace(shape=shape, valid=valid, layout=parent.layout, inner_layout=parent.inner_layout)
     sides = [given and Number(ir.minimum(index(given), most)) for given, most in ((rows, height), (cols, width))]
-    tile = declare(reader, name_of(op), type._replace(shape=shape, valid=valid, **layouts), sides, type.shape)
+    tile = declare(reader, name_of(op), strided, sides, type.shape)
     inside = indexing.within(corner[0], whole_height - tile.rows) & indexing.within(corner[1], whole_width - tile.cols)
     message = f"a {{}} × {{}} subview at ({{}}, {{}}) leaves {parent.name}, which is {whole_height} × {whole_width}"
     reader.builder.check(inside, message, tile.rows, tile.cols, *corner)

@@ -30,8 +30,7 @@ class Translator:
         self.entry, self.builder, self.chip, self.core = entry, builder, chip, core
         self.addresses = Addresses(chip, entry.reservations)
         self.pipes: dict[int, Pipe] = {}
-        # The tiles declared with a valid region of 0 × 0, through which an idle core replays another's instructions.
-        self.idle: set[ir.Tile] = set()
+        self.declared_regions: dict[ir.Tile, list[ir.Expr]] = {}  # The valid rows and columns that each starts with.
         self.movable: set[ir.Tile] = set()  # The tiles that take their addresses from tassign.
         self.stand_ins: dict[ir.Place, ir.Call] = {}  # For tiles that the file lacks, to be placed in a gap.
         self.function_name = entry.name
