@@ -18,6 +18,9 @@ SHAPES = [
     *((3, depth, 64) for depth in (0, 1, 3, 4)),
     *((9, 8, cols) for cols in (0, 1, 4, 16, 32, 33, 49, 64)),
     (0, 5, 5),
+    (50, 20, 9),
+    (70, 70, 1),
+    (290, 37, 3),
     (26, 1030, 9),
     (26, 5, 300),
     (8, 270, 20),
@@ -31,9 +34,9 @@ SHAPES = [
 @pto.kernel
 def multiply(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, cut: int, width: pto.Const[int]):
     """The terms from `cut` on are added to a sum that is already there."""
-    total = pto.load(a[:, :cut], (32, 17000)) @ pto.load(b[:cut], (17000, width))
+    total = pto.load(a[:, :cut], (300, 17000)) @ pto.load(b[:cut], (17000, width))
     for start in range(cut, a.shape[1], 17000):
-        total += pto.load(a[:, start:], (32, 17000)) @ pto.load(b[start:], (17000, width))
+        total += pto.load(a[:, start:], (300, 17000)) @ pto.load(b[start:], (17000, width))
     pto.store(out, total)
 
 
@@ -85,7 +88,7 @@ def check_extremes(dtype, machine):
         assert np.signbit(check(a, b, machine, 1)).all()
 
 
-@pytest.mark.parametrize("dtype", [F32, BF16, F16, I8], ids=str)
+@pytest.mark.parametrize("dtype", [F32, BF16, F16, pytest.param(I8, marks=pytest.mark.portable)], ids=str)
 def test_every_path(dtype):
     check_shapes(dtype, runnable("native"))
     check_extremes(dtype, runnable("native"))

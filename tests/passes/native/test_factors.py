@@ -42,6 +42,19 @@ def test_only_the_sum_needs_memory(dtype, total):
 
 
 @pto.kernel
+def gram(out: pto.Tensor, x: pto.Tensor):
+    tile = pto.load(x, ROOM)
+    pto.store(out, tile.T @ tile)
+
+
+def test_a_transposed_left_factor():
+    x, out = matrices("f2", (19, 27))[0], np.empty((27, 27), "f4")
+    gram.run(out, x)
+    assert np.array_equal(out, x.T @ x)
+    assert sources(gram, out, x) == [(True, True)]
+
+
+@pto.kernel
 def overwriting(out: pto.Tensor, x: pto.Tensor, w: pto.Tensor):
     left = pto.load(x, ROOM)
     x[0, 0] = 100

@@ -23,9 +23,13 @@ def takes(step: ir.Statement) -> bool:
     return isinstance(src, ir.Tile) and isinstance(dst, ir.Tile) and min(_room(dst, src)) >= SMALLEST_BLOCK
 
 
+def side_of_block(code: Function, itemsize: int) -> int:
+    return min(code.machine.vector_bytes // itemsize, _LARGEST_BLOCK)
+
+
 def call(frame: Frame, dst: ir.Tile, src: ir.Tile, rows: Value, cols: Value) -> None:
     code, size = frame.code, dst.dtype.itemsize
-    side = min(code.machine.vector_bytes // size, _LARGEST_BLOCK, 1 << min(_room(dst, src)).bit_length() - 1)
+    side = min(side_of_block(code, size), 1 << min(_room(dst, src)).bit_length() - 1)
     extents = [code.intrinsic("smax", extent, i64(side)) for extent in (rows, cols)]
     code.call_routine(f"transpose.{side}xi{8 * size}", [*frame.with_pitches(dst, src), *extents])
 

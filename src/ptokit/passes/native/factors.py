@@ -16,7 +16,6 @@ from ptokit.isa.numerics import formats
 from ptokit.passes.native.forwarding import changed_by
 from ptokit.passes.native.lower import equalities
 from ptokit.passes.native.positions import offset_from
-from ptokit.passes.native.transposed_views import is_transposed
 from ptokit.passes.rewriting import with_blocks
 
 
@@ -129,16 +128,10 @@ def _sources(factor: ir.Expr, rows: ir.Expr, cols: ir.Expr, copies: Copies) -> I
         factor = ir.substitute(copy.source, dict(zip((ir.ROW, ir.COL), factor.args, strict=True)))
 
 
-def _is_upright(factor: ir.Expr) -> bool:
-    place = placement_of(factor)
-    is_view_turned = isinstance(factor.payload, ir.Window) and is_transposed(factor.payload)
-    return place is not None and place.turned == is_view_turned
-
-
 def _reading_sources(step: ir.Matmul, copies: Copies) -> ir.Matmul:
-    """A left factor is packed by rows and in every round, so it keeps a copy that is transposed or before a loop."""
+    """A left factor is packed in every round of a loop, so it is best read from a copy that was made before that."""
     near = {tile: copy for tile, copy in copies.items() if not copy.before_loop}
-    lefts = [left for left in _sources(step.left, step.rows, step.depth, near) if _is_upright(left)]
+    lefts = list(_sources(step.left, step.rows, step.depth, near))
     rights = list(_sources(step.right, step.depth, step.cols, copies))
     for right in reversed(rights):
         for left in reversed(lefts):

@@ -26,7 +26,7 @@ def _staged(_: ir.Statement, step: ir.Statement) -> ir.Block:
     window, tile = (source, step.dst) if isinstance(source, ir.Window) else (step.dst, source)
     if not isinstance(window, ir.Window) or not isinstance(tile, ir.Tile) or step.atomic:
         return [step]
-    if not is_transposed(window) or min(tile.shape) < SMALLEST_BLOCK:
+    if not _is_transposed(window) or min(tile.shape) < SMALLEST_BLOCK:
         return [step]
     upright = window._replace(row_stride=window.col_stride, col_stride=window.row_stride)
     # An odd pitch spreads a column over a GPU's memory banks, and over the sets of a CPU's cache.
@@ -46,7 +46,7 @@ def _staged(_: ir.Statement, step: ir.Statement) -> ir.Block:
     return [ir.If(window.row_stride.eq(1), [*staged], [step], location=step.location)]
 
 
-def is_transposed(window: ir.Window) -> bool:
+def _is_transposed(window: ir.Window) -> bool:
     """Whether the window's rows follow a later axis of the tensor than its columns do."""
     strides = window.row_stride, window.col_stride
     return all(stride.op == "stride" for stride in strides) and strides[0].payload[1] > strides[1].payload[1]

@@ -1,7 +1,7 @@
 """Matrix products: one routine for each type of factor.
 
 `methods` has the arithmetic, `packing` lays the factors out for it, and `sweeps` keeps a block of sums in registers.
-`blocking` cuts a product into pieces that fit the caches, and `streaming` takes those of a few rows.
+`blocking` cuts a product into pieces that fit the caches, and `streaming` takes those of a few rows or columns.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import numpy as np
 from ptokit import ir
 from ptokit.backends.cpu.columns import Columns
 from ptokit.backends.cpu.frame import Frame
-from ptokit.backends.cpu.products import blocking, methods, packing, streaming
+from ptokit.backends.cpu.products import methods, packing, streaming
 from ptokit.backends.cpu.products.pieces import Product
 from ptokit.backends.cpu.writer import Function, Value, i64
 from ptokit.dtypes import I32, U32
@@ -58,7 +58,6 @@ def routine(code: Function, dtype: str) -> list[Value]:
     method, addresses = methods.choose(np.dtype(dtype), code.machine), ("dst", "out", "left", "right", "workspace")
     given = Product(*(Value("ptr" if name in addresses else "i64", 1, f"%{name}") for name in Product._fields))
     whole = given._replace(adds=code.op("icmp ne", given.adds, 0), reuses=code.op("icmp ne", given.reuses, 0))
-    with code.when(code.op("icmp ne", whole.rows, 0)):
-        streaming.finish_if_few_rows(method, code, whole)
-        blocking.multiply(method, code, whole)
+    with code.when(code.op("icmp ne", packing.smaller(code, whole.rows, whole.cols), 0)):
+        streaming.multiply(method, code, whole)
     return list(given)

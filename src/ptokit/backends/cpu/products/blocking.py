@@ -13,8 +13,6 @@ from ptokit.backends.cpu.products.sweeps import Sweep
 from ptokit.backends.cpu.runtime.building import FALSE, negated
 from ptokit.backends.cpu.writer import Function, Value, i64, size_of
 
-_ROW_BYTES = 1024  # Of a packed row of the left factor, a few of which stay in the first-level cache.
-
 
 def multiply(method: Method, code: Function, whole: Product) -> None:
     packing.part(method, "by_pieces", " ".join(value.element for value in whole), _by_pieces)(code, *whole)
@@ -25,7 +23,7 @@ def _by_pieces(method: Method, code: Function, *arguments: Value) -> None:
     # With few rows the time goes on reading the right factor, so its pieces are long the way that it is contiguous.
     few, down = code.op("icmp sle", whole.rows, 4 * TALLEST), packing.runs_down(code, whole.matrices[2])
     is_wide = code.op("and", few, negated(code, down))
-    cols = code.select(is_wide, i64(packing.WIDEST), i64(packing.RIGHT_BYTES // _ROW_BYTES))
+    cols = code.select(is_wide, i64(packing.WIDEST), i64(packing.RIGHT_BYTES // packing.ROW_BYTES))
     depth = code.op("udiv", i64(packing.RIGHT_BYTES // size_of(method.word) * method.terms), cols)
     terms = code.intrinsic("smax", whole.depth, i64(1))  # A sum of no terms is still written.
     is_one_piece = code.op("and", code.op("icmp sle", whole.cols, cols), code.op("icmp sle", whole.depth, depth))
@@ -33,7 +31,7 @@ def _by_pieces(method: Method, code: Function, *arguments: Value) -> None:
     with code.count(0, whole.cols, cols) as col, code.count(0, terms, depth) as first:
         piece = whole.piece(method, code, first, col, depth, cols)
         summary = packing.pack_right(method, code, piece.workspace, piece.matrices[2], piece.depth, piece.cols, keeps)
-        with _bands(method, code, piece, TALLEST) as band:
+        with _strips(method, code, piece) as strip, _bands(method, code, strip, TALLEST) as band:
             would_flush = FALSE
             if isinstance(method, BfloatPairs):
                 would_flush = _would_flush(method, code, band, summary)
@@ -44,16 +42,18 @@ def _by_pieces(method: Method, code: Function, *arguments: Value) -> None:
 
 
 @contextmanager
+def _strips(method: Method, code: Function, piece: Product) -> Iterator[Product]:
+    with code.count(0, piece.rows, packing.STRIP) as row:
+        strip = piece.band(method, code, row, packing.STRIP)
+        left = packing.by_rows(method, code, strip.workspace, strip.matrices[1], strip.rows, strip.depth)
+        yield strip._replace(left=left.address, left_row_stride=left.row_stride, left_col_stride=left.col_stride)
+
+
+@contextmanager
 def _bands(method: Method, code: Function, piece: Product, height: int) -> Iterator[Product]:
     """A loop over a few rows at a time, with their left factor packed."""
-    dst, left, _ = piece.matrices
     with code.count(0, piece.rows, height) as row:
-        band = piece._replace(
-            dst=dst.at(code, method.sum, row, 0).address,
-            out=piece.results.at(code, method.sum, row, 0).address,
-            left=left.at(code, method.stored, row, 0).address,
-            rows=smaller(code, code.op("sub", piece.rows, row), height),
-        )
+        band = piece.band(method, code, row, height)
         packing.pack_left(method, code, band.workspace, band.matrices[1], band.rows, band.depth)
         yield band
 

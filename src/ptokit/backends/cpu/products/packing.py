@@ -5,6 +5,8 @@
 | Summaries | An int32 for each packed row of the left factor, and one for the right |
 | Kept | Whether the right factor is already packed |
 | Left | A few rows of words, `left_pitch` apart |
+| Strip | Rows of a left factor whose columns are contiguous, transposed and not yet packed |
+| Sums | A few rows of the transposition of a result |
 | Right | *Panels* of `Method.panel` columns. Each is a row of words for each step of the sum. |
 """
 
@@ -22,12 +24,17 @@ from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 BYTES_AHEAD = 256  # How far along it a line is prefetched, when several are read side by side.
 LINE = 64  # Bytes of a cache line.
 LONGEST_ROW = 16384  # Bytes of a packed row of the left factor.
+ROW_BYTES = 1024  # The same when the right factor is packed too, so that a few rows stay in the first-level cache.
+STRIP = 8 * TALLEST  # Rows of a left factor that are transposed at one time.
+TURNED_SUMS = 256  # Columns of a transposed result that are summed at one time.
 RIGHT_BYTES = 256 << 10  # The panels that are packed at one time stay in the second-level cache.
 WIDEST = 1024  # Columns that are packed at one time.
 _ROWS_AHEAD = 8  # Of the right factor, while it is packed.
 _RIGHT_SUMMARY, _KEPT = 4 * TALLEST, 4 * TALLEST + 4
 _LEFT_START = LINE
-_RIGHT_START = _LEFT_START + TALLEST * (LONGEST_ROW + LINE)
+_STRIP_START = _LEFT_START + TALLEST * (LONGEST_ROW + LINE)
+_SUMS_START = _STRIP_START + STRIP * (ROW_BYTES + LINE)
+_RIGHT_START = _SUMS_START + TALLEST * TURNED_SUMS * 8
 WORKSPACE_BYTES = _RIGHT_START + RIGHT_BYTES + WIDEST * 8  # Each panel has one spare row.
 
 
@@ -76,6 +83,10 @@ def packed_left(code: Function, workspace: Value) -> Value:
 
 def packed_right(code: Function, workspace: Value) -> Value:
     return code.offset(workspace, "i8", _RIGHT_START)
+
+
+def turned_sums(code: Function, workspace: Value) -> Matrix:
+    return Matrix(code.offset(workspace, "i8", _SUMS_START), i64(TURNED_SUMS), i64(1))
 
 
 def panel_pitch(method: Method, code: Function, words: Value) -> Value:
@@ -136,6 +147,22 @@ def _gather(
         code.store(
             code.offset(dst, element, at), code.load(code.offset(src, element, code.op("mul", at, stride)), element)
         )
+
+
+def by_rows(method: Method, code: Function, workspace: Value, left: Matrix, rows: Value, depth: Value) -> Matrix:
+    """A strip of the left factor, or if its columns are contiguous a copy whose rows are."""
+    element, down = method.stored, runs_down(code, left)
+    strip = Matrix(code.offset(workspace, "i8", _STRIP_START), i64((ROW_BYTES + LINE) // size_of(element)), i64(1))
+    side = transposition.side_of_block(code, size_of(element))
+    with code.when(down), code.count(0, depth, side) as first, code.count(0, rows, side) as row:
+        source, real = left.at(code, element, row, first), (code.op("sub", depth, first), code.op("sub", rows, row))
+        block, corner = (
+            _read(method, code, source.transposed(), real, (side, side)),
+            strip.at(code, element, row, first),
+        )
+        for index, line in enumerate(transposition.turned(code, block)):
+            code.store(corner.at(code, element, index, 0).address, line)
+    return Matrix(*(code.select(down, copied, given) for copied, given in zip(strip, left, strict=True)))
 
 
 def pack_left(method: Method, code: Function, workspace: Value, left: Matrix, rows: Value, depth: Value) -> None:

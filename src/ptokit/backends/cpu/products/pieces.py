@@ -38,6 +38,16 @@ class Product(NamedTuple):
     def results(self) -> Matrix:
         return Matrix(self.out, self.out_pitch, i64(1))
 
+    def band(self, method: Method, code: Function, row: Value, height: int) -> Product:
+        """At most `height` rows, from `row`."""
+        dst, left, _ = self.matrices
+        return self._replace(
+            dst=dst.at(code, method.sum, row, 0).address,
+            out=self.results.at(code, method.sum, row, 0).address,
+            left=left.at(code, method.stored, row, 0).address,
+            rows=smaller(code, code.op("sub", self.rows, row), height),
+        )
+
     def piece(self, method: Method, code: Function, first: Value, col: Value, depth: Value, cols: Value) -> Product:
         """The terms from `first` and the columns from `col`: at most `depth` and `cols` of them."""
         dst, left, right = self.matrices

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from ptokit.backends.cpu.products import blocking, packing, sweeps
 from ptokit.backends.cpu.products.methods import TALLEST, Method
-from ptokit.backends.cpu.products.packing import smaller
+from ptokit.backends.cpu.products.packing import Matrix, smaller
 from ptokit.backends.cpu.products.pieces import Product, copy_sums, edge_buffer
 from ptokit.backends.cpu.products.sweeps import Sweep
 from ptokit.backends.cpu.runtime.building import FALSE
-from ptokit.backends.cpu.writer import Function, constant, i64, size_of
+from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 from ptokit.dtypes import is_float
 
 _FEW = (1, 2, 4)  # The heights of the sweeps that read a right factor in place.
@@ -18,7 +18,31 @@ _CHAINS = 2  # The terms of a float sum wait for each other, so one vector of su
 _STREAMS = 8  # The rows of a right factor that are read side by side when it is not packed.
 
 
-def finish_if_few_rows(method: Method, code: Function, whole: Product) -> None:
+def multiply(method: Method, code: Function, whole: Product) -> None:
+    """Any product. One of a few columns is the transposition of one of a few rows, with the same terms."""
+    upright = packing.part(method, "upright", " ".join(value.element for value in whole), _upright)
+    few_cols = code.op("icmp sle", whole.cols, _FEW[-1])
+    with code.when(code.op("and", few_cols, code.op("icmp sge", whole.rows, method.panel))):
+        with code.count(0, whole.rows, packing.TURNED_SUMS) as row:
+            band, sums = whole.band(method, code, row, packing.TURNED_SUMS), packing.turned_sums(code, whole.workspace)
+            dst, left, right = band.matrices
+            with code.when(band.adds):
+                _copy_by_elements(method, code, sums.transposed(), dst, band)
+            matrices = (*sums[:2], *sums[:2], *right.transposed(), *left.transposed())
+            upright(code, *matrices, band.cols, band.rows, band.depth, band.adds, FALSE, band.workspace)
+            _copy_by_elements(method, code, band.results, sums.transposed(), band)
+        code.finish()
+    upright(code, *whole)
+
+
+def _copy_by_elements(method: Method, code: Function, dst: Matrix, src: Matrix, band: Product) -> None:
+    with code.count(0, band.cols) as col, code.count(0, band.rows) as row:
+        to, origin = (matrix.at(code, method.sum, row, col).address for matrix in (dst, src))
+        code.store(to, code.load(origin, method.word))
+
+
+def _upright(method: Method, code: Function, *arguments: Value) -> None:
+    whole = Product(*arguments)
     plain = Method(method.dtype, code.machine) if method.flushes else method  # Only packing can rule out flushing.
     right, few = whole.matrices[2], code.op("icmp sle", whole.rows, _FEW[-1])
     runs_across = code.op("icmp eq", right.col_stride, 1)
@@ -34,6 +58,7 @@ def finish_if_few_rows(method: Method, code: Function, whole: Product) -> None:
             with code.when(code.op("icmp ne", whole.out, whole.dst)):
                 copy_sums(method, code, whole.results, whole.matrices[0], whole.rows, whole.cols)
             code.finish()
+    blocking.multiply(method, code, whole)
 
 
 class _Stream(NamedTuple):
