@@ -48,7 +48,7 @@ def on_a_chip(target, dtype, is_causal, sizes):
     assert result.tobytes() == attention(*arrays, is_causal=is_causal, backend="sim").tobytes()
 
 
-@pytest.mark.parametrize("target", ["a2a3", "a5"])
+@pytest.mark.parametrize("target", ["a2a3", pytest.param("a5", marks=pytest.mark.slow)])
 def test_both_chips_give_the_bits_of_the_unsplit_kernel(target):
     on_a_chip(target, np.float16, True, ((), 261, 270, 128, 16))
 

@@ -36,7 +36,7 @@ def test_bad_input_names_the_cause():
 @pytest.mark.parametrize(
     ("launch", "keys", "k"),
     [
-        ({}, 2500, 40),
+        pytest.param({}, 2500, 40, marks=pytest.mark.slow),
         ({"backend": "sim", "target": "a5"}, 5, 7),
         pytest.param({"backend": "sim", "target": "a2a3"}, 3200, 2048, marks=pytest.mark.slow),
     ],

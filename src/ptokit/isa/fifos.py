@@ -9,6 +9,9 @@ _ODD = (_Split.TILE_UP_DOWN_ODD, _Split.TILE_LEFT_RIGHT_ODD)
 NAMES: dict[type[ir.FifoCall], str] = {ir.Allocate: "TALLOC", ir.Push: "TPUSH", ir.Pop: "TPOP", ir.Free: "TFREE"}
 PUSHED = {ir.TileType.Acc: ir.CoreKind.Cube, ir.TileType.Vec: ir.CoreKind.Vector}  # By the ring's producer.
 POPPED = {ir.TileType.Vec: ir.CoreKind.Cube, ir.TileType.Mat: ir.CoreKind.Vector}
+# The direction of a one-way FIFO by its producer, and on each chip that of one whose ring is in global memory.
+ONE_WAY = {ir.CoreKind.Cube: ir.Direction.C2V, ir.CoreKind.Vector: ir.Direction.V2C}
+IN_MEMORY = {"a2a3": ONE_WAY, "a5": {ir.CoreKind.Cube: ir.Direction.C2V_GM, ir.CoreKind.Vector: ir.Direction.V2C_GM}}
 
 
 def ring_bytes(fifo: ir.Fifo) -> int:

@@ -11,6 +11,7 @@ from ptokit.dtypes import BF16, F16, F32, Array
 
 DEEPEST = 512
 _FACTOR_BYTES = _TOTAL_BYTES = 1 << 16  # What a chip has room for: one factor of a product, and the running total.
+_SHARED_ELEMENTS = 2048  # In a block of queries, so that all tiles fit a GPU's shared memory.
 _LOWEST = float(np.finfo(F32).min)  # Finite, so that a block of scores that are all -inf weighs nothing.
 
 
@@ -76,16 +77,24 @@ def _check(query: Array, key: Array, value: Array) -> None:
         raise ValueError(f"query's {query.shape[-3]} heads are not a multiple of key's {key.shape[-3]}")
 
 
+def _block_shape(depth: int, width: int, itemsize: int, backend: str) -> tuple[int, int]:
+    """The queries and the keys of one block."""
+    if backend == "cuda":
+        height = min(32, _SHARED_ELEMENTS // max(depth, width))
+        return height, 2 * height
+    height = min(128, _TOTAL_BYTES // (width * F32.itemsize), _FACTOR_BYTES // (2 * depth * itemsize))
+    return height, min(256, _FACTOR_BYTES // (max(height, depth, width) * itemsize))
+
+
 def arguments(
-    query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None
+    query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None, backend: str = "cpu"
 ) -> tuple[Any, ...]:
     """What `attention_kernel` takes for these inputs, starting with a new array of four axes for the result."""
     _check(query, key, value)
     q, k, v = (array[(None,) * (4 - array.ndim)] for array in (query, key, value))
     out = np.zeros((*q.shape[:3], v.shape[3]), q.dtype.type)
     depth, width = (max(32, 1 << (array.shape[3] - 1).bit_length()) for array in (q, v))
-    height = min(128, _TOTAL_BYTES // (width * F32.itemsize), _FACTOR_BYTES // (2 * depth * q.itemsize))
-    step = min(256, _FACTOR_BYTES // (max(height, depth, width) * q.itemsize))
+    height, step = _block_shape(depth, width, q.itemsize, backend)
     factor = 1 / math.sqrt(q.shape[3]) if scale is None else float(scale)
     return out, q, k, v, factor, bool(is_causal), height, step, depth, width
 
@@ -97,7 +106,7 @@ def attention(
 
     With `is_causal`, query i sees keys 0 to i. Neighbouring heads of `query` share one of `key` if it has fewer.
     """
-    out, *rest = arguments(query, key, value, is_causal=is_causal, scale=scale)
+    out, *rest = arguments(query, key, value, is_causal=is_causal, scale=scale, backend=launch.get("backend", "cpu"))
     launch.setdefault("cores", get_num_threads())
     if out.size and key.size:
         attention_kernel.run(out, *rest, **launch)

@@ -18,9 +18,13 @@ def test_a_manual_kernel_passes_tiles_both_ways_or_reports_its_deadlock(gpu):
         launch(round_trip, a, BOTH, LEFT_RIGHT, "never", backend="cuda", target="a5")
 
 
-@pytest.mark.parametrize(("dtype", "is_causal"), [(np.float16, True), (ml_dtypes.bfloat16, False), (np.float32, True)])
-def test_attention_has_the_simulators_bits(gpu, dtype, is_causal):
-    random = np.random.default_rng(0)
-    arrays = [random.standard_normal((2, length, 24), np.float32).astype(dtype) for length in (37, 270, 270)]
-    results = [attention(*arrays, is_causal=is_causal, backend=backend, cores=2) for backend in ("cuda", "sim")]
-    assert results[0].tobytes() == results[1].tobytes()
+@pytest.mark.parametrize(
+    ("dtype", "is_causal", "depth"), [(np.float16, True, 128), (ml_dtypes.bfloat16, False, 24), (np.float32, True, 64)]
+)
+def test_attention_agrees_with_torch(gpu, dtype, is_causal, depth):
+    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
+    arrays = [random.standard_normal((2, length, depth), np.float32).astype(dtype) for length in (37, 70, 70)]
+    tensors = (torch.from_numpy(array.astype(np.float64)) for array in arrays)
+    expected = torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=is_causal).numpy()
+    result = attention(*arrays, is_causal=is_causal, backend="cuda", cores=2)
+    np.testing.assert_allclose(result.astype(np.float64), expected, atol=8 * float(ml_dtypes.finfo(dtype).eps))

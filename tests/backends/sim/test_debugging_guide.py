@@ -11,7 +11,7 @@ def words(text):
     return re.sub(r'File ".*", line \d+', "File", text).split()
 
 
-@pytest.mark.parametrize(("page", "outputs"), [("debugging.md", 3), ("cores.md", 2)])
+@pytest.mark.parametrize(("page", "outputs"), [("debugging.md", 3), ("cores.md", 4)])
 def test_the_guide_s_output(page, outputs, tmp_path, capsys):
     guide = (ROOT / "docs" / page).read_text(encoding="utf-8")
     code, shown = (re.findall(rf"```{kind}\n(.*?)```", guide, re.DOTALL) for kind in ("python", "text"))

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ptokit import ir
+from ptokit.isa.fifos import IN_MEMORY
 from ptokit.isa.model import Form
 from ptokit.isa.tiles import FRACTAL_SIDE, ND, NZ
 from ptokit.passes.ascend.sequence import Sequence
 from ptokit.passes.rewriting import rewritten
-
-_ONE_WAY = {ir.CoreKind.Cube: ir.Direction.C2V_GM, ir.CoreKind.Vector: ir.Direction.V2C_GM}
 
 
 def in_fractals(tile: ir.Tile) -> ir.Tile:
@@ -40,14 +39,19 @@ def _move_to_mat(sequence: Sequence, form: Form, arguments: dict[str, Any]) -> b
 
 
 def with_one_way_rings(block: ir.Block) -> ir.Block:
-    """The library moves nothing through a BOTH_GM ring. Two FIFOs of one direction use the same flags and bytes."""
+    """Two FIFOs of one direction each, with the same flags and bytes, for a two-way one that the library gets wrong.
+
+    It moves nothing through a5's BOTH_GM, and puts the entries of both directions in a2a3's first ring.
+    """
+    calls = [step for step in ir.walk(block) if isinstance(step, ir.FifoCall)]
+    faulty = {call.fifo for call in calls if call.fifo.chip == "a5" or isinstance(call.operand, ir.Entry)}
     ends: dict[tuple[ir.Fifo, ir.CoreKind], ir.Fifo] = {}
 
     def rule(_: ir.Statement, step: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(step, ir.OpenFifo) and step.ring and step.fifo.direction is ir.Direction.BOTH_GM:
+        if isinstance(step, ir.OpenFifo) and step.ring and step.fifo in faulty and len(step.fifo.producers) == 2:
             both, ring = step.fifo, step.ring
             length = both.slots * both.slot_size // ring.dtype.itemsize
-            for number, (producer, direction) in enumerate(_ONE_WAY.items()):
+            for number, (producer, direction) in enumerate(IN_MEMORY[both.chip].items()):
                 ends[both, producer] = dataclasses.replace(both, flag=both.flag + 2 * number, direction=direction)
                 start = number * length * ring.step(1)
                 origin = tuple(at + start if axis == ring.axes[1] else at for axis, at in enumerate(ring.origin))

@@ -24,6 +24,12 @@ class _Ring(ir.Overlay):
         return ir.ZERO if axis is None else ir.ONE
 
 
+def _slot_bytes(step: ir.FifoCall) -> int:
+    """On the chip, each vector core has a slot for its own half."""
+    is_twice = step.fifo.on_chip and step.producer is ir.CoreKind.Cube
+    return step.fifo.slot_size * (ir.VECTORS_IN_GROUP if is_twice else 1)
+
+
 class Group:
     """What the three cores share. A core is `waiting` with 1 + the value of a SYNCALL's kind until it is let go."""
 
@@ -158,7 +164,7 @@ class Signals:
 
     def _ring(self, step: ir.FifoCall, dtype: DType) -> _Ring:
         fifo = step.fifo
-        return self._group.ring(fifo.flag + 2 * fifo.ring_of(step.producer), fifo.slots * fifo.slot_size, dtype)
+        return self._group.ring(fifo.flag + 2 * fifo.ring_of(step.producer), fifo.slots * _slot_bytes(step), dtype)
 
     def _part(self, step: ir.FifoCall, rows: ir.Expr, cols: ir.Expr, width: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
         """Where this core's part starts in a slot, and the distance between its rows."""
@@ -184,8 +190,8 @@ class Signals:
         start, pitch = self._part(step, rows, cols, ir.const(operand.shape[1]) if fifo.on_chip else cols)
         size = (start + (rows - 1) * pitch + cols) * dtype.itemsize
         message = f"this entry takes {{}} bytes, but a slot of {fifo.name} has {fifo.slot_size}; enlarge slot_size"
-        yield ir.Check(ir.Condition(size <= fifo.slot_size, message, (size,)))
-        start += count % fifo.slots * (fifo.slot_size // dtype.itemsize)
+        yield ir.Check(ir.Condition(size <= _slot_bytes(step), message, (size,)))
+        start += count % fifo.slots * (_slot_bytes(step) // dtype.itemsize)
         if isinstance(operand, ir.Entry):
             yield ir.Assign(self._variable("slot", operand), start)
             return

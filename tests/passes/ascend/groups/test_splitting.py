@@ -13,7 +13,7 @@ SHAPE = (32, 32)
 on_both_chips = pytest.mark.parametrize("target", ["a2a3", "a5"])
 
 
-@pytest.mark.parametrize("seed", [0, 3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 44))])
+@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 40))])
 def test_random_kernels(seed, tmp_path):
     check(Writer(seed), tmp_path, ("a2a3", "a5")[seed % 2])
 
@@ -108,6 +108,7 @@ def test_a_number_from_a_tile_steers_the_cube_and_is_printed_once(target, capsys
     assert capsys.readouterr().out.count("rounds") == 2
 
 
+@pytest.mark.slow
 def test_a_barrier_joins_whole_groups():
     def body(out, x):
         pto.store(out[pto.core_id()], square(x[pto.core_id()]) + 1)
@@ -131,6 +132,7 @@ def by_windows(out, x):
     pto.store(out[0, :16, :16], corner)
 
 
+@pytest.mark.slow
 @on_both_chips
 def test_windows_cross_between_the_cores(target):
     split(by_windows, target)

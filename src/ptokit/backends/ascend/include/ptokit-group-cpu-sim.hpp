@@ -64,7 +64,7 @@ public:
     Fifo(void* ring, uint32_t c2v_base, uint32_t v2c_base)
         : ring_(static_cast<char*>(ring)), base_(this_core == cube_core ? v2c_base : c2v_base), on_chip_(!ring)
     {
-        std::call_once(group->ring_made[FlagId], [] { group->rings[FlagId].resize(2 * Slots * SlotSize); });
+        std::call_once(group->ring_made[FlagId], [] { group->rings[FlagId].resize(4 * Slots * SlotSize); });
         ring_ = on_chip_ ? group->rings[FlagId].data() : ring_;
     }
 
@@ -110,7 +110,11 @@ public:
 private:
     static int ring_number(bool produces) { return Dir % 4 == 3 && produces != (this_core == cube_core); }
 
-    char* slot(bool produces, uint32_t entry) { return ring_ + (ring_number(produces) * Slots + entry % Slots) * SlotSize; }
+    // On the chip each vector core has a slot for its half.
+    char* slot(bool produces, uint32_t entry)
+    {
+        return ring_ + (ring_number(produces) * Slots + entry % Slots) * SlotSize * (on_chip_ ? 2 : 1);
+    }
 
     template <TileSplitAxis Split>
     void signal(bool waits, bool produces, int flag)

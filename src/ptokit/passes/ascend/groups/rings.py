@@ -14,14 +14,12 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.dtypes import U8
 from ptokit.errors import Location
-from ptokit.isa.fifos import POPPED, landing_bytes, ring_bytes
+from ptokit.isa.fifos import IN_MEMORY, ONE_WAY, POPPED, landing_bytes, ring_bytes
 from ptokit.isa.targets import TARGETS
 from ptokit.passes.ascend.groups.channels import Channel
 from ptokit.passes.ascend.groups.sharing import Share
 
 _CUBE, _VECTOR = ir.CoreKind.Cube, ir.CoreKind.Vector
-_PLAIN = {_CUBE: ir.Direction.C2V, _VECTOR: ir.Direction.V2C}
-_IN_MEMORY = {"a2a3": _PLAIN, "a5": {_CUBE: ir.Direction.C2V_GM, _VECTOR: ir.Direction.V2C_GM}}
 _SPLITS = (ir.TileSplitAxis.TILE_UP_DOWN, ir.TileSplitAxis.TILE_LEFT_RIGHT)
 MOST_IN_FLIGHT = 8  # Their ring has 14 slots, and a flag counts up to 15.
 _LEAST_SLOTS, _LEAST_SLOTS_ON_CHIP = 4, 3  # With two, a credit comes only once both are empty.
@@ -79,12 +77,12 @@ class Rings:
             return None
         size = max(math.prod(channel.shape) * channel.dtype.itemsize for channel in channels)
         size //= ir.VECTORS_IN_GROUP if producer is _CUBE and True in is_shared else 1
-        fifo = ir.Fifo(flag, _PLAIN[producer], size, slots or _LEAST_SLOTS_ON_CHIP, self._target)
+        fifo = ir.Fifo(flag, ONE_WAY[producer], size, slots or _LEAST_SLOTS_ON_CHIP, self._target)
         return fifo if self._on_chip[producer] + landing_bytes(fifo) <= _MOST_ON_CHIP * self._room(producer) else None
 
     def _in_memory(self, flag: int, channels: list[Channel], slots: int) -> ir.Fifo:
         size = max(math.prod(_shape(each, self._links[each].share, _CUBE)) * each.dtype.itemsize for each in channels)
-        direction = _IN_MEMORY[self._target][channels[0].producer]
+        direction = IN_MEMORY[self._target][channels[0].producer]
         return ir.Fifo(flag, direction, size + -size % _SLOT_ALIGNMENT, slots or _LEAST_SLOTS, self._target)
 
     def opened(self, kind: ir.CoreKind, location: Location | None) -> ir.Block:
