@@ -104,7 +104,7 @@ class Writer:
 
     def statement(self, depth):
         if depth and self.random.random() < 0.45:
-            loop, is_loop = f"i{len(self.loops)}", self.random.random() < 0.75
+            loop, is_loop = f"j{len(self.loops)}", self.random.random() < 0.75
             heading = f"for {loop} in range({self.pick('rounds', 'rounds', 'rounds - 4', '5, 0, -2')}):"
             condition = f"if {self.index()} + rounds == 5:"
             self.loops += [loop] * is_loop
@@ -113,10 +113,26 @@ class Writer:
             return [heading if is_loop else condition, *body]
         return self.pick(*self.kinds)()
 
+    def round_trip(self):
+        """A loop that can be pipelined, unless the statements around its two products stand in the way."""
+        self.loops.append("i")
+        sent = self.pick(self.loaded("x"), f"tamed(pto.load(w[i % 3], shape) @ pto.load(w[0], shape)) * {self.tile()}")
+        body = [f"sent = {sent}", *self.statement(1), "answer = sent.astype(w.dtype) @ pto.load(w[i % 3], shape)"]
+        body += [*self.statement(0), self.pick("c = tamed(c * sent + answer)", "pto.store(out[i % 3], answer + a)")]
+        self.loops.pop()
+        return [
+            f"for i in range({self.pick('rounds', '1, rounds - 3', '7, 0, -2')}):",
+            *(f"    {line}" for line in body),
+        ]
+
     def source(self):
         lines = [f"shape, side, n = ({self.side}, {self.side}), {self.side}, x.shape[1]"]
         lines += ["a, b, c = pto.load(x[0], shape), pto.load(x[1], shape), pto.load(x[2], shape)", *self.product()]
-        lines += [line for _ in range(self.random.randint(1, 3)) for line in self.statement(2)]
+        if self.random.random() < 0.5:
+            self.kinds = self.kinds[2:]
+            lines += self.round_trip()
+        else:
+            lines += [line for _ in range(self.random.randint(1, 3)) for line in self.statement(2)]
         lines += [f"pto.store(out[{3 + at}], {name})" for at, name in enumerate("abc")]
         whole = f"[:, :{self.side}, :{self.side}]"
         lines[:0] = [f"out, x, w = out{whole}, x{whole}, w{whole}"] * self.is_full

@@ -1,5 +1,6 @@
 """A split kernel gives the bits of the unsplit one, under all of the simulator's checks."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.mixed_writer import Writer, check
@@ -136,6 +137,23 @@ def by_windows(out, x):
 @on_both_chips
 def test_windows_cross_between_the_cores(target):
     split(by_windows, target)
+
+
+@pytest.mark.slow
+@on_both_chips
+@pytest.mark.parametrize(
+    ("dtype", "sides"),
+    [(np.int8, (5, 7, 3)), (np.float16, (1, 40, 24)), (ml_dtypes.bfloat16, (9, 1, 1)), (np.float32, (2, 16, 130))],
+)
+def test_factors_of_any_type_and_shape_cross(target, dtype, sides):
+    @pto.kernel
+    def product(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
+        pto.store(out, -pto.load(a, sides[:2]) @ abs(pto.load(b, sides[1:])) + 1)
+
+    a, b = (np.random.default_rng(0).integers(-9, 9, shape) for shape in (sides[:2], sides[1:]))
+    out = np.zeros(sides[::2], np.int32 if dtype is np.int8 else np.float32)
+    product.run(out, a.astype(dtype), b.astype(dtype), backend="sim", target=target)
+    assert np.array_equal(out, -a @ abs(b) + 1)
 
 
 def test_a_fault_quotes_the_whole_tile():

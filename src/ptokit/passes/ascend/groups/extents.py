@@ -23,8 +23,8 @@ def with_extents_in_variables(block: ir.Block) -> ir.Block:
 
     def assigned(_: ir.Statement, step: ir.Statement) -> Iterator[ir.Statement]:
         yield step
-        values = {variables[leaf]: value for leaf, value in set_by(step).items() if leaf in variables}
-        yield from ir.simultaneously([pair for pair in values.items() if pair[1] is not None], step.location)
+        changes = ((leaf, value) for leaf, value in set_by(step).items() if value is not None and leaf in variables)
+        yield from ir.simultaneously([(variables[leaf], value) for leaf, value in changes], step.location)
 
     block = rewritten(block, lambda _, step: [with_expressions(step, lambda expr: ir.rewrite(expr, held))])
     return rewritten(block, assigned)
