@@ -27,6 +27,7 @@ bench: .venv/has-bench
 	$(BIN)/python benchmarks/selection.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/matrices.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

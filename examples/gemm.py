@@ -41,7 +41,7 @@ def large_blocks_kernel(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, height: i
 
 def equal_parts(length, most, cores, unit):
     """The size of parts, a multiple of `unit` and at most `most`, of which each core gets as many."""
-    count = math.ceil(length / (most * cores)) * cores
+    count = max(cores, 1) * math.ceil(length / (most * max(cores, 1)))
     return min(math.ceil(length / (unit * count)) * unit, most)
 
 

@@ -22,7 +22,7 @@ class Method:
 
     order: tuple[int, ...] = (0,)  # Which of its terms each part of a word holds.
     left_padding = 0  # The bits of a left factor that, with a right one of 0, leaves any sum as it is.
-    offsets_rows = False  # Each row's sums start with that row's summary added.
+    offsets_rows = False  # A row's summary is added to each of its sums.
     flushes = False  # It is right only if the summaries, and the sums so far, rule out subnormal numbers.
 
     def __init__(self, dtype: DType, machine: Machine) -> None:
@@ -104,7 +104,7 @@ class _SignedQuads(Method):
 class _OffsetQuads(_SignedQuads):
     """VNNI's vpdpbusd, which takes one factor as unsigned.
 
-    The right one is raised by 128, so each sum starts lower by 128 times the total of its row of the left one.
+    The right one is raised by 128, so each sum is lowered by 128 times the total of its row of the left one.
     """
 
     offsets_rows = True
@@ -161,7 +161,7 @@ class BfloatPairs(Method):
     def are_fine(self, code: Function, sums: Value) -> Value:
         """Which sums may have a digit below the normal range."""
         fraction = self._FLOAT.fraction
-        return code.op("icmp ult", _rank(code, code.cast("bitcast", sums, "i32")), fraction + 1 << fraction + 1)
+        return code.op("icmp ult", _rank(code, code.cast("bitcast", sums, "i32")), (fraction + 1) << (fraction + 1))
 
 
 class UnflushedPairs(Method):

@@ -121,9 +121,8 @@ def _read(
     covered = code.op("and", code.op("icmp sge", real[0], height), code.op("icmp sge", real[1], width))
     with code.when(negated(code, code.op("and", covered, code.op("icmp eq", source.col_stride, 1)))):
         copy = code.buffer(height * width * size_of(element))
-        gather = part(
-            method, f"gather.{width}.{-padding}", "ptr ptr i64 i64", functools.partial(_gather, width, padding)
-        )
+        name = f"gather.{width}.{-padding}"
+        gather = part(method, name, "ptr ptr i64 i64", functools.partial(_gather, width, padding))
         with code.count(0, height) as row:
             count = code.select(code.op("icmp slt", row, real[0]), smaller(code, real[1], width), i64(0))
             line = source.at(code, element, row, 0).address
@@ -144,9 +143,8 @@ def _gather(
             code.finish()
     code.store(dst, spare)
     with code.count(0, count) as at:
-        code.store(
-            code.offset(dst, element, at), code.load(code.offset(src, element, code.op("mul", at, stride)), element)
-        )
+        value = code.load(code.offset(src, element, code.op("mul", at, stride)), element)
+        code.store(code.offset(dst, element, at), value)
 
 
 def by_rows(method: Method, code: Function, workspace: Value, left: Matrix, rows: Value, depth: Value) -> Matrix:
@@ -156,10 +154,8 @@ def by_rows(method: Method, code: Function, workspace: Value, left: Matrix, rows
     side = transposition.side_of_block(code, size_of(element))
     with code.when(down), code.count(0, depth, side) as first, code.count(0, rows, side) as row:
         source, real = left.at(code, element, row, first), (code.op("sub", depth, first), code.op("sub", rows, row))
-        block, corner = (
-            _read(method, code, source.transposed(), real, (side, side)),
-            strip.at(code, element, row, first),
-        )
+        block = _read(method, code, source.transposed(), real, (side, side))
+        corner = strip.at(code, element, row, first)
         for index, line in enumerate(transposition.turned(code, block)):
             code.store(corner.at(code, element, index, 0).address, line)
     return Matrix(*(code.select(down, copied, given) for copied, given in zip(strip, left, strict=True)))

@@ -1,4 +1,4 @@
-"""Products of a few rows. Each element of the right factor is then used about once, so it is not worth packing."""
+"""Products of a few rows or columns. The larger factor is then used about once, so it is not worth packing."""
 
 from __future__ import annotations
 
@@ -67,8 +67,8 @@ class _Stream(NamedTuple):
     cols: int
     terms: int
     words: int  # That one sweep takes, at most.
-    down: bool
-    sweep: tuple[Any, ...]
+    down: bool  # Its contiguous lines are columns.
+    sweep: tuple[Any, ...]  # The body for `sweeps.run`, and that body's options.
 
 
 def _by_rows(method: Method) -> _Stream:
