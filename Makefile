@@ -36,6 +36,11 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
+# torchao is only an oracle for the MX formats, and needs nothing that the extras lack.
+.venv/has-torchao: | $(BIN)/python
+	$(BIN)/pip install -q --no-deps torchao==0.18.0
+	touch $@
+
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
 	touch $@

@@ -11,7 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import BF16, BOOL, F8_E4M3, F8_E5M2, F16, F32, F64, SIGNED, UNSIGNED, Array, DType, bit_width
+from ptokit.dtypes import (
+    BF16,
+    BOOL,
+    F4_E2M1,
+    F8_E4M3,
+    F8_E5M2,
+    F8_E8M0,
+    F16,
+    F32,
+    F64,
+    SIGNED,
+    UNSIGNED,
+    Array,
+    DType,
+    bit_width,
+)
 
 LEGACY_STREAM = 1  # The default stream, to DLPack and to the driver alike.
 # What libraries raise for an array that DLPack cannot describe. The standard asks for the first.
@@ -20,6 +35,7 @@ _CUDA, _CUDA_MANAGED = 2, 13
 _READ_ONLY = 1
 _BY_CODE = {0: SIGNED, 1: UNSIGNED, 2: (F16, F32, F64), 4: (BF16,), 6: (BOOL,), 10: (F8_E4M3,), 12: (F8_E5M2,)}
 _DTYPES = {(code, bit_width(dtype), 1): dtype for code, dtypes in _BY_CODE.items() for dtype in dtypes}
+_DTYPES |= {(14, 8, 1): F8_E8M0, (17, 4, 2): F4_E2M1}
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,3 +100,45 @@ def test_the_scripts_report_small_errors(name, capsys):
     example(name, run_name="__main__")
     errors = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert len(errors) == 2 and max(errors) < 1e-3
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("dtype", "size", "options"),
+    [
+        (np.float16, (3, 3), {"padding": 1}),
+        (np.int8, (2, 3), {"stride": (2, 1), "padding": (3, 1), "dilation": (1, 2)}),
+    ],
+)
+def test_conv2d(backend, target, dtype, size, options):
+    """Small integers, so that every sum is exact. The first case has two bands of rows."""
+    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
+    x, weight = (random.integers(-9, 9, shape) for shape in ((2, 20, 30, 37), (70, 20, *size)))
+    expected = torch.nn.functional.conv2d(torch.from_numpy(x).double(), torch.from_numpy(weight).double(), **options)
+    launch = {"backend": backend, "target": target, "cores": 2}
+    np.testing.assert_array_equal(
+        example("conv2d")["conv2d"](x.astype(dtype), weight.astype(dtype), **options, **launch), expected
+    )
+
+
+@pytest.mark.parametrize(("backend", "target"), [("sim", "a5"), ("cpu", None)])
+def test_mx_linear(backend, target):
+    """Small integers times powers of two, which MXFP8 holds exactly."""
+    script, random = example("mx_linear"), np.random.default_rng(0)
+    x, w = (random.integers(-7, 8, (n, 320)) * 2.0 ** random.integers(-3, 3, (n, 10)).repeat(32, 1) for n in (130, 140))
+    bias, launch = np.arange(140.0), {"backend": backend, "target": target, "cores": 2}
+    weight = script["quantise"](w.astype(np.float32), **launch)
+    np.testing.assert_array_equal(script["linear"](x.astype(np.float32), weight, bias, **launch), x @ w.T + bias)
+
+
+def test_the_format_examples_are_exported(tmp_path):
+    conv, mx = example("conv2d"), example("mx_linear")
+    images, x = np.ones((1, 16, 5, 5), np.float16), np.ones((32, 64), np.float32)
+    conv["conv2d_kernel"].export(
+        tmp_path, *conv["conv2d_arguments"](images, images[..., :3, :3], padding=1), target="a2a3"
+    )
+    mx["linear_kernel"].export(tmp_path, *mx["linear_arguments"](x, mx["quantise"](x, backend="sim"), x[:, 0]))
+    conv_text, mx_text = ((tmp_path / f"{name}.cpp").read_text("utf-8") for name in ("conv2d", "linear"))
+    assert "SetFmatrixMode::FMATRIX_A_AUTO" in conv_text and "SetDstStride" not in conv_text
+    assert "TQUANT<1, MxQuantAlg::OcpMxFp8E4M3>(" in mx_text and "global_scales<Layout::MX_B_DN>(" in mx_text
+    assert (tmp_path / "ptokit-formats.hpp").exists()

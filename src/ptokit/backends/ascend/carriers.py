@@ -8,7 +8,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.backends.ascend.expressions import element_type
 from ptokit.backends.ascend.text import Names, wrapped
-from ptokit.dtypes import F16, FLOAT4S, U32, name_of
+from ptokit.dtypes import F16, FLOAT4S, I8, U8, U32, name_of
 from ptokit.isa.conv_tiles import A5_FIELDS, FIELDS
 from ptokit.isa.enums import Layout
 from ptokit.isa.model import Form, Kind
@@ -44,7 +44,11 @@ class Carriers:
                 self._conv_tile(part.name)
             elif form.traits & (Trait.MULTIPLIES | Trait.ENCODES_BLOCKS) and given[part.name].dtype in FLOAT4S:
                 self.texts[part.name] = f"in_pairs<{name_of(given[part.name].dtype)}_t>({texts[part.name]})"
-        if Trait.FROM_LAYOUT in form.traits:
+        if Trait.ENCODES_BLOCKS in form.traits:  # The library's simulator takes these only as bytes.
+            for role, dtype in (("dst", I8), ("exp", U8)):
+                if given[role].dtype not in (dtype, *FLOAT4S):
+                    self.texts[role] = f"as<{element_type(dtype)}>({texts[role]})"
+        elif Trait.FROM_LAYOUT in form.traits:
             self._laid_out(given["layout"])
         elif Trait.BOXES_SCALES in form.traits and given["dst"].inner_layout is ir.SLayout.NoneBox:
             self.texts["dst"] = f"in_boxes({texts['dst']})"

@@ -7,7 +7,19 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ptokit.dtypes import BOOL, ELEMENT_TYPES, F8_E4M3, DType, bit_width, is_float, lane_type
+from ptokit.dtypes import (
+    BLOCK_TYPES,
+    BOOL,
+    ELEMENT_TYPES,
+    F8_E4M3,
+    STORED_TYPES,
+    U8,
+    DType,
+    bit_width,
+    is_float,
+    lane_type,
+    name_of,
+)
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Map, PadValue, Pipe, Statement, Tile, TileType, const, const_bits, load
 from ptokit.isa.costs import (
@@ -15,13 +27,15 @@ from ptokit.isa.costs import (
     MAT_FILL,
 )
 from ptokit.isa.examples import Given, shaped
-from ptokit.isa.families.shared.operands import extents, has_room, on_targets
+from ptokit.isa.families.shared.operands import A5_COPIES, extents, has_room, on_targets
 from ptokit.isa.model import Access, Data, Form, Kind, Operand
 from ptokit.isa.numerics import formats
 from ptokit.isa.traits import ChipLimits, Region, Trait
 
 
 def pad_value(pad: PadValue, dtype: DType, finite: bool = False) -> Any:
+    if dtype in BLOCK_TYPES:
+        return np.zeros(1, U8).view(dtype)[0]
     if pad is PadValue.Zero or dtype == BOOL:
         return dtype.type(pad is PadValue.Max)
     limits: Any = ml_dtypes.finfo(dtype) if is_float(dtype) else np.iinfo(dtype)  # type: ignore[no-untyped-call]
@@ -45,13 +59,15 @@ def _check(name: str, one_shape: bool, dst: Tile, src: Tile, target: str | None,
         raise Fault(f"{name} stays within a buffer; use TMOV to go from {src.loc.name} to {dst.loc.name}")
     if scalar is None and dst.pad is PadValue.Null:
         raise Fault(f"{name} fills with the pad value of {dst.name}; declare it with pad=PadValue.Zero, Max or Min")
+    if dst.dtype in BLOCK_TYPES and dst.pad is not PadValue.Zero:
+        raise Fault(f"{name} pads {name_of(dst.dtype)} only with zero bytes; declare {dst.name} with pad=PadValue.Zero")
     if one_shape and dst.shape != src.shape:
         raise Fault(f"{name} needs tiles of one shape, not {dst.shape} and {src.shape}; use TFILLPAD_EXPAND")
 
 
 def _fill(dst: Data, src: Data, scalar: Any = None) -> None:
     assert dst.tile is not None
-    result = np.full(dst.tile.shape, pad_value(dst.tile.pad, dst.dtype) if scalar is None else scalar)
+    result = np.full(dst.tile.shape, pad_value(dst.tile.pad, dst.dtype) if scalar is None else scalar, dst.dtype)
     result[: src.rows, : src.cols] = src.read()
     dst.write(result)
 
@@ -78,7 +94,7 @@ def _padded_region(dst: Tile, **others: object) -> dict[str, Region]:
 
 def _form(name: str, summary: str, *more: Operand, one_shape: bool = False, **fields: Any) -> Form:
     locations = (TileType.Vec, TileType.Mat)
-    fields.setdefault("types", on_targets(ELEMENT_TYPES))
+    fields.setdefault("types", on_targets(ELEMENT_TYPES) if more else on_targets(STORED_TYPES, A5_COPIES))
     return Form(
         name,
         "movement",

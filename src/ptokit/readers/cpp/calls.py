@@ -18,7 +18,7 @@ from ptokit.isa.library import inside, with_library_types
 from ptokit.isa.model import Data, Kind, Operand
 from ptokit.isa.numerics.exact import cast_scalar
 from ptokit.passes.unissued import unissued
-from ptokit.readers.cpp import forms
+from ptokit.readers.cpp import formats, forms
 from ptokit.readers.cpp.operands import Argument, Mode, number_from
 
 # It is passed on as it is, like a scalar, since it may be None.
@@ -53,6 +53,7 @@ class Instruction:
         for part, dtype in zip(form.operands, self._dtypes, strict=True):
             if part.kind is Kind.SCALAR:
                 named[part.name] = ir.variable(part.name, F64 if is_float(dtype) else U64 if dtype == U64 else I64)
+        form = formats.with_single_elements(form, named)
         options = forms.default_options(form, named, sites.target) | choice.options
         _, bound = bind([form], (), named | options, sites.target)
         self._conditions = _compiled(list(form.requires(**bound)), [bound[part.name] for part in form.operands])

@@ -32,7 +32,15 @@ _CUSTOM_PAD = vocabulary.MODES["PadValue"]["CustomBase"]
 # The conversions that do not saturate unless they are told to.
 _WRAPPING = {(F16, I8), (F16, U8), (F16, I16), (F32, I16), (I32, I16), (I64, I32)}
 # The modes that change nothing in the form: phases order two pipes, and the others show in the operands.
-_NOT_OPTIONS = {*vocabulary.WITHOUT_EFFECT, "AccPhase", "STPhase", "AccToVecMode", "TFillPadMode", "QuantType"}
+_NOT_OPTIONS = {
+    *vocabulary.WITHOUT_EFFECT,
+    "AccPhase",
+    "STPhase",
+    "AccToVecMode",
+    "TFillPadMode",
+    "QuantType",
+    "QuantScaleAlg",
+}
 
 
 class Choice(NamedTuple):
@@ -72,7 +80,7 @@ def choose(name: str, arguments: Sequence[Argument]) -> Choice:
         for form in vocabulary.FORMS[name]
         for rank, (positions, tmp) in enumerate(_readings(form, given))
     ]
-    for _, form, positions, tmp in sorted(candidates, key=lambda candidate: candidate[0]):
+    for _, form, positions, tmp in sorted(candidates, key=lambda each: (each[0], _misfits(*each[1:3], arguments))):
         kinds = [Kind.SCALAR if at is None else _kind(arguments[at]) for at in positions]
         # A flag after tmp, such as TCOLSUM's isBinary, only chooses how the chip uses it.
         spare = [at for at in given if at not in positions and at != tmp and not isinstance(arguments[at], np.bool_)]
@@ -82,6 +90,18 @@ def choose(name: str, arguments: Sequence[Argument]) -> Choice:
             if options is not None:
                 return Choice(form, positions, tmp, options)
     raise Unseen(f"a form of {name} that ptokit does not have, with ({', '.join(map(_described, arguments))})")
+
+
+def _misfits(form: Form, positions: Sequence[int | None], arguments: Sequence[Argument]) -> int:
+    """Some forms differ only in their tiles' buffers, or in needing a template argument."""
+    placed = [(part, arguments[at]) for part, at in zip(form.operands, positions, strict=False) if at is not None]
+    misplaced = sum(
+        vocabulary.name_in("TileType", tile.key.loc) not in [loc.name for loc in part.locations]
+        for part, tile in placed
+        if isinstance(tile, TileWords)
+    )
+    needs_constant = any(option.type is int and option.default is ... for option in form.options)
+    return misplaced + (needs_constant != any(isinstance(argument, Constant) for argument in arguments))
 
 
 def _described(argument: Argument) -> str:
@@ -138,8 +158,8 @@ def _in_whole_blocks(data: Any) -> tuple[int, int]:
 
 def _pad_between(dst: Data, inner: tuple[int, int], outer: tuple[int, int], pad: Any) -> None:
     rows, cols = map(min, inner, outer)
-    dst.write(np.full((rows, outer[1] - cols), pad), at=(0, cols))
-    dst.write(np.full((outer[0] - rows, outer[1]), pad), at=(rows, 0))
+    dst.write(np.full((rows, outer[1] - cols), pad, dst.dtype), at=(0, cols))
+    dst.write(np.full((outer[0] - rows, outer[1]), pad, dst.dtype), at=(rows, 0))
 
 
 def _fill(pad: Any, dst: Any, src: Any) -> None:

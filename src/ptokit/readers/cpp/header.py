@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ptokit.isa.model import Form
+from ptokit.isa.traits import Trait
 from ptokit.readers.cpp import channel, vocabulary
 
 INCLUDE = Path(__file__).with_name("include")
@@ -16,7 +17,11 @@ _FRACTION_BITS = {"half": 10, "bfloat16_t": 7}
 _PARTS = (
     *(f"common/{name}.hpp" for name in ("constants", "event", "fifo", "memory", "pto_instr", "pto_tile", "type")),
     *("common/utils.hpp", "common/debug.h", "comm/pto_comm_inst.hpp", "comm/comm_types.hpp"),
-    *(f"npu/{chip}/{name}.hpp" for chip in ("a2a3", "a5") for name in ("custom/TSyncCVID", "TLoad", "TMov", "TPush")),
+    *(
+        f"npu/{chip}/{name}.hpp"
+        for chip in ("a2a3", "a5")
+        for name in ("custom/TSyncCVID", "TLoad", "TMov", "utils", "TPush")
+    ),
 )
 _HOST_HEADERS = ("acl/acl.h", "runtime/rt.h", "runtime/rt_ffts.h")
 
@@ -91,6 +96,8 @@ def _template_orders(forms: Sequence[Form]) -> list[tuple[int, int]]:
     """
     orders = {(0, 0), (1, 0)}
     for form in forms:
+        if Trait.ENCODES_BLOCKS in form.traits:  # Its older spelling has the rule for the scale after the tiles' types.
+            orders.add((1, len(form.operands)))
         options = {option.name for option in form.options}
         is_type = [entry not in options and entry.partition("::")[2] in ("", "DType") for entry in form.template]
         if not any(is_type):

@@ -19,7 +19,9 @@ from ptokit.dtypes import F32, I32, U8, U16, Array, DType
 from ptokit.errors import Fault, KernelError
 from ptokit.isa.model import Access
 from ptokit.isa.targets import ALIGNMENT, TARGETS, aligned
-from ptokit.readers.cpp import forms, vocabulary
+from ptokit.isa.traits import Trait
+from ptokit.passes.latches import Registers
+from ptokit.readers.cpp import formats, forms, vocabulary
 from ptokit.readers.cpp.build import KIND_MACROS, Executable
 from ptokit.readers.cpp.calls import Instruction, view_for
 from ptokit.readers.cpp.channel import WINDOW_BYTES
@@ -77,6 +79,7 @@ class Instructions:
         assert core.settings.target
         self._core, self._shared, self._target, self._answer = core, shared, core.settings.target, answer
         self._stacks, self._known = executable.lines.stacks, shared.known.setdefault(executable, {})
+        self._registers = Registers(self._target)
         self._tiles: dict[Hashable, PlacedTile] = {}
         self.landed: set[tuple[ir.TileType, int]] = set()  # Where a partner has pushed a tile into this core's buffer.
         # For each Acc tile's bytes: the pipe that last had them under the unit flag, its token, and its signal.
@@ -138,10 +141,10 @@ class Instructions:
         return self._in_vec("data()", dtype, start, _POINTED_BYTES), within // dtype.itemsize
 
     def run(self, stack: int, words: Sequence[int]) -> None:
-        arguments = arguments_of(words)
+        name = vocabulary.INSTRUCTION_NAMES[words[0]]
+        arguments = formats.as_declared(name, arguments_of(words))
         twins = _twins(arguments)
         key = stack, words[0], *map(_fixed_part, arguments), *twins.values()
-        name = vocabulary.INSTRUCTION_NAMES[words[0]]
         try:
             if key not in self._known:
                 self._known[key] = self._prepared(name, arguments, twins, stack)
@@ -151,6 +154,8 @@ class Instructions:
                 for index, at in enumerate(instruction.positions)
             ]
             instruction.check(operands)
+            if instruction.form.traits & (Trait.LATCHES | Trait.PATCHES):
+                formats.follow_latches(self._registers, instruction.form, instruction.bound, operands)
             if "tmp" in site.call.arguments:
                 operands.append(self._scratch(instruction, arguments[instruction.tmp]))
         except Fault as fault:

@@ -26,6 +26,8 @@ from ptokit.readers.cpp.operands import Unseen, ViewWords, dtype_of
 # For each layout, the dimensions of a GlobalTensor that make up a matrix's rows and its columns, outermost first,
 # and the one along which a chip takes elements to be adjacent.
 _DIMENSIONS = {"ND": ((0, 1, 2, 3), (4,), 4), "DN": ((3,), (0, 1, 2, 4), 3), "NZ": ((2, 3), (0, 1, 4), 4)}
+_DIMENSIONS |= dict.fromkeys(("MX_A_ND", "MX_A_DN", "MX_B_ND", "MX_B_DN"), ((0, 1, 2), (3, 4), 4))
+_DIMENSIONS |= dict.fromkeys(("MX_A_ZZ", "MX_B_NN", "NC1HWC0", "FRACTAL_Z"), ((0, 1), (2, 3, 4), 4))
 _Axis = list[tuple[int, int]]  # Extents and strides.
 
 

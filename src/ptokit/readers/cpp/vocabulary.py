@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from ptokit import ir
 from ptokit.backends.ascend.expressions import element_type
-from ptokit.dtypes import BOOL, ELEMENT_TYPES, F32, F64, INTEGERS, DType
+from ptokit.dtypes import BOOL, ELEMENT_TYPES, F8_E8M0, F32, F64, FLOAT4S, INTEGERS, DType, name_of
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.cpp import value_text
 from ptokit.isa.model import Form
@@ -21,7 +21,9 @@ _WRITTEN_BY_HAND = ("TRESHAPE",)
 
 def _forms_in_cpp() -> dict[str, list[Form]]:
     forms = {
-        name: [form for form in listed if not form.extension and form.types.keys() - {None}]
+        name: [
+            form for form in listed if not form.extension and form.types.keys() - {None} and not form.chip.overload_of
+        ]
         for name, listed in INSTRUCTIONS.items()
         if name not in _WRITTEN_BY_HAND
     }
@@ -53,7 +55,8 @@ _CPP_ONLY: dict[str, dict[str, int]] = {
     "SLayout": _numbered("NoneBox RowMajor ColMajor"),
     "PadValue": _numbered("Null Zero Max Min") | {"CustomBase": 1 << 32},
     "CompactMode": _numbered("Null Normal RowPlusOne RowAlignedPadding"),
-    "Layout": _numbered("ND DN NZ SCALE MX_A_ND MX_A_DN MX_A_ZZ MX_B_ND MX_B_DN MX_B_NN NC1HWC0 NCHW NHWC FRACTAL_Z"),
+    "Layout": _numbered("ND DN NZ SCALE MX_A_ND MX_A_DN MX_A_ZZ MX_B_ND MX_B_DN MX_B_NN NC1HWC0 NCHW NHWC FRACTAL_Z")
+    | {"NDC1HWC0": 14},
     "SyncAllMode": _numbered("Hard Soft"),
     "SyncCoreType": {kind.name: kind.value for kind in ir.SyncCoreType},
     "AccPhase": _PHASES | {"Unknown": 0},
@@ -61,6 +64,7 @@ _CPP_ONLY: dict[str, dict[str, int]] = {
     "AccToVecMode": _numbered("SingleModeVec0 SingleModeVec1 DualModeSplitM DualModeSplitN"),
     "TFillPadMode": _numbered("Normal InPlace Expand"),
     "QuantType": _numbered("MXFP8 MXFP4_E2M1 INT8_SYM INT8_ASYM"),
+    "QuantScaleAlg": _numbered("OCP NV"),
 }
 
 
@@ -97,7 +101,8 @@ def name_in(kind: str, value: int) -> str | None:
 # The types that a host compiler lacks are classes, numbered from 1. Built-in ones are numbered by kind and size.
 _BUILT_IN = (*INTEGERS, F32, F64, BOOL)
 _DECLARED_CLASSES = {element_type(dtype): dtype for dtype in ELEMENT_TYPES if dtype not in _BUILT_IN}
-_OTHER_CLASSES = ("hifloat8_t", "float8_e8m0_t", "float4_e2m1x2_t", "float4_e1m2x2_t")
+_DECLARED_CLASSES |= {element_type(F8_E8M0): F8_E8M0} | {f"{name_of(dtype)}_t": dtype for dtype in FLOAT4S}
+_OTHER_CLASSES = ("hifloat8_t",)
 CLASS_TYPES = list(dict.fromkeys((*_DECLARED_CLASSES, *_OTHER_CLASSES)))
 DTYPES: dict[int, DType] = {ord(dtype.kind) << 8 | dtype.itemsize: dtype for dtype in _BUILT_IN}
 DTYPES |= {CLASS_TYPES.index(name) + 1: dtype for name, dtype in _DECLARED_CLASSES.items()}

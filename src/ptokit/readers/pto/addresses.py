@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.isa.targets import TARGETS
 from ptokit.passes.scheduling.placement import describe_buffer, in_whole_blocks
+from ptokit.passes.scheduling.scales import FACTOR_ALIGNMENT
 from ptokit.readers.pto.syntax import Unreadable
 
 
@@ -28,9 +29,12 @@ class Addresses:
         self._tops: Counter[ir.TileType] = Counter()
         for loc, base, size in reservations.values():
             self._tops[loc] = max(self._tops[loc], in_whole_blocks(base + size))
+        self.first_places: dict[ir.Tile, ir.Place] = {}
         self._groups: dict[Hashable, list[ir.Tile]] = {}
 
     def choose(self, tile: ir.Tile, count: int) -> ir.Expr:
+        if tile.loc is ir.TileType.Left:  # Its scales, if it has any, need an aligned address too.
+            self._tops[tile.loc] += -self._tops[tile.loc] % FACTOR_ALIGNMENT
         address = self._tops[tile.loc]
         self._tops[tile.loc] += count * in_whole_blocks(tile.nbytes)
         if self._tops[tile.loc] > TARGETS[self._chip].capacity(tile.loc):

@@ -16,23 +16,24 @@ from ptokit import ir
 from ptokit.dtypes import F32, F64, I64, U8, U16, U32, is_float
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
-from ptokit.isa.enums import RoundMode
+from ptokit.isa.enums import Layout, MxQuantAlg, RoundMode
 from ptokit.isa.model import Form, Kind, Operand, Option
+from ptokit.isa.tiles import FRACTAL_SIDE, holds_scales
 from ptokit.isa.traits import Role, Trait
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, methods
 from ptokit.readers.pto import literals, pointers
 from ptokit.readers.pto.patterns import RULES, Rule, reads
 from ptokit.readers.pto.syntax import Op, Unreadable, quoted
-from ptokit.readers.pto.tiles import another_name
+from ptokit.readers.pto.tiles import another_name, place_with_factor
 from ptokit.readers.pto.translator import Translator
-from ptokit.readers.pto.values import Number, Strided, TileName, Unused, Value, index
+from ptokit.readers.pto.values import Number, Strided, TileName, Unused, Value, expect, index
 
 _PATTERNS = (
     "ins(%ins... : !in_types...) {outs(%outs... : !out_types...)} {-> !}",
     "ins(%ins... {no_tmp} {,} : !in_types... {, #axis} {fp %scales : !}) outs(%outs... : !out_types...)",
 )
-_OTHER_NAMES = {"pto.tconcatidx": "TCONCAT"}
+_OTHER_NAMES = {"pto.tconcatidx": "TCONCAT", "pto.tquant.mx": "TQUANT"}
 # The option that an attribute sets, where their names differ.
 _OPTIONS = {
     "rmode": "mode",
@@ -47,6 +48,7 @@ _OPTIONS = {
     "scatterOob": "oob",
     "scatterConflict": "conflict",
     "upperOrLower": "upper",
+    "grpAxis": "axis",
 }
 # These choose among a chip's ways to a result, or repeat what the operands' types say.
 _IGNORED = {
@@ -59,12 +61,14 @@ _IGNORED = {
     "padValue",
     "printFormat",
     "quant_type",
+    "quantScaleAlg",
     "tinsertMode",
 }
 _DEFAULTS = {"pto.tcvt": {"rmode": RoundMode.CAST_RINT.name}, "pto.tcmp": {"cmpMode": "eq"}}
 _DEFAULTS |= {"pto.tcmps": {"cmpMode": "eq"}, "pto.thistogram": {"byte": "1"}}
 # These may be given a scratch tile of which ptokit's declarations have no need.
 _SPARE_SCRATCH = ("pto.tcolsum", "pto.trowexpand", "pto.tquant", "pto.tprint", "pto.mgather")
+_BLOCK_ELEMENTS = {"MXFP8": "MxFp8E4M3", "MXFP4_E2M1": "MxFp4E2M1"}
 _KINDS = {Kind.TILE: TileName, Kind.VIEW: Strided, Kind.SCALAR: Number}
 
 
@@ -99,7 +103,7 @@ def _option(option: Option, text: str) -> Any:
     kind = next(each for each in get_args(option.type) or (option.type,) if each is not type(None))
     if issubclass(kind, enum.Enum):
         return literals.numbered(text, kind)
-    return literals.truth(text) if kind is bool else literals.integer(text)
+    return literals.truth(text) if kind is bool else literals.integer(literals.word(text).removeprefix("axis"))
 
 
 def _options(op: Op, form: Form, axis: str | None) -> dict[str, Any]:
@@ -110,6 +114,12 @@ def _options(op: Op, form: Form, axis: str | None) -> dict[str, Any]:
             options[option.name] = _option(option, text)
         elif name not in _IGNORED and "." not in name and literals.word(text) not in ("false", "unspecified"):
             raise Unreadable(f"ptokit does not read the attribute `{quoted(name)}` of {op.name}")
+    if Trait.ENCODES_BLOCKS in form.traits:
+        element = _BLOCK_ELEMENTS[literals.choice(op.attributes.get("quant_type", ""), _BLOCK_ELEMENTS)]
+        rule = literals.choice(op.attributes.get("quantScaleAlg", "ocp"), ("ocp", "nv"))
+        options["alg"] = MxQuantAlg[rule.capitalize() + element]
+    elif Trait.BOXES_SCALES in form.traits:
+        options.setdefault("axis", 1)
     return options
 
 
@@ -136,6 +146,8 @@ def _instruction(
     ins = [*ins, scales] if scales else ins
     _check_types(outs, out_types)
     forms = _forms(op.name)
+    if len(ins) > 1 and any(isinstance(result, TileName) and holds_scales(result.tile) for result in outs):
+        forms = [form for form in forms if Trait.BOXES_SCALES in form.traits] or forms
     readings = [(form, *order) for form in forms for order in _orders(form, op.name.startswith(_SPARE_SCRATCH))]
     readings.sort(key=lambda reading: len(reading[1]) + len(reading[2]) - len(reading[0].operands))
     for form, sources, results in readings:
@@ -151,6 +163,8 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
     if not (form.takes_tmp and reader.builder.manual):
         given.pop("tmp", None)
     tiles = [value.tile for value in given.values() if isinstance(value, TileName)]
+    for scales, factor in form.chip.scales.items() if not reader.entry.has_addresses else ():
+        place_with_factor(reader, expect(given[scales], TileName), expect(given[factor], TileName))
     operands: dict[str, Any] = {}
     for name, value in given.items():
         match value:
@@ -160,6 +174,9 @@ def _emit(reader: Translator, form: Form, given: dict[str, Value], options: dict
             case Number() if name == "pre_quant" and not is_float(value.dtype):
                 reader.builder.check((index(value) >> 32).eq(0), "ptokit takes a preQuantScalar with only a scale")
                 operands[name] = index(value).convert(U32).bitcast(F32).convert(F64)
+            case Strided() if name == "src" and (layout := _layout_of_scales(value, tiles)):
+                options["layout"] = layout
+                operands[name] = pointers.in_boxes(reader, value)
             case Strided():
                 operands[name] = pointers.as_matrix(reader, value, tiles[0] if tiles else None)
             case Number():
@@ -194,6 +211,14 @@ def _as_bytes(reader: Translator, mask: TileName) -> ir.Tile:
     reader.builder.emit(ir.Declare(tile))
     reader.builder.emit(ir.SetValid(tile, source.rows, source.cols * size))
     return another_name(reader, tile, mask).tile if mask.address is not None else source
+
+
+def _layout_of_scales(view: Strided, tiles: list[ir.Tile]) -> Layout | None:
+    """The format has only the layouts whose boxes are a tile's own."""
+    is_boxed = view.shape[-2:] == (ir.const(FRACTAL_SIDE), ir.const(2)) and len(view.shape) >= 4
+    if not (is_boxed and tiles and tiles[0].loc is ir.TileType.Mat and holds_scales(tiles[0])):
+        return None
+    return Layout.MX_A_ZZ if tiles[0].layout is ir.BLayout.RowMajor else Layout.MX_B_NN
 
 
 def _is_copy_onto_itself(form: Form, given: dict[str, Value]) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from ptokit import ir
-from ptokit.dtypes import BF16, BOOL, ELEMENT_TYPES, FLOATS, I64, INTEGERS, DType, bit_width
+from ptokit.dtypes import BF16, BOOL, ELEMENT_TYPES, F4_E1M2, F4_E2M1, F8_E8M0, FLOATS, I64, INTEGERS, DType, bit_width
 from ptokit.readers.pto.syntax import Unreadable, quoted
 
 Member = TypeVar("Member", bound=enum.Enum)
@@ -28,6 +28,7 @@ def _spellings(dtype: DType) -> list[str]:
 
 
 _NUMBER_TYPES = {"index": I64} | {name: dtype for dtype in ELEMENT_TYPES for name in _spellings(dtype)}
+_NUMBER_TYPES |= {"f8e8m0": F8_E8M0, "f8e8m0fnu": F8_E8M0, "f4e2m1x2": F4_E2M1, "f4e1m2x2": F4_E1M2}
 
 
 class TileType(NamedTuple):
@@ -136,13 +137,19 @@ def _tile_type(parts: list[str]) -> TileType:
     if rows is None or cols is None or rows < 1 or cols < 1:
         raise Unreadable("a tile has two sides, and its type gives each as a positive number")
     across = fields.get("valid", f"{fields.get('v_row', rows)}x{fields.get('v_col', cols)}").partition("x")
-    return TileType(
+    loc, inner = (
         member("vec" if fields["loc"] == "ub" else fields["loc"], ir.TileType),
+        member(fields["slayout"], ir.SLayout),
+    )
+    if loc is ir.TileType.Scaling and inner is not ir.SLayout.NoneBox:  # The format has one name for three buffers.
+        loc = ir.TileType.ScaleLeft if inner is ir.SLayout.RowMajor else ir.TileType.ScaleRight
+    return TileType(
+        loc,
         dtype,
         (rows, cols),
         (_side(across[0]), _side(across[2])),
         member(fields["blayout"], ir.BLayout),
-        member(fields["slayout"], ir.SLayout),
+        inner,
         numbered(fields["pad"], ir.PadValue, first=0),
         integer(fields["count"]),
     )

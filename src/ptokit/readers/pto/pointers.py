@@ -72,6 +72,15 @@ def as_matrix(reader: Translator, view: Strided, tile: ir.Tile | None = None) ->
     return flat_view(reader, view.start, [(rows, stride), columns])
 
 
+def in_boxes(reader: Translator, view: Strided) -> ir.View:
+    """Scales as a matrix with a row for each 16 lines: the last three axes are that row's boxes."""
+    shape, strides = view.shape[-3:], view.strides[-3:]
+    dense = strides[2].eq(1) & strides[1].eq(shape[2]) & (shape[0].eq(1) | strides[0].eq(shape[1] * shape[2]))
+    reader.builder.check(dense, "the boxes of 16 lines of scales lie one after another, and these do not")
+    length = shape[0] * shape[1] * shape[2]
+    return as_matrix(reader, Strided(view.start, (*view.shape[:-3], length), (*view.strides[:-3], ir.ONE)))
+
+
 def _moved(reader: Translator, op: Op, pointer: Pointer, by: ir.Expr) -> Pointer:
     return dataclasses.replace(pointer, offset=reader.named(op, pointer.offset + by))
 
@@ -90,8 +99,10 @@ def _make_view(
         raise Unreadable(f"a view has from 1 to {_MOST_AXES} axes, and a stride for each")
     if not isinstance(type, literals.Shaped) or type.dtype != start.tensor.dtype:
         raise Unreadable(f"this pointer is to {start.tensor.dtype}, so the result is a view of that type")
-    if (layout := literals.word(op.attributes.get("layout", "nd"))) not in ("nd", "dn"):
-        raise Unreadable(f"ptokit reads views with the layouts nd and dn, not {literals.identifier(layout)}")
+    if (layout := literals.word(op.attributes.get("layout", "nd"))) not in ("nd", "dn", "mx_a_zz", "mx_b_nn"):
+        raise Unreadable(
+            f"ptokit reads views with the layouts nd, dn, mx_a_zz and mx_b_nn, not {literals.identifier(layout)}"
+        )
     return Strided(start, tuple(map(index, shape)), tuple(map(index, strides)))
 
 

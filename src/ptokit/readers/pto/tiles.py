@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ptokit import ir
 from ptokit.dtypes import I64
 from ptokit.errors import KernelError
+from ptokit.isa.targets import SCALE_ADDRESS_SHIFT
 from ptokit.lang import indexing
 from ptokit.lang.tiles import emitting, methods
 from ptokit.passes.scheduling.placement import in_whole_blocks
@@ -59,7 +60,7 @@ def like(reader: Translator, model: ir.Tile, name: str, rows: ir.Expr, cols: ir.
 
 
 def _placed(reader: Translator, tile: ir.Tile, address: ir.Expr) -> TileName:
-    reader.builder.emit(ir.Place(tile, address))
+    reader.addresses.first_places[tile] = reader.builder.emit(ir.Place(tile, address))
     return TileName(tile, address)
 
 
@@ -167,6 +168,21 @@ def _reinterpret(reader: Translator, op: Op, source: Value, type: literals.Type)
     if op.name == "pto.bitcast" and tile.shape == source.tile.shape:
         reader.builder.emit(ir.SetValid(tile, source.tile.rows, source.tile.cols))
     return another_name(reader, tile, source)
+
+
+def place_with_factor(reader: Translator, scales: TileName, factor: TileName) -> None:
+    """The assembler gives scales their factor's address from the start, wherever the file ties the two together."""
+    if factor.address is None:
+        return
+    if not factor.address.is_const or scales.tile not in reader.addresses.first_places:
+        reader.builder.emit(ir.Place(scales.tile, factor.address >> SCALE_ADDRESS_SHIFT))
+    else:
+        reader.addresses.first_places[scales.tile].address = factor.address >> SCALE_ADDRESS_SHIFT
+
+
+@reads("pto.tget_scale_addr", "ins(%factor : !) outs(%scales : !)")
+def _scale_address(reader: Translator, op: Op, factor: Value, scales: Value) -> None:
+    place_with_factor(reader, expect(scales, TileName), expect(factor, TileName))
 
 
 @reads("pto.set_validshape", "%name, %rows, %cols : !")

@@ -3,12 +3,16 @@
 #pragma once
 
 #include <ptokit/events.hpp>
+#include <ptokit/feature-maps.hpp>
 
 namespace pto {
 
 struct MrgSortExecutedNumList {
     uint16_t mrgSortList0, mrgSortList1, mrgSortList2, mrgSortList3;
 };
+
+using TRandomKey = uint32_t[2];
+using TRandomCounter = uint32_t[4];
 
 }  // namespace pto
 
@@ -32,6 +36,13 @@ public:
                 ptokit_uses_cube_tiles();
             }
             append(TILE, &argument.state, sizeof argument.state);
+            if constexpr (pto::is_conv_tile_v<Plain>) {
+                argument.ptokit_fields([this](auto... fields) {
+                    const Word length = sizeof...(fields);
+                    append(ARRAY, &length, sizeof length);
+                    (add_value(NUMBER, fields), ...);
+                });
+            }
         } else if constexpr (pto::is_global_data_v<Plain>) {
             append(VIEW, &argument.view, sizeof argument.view);
         } else if constexpr (std::is_base_of_v<AnyEvent, Plain>) {

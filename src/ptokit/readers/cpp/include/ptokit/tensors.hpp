@@ -28,13 +28,24 @@ struct Five {
     Word at[5];
 };
 
+constexpr bool scales_of_b(pto::Layout layout)
+{
+    return layout == pto::Layout::MX_B_ND || layout == pto::Layout::MX_B_DN || layout == pto::Layout::MX_B_NN;
+}
+
 // A matrix's extents, and its strides if it is dense. NZ is made of fractals of 16 rows by 32 bytes.
 constexpr Five matrix_shape(pto::Layout layout, Word size, Word rows, Word cols)
 {
     if (layout == pto::Layout::NZ) {
         return {1, over(cols, 32 / size), over(rows, 16), 16, 32 / size};
     }
-    return {1, 1, 1, rows, cols};
+    const Word lines = scales_of_b(layout) ? cols : rows, pairs = over(scales_of_b(layout) ? rows : cols, 2);
+    switch (layout) {
+        case pto::Layout::MX_A_ND: case pto::Layout::MX_B_DN: return {1, 1, lines, pairs, 2};
+        case pto::Layout::MX_A_DN: case pto::Layout::MX_B_ND: return {1, 1, pairs, lines, 2};
+        case pto::Layout::MX_A_ZZ: case pto::Layout::MX_B_NN: return {1, over(lines, 16), pairs, 16, 2};
+        default: return {1, 1, 1, rows, cols};
+    }
 }
 
 constexpr Five matrix_strides(pto::Layout layout, Word size, Word rows, Word cols)
@@ -43,7 +54,14 @@ constexpr Five matrix_strides(pto::Layout layout, Word size, Word rows, Word col
     if (layout == pto::Layout::NZ) {
         return {all, times(rows, 32 / size), 512 / size, 32 / size, 1};
     }
-    return layout == pto::Layout::DN ? Five{all, all, all, 1, rows} : Five{all, all, all, cols, 1};
+    const Word lines = scales_of_b(layout) ? cols : rows, groups = scales_of_b(layout) ? rows : cols;
+    switch (layout) {
+        case pto::Layout::MX_A_ND: case pto::Layout::MX_B_DN: return {all, all, groups, 2, 1};
+        case pto::Layout::MX_A_DN: case pto::Layout::MX_B_ND: return {all, all, times(lines, 2), 2, 1};
+        case pto::Layout::MX_A_ZZ: case pto::Layout::MX_B_NN: return {all, times(groups, 16), 32, 2, 1};
+        case pto::Layout::DN: return {all, all, all, 1, rows};
+        default: return {all, all, all, cols, 1};
+    }
 }
 
 }  // namespace ptokit_check

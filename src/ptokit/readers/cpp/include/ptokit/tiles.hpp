@@ -175,6 +175,17 @@ RecordEvent TRESHAPE(Dst& dst, Src& src, Events&... events)
     return {};
 }
 
+// Where the cube unit reads the scales of the factor that lies at this pointer.
+inline uint64_t GetScaleAddr(const void* factor) { return uint32_t(reinterpret_cast<uintptr_t>(factor)) >> 4; }
+
+template <typename Scales, typename Factor, typename... Events>
+RecordEvent TGET_SCALE_ADDR(Scales& scales, Factor& factor, Events&... events)
+{
+    (events.Wait(), ...);
+    TASSIGN(scales, GetScaleAddr(factor.data()));
+    return {};
+}
+
 // A pad value of the author's own is its bits, above a mark.
 template <typename T>
 constexpr PadValue PadValueCustom(T value)
