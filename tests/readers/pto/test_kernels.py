@@ -196,6 +196,19 @@ def test_a_load_takes_the_valid_region_of_a_larger_view_and_an_empty_tile_is_ski
     np.testing.assert_array_equal(result(tmp_path, text, backend).ravel()[:32], X[:2, :16].ravel())
 
 
+def test_scratch_must_be_large_enough_where_the_chip_uses_it(tmp_path):
+    body = f"""%a = pto.alloc_tile @0 : {TILE}
+        %tmp = pto.alloc_tile @2048 : !pto.tile_buf<vec, 1x8xf32>
+        %column = pto.alloc_tile @4096 : !pto.tile_buf<vec, 8x1xf32, blayout=col_major>
+        tload %in -> %a
+        trowmax %a, %tmp -> %column
+        trowexpand %column -> %a
+        tstore %a -> %out"""
+    assert (result(tmp_path, kernel_text(body, target="a5"), "sim") == X.max(axis=1, keepdims=True)).all()
+    with pytest.raises(ptokit.KernelError, match="needs a tmp as large as"):
+        result(tmp_path, kernel_text(body), "sim")
+
+
 def mixed(target, split=1):
     ring = "gm_slot_buffer = %ring : !pto.ptr<f32>, " * (target == "a2a3")
     parameters = "%a: !pto.ptr<f32>, %y: !pto.ptr<f32>, %ring: !pto.ptr<f32>"

@@ -72,6 +72,15 @@ def test_floats(tmp_path, backend):
 
 
 @BOTH
+def test_a_narrow_float_is_rounded(tmp_path, backend):
+    body = """%wide = arith.extf %a : f16 to f32
+        pto.store_scalar %wide, %p[%c0] : !pto.ptr<f32>, f32"""
+    kernel, found = loaded(tmp_path, module(function("half", "%p: !pto.ptr<f32>, %a: f16", body))), np.zeros(1, "f4")
+    kernel.run(found, 0.1, backend=backend)
+    assert found[0] == np.float16(0.1)
+
+
+@BOTH
 def test_calls_while_loops_and_local_arrays(tmp_path, backend):
     step = """func.func private @step(%n: index) -> index {
         %c1 = arith.constant 1 : index

@@ -49,7 +49,9 @@ def as_number(value: ir.Expr, dtype: DType) -> Number:
         return Number(value.convert(dtype).convert(scalar_type(dtype)), dtype)
     if value.is_const:
         return Number(ir.const(float(cast_scalar(value.value, dtype)), F64), dtype)
-    rounded = value.convert(dtype) if dtype in (F32, F64) else formats.widen(formats.scalar_as(value, dtype), dtype)
+    rounded = value.convert(F64 if dtype == F64 else F32)  # A chip's scalar unit has no float64 to round from.
+    if dtype.itemsize < 4:
+        rounded = formats.widen(formats.narrow(rounded, dtype), dtype)
     return Number(rounded.convert(F64), dtype)
 
 
@@ -161,8 +163,8 @@ def _cast(reader: Translator, op: Op, a: Value, type: literals.Type) -> Number:
 @reads("arith.bitcast", "%a : ! to !type")
 def _bitcast(reader: Translator, op: Op, a: Value, type: literals.Type) -> Number:
     number, dtype = expect(a, Number), number_type(type)
-    if number.dtype.itemsize != dtype.itemsize or dtype.itemsize < 4:
-        raise Unreadable("ptokit reads arith.bitcast only between types of 32 bits, or of 64")
+    if number.dtype.itemsize != 4 or dtype.itemsize != 4:
+        raise Unreadable("ptokit reads arith.bitcast only between types of 32 bits")
     return _result(reader, op, number.expr.convert(number.dtype).bitcast(dtype), dtype)
 
 

@@ -69,6 +69,7 @@ _DEFAULTS |= {"pto.tcmps": {"cmpMode": "eq"}, "pto.thistogram": {"byte": "1"}}
 # These may be given a scratch tile of which ptokit's declarations have no need.
 _SPARE_SCRATCH = ("pto.tcolsum", "pto.trowexpand", "pto.tquant", "pto.tprint", "pto.mgather")
 _BLOCK_ELEMENTS = {"MXFP8": "MxFp8E4M3", "MXFP4_E2M1": "MxFp4E2M1"}
+_SCRATCH_UNUSED_ON_A5 = ("reduce", "compare")  # So the assembler passes a tile of any size.
 _KINDS = {Kind.TILE: TileName, Kind.VIEW: Strided, Kind.SCALAR: Number}
 
 
@@ -237,10 +238,10 @@ def _bound(builder: Builder, form: Form, operands: dict[str, Any], options: dict
     forms, target = [form], None if builder.lenient else builder.target
     if Trait.PADS in form.traits and operands["dst"].shape != operands["src"].shape:
         forms = INSTRUCTIONS["TFILLPAD_EXPAND"]
-    if "tmp" not in operands or not any(isinstance(tile, ir.Subview) for tile in operands.values()):
+    if "tmp" not in operands:
         return ir.Call(*bind(forms, (), operands | options, target))
-    # A subview needs scratch for its window alone.
-    bind(forms, (), {name: _as_window(value) for name, value in operands.items()} | options, target)
+    if target != "a5" or form.family not in _SCRATCH_UNUSED_ON_A5:  # A subview needs scratch for its window alone.
+        bind(forms, (), {name: _as_window(value) for name, value in operands.items()} | options, target)
     form, arguments = bind(forms, (), form.declared(operands) | options, target)
     return ir.Call(form, arguments | {"tmp": operands["tmp"]})
 
