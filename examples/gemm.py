@@ -39,10 +39,12 @@ def large_blocks_kernel(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor, height: i
     by_blocks(out, a, b, height, width, room)
 
 
-def equal_parts(length, most, cores, unit):
-    """The size of parts, a multiple of `unit` and at most `most`, of which each core gets as many."""
-    count = max(cores, 1) * math.ceil(length / (most * max(cores, 1)))
-    return min(math.ceil(length / (unit * count)) * unit, most)
+def equal_blocks(rows, cols, room, cores):
+    """The height and width of blocks that fit the room, and of which each core gets as many."""
+    down, across = math.ceil(rows / room[0]), math.ceil(cols / room[1])
+    while down * across % max(cores, 1):
+        down, across = (down + 1, across) if rows / down >= cols / across else (down, across + 1)
+    return math.ceil(rows / down), 32 * math.ceil(cols / across / 32)
 
 
 def gemm(a, b, backend="cpu", target=None, cores=1, **options):
@@ -55,9 +57,7 @@ def gemm(a, b, backend="cpu", target=None, cores=1, **options):
     out = np.empty(shape, dtype)
     if backend == "cpu" and target is None:
         room = CPU_BLOCKS if shape[0] > CPU_BLOCKS_OF_FEW_ROWS[0] else CPU_BLOCKS_OF_FEW_ROWS
-        shares = (cores, 1) if shape[0] >= shape[1] else (1, cores)  # The cores part the longer side.
-        height, width = map(equal_parts, shape, room, shares, (2, 64))
-        large_blocks_kernel.run(out, a, b, height, width, room, cores=cores, **options)
+        large_blocks_kernel.run(out, a, b, *equal_blocks(*shape, room, cores), room, cores=cores, **options)
     else:
         gemm_kernel.run(out, a, b, backend=backend, target=target, cores=cores, **options)
     return out

@@ -15,7 +15,7 @@ from ptokit.dtypes import is_float
 
 _FEW = (1, 2, 4)  # The heights of the sweeps that read a right factor in place.
 _CHAINS = 2  # The terms of a float sum wait for each other, so one vector of sums would leave time idle.
-_STREAMS = 8  # The rows of a right factor that are read side by side when it is not packed.
+_STREAMS = 16  # The rows of a right factor that are read side by side when it is not packed.
 
 
 def multiply(method: Method, code: Function, whole: Product) -> None:
