@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ptokit.backends.cpu.products import packing, sweeps
-from ptokit.backends.cpu.products.methods import HEIGHTS, TALLEST, BfloatPairs, Method, UnflushedPairs
+from ptokit.backends.cpu.products.methods import HEIGHTS, TALLEST, BfloatPairs, Method, UnflushedPairs, rank
 from ptokit.backends.cpu.products.packing import smaller
 from ptokit.backends.cpu.products.pieces import Product, copy_sums, edge_buffer
 from ptokit.backends.cpu.products.sweeps import Sweep
 from ptokit.backends.cpu.runtime.building import FALSE, negated
-from ptokit.backends.cpu.writer import Function, Value, i64, size_of
+from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
 
 
 def multiply(method: Method, code: Function, whole: Product) -> None:
@@ -59,16 +60,18 @@ def _bands(method: Method, code: Function, piece: Product, height: int) -> Itera
 
 
 def _would_flush(method: BfloatPairs, code: Function, band: Product, right_summary: Value) -> Value:
-    found, sums = code.slot_with(FALSE), code.slot_with(code.splat(FALSE, method.lanes))
+    last = constant("i32", -1, method.lanes)
+    summary, least = code.slot_with(constant("i32", -1)), code.slot_with(last)
     with code.count(0, band.rows) as row:
-        left_summary = code.load(code.offset(band.workspace, "i32", row), "i32")
-        found.set(code.op("or", found.get(), method.has_fine_products(code, left_summary, right_summary)))
+        summary.set(code.intrinsic("umin", summary.get(), code.load(code.offset(band.workspace, "i32", row), "i32")))
     with code.when(band.adds), code.count(0, band.cols, method.lanes) as col:
+        rows = (smaller(code, code.op("sub", band.rows, 1), row) for row in range(TALLEST))
+        sums = (code.load(band.matrices[0].at(code, "i32", row, col).address, "i32", method.lanes) for row in rows)
+        ranks = functools.reduce(functools.partial(code.intrinsic, "umin"), (rank(code, bits) for bits in sums))
         real = code.lanes_below(smaller(code, code.op("sub", band.cols, col), method.lanes), method.lanes)
-        with code.count(0, band.rows) as row:
-            start = code.load(band.matrices[0].at(code, method.sum, row, col).address, method.sum, method.lanes)
-            sums.set(code.op("or", sums.get(), code.op("and", real, method.are_fine(code, start))))
-    return code.op("or", found.get(), code.reduce("or", sums.get()))
+        least.set(code.intrinsic("umin", least.get(), code.select(real, ranks, last)))
+    fine_sums = method.has_fine_sums(code, code.reduce("umin", least.get()))
+    return code.op("or", fine_sums, method.has_fine_products(code, summary.get(), right_summary))
 
 
 def _multiply_band(method: Method, code: Function, band: Product, heights: tuple[int, ...]) -> None:
@@ -96,6 +99,9 @@ def _multiply_band(method: Method, code: Function, band: Product, heights: tuple
     with code.when(code.op("icmp ne", spare, 0)):
         edge = edge_buffer(method, code, method.panel)
         with code.when(band.adds):
+            # Whatever else lay in the buffer might be subnormal numbers, and slow to add to.
+            for row in range(TALLEST):
+                code.store(edge.at(code, method.sum, row, 0).address, constant(method.word, 0, method.panel))
             copy_sums(method, code, edge, dst.at(code, method.sum, 0, cols), band.rows, spare)
         last = code.op("mul", code.op("udiv", cols, method.panel), sweep.right_pitch)
         right = code.offset(sweep.right, method.word, last)

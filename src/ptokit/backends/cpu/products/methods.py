@@ -57,7 +57,9 @@ class Method:
             return code.op("fadd", sums, code.op("fmul", left, right))
         # With no instruction for it, LLVM would call the C library for each lane.
         a, b, c = (ir.variable(name, F32) for name in "abc")
-        fused = formats.rounded_sum(a.convert(F64) * b.convert(F64), c.convert(F64), RoundMode.CAST_ODD)
+        # Rounding twice does no harm if the product has no more digits than a float32.
+        mode = RoundMode.CAST_RINT if self.dtype == BF16 else RoundMode.CAST_ODD
+        fused = formats.rounded_sum(a.convert(F64) * b.convert(F64), c.convert(F64), mode)
         return arithmetic.evaluate(code, fused.convert(F32), {a: left, b: right, c: sums})
 
     def empty_summary(self) -> Value:
@@ -147,7 +149,7 @@ class BfloatPairs(Method):
         return constant("i16", -1, 2 * self.lanes)
 
     def summarise(self, code: Function, summary: Value, words: Value) -> Value:
-        return code.intrinsic("umin", summary, _rank(code, self._parts(code, words, "i16")))
+        return code.intrinsic("umin", summary, rank(code, self._parts(code, words, "i16")))
 
     def final_summary(self, code: Function, summary: Value) -> Value:
         return code.cast("zext", code.op("lshr", code.reduce("umin", summary), self._BFLOAT.fraction + 1), "i32")
@@ -158,10 +160,10 @@ class BfloatPairs(Method):
         subnormal = code.op("icmp eq", code.intrinsic("umin", left, right), 0)
         return code.op("or", subnormal, code.op("icmp ult", code.op("add", left, right), least))
 
-    def are_fine(self, code: Function, sums: Value) -> Value:
-        """Which sums may have a digit below the normal range."""
-        fraction = self._FLOAT.fraction
-        return code.op("icmp ult", _rank(code, code.cast("bitcast", sums, "i32")), (fraction + 1) << (fraction + 1))
+    def has_fine_sums(self, code: Function, least: Value) -> Value:
+        """From the least `rank` of some sums: whether one may have a digit below the normal range."""
+        digits = self._FLOAT.fraction + 1
+        return code.op("icmp ult", least, digits << digits)
 
 
 class UnflushedPairs(Method):
@@ -175,7 +177,7 @@ class UnflushedPairs(Method):
         return sums
 
 
-def _rank(code: Function, bits: Value) -> Value:
+def rank(code: Function, bits: Value) -> Value:
     """An unsigned integer that rises with a float's magnitude, except that zero is last."""
     return code.op("sub", code.op("shl", bits, 1), 1)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptokit.backends.cpu import partial_moves
 from ptokit.backends.cpu.products.methods import TALLEST, Method
 from ptokit.backends.cpu.products.packing import Matrix, part, smaller
-from ptokit.backends.cpu.writer import Function, Value, constant, i64, size_of
+from ptokit.backends.cpu.writer import Function, Value, i64, size_of
 
 
 class Product(NamedTuple):
@@ -66,11 +66,7 @@ class Product(NamedTuple):
 
 
 def edge_buffer(method: Method, code: Function, cols: int) -> Matrix:
-    """It starts as zeros, because whatever else lay there might be subnormal numbers, and slow to add to."""
-    edge = Matrix(code.buffer((TALLEST * cols + method.lanes) * size_of(method.sum)), i64(cols), i64(1))
-    with code.count(0, TALLEST) as row:
-        code.store(edge.at(code, method.sum, row, 0).address, constant(method.word, 0, cols))
-    return edge
+    return Matrix(code.buffer((TALLEST * cols + method.lanes) * size_of(method.sum)), i64(cols), i64(1))
 
 
 def copy_sums(method: Method, code: Function, dst: Matrix, src: Matrix, rows: Value, cols: Value) -> None:
