@@ -35,6 +35,8 @@ class PrintLog:
         self._is_short = only_faults and not any(step.shows is ir.Shows.ARRAY for step in self._statements)
         memories = [each.memory for each in program.parameters if isinstance(each, ir.Tensor)]
         self._log = ir.Tensor("print_log", I64, 2, max(memories, default=0) + 1)
+        self._devices = program.devices or 1
+        self._row = ir.DEVICE_ID * ir.CORE_COUNT + ir.CORE_ID if program.devices else ir.CORE_ID
         self._next = ir.variable("print_log_next", I64)
         body = [ir.Assign(self._next, ir.const(_FIRST)), *rewritten(program.body, self._logged)]
         self.program = dataclasses.replace(program, parameters=[*program.parameters, self._log], body=body)
@@ -50,7 +52,7 @@ class PrintLog:
 
     def _entry(self, number: int, values: tuple[ir.Expr, ...], origin: ir.Statement) -> ir.Statement:
         def write(at: ir.Expr | int, word: ir.Expr) -> ir.Statement:
-            return ir.WriteElement(self._log.whole(), ir.CORE_ID, ir.as_expr(at), word)
+            return ir.WriteElement(self._log.whole(), self._row, ir.as_expr(at), word)
 
         words = [
             ir.const(number),
@@ -94,7 +96,7 @@ class PrintLog:
         """For a back end that takes host arrays."""
 
         def with_log(cores: int, /, *arguments: Any) -> None:
-            log = np.zeros(self.shape(cores), I64)
+            log = np.zeros(self.shape(cores * self._devices), I64)
             try:
                 launch(cores, *arguments, log)
             except BaseException:  # What was printed before a fault or Ctrl-C is what the author needs most.

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from ptokit.ir import primitives
 from ptokit.ir.cores import Entry
+from ptokit.ir.devices import Locking
 from ptokit.ir.expr import Expr
 from ptokit.ir.memory import Memory, Tensor, Tile, View, Window
 from ptokit.ir.statements import (
@@ -109,7 +110,7 @@ def leaves_of(statement: Statement) -> set[Expr]:
 
 
 def synchronises(program: Program) -> bool:
-    return any(isinstance(statement, SyncAll) for statement in walk(program.body))
+    return any(isinstance(statement, SyncAll | Locking) for statement in walk(program.body))
 
 
 def written_tensors(program: Program) -> set[Tensor]:

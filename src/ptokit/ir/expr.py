@@ -4,8 +4,8 @@ Nodes are interned, so two expressions are equal exactly when they are the same 
 build nodes, except `==` and `!=`: write `a.eq(b)` and `a.ne(b)`. Both operands must have one dtype; a Python
 number takes the other operand's.
 
-Leaves: const, var, extent and stride (of a tensor), core_id, core_count, subcore_id, valid (of a tile), row, col, acc,
-item.
+Leaves: const, var, extent and stride (of a tensor), core_id, core_count, subcore_id, device_id, valid (of a tile),
+row, col, acc, item.
 
 | Operation | Types | Meaning |
 |---|---|---|
@@ -167,6 +167,7 @@ TRUE, FALSE = const(True, BOOL), const(False, BOOL)
 ZERO, ONE = const(0), const(1)
 CORE_ID, CORE_COUNT = node("core_id", (), I64), node("core_count", (), I64)
 SUBCORE_ID = node("subcore_id", (), I64)  # Which of a group's two vector cores this is, and 0 on any other core.
+DEVICE_ID = node("device_id", (), I64)
 ROW, COL = node("row", (), I64), node("col", (), I64)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -173,6 +174,20 @@ class View(NamedTuple):
         return self._replace(
             axes=tuple(axis for axis, _, _ in axes), shape=tuple(n for _, n, _ in axes), steps=() if plain else steps
         )
+
+    def part(self, row: Expr, col: Expr, rows: Expr, cols: Expr) -> View:
+        """A box of a matrix, unchecked."""
+        origin = list(self.origin)
+        for side, (axis, start) in enumerate(zip(self.axes, (row, col), strict=True)):
+            if axis is not None:
+                origin[axis] += start * self.step(side)
+        return self._replace(origin=tuple(origin), shape=(rows, cols))
+
+    def dense_stride(self, side: int) -> Expr:
+        """The elements from one position to the next along an axis of the view, if the tensor is in C order."""
+        if (axis := self.axes[side]) is None:
+            return ZERO
+        return math.prod(map(self.tensor.extent, range(axis + 1, self.tensor.rank)), start=self.step(side))
 
     def transposed(self) -> View:
         return self._replace(axes=self.axes[::-1], shape=self.shape[::-1], steps=self.steps[::-1])

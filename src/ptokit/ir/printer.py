@@ -102,4 +102,5 @@ def format_program(program: Program) -> str:
     )
     printer.block(program.body, "  ")
     heading = f"kernel {program.name}({parameters}) target={program.target} manual={program.manual}"
+    heading += f" devices={program.devices}" * (program.devices is not None)
     return "\n".join([heading, *printer.lines])

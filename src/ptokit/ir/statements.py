@@ -348,6 +348,7 @@ class Program:
     rewritten: bool = False  # It is already as the export for its target has it.
     temporaries: frozenset[Tile] = frozenset()  # The tiles that hold the values of expressions.
     core: CoreKind | None = None  # Set on one half of a mixed program.
+    devices: int | None = None  # If set, each of so many devices runs it, and every tensor argument is `Distributed`.
 
     @property
     def prints(self) -> bool:

@@ -118,6 +118,12 @@ LIKE_ADD, LIKE_MULS = Costs(A2A3_LIKE_ADD, A5_LIKE_ADD), Costs(A2A3_LIKE_MULS, A
 ISSUE_ONLY = _each(1, assumed("only issued"))
 MAT_FILL = _transfer(32, MODEL)
 
+# Between devices. A transfer over a link takes about 1 microsecond before its first byte, and a signal as long.
+_LINK_LATENCY = CYCLES_PER_MICROSECOND
+LINK = _transfer(20, assumed("nothing is published: 20 GiB/s and 1 µs between devices"), 21_475)
+SIGNAL_READ = _each(100, assumed("as a scalar access to global memory"))
+TRANSFER_START = _each(_LINK_LATENCY, assumed("nothing is published: 1 µs to hand a transfer to its engine"))
+
 LAUNCH = Cost(0, 18574, TOP_K, Unit.EACH)
 
 _CORE = {
@@ -141,6 +147,8 @@ _CORE = {
     "flag": _each(1, MODEL),
     "core flag": _each(100, GUESS),  # From its set until another core sees it.
     "SYNCALL": _each(2000, GUESS),
+    "device signal": _each(_LINK_LATENCY, GUESS),  # From a TNOTIFY until its signal changes.
+    "link": LINK,
 }
 # By chip: each path from one buffer to another, where GM is global memory, and each kind of the scalar unit's work.
 COSTS = {target: {name: costs.on(target) for name, costs in _CORE.items()} for target in Costs._fields}

@@ -6,6 +6,8 @@ from ptokit.ir.cores import Direction as Direction
 from ptokit.ir.cores import Peers as Peers
 from ptokit.ir.cores import SyncCoreType as SyncCoreType
 from ptokit.ir.cores import TileSplitAxis as TileSplitAxis
+from ptokit.ir.devices import NotifyOp as NotifyOp
+from ptokit.ir.devices import WaitCmp as WaitCmp
 
 
 class CmpMode(enum.Enum):
@@ -29,6 +31,22 @@ class HistByte(enum.Enum):
 class AtomicType(enum.Enum):
     AtomicNone = 0
     AtomicAdd = 1
+
+
+class ReduceOp(enum.Enum):
+    """How TREDUCE combines the members of a group."""
+
+    Sum = 0
+    Max = 1
+    Min = 2
+
+
+class DmaEngine(enum.Enum):
+    """What carries an asynchronous transfer between devices."""
+
+    SDMA = 0
+    URMA = 1
+    RDMA = 2
 
 
 class RoundMode(enum.Enum):

@@ -7,6 +7,7 @@ from ptokit.dtypes import F4_E2M1 as float4_e2m1x2
 from ptokit.dtypes import F8_E8M0 as float8_e8m0
 from ptokit.dtypes import HIF4 as hifloat4x2
 from ptokit.ir import BLayout, Event, PadValue, Pipe, SLayout, TileType
+from ptokit.lang import comm as comm
 from ptokit.lang import names as _names
 from ptokit.lang.kernel import Kernel, kernel
 from ptokit.lang.tiles.public import *  # noqa: F403
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
         "Tensor",
         "Tile",
         "TileType",
+        "comm",
         "float4_e1m2x2",
         "float4_e2m1x2",
         "float8_e8m0",

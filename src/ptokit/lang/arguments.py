@@ -93,6 +93,15 @@ def _checked_array(name: str, value: Any) -> Array | DeviceArray:
     return value  # type: ignore[no-any-return]
 
 
+def require_device_axis(arrays: dict[str, Any], devices: int) -> None:
+    for name, array in arrays.items():
+        if array.shape[:1] != (devices,):
+            raise ValueError(
+                f"with devices={devices}, axis 0 of each tensor counts the devices, but {name} has shape "
+                f"{array.shape}; stack a copy for each, or use np.broadcast_to for one that is only read"
+            )
+
+
 def is_writeable(array: Array | DeviceArray) -> bool:
     return array.writeable if isinstance(array, DeviceArray) else array.flags.writeable
 

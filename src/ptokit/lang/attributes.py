@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ptokit import ir
 from ptokit.errors import Fault, OutsideKernel
-from ptokit.lang import conv_tiles, groups, intrinsics, scalars
+from ptokit.lang import conv_tiles, devices, groups, intrinsics, scalars
 from ptokit.lang.compile_time.captures import MISSING
 from ptokit.lang.compile_time.constants import ATOMS
 from ptokit.lang.tiles import methods, reshaping
@@ -23,6 +23,8 @@ def read(scope: Evaluator, owner: Any, name: str) -> Any:
     kind, python = type(owner), scope.python
     if kind is ModuleType:
         return python.captures.module_attribute(owner, name)
+    if kind is int and name in devices.EVENT_METHODS:  # An event that is still 0, for none.
+        return _of_run_time_value(scope, owner, name)
     if kind in ATOMS:
         return getattr(owner, name)
     if isinstance(owner, RUN_TIME):
@@ -117,6 +119,8 @@ def _of_run_time_value(scope: Evaluator, owner: Any, name: str) -> Any:
                 return math.prod(owner.shape)
             case "T":
                 return owner.transposed()
+            case "on":
+                return intrinsics.Intrinsic(name, functools.partial(devices.on, owner))
             case "reshape":
                 return intrinsics.Intrinsic(name, functools.partial(reshaping.reshape, owner))
     elif isinstance(owner, groups.FifoValue) and name == "entry":
@@ -125,6 +129,8 @@ def _of_run_time_value(scope: Evaluator, owner: Any, name: str) -> Any:
         return intrinsics.Intrinsic(name, owner.set) if name == "set" else owner.attribute(scope.builder, name)
     elif isinstance(owner, Range) and name in ("start", "stop", "step"):
         return getattr(owner, name)
+    elif isinstance(owner, ir.Expr | int) and name in devices.EVENT_METHODS:
+        return intrinsics.Intrinsic(name, functools.partial(devices.EVENT_METHODS[name], owner))
     elif isinstance(owner, ir.Expr) and name == "bit_length":
         return intrinsics.Intrinsic(name, functools.partial(intrinsics.bit_length, owner))
     raise Fault(f"`{name}` is not an attribute of {scalars.describe(owner)}")

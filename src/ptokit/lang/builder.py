@@ -37,11 +37,13 @@ class Builder:
         lenient: bool = False,
         captures: Captures | None = None,
         core: ir.CoreKind | None = None,
+        devices: int | None = None,
     ) -> None:
         self.target = target
         self.manual = manual
         self.lenient = lenient  # Calls may use what the target lacks, since a pass will rewrite or refuse them.
         self.core = core  # The kind of core whose half this is.
+        self.devices = devices
         self.block: ir.Block = []
         self.calls = 0
         self.location: Location | None = None

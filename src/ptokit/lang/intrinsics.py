@@ -14,7 +14,8 @@ from ptokit import ir
 from ptokit.dtypes import BOOL, F64, I64, U64
 from ptokit.errors import Fault, OutsideKernel
 from ptokit.isa import INSTRUCTIONS
-from ptokit.lang import conv_tiles, groups, mixed, scalars
+from ptokit.isa.devices import PREFIX
+from ptokit.lang import conv_tiles, devices, groups, mixed, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, functions, operands
 
@@ -93,6 +94,8 @@ INTRINSICS = {
         *(Intrinsic(name, functools.partial(_instruction, name)) for name in INSTRUCTIONS),
         Intrinsic("core_id", lambda builder: ir.CORE_ID),
         Intrinsic("core_count", lambda builder: ir.CORE_COUNT),
+        Intrinsic("device_id", devices.device_id),
+        Intrinsic("device_count", devices.device_count),
         Intrinsic("TASSIGN", _place),
         Intrinsic("pipe_barrier", _pipe_barrier),
         _flag("set_flag", ir.SetFlag),
@@ -100,6 +103,7 @@ INTRINSICS = {
         *(Intrinsic(name, emit) for name, emit in groups.FUNCTIONS.items()),
     )
 }
+BETWEEN_DEVICES = {name: Intrinsic(PREFIX + name, emit) for name, emit in devices.FUNCTIONS.items()}
 
 
 def _extreme(op: str, builder: Builder, *values: Any, **options: Any) -> ir.Expr:

@@ -99,6 +99,7 @@ class Kernel:
         backend: str = "cpu",
         target: str | None = None,
         cores: int = 1,
+        devices: int | None = None,
         as_exported: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -106,15 +107,24 @@ class Kernel:
 
         With a target, an automatic kernel is accepted or refused as by `export`, and the simulator runs what that
         writes. `as_exported` does the same for a manual kernel, which is otherwise held to what the chip has.
+        With `devices`, each of so many runs it on `cores` cores, and axis 0 of every tensor counts the devices.
         """
         if tensors.in_compiled_region():
             from ptokit.arrays import uncompiled
 
             uncompiled.call(
-                self.run, *args, backend=backend, target=target, cores=cores, as_exported=as_exported, **kwargs
+                self.run,
+                *args,
+                backend=backend,
+                target=target,
+                cores=cores,
+                devices=devices,
+                as_exported=as_exported,
+                **kwargs,
             )
             return
         check_backend(backend)
+        devices = self._device_count(devices, kwargs)
         if as_exported and backend != "sim":
             raise ValueError(f'only the simulator runs a kernel as exported; pass backend="sim", not {backend!r}')
         options = self._options(kwargs, backend, "Simulation" if backend == "sim" else "load") if kwargs else {}
@@ -123,7 +133,7 @@ class Kernel:
         for name, tensor in from_torch.items():
             tensors.refuse_if_watched(tensor, name)
         given = self._checked(passed, gpu=backend == "cuda")
-        compiled, values = self._prepared(given, target, as_exported)
+        compiled, values = self._prepared(given, target, as_exported, devices)
         for name in compiled.written:
             if not arguments.is_writeable(given[name]):
                 raise ValueError(f"{name} is read-only, but {self.function.__name__} writes to it")
@@ -142,7 +152,9 @@ class Kernel:
                 given[name][...] = values[name]
 
     @in_default_float_mode
-    def profile(self, *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any) -> Profile:
+    def profile(
+        self, *args: Any, target: str = "a5", cores: int = 1, devices: int | None = None, **kwargs: Any
+    ) -> Profile:
         """Simulate the kernel on the target's pipes, and estimate where its cycles go.
 
         It writes to no argument. Keywords that name no parameter are options of the simulator.
@@ -152,13 +164,19 @@ class Kernel:
                 f"target must be {' or '.join(map(repr, TARGETS))}, which have timing models, not {target!r}"
             )
         options = self._options(kwargs, "sim", "profile", "Simulation")
-        program, values = self.bind(*args, target=target, as_exported=True, **kwargs)
+        program, values = self.bind(*args, target=target, as_exported=True, devices=devices, **kwargs)
         report: Profile = backend_module("sim").profile(program, checked_cores(cores), values, **options)
         return report
 
     @in_default_float_mode
     def export(
-        self, directory: str | os.PathLike[str], *args: Any, target: str = "a5", cores: int = 1, **kwargs: Any
+        self,
+        directory: str | os.PathLike[str],
+        *args: Any,
+        target: str = "a5",
+        cores: int = 1,
+        devices: int | None = None,
+        **kwargs: Any,
     ) -> Any:
         """Write the kernel as source for an Ascend chip or for CUDA, with these arguments as its example.
 
@@ -166,16 +184,31 @@ class Kernel:
         """
         chip = target != "cuda"
         options = self._options(kwargs, "ascend" if chip else "cuda", "export")
-        program, values = self.bind(*args, target=target if chip else None, as_exported=chip, **kwargs)
+        program, values = self.bind(*args, target=target if chip else None, as_exported=chip, devices=devices, **kwargs)
         exporter = backend_module("ascend" if chip else "cuda")
         return exporter.export(program, directory, checked_cores(cores), values, **options)
 
     def bind(
-        self, *args: Any, target: str | None = None, as_exported: bool = False, **kwargs: Any
+        self,
+        *args: Any,
+        target: str | None = None,
+        as_exported: bool = False,
+        devices: int | None = None,
+        **kwargs: Any,
     ) -> tuple[ir.Program, list[Any]]:
         """The kernel's IR for these arguments, and the values of its run-time parameters."""
-        compiled, values = self._prepared(self._checked(self._by_name(args, kwargs)), target, as_exported)
+        devices = self._device_count(devices, kwargs)
+        compiled, values = self._prepared(self._checked(self._by_name(args, kwargs)), target, as_exported, devices)
         return compiled.simulated, self._at_run_time(values)
+
+    def _device_count(self, devices: Any, kwargs: dict[str, Any]) -> int | None:
+        """A parameter of the kernel's own that has this name gets the keyword, and then there is one device."""
+        if devices is None:
+            return None
+        if "devices" in self.roles:
+            kwargs["devices"] = devices
+            return None
+        return checked_devices(devices)
 
     def _options(self, kwargs: dict[str, Any], backend: str, *takers: str) -> dict[str, Any]:
         """Take out the keywords that name no parameter. They are for the back end's functions `takers`."""
@@ -184,7 +217,9 @@ class Kernel:
             if name not in (accepted := _options_of(backend, takers)):
                 import difflib
 
-                close = difflib.get_close_matches(name, [*self.roles, *accepted, "backend", "target", "cores"], n=1)
+                close = difflib.get_close_matches(
+                    name, [*self.roles, *accepted, "backend", "target", "cores", "devices"], n=1
+                )
                 raise TypeError(
                     f"{name}= is neither a parameter of {self.function.__name__} nor an option of the {backend} back "
                     f"end, which takes {', '.join(accepted)}" + (f"; did you mean {close[0]}=?" if close else "")
@@ -206,16 +241,18 @@ class Kernel:
         return values
 
     def _prepared(
-        self, given: dict[str, Any], target: str | None, as_exported: bool
+        self, given: dict[str, Any], target: str | None, as_exported: bool, devices: int | None
     ) -> tuple[_Compiled, dict[str, Any]]:
         """The code for these arguments, and the arguments as it can address them."""
         arrays = {name: given[name] for name in self._tensors if given[name] is not None}
+        if devices:
+            arguments.require_device_axis(arrays, devices)
         foreign = [name for name in arrays if not arguments.is_native(arrays[name])]
         copies = arguments.copies_of(arrays, foreign) if foreign else {}
-        compiled = self._compile(given, arrays | copies, target, as_exported)
+        compiled = self._compile(given, arrays | copies, target, as_exported, devices)
         if scattered := [name for name in compiled.in_c_order if not arguments.is_in_c_order(arrays[name])]:
             copies = arguments.copies_of(arrays, [*copies, *scattered])
-            compiled = self._compile(given, arrays | copies, target, as_exported)
+            compiled = self._compile(given, arrays | copies, target, as_exported, devices)
         if not copies:
             return compiled, given
         arguments.require_separate_copies(arrays, copies, compiled.written)
@@ -233,20 +270,20 @@ class Kernel:
         return [values[name] for name in self.roles if name not in self._constants and values[name] is not None]
 
     def _compile(
-        self, values: dict[str, Any], arrays: dict[str, Any], target: str | None, as_exported: bool
+        self, values: dict[str, Any], arrays: dict[str, Any], target: str | None, as_exported: bool, devices: int | None
     ) -> _Compiled:
         if as_exported and target is None:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}, not None")
         types = arguments.tensor_types(list(arrays.values()))
         constants = {name: values[name] for name in self._constants}
-        key = (target, as_exported and self.manual, *arrays, *types, *map(constant_key, constants.values()))
+        key = (target, devices, as_exported and self.manual, *arrays, *types, *map(constant_key, constants.values()))
         compiled: _Compiled | None = self._compiled.find(key)
         if compiled is None or not compiled.captures.unchanged():
             captures = Captures()
             known = constants | dict.fromkeys(self._tensors) | dict(zip(arrays, types, strict=True))
             # A manual kernel is held to what the chip has, unless it is to be seen as the export rewrites it.
             rewrites = target is not None and (as_exported or not self.manual)
-            program = self.translate(known, target, captures, lenient=rewrites)
+            program = self.translate(known, target, captures, lenient=rewrites, devices=devices)
             simulated = backend_module("ascend").rewrite_for_chip(program) if rewrites else program
             written = frozenset(tensor.name for tensor in ir.written_tensors(program))
             compiled = _Compiled(program, simulated, captures, written, _joined_tensors(program), _Recent())
@@ -255,14 +292,19 @@ class Kernel:
 
     @in_default_float_mode
     def translate(
-        self, known: dict[str, Any], target: str | None, captures: Captures | None = None, lenient: bool = False
+        self,
+        known: dict[str, Any],
+        target: str | None,
+        captures: Captures | None = None,
+        lenient: bool = False,
+        devices: int | None = None,
     ) -> ir.Program:
         """The IR, given each tensor's `TensorType` or None, and each constant's value by name."""
         from ptokit.lang.translation import translate  # An operator whose code is in the cache is never translated.
 
         if target is not None and target not in TARGETS:
             raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))} or None, not {target!r}")
-        return translate(self, known, target, captures or Captures(), lenient)
+        return translate(self, known, target, captures or Captures(), lenient, devices)
 
 
 def _joined_tensors(program: ir.Program) -> frozenset[str]:
@@ -282,6 +324,13 @@ def checked_cores(cores: Any) -> int:
     count: int = arguments.checked("cores", Role.INT, cores)
     if not 1 <= count <= MAX_CORES:
         raise ValueError(f"cores must be from 1 to {MAX_CORES}, not {cores}")
+    return count
+
+
+def checked_devices(devices: Any) -> int:
+    count: int = arguments.checked("devices", Role.INT, devices)
+    if not 1 <= count <= ir.MAX_DEVICES:
+        raise ValueError(f"devices must be from 1 to {ir.MAX_DEVICES}, not {devices}")
     return count
 
 

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 @ir.verified(ir.Stage.INSTRUCTIONS)
 def translate(
-    kernel: Kernel, known: dict[str, Any], target: str | None, captures: Captures, lenient: bool
+    kernel: Kernel, known: dict[str, Any], target: str | None, captures: Captures, lenient: bool, devices: int | None
 ) -> ir.Program:
     """A kernel that asks which core it is on, or signals another, is translated once for each kind of core."""
-    parameters, names = _parameters(kernel, known)
+    parameters, names = _parameters(kernel, known, devices)
 
     def built(core: ir.CoreKind | None) -> Builder:
-        return _built(kernel, names, lambda: Builder(target, kernel.manual, lenient, captures, core))
+        return _built(kernel, names, lambda: Builder(target, kernel.manual, lenient, captures, core, devices))
 
     try:
         builder = built(None)
@@ -37,16 +37,23 @@ def translate(
         cube, vector = built(ir.CoreKind.Cube), built(ir.CoreKind.Vector)
         body, temporaries = [halves_from(cube.block, vector.block, kernel.location)], frozenset()
     name = kernel.function.__name__
-    return ir.Program(name, parameters, body, target, kernel.manual, kernel.location, temporaries=temporaries)
+    return ir.Program(
+        name, parameters, body, target, kernel.manual, kernel.location, temporaries=temporaries, devices=devices
+    )
 
 
-def _parameters(kernel: Kernel, known: dict[str, Any]) -> tuple[list[ir.Tensor | ir.Expr], dict[str, Any]]:
+def _parameters(
+    kernel: Kernel, known: dict[str, Any], devices: int | None
+) -> tuple[list[ir.Tensor | ir.Expr], dict[str, Any]]:
     """The program's parameters, and the value of each of the function's."""
     parameters: list[ir.Tensor | ir.Expr] = []
     names: dict[str, Any] = {}
     for name, role in kernel.roles.items():
         if role is Role.CONST or (role is Role.TENSOR and known[name] is None):
             names[name] = known[name]
+        elif role is Role.TENSOR and devices:
+            parameters.append(copies := ir.Distributed(name, *known[name]))
+            names[name] = copies.on(ir.DEVICE_ID)
         elif role is Role.TENSOR:
             parameters.append(tensor := ir.Tensor(name, *known[name]))
             names[name] = tensor.whole()

@@ -31,6 +31,9 @@ class Tensor:
         def reshape(self, *shape: int | tuple[int, ...]) -> Tensor:
             """The same elements, in row-major order, with other axes. One length may be -1. No data moves."""
 
+        def on(self, device: int) -> Tensor:
+            """The same view in the memory of another device."""
+
         @overload
         def __getitem__(self, index: Tile) -> Tile: ...
         @overload

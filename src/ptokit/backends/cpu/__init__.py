@@ -21,12 +21,24 @@ from ptokit.float_mode import in_default_float_mode
 @in_default_float_mode
 def load(program: ir.Program, isa: str | Machine | None = None) -> ir.Launch:
     """`isa` holds the code to "avx512", "avx2" or "sse4". The default is $PTOKIT_ISA, or else all that the host has."""
+    from ptokit.isa.devices import spans_devices  # An operator whose code is in the cache needs no declarations.
+
     if program.prints:
         from ptokit.backends.print_log import PrintLog
 
         log = PrintLog(program)
         return log.around(load(log.program, isa))
-    return load_keyed(ir.format_program(program), lambda: program, isa)
+    launch = load_keyed(ir.format_program(program), lambda: program, isa)
+    return _on_devices(launch, program.devices or 1) if spans_devices(program) else launch
+
+
+def _on_devices(launch: ir.Launch, devices: int) -> ir.Launch:
+    """With the cores and the counters that `passes.native.devices` expects."""
+
+    def launch_all(cores: int, /, *arguments: Any) -> None:
+        launch(devices * cores, *arguments, np.zeros(devices, np.int64))
+
+    return launch_all
 
 
 @in_default_float_mode

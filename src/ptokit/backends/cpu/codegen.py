@@ -94,6 +94,11 @@ class _Statements:
                 code.finish(constant("i32", 0))
             case ir.Jump():
                 code.jump(self.targets[statement.label if isinstance(statement, ir.Leave) else type(statement)])
+            case ir.Locking(deadlock=ir.Condition() as condition):
+                woken = kernel_side.sleep(code)
+                self.frame.fail_unless(woken, condition, lambda: [self.scalar(v) for v in condition.values])
+            case ir.Locking():
+                kernel_side.locking(code, statement.step)
             case ir.SyncAll():
                 self.frame.fail_unless(kernel_side.barrier(code), MISSED_BARRIER, list)
             case _:

@@ -15,6 +15,7 @@ from ptokit.backends.cuda.values import Values
 from ptokit.backends.cuda.writer import comment, stored_as
 from ptokit.backends.export_files import ascii_name
 from ptokit.errors import KernelError, Location
+from ptokit.isa.devices import communicates, spans_devices
 from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
 from ptokit.passes.native.pipeline import to_loops
 
@@ -61,6 +62,13 @@ def checked_threads(threads: int | None) -> int | None:
 
 
 def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
+    if spans_devices(program):
+        first = next(filter(communicates, ir.walk(program.body)), program)
+        raise KernelError(
+            'the CUDA back end has neither devices= nor the instructions of pto.comm; run this with backend="cpu" or '
+            '"sim", or export it for a5 or a2a3',
+            first.location,
+        )
     fused = to_loops(program, apart=ir.is_striped, open_bytes=_OPEN_BYTES)
     frame = Frame(fused, threads or default_threads(program))
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)

@@ -121,7 +121,7 @@ class Barriers:
         if machine.settings.target and statement.counter is None:
             machine.signals.check_free(_FLAGS[meeting.kind or self._layout.kind], statement)
         now = machine.timeline.advance()
-        if len(cores) == self._layout.cores:
+        if len(cores) == self._layout.cores and not machine.devices.sessions:  # A transfer may outlast the barrier.
             machine.timeline.floor = now
             for core in cores:
                 core.pipes.know_only({})

@@ -5,16 +5,18 @@ The calls that return `Blocking` are generators, for the program to `yield from`
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ptokit import ir
 from ptokit.backends.sim.buffers import BACKLOG, ChipBuffer, Log, Part, Slot, index_of
 from ptokit.backends.sim.fifos import FifoEnd
 from ptokit.backends.sim.pipes import Pipes
-from ptokit.backends.sim.sites import PIPE_NUMBERS, CallSite, FifoSite, Site
+from ptokit.backends.sim.sites import PIPE_NUMBERS, CallSite, DeviceSite, FifoSite, Site
 from ptokit.backends.sim.tensors import ViewData
 from ptokit.backends.sim.tiles import Elements, TileData
-from ptokit.backends.sim.waiting import Blocking
+from ptokit.backends.sim.waiting import Blocked, Blocking
 from ptokit.backends.transcript import Transcript
 from ptokit.dtypes import F64, is_float
 from ptokit.errors import Fault, KernelError
@@ -112,6 +114,13 @@ class Core:
                 log.stamps()[index_of(part)] = stamp
         self.touched.clear()
 
+    @contextlib.contextmanager
+    def accessing(self, site: Site) -> Iterator[None]:
+        """The reads and writes within are one access, of this site."""
+        self._issue(site)
+        yield
+        self._retire(site)
+
     def call(self, site: CallSite, *operands: Any) -> None:
         self._issue(site)
         try:
@@ -192,17 +201,34 @@ class Core:
         if fifo in self._fifos:
             yield from self._fifos.pop(fifo).close()
 
+    def device_call(self, site: DeviceSite, *operands: Any) -> Blocking:
+        """An instruction between devices, with its operands in its form's order."""
+        return self.machine.devices.run(self, site, *operands)
+
+    def test_signal(self, site: Site, signal: ViewData, value: int, cmp: ir.WaitCmp) -> Generator[Blocked, None, bool]:
+        return self.machine.devices.test_signal(self, site, signal, value, cmp)
+
+    def new_engine(self, session: int) -> Core:
+        """What runs the transfers of one of this core's sessions. An observer hears of them from the core."""
+        engine = Core(self.machine, self.number + (session + 1) * self.machine.layout.cores, self.group)
+        engine.observer = None
+        return engine
+
     def finish(self) -> Blocking:
         for fifo in reversed(list(self._fifos)):
             yield from self.close_fifo(fifo)
         if self.timeline.checks:
             self.pipes.finish()
+            self.machine.devices.finish(self)
 
     def scalar_work(self, statement: ir.Statement) -> None:
         if self.observer:
             self.observer.scalar_work(self.number, statement)
 
     def out_of_steps(self, loop: ir.Statement) -> NoReturn:
+        poll = self.machine.devices.last_poll
+        if poll and poll.statement in ir.walk([loop]):
+            raise self.machine.deadlock({self.number: poll})
         raise KernelError(
             f"the kernel passed its step limit of {self.settings.step_limit} in this loop on {self.name}, so it "
             "may never end; if it is only long, raise the limit by passing step_limit=. Cores take turns between "

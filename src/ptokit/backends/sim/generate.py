@@ -17,14 +17,21 @@ from ptokit.backends.sim.repetition import Repetition
 from ptokit.backends.sim.sites import PIPE_NUMBERS, Sites
 from ptokit.backends.sim.tensors import EntryData
 from ptokit.backends.sim.waiting import Blocking
-from ptokit.dtypes import F32
+from ptokit.dtypes import F32, I32
 from ptokit.errors import KernelError
+from ptokit.isa.devices import form_of
 from ptokit.isa.model import Kind
 from ptokit.isa.numerics.exact import cast_scalar
 
 # Steps are weighted by what they cost to simulate, so that a limit means much the same time for any kernel.
 INSTRUCTION_STEPS = 100
-_STEPS = {ir.Call: INSTRUCTION_STEPS, ir.ReadElement: 10, ir.WriteElement: 10, ir.SyncAll: 100}
+_STEPS = {
+    ir.Call: INSTRUCTION_STEPS,
+    ir.TestSignal: INSTRUCTION_STEPS,
+    ir.ReadElement: 10,
+    ir.WriteElement: 10,
+    ir.SyncAll: 100,
+}
 _STEPS |= dict.fromkeys((ir.SetFlag, ir.WaitFlag, ir.PipeBarrier, ir.Place, ir.Declare), 5)
 _STEPS |= dict.fromkeys((ir.Allocate, ir.Push, ir.Pop, ir.Free, ir.SetCoreFlag, ir.WaitCoreFlag), INSTRUCTION_STEPS)
 _CHANGES_MEMORY = (ir.Call, ir.WriteElement, ir.Place, ir.SyncAll, ir.WaitCoreFlag, ir.Pop, ir.Allocate)
@@ -106,6 +113,7 @@ class _Writer:
         parameters = "".join(f", {self.name(parameter)}" for parameter in self.program.parameters)
         with self.under(f"def run(core{parameters}):"):
             self.emit("machine, core_id, subcore_id = core.machine, core.core_id, core.subcore")
+            self.emit("device_id = core.device")
             self.emit("core_count, steps, leaving = machine.layout.count, machine.steps, 0")
             for entry in self._entries():
                 self.emit(f"{self.name(entry)} = {self.name(functools.partial(EntryData, entry))}()")
@@ -145,10 +153,10 @@ class _Writer:
     def _site(self, statement: ir.Statement) -> str:
         return self.name(self.sites.add(statement))
 
-    def _blocking(self, method: str, *arguments: str) -> None:
+    def _blocking(self, method: str, *arguments: str, into: str = "_") -> None:
         """The step limit is for all cores together, and others may run during this call."""
         self.emit("machine.steps = steps")
-        self.emit(f"yield from core.{method}({', '.join(arguments)})")
+        self.emit(f"{into} = yield from core.{method}({', '.join(arguments)})")
         self.emit("steps = machine.steps")
 
     def _require(self, statement: ir.Statement, condition: ir.Condition) -> None:
@@ -185,6 +193,17 @@ class _Writer:
         position = f"{self._buffer(statement.buffer)}, {self.text(statement.row)}, {self.text(statement.col)}"
         self.emit(f"{self.name(statement.variable)} = core.read({self._site(statement)}, {position})")
 
+    def _write_TestSignal(self, test: ir.TestSignal) -> None:
+        operands = self._buffer(test.buffer), self.text(test.value.convert(I32)), self.name(test.cmp)
+        self._blocking("test_signal", self._site(test), *operands, into=self.name(test.variable))
+
+    def _write_LatestTransfer(self, read: ir.LatestTransfer) -> None:
+        self.emit(f"{self.name(read.variable)} = machine.devices.latest_transfer(core, {self._buffer(read.buffer)})")
+
+    def _write_TestTransfer(self, test: ir.TestTransfer) -> None:
+        operands = f"{self._site(test)}, {self._buffer(test.buffer)}, {self.text(test.handle)}"
+        self.emit(f"{self.name(test.variable)} = machine.devices.test_transfer(core, {operands})")
+
     def _write_WriteElement(self, statement: ir.WriteElement) -> None:
         position = f"{self._buffer(statement.buffer)}, {self.text(statement.row)}, {self.text(statement.col)}"
         self.emit(f"core.write({self._site(statement)}, {position}, {self.text(statement.value)})")
@@ -204,7 +223,10 @@ class _Writer:
                 operands.append(f"{self.name(cast_scalar)}({self.text(value)}, {self.name(dtype)})")
         if call.arguments.get("tmp") is not None:
             operands.append(self.name(call.arguments["tmp"]))
-        self.emit(f"core.call({self._site(call)}, {', '.join(operands)})")
+        if form_of(call):
+            self._blocking("device_call", self._site(call), *operands)
+        else:
+            self.emit(f"core.call({self._site(call)}, {', '.join(operands)})")
 
     def _write_Place(self, statement: ir.Place) -> None:
         self.emit(f"core.place({self.name(statement)}, {self.name(statement.tile)}, {self.text(statement.address)})")
@@ -266,7 +288,8 @@ class _Writer:
 
     def _write_Loop(self, loop: ir.Loop) -> set[object]:
         kinds = {type(statement) for statement in ir.walk(loop.body)}
-        if ir.ReadElement in kinds and not kinds.isdisjoint(_CHANGES_MEMORY):
+        polls = not kinds.isdisjoint((ir.TestSignal, ir.TestTransfer))
+        if polls or (ir.ReadElement in kinds and not kinds.isdisjoint(_CHANGES_MEMORY)):
             return self._repeat("while True:", loop)
         # No change in memory can steer this loop, so it is endless if its variables ever repeat.
         name = self.name(loop)

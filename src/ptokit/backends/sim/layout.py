@@ -8,12 +8,14 @@ from ptokit import ir
 from ptokit.isa.targets import TARGETS
 
 GROUP_SIZE = 1 + ir.VECTORS_IN_GROUP
+MOST_SESSIONS = 15  # Of asynchronous transfers, on one core.
 
 
 class Layout(NamedTuple):
     """Each device runs `count` groups. A group is a cube core and then two vector cores if `mixed`, or else one core.
 
     `kind` is that of the single cores. Without one, each has every pipe and every buffer, as no chip's does.
+    The engine of session s of core c is numbered after all the cores, as c + (s + 1) × `cores`.
     """
 
     count: int  # type: ignore[assignment]
@@ -24,9 +26,9 @@ class Layout(NamedTuple):
     @staticmethod
     def of(program: ir.Program, count: int) -> Layout:
         if ir.is_mixed(program):
-            return Layout(count, mixed=True)
+            return Layout(count, mixed=True, devices=program.devices or 1)
         kinds = ir.kinds_of(program) or {ir.CoreKind.Vector}
-        return Layout(count, kind=kinds.pop() if len(kinds) == 1 else None)
+        return Layout(count, kind=kinds.pop() if len(kinds) == 1 else None, devices=program.devices or 1)
 
     @property
     def group_size(self) -> int:
@@ -43,7 +45,7 @@ class Layout(NamedTuple):
 
     def seat(self, number: int) -> tuple[int, int, int]:
         """A core's device, its group there, and its place in the group."""
-        group, place = divmod(number, self.group_size)
+        group, place = divmod(number % self.cores, self.group_size)
         return (*divmod(group, self.count), place)
 
     def kind_of(self, number: int) -> ir.CoreKind | None:
@@ -58,6 +60,8 @@ class Layout(NamedTuple):
         return [number for number in everyone if self.kind_of(number) is kind] if kind and self.mixed else everyone
 
     def name(self, number: int) -> str:
+        if number >= self.cores:
+            return f"the transfer engine of {self.name(number % self.cores)}"
         device, group, place = self.seat(number)
         name = f"core {group}"
         if self.mixed:

@@ -10,12 +10,13 @@ import numpy as np
 from ptokit import ir
 from ptokit.backends.sim.barriers import Barriers
 from ptokit.backends.sim.core import Core
+from ptokit.backends.sim.devices import Devices
 from ptokit.backends.sim.layout import Layout
 from ptokit.backends.sim.observer import Observer
 from ptokit.backends.sim.records import GlobalMemory
 from ptokit.backends.sim.signals import Signals
 from ptokit.backends.sim.sites import Sites
-from ptokit.backends.sim.tensors import TensorData
+from ptokit.backends.sim.tensors import data_of
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.backends.sim.waiting import Blocked, Blocking, deadlock
 from ptokit.errors import KernelError
@@ -45,6 +46,7 @@ class Machine:
         self.settings, self.layout, self.steps = settings, layout, settings.step_limit
         self.timeline = Timeline(sites or Sites(settings.target, settings.checks), layout, settings.linked)
         self.signals, self.barriers = Signals(self), Barriers(self)
+        self.devices = Devices()
         self._runs: dict[int, Blocking] = {}
         self._blocked: dict[int, Blocked] = {}
 
@@ -67,7 +69,7 @@ class Machine:
             for number, arrays in groups.items()
         }
         return [
-            TensorData(parameter, value, memories.get(parameter.memory)) if isinstance(parameter, ir.Tensor) else value
+            data_of(parameter, value, memories.get(parameter.memory)) if isinstance(parameter, ir.Tensor) else value
             for parameter, value in pairs
         ]
 
@@ -96,11 +98,20 @@ class Machine:
             while waiting:
                 released = self.barriers.release()
                 if not any([self._advance(group) for group in waiting]) and not released:  # noqa: C419
-                    ended = [number not in self._runs for number in range(self.layout.cores)]
-                    raise deadlock(self._blocked, ended, self.layout)
+                    self._end_polls()
                 waiting = list(filter(None, waiting))
         if self.settings.checks:
             self.signals.finish()
+
+    def _end_polls(self) -> None:
+        """No core can go on, unless one is only testing a signal and can be told that it has not come."""
+        if not any([blocked.give_up() for blocked in self._blocked.values()]):  # noqa: C419
+            raise self.deadlock()
+
+    def deadlock(self, running: Mapping[int, Blocked] = {}) -> KernelError:
+        """`running` has a core that is as good as blocked."""
+        ended = [number not in self._runs for number in range(self.layout.cores)]
+        return deadlock({**self._blocked, **running}, ended, self.layout)
 
     def _advance(self, group: list[Core]) -> bool:
         """Run a group's cores until none can go on, and empty it once all have ended. Returns whether any ran."""

@@ -25,6 +25,7 @@ class Span(NamedTuple):
     start: int
     stop: int
     strides: tuple[int, ...]
+    is_remote: bool = False  # A view of another device's memory.
 
 
 class Observer:
@@ -65,6 +66,9 @@ class Observer:
 
     def signal(self, core: int, statement: ir.Statement, pipe: ir.Pipe, number: int) -> None:
         """The core set a flag of another's, after the pipe's earlier work. No two sets have one `number`."""
+
+    def transfer(self, core: int, call: ir.Call, number: int, size: int) -> None:
+        """The core started an asynchronous transfer of `size` bytes. Its end is awaited as the set `number`."""
 
     def signalled(self, core: int, statement: ir.Statement, pipe: ir.Pipe, flag: int, numbers: Sequence[int]) -> None:
         """The pipe, or with S the whole core, waited for the sets with these numbers, which were reported before."""

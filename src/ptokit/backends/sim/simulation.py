@@ -12,9 +12,10 @@ from ptokit.backends.sim.layout import Layout
 from ptokit.backends.sim.machine import Machine, Settings
 from ptokit.backends.sim.observer import Observer
 from ptokit.backends.sim.pipes import check_pipes_exist
-from ptokit.backends.sim.sites import Sites
+from ptokit.backends.sim.sites import DeviceSite, Sites
 from ptokit.dtypes import U8
 from ptokit.float_mode import in_default_float_mode
+from ptokit.isa.devices import communicates
 from ptokit.passes.scheduling.schedule import schedule
 
 # The default step limit grows with the input, so that small kernels stop soon and large inputs finish.
@@ -42,7 +43,8 @@ class Simulation:
         self.program = schedule(program, double_buffer=double_buffer)
         self._layout = Layout.of(self.program, 1)
         statements = list(ir.walk(self.program.body))
-        self._sites = Sites(program.target, checks, room=len(statements) + 1)
+        between = sum(map(communicates, statements))
+        self._sites = Sites(program.target, checks, room=len(statements) + between * DeviceSite.MOST_PARTS + 1)
         self._runs = {}
         for half in ir.halves_of(self.program) if self._layout.mixed else (self.program,):
             kind = half.core or (self._layout.kind if program.target else None)
@@ -57,7 +59,7 @@ class Simulation:
             may_alias=program.manual,
             buffer_sizes=_buffer_sizes(statements),
             writes_elements=any(isinstance(s, ir.WriteElement) and isinstance(s.buffer, ir.View) for s in statements),
-            linked=self._layout.mixed or any(map(_links_some_cores, statements)),
+            linked=self._layout.mixed or self._layout.devices > 1 or any(map(_links_some_cores, statements)),
         )
 
     @in_default_float_mode
@@ -65,13 +67,16 @@ class Simulation:
         elements = sum(value.size for value in arguments if isinstance(value, np.ndarray))
         limit = self._step_limit or BASE_STEPS + STEPS_PER_ELEMENT * elements
         missing = self.program.parameters[len(arguments) :]
-        arguments += tuple(np.zeros((cores, part.size), U8) for part in missing if isinstance(part, ir.Workspace))
+        groups = cores * self._layout.devices
+        arguments += tuple(np.zeros((groups, part.size), U8) for part in missing if isinstance(part, ir.Workspace))
         machine = Machine(self._settings._replace(step_limit=limit), self._layout._replace(count=cores), self._sites)
         values = machine.bind(self.program.parameters, arguments, self._written, self._only_rings)
         machine.run(lambda core: self._runs[core.kind](core, *values))
 
 
 def _links_some_cores(statement: ir.Statement) -> bool:
+    if communicates(statement):
+        return True
     return isinstance(statement, ir.CoreFlag) or (isinstance(statement, ir.SyncAll) and statement.counter is not None)
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from ptokit import ir
 from ptokit.dtypes import BOOL
 from ptokit.errors import Fault, KernelError, Location
-from ptokit.isa import INSTRUCTIONS
+from ptokit.isa import INSTRUCTIONS, devices
+from ptokit.isa.binding import bind
 from ptokit.isa.enums import AtomicType, ReluPreMode
 from ptokit.isa.fifos import NAMES
 from ptokit.isa.model import Access, Kind
@@ -47,11 +48,15 @@ class Sites:
         self.all: list[Site] = []
 
     def add(self, statement: ir.Statement) -> Any:
-        """A `CallSite`, a `FifoSite`, or a plain `Site` for an element's read or write."""
+        """A `CallSite`, a `FifoSite`, a `DeviceSite`, or a plain `Site` for an element's read or write."""
         if isinstance(statement, ir.FifoCall):
             return FifoSite(statement, self)
         if len(self.all) >> self.bits:
             raise KernelError(f"the simulator takes at most {1 << self.bits} instructions; roll some loops up")
+        if isinstance(statement, ir.Call) and devices.form_of(statement):
+            self.all.append(site := DeviceSite(statement, self))
+            site.add_parts(self)
+            return site
         self.all.append(CallSite(statement, self) if isinstance(statement, ir.Call) else Site(statement, self))
         return self.all[-1]
 
@@ -62,7 +67,7 @@ class Site:
         self.pipe = pipe_of(statement)
         self.pipe_number = PIPE_NUMBERS[self.pipe]
         self.code = self.pipe_number << sites.bits | len(sites.all)  # Its part of a stamp.
-        self.atomic = is_atomic(statement)
+        self.atomic = is_atomic(statement) or isinstance(statement, ir.TestSignal)
         self.read_type = statement.variable.dtype if isinstance(statement, ir.ReadElement) else BOOL
 
     @property
@@ -70,6 +75,8 @@ class Site:
         """What a message calls it."""
         if isinstance(self.statement, ir.Call):
             return self.statement.form.name
+        if isinstance(self.statement, ir.TestSignal):
+            return devices.TEST.name
         return "a scalar write" if isinstance(self.statement, ir.WriteElement) else "a scalar read"
 
 
@@ -179,6 +186,45 @@ def _runner(
     scope: dict[str, Any] = {}
     exec(compile("\n".join(lines), "<simulated instruction>", "exec"), scope)
     return scope["runner"]  # type: ignore[no-any-return]
+
+
+class DeviceSite(Site):
+    """An instruction between devices. The sites of the loads, stores and sums that it is made of bear its name."""
+
+    MOST_PARTS = 3
+
+    def __init__(self, call: ir.Call, sites: Sites) -> None:
+        super().__init__(call, sites)
+        assert isinstance(call.form, devices.DeviceForm)
+        self.call, self._form, self.atomic = call, call.form, call.form.uses_signal
+        self.adds = call.arguments.get("atomic") is AtomicType.AtomicAdd
+        self.drain = ir.PipeBarrier(ir.Pipe.ALL, location=call.location)
+        self._flags: dict[tuple[ir.Pipe, ir.Pipe], tuple[ir.SetFlag, ir.WaitFlag]] = {}
+
+    def add_parts(self, sites: Sites) -> None:
+        given = self.call.arguments
+
+        def part(name: str, *operands: Any) -> CallSite:
+            form, arguments = bind(INSTRUCTIONS[name], operands, {}, None)
+            form = dataclasses.replace(form, name=self.title)
+            site: CallSite = sites.add(ir.Call(form, arguments, location=self.call.location))
+            return site
+
+        view = next((value for value in given.values() if isinstance(value, ir.View)), None)
+        if self._form.is_staged:
+            stage, atomic = given["stage"], given.get("atomic", AtomicType.AtomicNone)
+            self.load, self.store = part("TLOAD", stage, view), part("TSTORE", view, stage, atomic)
+            if "acc" in given:
+                self.combine = part(devices.COMBINING[given["op"]], given["acc"], given["acc"], stage)
+        elif "dst" in given:
+            self.move = sites.add(ir.Call(devices.engine_form(self._form), given, location=self.call.location))
+
+    def flags(self, source: ir.Pipe, target: ir.Pipe) -> tuple[ir.SetFlag, ir.WaitFlag]:
+        """The two ends of a flag that it uses for itself. Their id is given when they run."""
+        if (source, target) not in self._flags:
+            ends, location = (source, target, ir.ZERO), self.call.location
+            self._flags[source, target] = ir.SetFlag(*ends, location=location), ir.WaitFlag(*ends, location=location)
+        return self._flags[source, target]
 
 
 class FifoSite:

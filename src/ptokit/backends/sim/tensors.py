@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import mul
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,30 @@ class TensorData:
         return ViewData(self, sum(map(mul, origin, strides), self.first), rows, cols, (down, across))
 
 
+class _DistributedData(TensorData):
+    def view(
+        self, core: Core, origin: Sequence[int], axes: Sequence[int | None], rows: int, cols: int, *steps: int
+    ) -> ViewData:
+        view = super().view(core, origin, axes, rows, cols, *steps)
+        view.is_remote = origin[0] != core.device
+        return view
+
+
+class _WorkspaceData(TensorData):
+    """Each device's rows follow those of the device before it."""
+
+    def view(
+        self, core: Core, origin: Sequence[int], axes: Sequence[int | None], rows: int, cols: int, *steps: int
+    ) -> ViewData:
+        row = origin[0] + core.device * core.machine.layout.count
+        return super().view(core, (row, *origin[1:]), axes, rows, cols, *steps)
+
+
+def data_of(tensor: ir.Tensor, array: Array, memory: GlobalMemory | None) -> TensorData:
+    kind = {ir.Distributed: _DistributedData, ir.Workspace: _WorkspaceData}.get(type(tensor), TensorData)
+    return kind(tensor, array, memory)
+
+
 class EntryData(TensorData):
     """A matrix of any type in the bytes of another tensor."""
 
@@ -80,6 +104,7 @@ class ViewData(Elements):
     """`first` is the byte of its first element among its owner's, and `steps` are in bytes."""
 
     tile = None
+    is_remote = False
 
     def __init__(self, owner: TensorData, first: int, rows: int, cols: int, steps: tuple[int, int]) -> None:
         self.owner, self.first, self.rows, self.cols, self._steps = owner, first, rows, cols, steps
@@ -98,6 +123,21 @@ class ViewData(Elements):
         """The first element, without an access."""
         return int(self._values[0, 0])
 
+    def unchecked(self) -> Array:
+        """The elements themselves, without an access."""
+        return self._values
+
+    def elements(self) -> Iterator[tuple[int, int]]:
+        """The address and the value of each, without an access."""
+        start, (down, across) = self.address, self._steps
+        return ((start + row * down + col * across, int(value)) for (row, col), value in np.ndenumerate(self._values))
+
+    def part(self, row: int, col: int, rows: int, cols: int) -> ViewData:
+        down, across = self._steps
+        part = ViewData(self.owner, self.first + row * down + col * across, rows, cols, self._steps)
+        part.is_remote = self.is_remote
+        return part
+
     def _bounds(self) -> tuple[int, int]:
         """The view's lowest byte and the end of its highest, counted from the tensor's lowest."""
         if not (self.rows and self.cols):
@@ -107,7 +147,7 @@ class ViewData(Elements):
         return low, low + abs(down) + abs(across) + self.dtype.itemsize
 
     def span(self, name: str, access: Access) -> Span:
-        return Span(name, access, self.owner.tensor, self.rows, self.cols, *self._bounds(), self._steps)
+        return Span(name, access, self.owner.tensor, self.rows, self.cols, *self._bounds(), self._steps, self.is_remote)
 
     def read(self, rows: int | None = None, cols: int | None = None, at: tuple[int, int] = ORIGIN) -> Array:
         if rows is not None or cols is not None or at is not ORIGIN:
@@ -193,8 +233,16 @@ class ViewData(Elements):
         axes = np.broadcast_arrays(*np.indices((self.rows, self.cols), sparse=True))
         rows, cols = (axis[index][chosen] for axis in axes)
         addresses = self.first + rows * self._steps[0] + cols * self._steps[1]
-        stop = addresses.max() + self.dtype.itemsize
-        return f"bytes {addresses.min()} to {stop} of tensor {self.owner.name} in global memory"
+        start, stop, owner = addresses.min(), addresses.max() + self.dtype.itemsize, self.owner
+        if (
+            isinstance(owner.tensor, ir.Distributed)
+            and (apart := owner.strides[0]) >= len(owner.bytes) / owner.shape[0]
+        ):
+            device = start // apart
+            return (
+                f"bytes {start - device * apart} to {stop - device * apart} of tensor {owner.name} on device {device}"
+            )
+        return f"bytes {start} to {stop} of tensor {owner.name} in global memory"
 
 
 class _Unpointed(ViewData):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ptokit import ir
-from ptokit.backends.sim.layout import Layout
-from ptokit.backends.sim.pipes import Pipes, ordering_mend
+from ptokit.backends.sim.layout import MOST_SESSIONS, Layout
+from ptokit.backends.sim.pipes import ISSUE, Pipes, ordering_mend
 from ptokit.backends.sim.sites import PIPE_BITS, Site, Sites, captioned
 from ptokit.errors import KernelError
 
@@ -28,10 +28,11 @@ class Timeline:
         self.sites, self.layout, self.checks = sites, layout, sites.checks
         self.linked = linked  # Something other than a SYNCALL of all cores may order two of them.
         self.core_shift = sites.bits + PIPE_BITS
-        self.tick = 1 << self.core_shift + (layout.cores - 1).bit_length()
+        self.tick = 1 << self.core_shift + (layout.cores * (1 + MOST_SESSIONS * linked) - 1).bit_length()
         self.lane_mask = self.tick - (1 << sites.bits)
         self.now, self.stamp, self.floor = self.tick, 0, 0
         self.clock: list[int] = []  # That of the running access's pipe.
+        self.notified: dict[int, list[tuple[int, ir.Statement]]] = {}  # By core, the time of each TNOTIFY.
         # Takes a race and the earlier access's stamp. The run goes on if it returns.
         self.report: Callable[[KernelError, int], None] = _stop
 
@@ -68,17 +69,54 @@ class Timeline:
         """The running access is not ordered after the one with this stamp. `place` names their common bytes."""
         later, earlier = self.site, self.site_of(stamp)
         heading, sides = f"{_KINDS[wrote, writes]} race", (later.pipe.name, earlier.pipe.name)
-        if self.core_of(stamp) == self.pipes.core:
+        signal = None
+        if self.core_of(stamp) == self.pipes.core < self.layout.cores:
             mend = ordering_mend(earlier.pipe, later.pipe)
+        elif (signal := self._overtaking_signal(stamp)) or self._involves_devices(stamp):
+            sides = self.name_of(self.stamp), self.name_of(stamp)
+            heading, mend = self._between_devices(heading, stamp, signal is not None)
         else:
             heading, names = f"{heading} between cores", (self.name_of(self.stamp), self.name_of(stamp))
             sides = (f"{sides[0]} of {names[0]}", f"{sides[1]} of {names[1]}") if self.layout.mixed else names
             mend = self._mend_between_cores(stamp, wrote and writes)
-        return self.fault(
+        error = self.fault(
             f"{heading} on {place}: {later.title} on {sides[0]} {_VERBS[writes]} them, and nothing makes it wait for "
             f"{earlier.title} on {sides[1]}, which {_VERBS[wrote]} them{note}; {mend}",
             f"The earlier {'write' if wrote else 'read'}, on {sides[1]}:",
             stamp,
+        )
+        if signal is None:
+            return error
+        return KernelError(error.message, error.location, [*error.related, *captioned("The signal:", signal)])
+
+    def _overtaking_signal(self, stamp: int) -> ir.Statement | None:
+        """A TNOTIFY that came after the access in its core's program, and that the running access does follow."""
+        sender = self.core_of(stamp) % self.layout.cores
+        heard = self.pipes.foreign[self.site.pipe_number].get(sender)
+        if heard is None or sender == self.pipes.core % self.layout.cores:
+            return None
+        return next((call for time, call in self.notified.get(sender, ()) if stamp < time <= heard[ISSUE]), None)
+
+    def _involves_devices(self, stamp: int) -> bool:
+        here, there = self.pipes.core, self.core_of(stamp)
+        return max(here, there) >= self.layout.cores or self.layout.seat(here)[0] != self.layout.seat(there)[0]
+
+    def _between_devices(self, kind: str, stamp: int, was_signalled: bool) -> tuple[str, str]:
+        """The heading and the mend."""
+        here, there, cores = self.pipes.core, self.core_of(stamp), self.layout.cores
+        if was_signalled:
+            drain = "pass its event to TNOTIFY as wait=, or put pto.pipe_barrier(pto.Pipe.ALL) before the TNOTIFY"
+            mend = "call Wait(session) on its event before the TNOTIFY" if there >= cores else drain
+            return f"a signal overtakes its data: {kind}", mend
+        if here % cores == there % cores and there >= cores:
+            heading = f"a buffer is used before an asynchronous transfer ends: {kind}"
+            return heading, "call Wait(session) on the transfer's event first"
+        if here % cores == there:
+            return kind, "pass the earlier one's event to the transfer as wait="
+        among = "cores" if self.layout.seat(here)[0] == self.layout.seat(there)[0] else "devices"
+        return (
+            f"{kind} between {among}",
+            "put a TNOTIFY after the one that is to come first, and a TWAIT before the other",
         )
 
     def _mend_between_cores(self, stamp: int, both_write: bool) -> str:

@@ -22,6 +22,10 @@ class Blocked:
     def ready(self) -> bool:
         raise NotImplementedError
 
+    def give_up(self) -> bool:
+        """Become ready without what it waits for, if it can. It is asked when no core is ready."""
+        return False
+
     def describe(self, ended: Sequence[bool]) -> str:
         """What follows the core's name in a report, as "waits for ...". `ended` tells which cores have."""
         raise NotImplementedError
@@ -32,14 +36,15 @@ Blocking: TypeAlias = Generator[Blocked, None, None]
 
 
 def deadlock(blocked: Mapping[int, Blocked], ended: Sequence[bool], layout: Layout) -> KernelError:
-    """Shows every core of the first group that is stuck, and one core for each other line at which any waits."""
+    """Shows every core of the first group that is stuck, and one for each other device and line at which any waits."""
     numbers = sorted(blocked, key=lambda number: (blocked[number].is_barrier, number))
     group = numbers[0] // layout.group_size
     shown = [number for number in numbers if number // layout.group_size == group]
-    lines = {blocked[number].statement.location for number in shown}
+    places = {number: (layout.seat(number)[0], blocked[number].statement.location) for number in numbers}
+    seen = {places[number] for number in shown}
     for number in numbers:
-        if blocked[number].statement.location not in lines and len(shown) < _MOST_SHOWN:
-            lines.add(blocked[number].statement.location)
+        if places[number] not in seen and len(shown) < _MOST_SHOWN:
+            seen.add(places[number])
             shown.append(number)
     first, *others = (f"{layout.name(number)} {blocked[number].describe(ended)}" for number in shown)
     related = [

@@ -10,6 +10,7 @@ import dataclasses
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
+from ptokit.isa.devices import form_of
 from ptokit.passes.ascend import (
     between_cores,
     compaction,
@@ -80,7 +81,7 @@ class _Rewriter:
         done: ir.Block = []
         known_words: KnownWords = {}
         for statement in block:
-            if isinstance(statement, ir.Call):
+            if isinstance(statement, ir.Call) and not form_of(statement):
                 done += self._call(statement, {} if self._manual else known_words)
                 continue
             if isinstance(statement, ir.Push) and statement.fifo.on_chip and is_in_rows(statement.operand):

@@ -13,7 +13,7 @@ from ptokit.isa.families.shared.atomics import check_atomic
 from ptokit.isa.model import Form
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.forms import IN_ORDER_SCATTER
-from ptokit.passes.ascend.layouts import is_contiguous, part_of
+from ptokit.passes.ascend.layouts import is_contiguous
 from ptokit.passes.ascend.limits import Limit
 from ptokit.passes.ascend.scalar_cache import store_element
 from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
@@ -102,7 +102,7 @@ def _entry(
 
 def _row_by_row(sequence: Sequence, table: ir.View, tile: ir.Tile, idx: ir.Tile, oob: _OOB, atomic: AtomicType) -> None:
     with sequence.each_row(tile) as row, _entry(sequence, idx, (ir.ZERO, row), table.rows, oob) as entry:
-        line = part_of(table, entry, ir.ZERO, ir.ONE, table.cols)
+        line = table.part(entry, ir.ZERO, ir.ONE, table.cols)
         if isinstance(oob, ScatterOOB):
             sequence.TSTORE(line, sequence.row_of(tile, row), atomic=atomic)
         else:

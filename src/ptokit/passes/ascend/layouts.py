@@ -46,14 +46,6 @@ def transfer_operands(arguments: Mapping[str, Any]) -> tuple[ir.Tile, ir.View]:
     return (src, dst) if isinstance(dst, ir.View) else (dst, src)
 
 
-def part_of(view: ir.View, row: ir.Expr, col: ir.Expr, rows: ir.Expr, cols: ir.Expr) -> ir.View:
-    origin = list(view.origin)
-    for side, (axis, start) in enumerate(zip(view.axes, (row, col), strict=True)):
-        if axis is not None:
-            origin[axis] += start * view.step(side)
-    return view._replace(origin=tuple(origin), shape=(rows, cols))
-
-
 def _turning_transfer(
     sequence: Sequence, tile: ir.Tile, view: ir.View, move: Callable[[ir.Tile, ir.View], None], stores: bool
 ) -> None:
@@ -78,7 +70,7 @@ def _turning_transfer(
         part = sequence.like(f"{tile.name}_part", Outline(tile, 1, cols, (1, width)))
         if stores:
             sequence.TEXTRACT(part, tile, row, col)
-        _turning_transfer(sequence, part, part_of(view, row, col, ir.ONE, cols), move, stores)
+        _turning_transfer(sequence, part, view.part(row, col, ir.ONE, cols), move, stores)
         if not stores:
             sequence.TINSERT(tile, part, row, col)
 

@@ -1,9 +1,9 @@
 """What a chip's transfers and cores can count up to. Past a limit the library cuts a number short, and says nothing."""
 
-import math
 from collections.abc import Iterator
 
 from ptokit import ir
+from ptokit.isa import devices
 from ptokit.isa.targets import ALIGNMENT, TARGETS
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import seen_arguments
@@ -29,10 +29,7 @@ def is_known_at_launch(step: ir.Statement) -> bool:
 def line_stride(view: ir.View, by_columns: bool) -> ir.Expr:
     """The elements from one row, or one column, of a view to the next, in a C-ordered tensor."""
     outer, inner = (1, 0) if by_columns else (0, 1)
-    axis, tensor = view.axes[outer], view.tensor
-    if axis is None or view.shape[outer] is ir.ONE:
-        return view.shape[inner]
-    return math.prod((tensor.extent(later) for later in range(axis + 1, tensor.rank)), start=view.step(outer))
+    return view.shape[inner] if view.axes[outer] is None or view.shape[outer] is ir.ONE else view.dense_stride(outer)
 
 
 def moves_by_columns(tile: ir.Tile) -> bool:
@@ -71,11 +68,18 @@ def _transfer_limits(tile: ir.Tile, view: ir.View, target: str) -> Iterator[Limi
 
 
 def _limits(step: ir.Statement, target: str, cores: int) -> Iterator[Limit]:
-    if isinstance(step, ir.SyncAll):
+    between = devices.form_of(step)
+    if isinstance(step, ir.SyncAll | ir.TestSignal) or (between and between.blocks):
+        title = "SYNCALL" if isinstance(step, ir.SyncAll) else "waiting for a signal"
         message = (
-            f"deadlock: SYNCALL needs all cores at once, but {target} has {cores}; run with cores={cores} or fewer"
+            f"deadlock: {title} needs all cores at once, but {target} has {cores}; run with cores={cores} or fewer"
         )
         yield Limit(cores >= ir.CORE_COUNT, message)
+    elif isinstance(step, ir.Call) and between and between.is_staged:
+        for operand in step.arguments.values():
+            yield from (
+                _transfer_limits(step.arguments["stage"], operand, target) if isinstance(operand, ir.View) else ()
+            )
     elif isinstance(step, ir.Call) and Trait.TABLE in step.form.traits:
         table = step.arguments["table"]
         message = f"{target} counts a table's elements in 32 bits; pass a smaller part of {table.name}"

@@ -8,7 +8,6 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import KernelError
-from ptokit.passes.ascend.layouts import part_of
 from ptokit.passes.ascend.sequence import Sequence
 
 
@@ -36,4 +35,4 @@ def store_element(
 ) -> None:
     cell = sequence.tile(f"{view.name}_cell", view.dtype, (1, 1))
     sequence.write(cell, 0, 0, value)
-    sequence.TSTORE(part_of(view, row, col, ir.ONE, ir.ONE)._replace(axes=(None, None), steps=()), cell, **options)
+    sequence.TSTORE(view.part(row, col, ir.ONE, ir.ONE)._replace(axes=(None, None), steps=()), cell, **options)

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from ptokit import ir
 from ptokit.dtypes import BOOL
 from ptokit.errors import KernelError
+from ptokit.isa.devices import WAIT
 from ptokit.passes.mentions import changed_by, mentioned_in
 from ptokit.passes.native.addresses import honour_addresses
-from ptokit.passes.native.coroutines import ENDED, Coroutine
+from ptokit.passes.native.coroutines import ENDED, Await, Coroutine
 from ptokit.passes.native.overlaps import SecondCoreTile
 from ptokit.passes.native.signals import CUBE, VECTORS, Group, Signals, participants
 from ptokit.passes.rewriting import rewritten, with_expressions
@@ -49,7 +50,27 @@ def _reached_from_outside(cores: list[ir.Block]) -> Iterator[ir.Tile]:
         yield from (tile for tile in placed if (tile.loc is ir.TileType.Vec) == (core == CUBE))
 
 
-def _when_stuck(group: Group, coroutines: list[Coroutine], program: ir.Program) -> ir.Block:
+def _polling(block: ir.Block, is_polling: ir.Expr) -> ir.Block:
+    """A core that finds a signal unchanged lets its partners run, since they may be the ones to change it."""
+
+    def pausing(test: ir.TestSignal) -> ir.Block:
+        pause = [ir.Assign(is_polling, ir.TRUE), Await(~is_polling, "for a signal")]
+        return [test, ir.If(~test.variable, pause, [])]
+
+    def rule(_: ir.Statement, step: ir.Statement) -> ir.Block:
+        if isinstance(step, ir.Call) and step.form is WAIT:
+            signal, value, cmp = step.arguments.values()
+            test = ir.TestSignal(
+                ir.variable("holds", BOOL), signal, ir.ZERO, ir.ZERO, value, cmp, location=step.location
+            )
+            checks = (ir.Check(each, location=step.location) for each in WAIT.requires(**step.arguments))
+            return [*checks, ir.Loop([*pausing(test), ir.If(test.variable, [ir.Break()], [])])]
+        return pausing(step) if isinstance(step, ir.TestSignal) else [step]
+
+    return rewritten(block, rule)
+
+
+def _when_stuck(group: Group, coroutines: list[Coroutine], program: ir.Program, is_polling: ir.Expr) -> ir.Block:
     if {ir.SyncCoreType.AIVOnly, ir.SyncCoreType.AICOnly} <= group.barriers.keys():
         raise KernelError(
             "a CPU or a GPU has one barrier between groups, so the vector cores cannot meet apart from the cubes while "
@@ -63,6 +84,7 @@ def _when_stuck(group: Group, coroutines: list[Coroutine], program: ir.Program) 
             arrived &= variable.eq(1 + kind.value)
         met = [ir.SyncAll(location=step.location), *(ir.Assign(variable, ir.ZERO) for variable in waiting)]
         block.append(ir.If(arrived, [*met, ir.Continue()], []))
+    block.append(ir.If(is_polling, [ir.Assign(is_polling, ir.FALSE), ir.Continue()], []))
     for core in (CUBE, *VECTORS):
         for number, wait in enumerate(coroutines[core].awaits, 1):
             message = f"deadlock: {_NOUNS[core]} of group {{}} waits here {wait.reason}, and each other core of its "
@@ -77,13 +99,15 @@ def as_one_core(program: ir.Program, open_bytes: int) -> ir.Program:
     """The mixed program with a single body, whose addresses have their meaning as after `honour_addresses`."""
     cube, vector = ir.halves_of(program)
     group, counters, cores = Group(), [], []
+    is_polling = ir.variable("is_polling", BOOL)
     for core, half in enumerate((vector, vector, cube)):
-        block = _own_copy(half.body, core)
+        block = _polling(_own_copy(half.body, core), is_polling)
         signals = Signals(group, core, block)
         cores.append(rewritten(block, signals.rule))
         counters += signals.counters
     # Which tiles need their addresses is clearest while each core's statements still run in order.
     start: ir.Block = [ir.Assign(counter, ir.ZERO) for counter in (*group.counters, *counters)]
+    start.append(ir.Assign(is_polling, ir.FALSE))
     start += (ir.Scope(block, noun) for block, noun in zip(cores, _NOUNS, strict=True))
     shared = frozenset(_reached_from_outside(cores))
     body = honour_addresses(dataclasses.replace(program, body=start), open_bytes, shared).body
@@ -95,7 +119,7 @@ def as_one_core(program: ir.Program, open_bytes: int) -> ir.Program:
         ended &= coroutine.state.eq(ENDED)
     turns: ir.Block = [coroutine.turn for coroutine in coroutines]
     made = dict.fromkeys(step.variable for step in ir.walk(turns) if isinstance(step, ir.Assign | ir.ReadElement))
-    turns += [ir.If(ended, [ir.Break()], []), ir.If(~progress, _when_stuck(group, coroutines, program), [])]
+    turns += [ir.If(ended, [ir.Break()], []), ir.If(~progress, _when_stuck(group, coroutines, program, is_polling), [])]
     start = [ir.Assign(variable, ir.const(0, variable.dtype)) for variable in made]
     start += [*body[: -len(cores)], *(step for coroutine in coroutines for step in coroutine.start)]
     rounds = ir.Loop([*turns, ir.Assign(progress, ir.FALSE)], location=program.location)

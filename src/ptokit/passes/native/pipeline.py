@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from ptokit import ir
+from ptokit.isa.devices import spans_devices
 from ptokit.passes.native.addresses import honour_addresses
 from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variables
+from ptokit.passes.native.devices import on_threads
 from ptokit.passes.native.factors import read_factors_in_place
 from ptokit.passes.native.forwarding import forward_definitions
 from ptokit.passes.native.fuse import fuse
@@ -26,12 +28,14 @@ def to_loops(
     buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. With
     `direct_products`, a Matmul may read and write tensors.
     """
+    on_devices = spans_devices(program)
     if ir.is_mixed(program):
         from ptokit.passes.native.groups import as_one_core  # Few kernels need it, and a first call waits for imports.
 
-        program = lower(as_one_core(program, open_bytes))
+        program = as_one_core(program, open_bytes)
     else:
-        program = lower(honour_addresses(program, open_bytes))
+        program = honour_addresses(program, open_bytes)
+    program = lower(on_threads(program) if on_devices else program)
     if direct_products and any(isinstance(statement, ir.Matmul) for statement in ir.walk(program.body)):
         program = store_sums_directly(drop_unread_variables(read_factors_in_place(program)))
     program = stage_transposed_views(program)

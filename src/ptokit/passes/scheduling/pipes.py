@@ -2,6 +2,7 @@
 
 from ptokit import ir
 from ptokit.ir import Pipe
+from ptokit.isa.devices import form_of
 from ptokit.isa.traits import Trait
 
 PIPES: tuple[Pipe, ...] = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
@@ -22,7 +23,7 @@ def pipe_of(access: ir.Statement) -> Pipe:
 
 def is_atomic(access: ir.Statement) -> bool:
     """Whether an instruction updates global memory indivisibly."""
-    if not isinstance(access, ir.Call):
+    if not isinstance(access, ir.Call) or form_of(access):  # An atomic TPUT also reads, in the ordinary way.
         return False
     mode = access.arguments.get("atomic")
     return Trait.ATOMIC in access.form.traits or (mode is not None and bool(mode.value))

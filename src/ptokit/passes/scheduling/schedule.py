@@ -21,6 +21,7 @@ from ptokit.passes.scheduling.placement import (
 )
 from ptokit.passes.scheduling.reuse import overwritable
 from ptokit.passes.scheduling.scratch import supply_scratch
+from ptokit.passes.scheduling.signalling import with_drained_signals
 from ptokit.passes.scheduling.waits import lower_waits
 from ptokit.passes.unissued import unissued
 
@@ -40,6 +41,8 @@ def _scheduled(program: ir.Program, double_buffer: bool) -> ir.Program:
         program = dataclasses.replace(program, body=lower_waits(program))
     elif any(isinstance(step, ir.Call | ir.SyncAll) and step.waits for step in ir.walk(program.body)):
         program = dataclasses.replace(program, body=rewritten(program.body, _without_waits))
+    if not program.manual:
+        program = dataclasses.replace(program, body=with_drained_signals(program.body))
     scratch: dict[ir.Tile, ir.Call] = {}
     if program.target:
         body, scratch = supply_scratch(program.body)

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 from ptokit import ir
 from ptokit.dtypes import I64
 from ptokit.errors import KernelError
+from ptokit.isa.devices import STAGING_FLAGS, STAGING_PIPES, form_of
 from ptokit.isa.targets import FLAG_IDS
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.pipes import pipe_of, unordered_pipes
@@ -101,6 +102,8 @@ class _Lowering:
         """The ids that the author leaves, for plain flags and for a ring. Computed ids are taken to be 0 to 3."""
         free = set(range(FLAG_IDS))
         for step in self.statements:
+            if (form := form_of(step)) and form.is_staged and set(pair) <= STAGING_PIPES:
+                free -= STAGING_FLAGS
             if isinstance(step, ir.SetFlag | ir.WaitFlag) and (step.source, step.target) == pair:
                 free -= {step.flag.value} if step.flag.is_const else set(range(FLAG_IDS // 2))
         runs = (range(start, start + size) for size in range(_RING, 0, -1) for start in reversed(range(FLAG_IDS)))

@@ -123,7 +123,12 @@ class TextKernel(Kernel):
 
     @in_default_float_mode
     def translate(
-        self, known: dict[str, Any], target: str | None, captures: Any = None, lenient: bool = False
+        self,
+        known: dict[str, Any],
+        target: str | None,
+        captures: Any = None,
+        lenient: bool = False,
+        devices: int | None = None,
     ) -> ir.Program:
         program, self._unexportable = translate(self._entry, known, self._chip(target), lenient)
         return program

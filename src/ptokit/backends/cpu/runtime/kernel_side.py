@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from ptokit.backends.cpu.runtime import layout
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, pointer
+from ptokit.ir import LockStep
 
 JOB = pointer("%job")
 
@@ -32,9 +33,22 @@ def barrier(code: Function) -> Value:
 @contextmanager
 def exclusive(code: Function) -> Iterator[None]:
     """One lock for all of a launch's atomic updates lets each of them be ordinary vector code."""
-    _stop_unless(code, code.call(layout.LOCK, [JOB], "i1"))
+    locking(code, LockStep.TAKE)
     yield
-    code.call(layout.UNLOCK, [JOB])
+    locking(code, LockStep.PUBLISH)
+
+
+def locking(code: Function, step: LockStep) -> None:
+    """Any step but SLEEP. Signals share the lock of the atomic updates, since one of those may change a signal."""
+    if step in (LockStep.TAKE, LockStep.YIELD):
+        _stop_unless(code, code.call(layout.LOCK if step is LockStep.TAKE else layout.YIELD, [JOB], "i1"))
+    else:
+        code.call(layout.PUBLISH if step is LockStep.PUBLISH else layout.UNLOCK, [JOB])
+
+
+def sleep(code: Function) -> Value:
+    """Returns whether a signal may have changed."""
+    return code.call(layout.SLEEP, [JOB], "i1")
 
 
 def _stop_unless(code: Function, sound: Value) -> None:

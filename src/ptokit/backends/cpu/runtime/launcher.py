@@ -13,7 +13,8 @@ _MOST_WORDS_PER_ARGUMENT = 1 + 2 * layout.MAX_AXES
 
 def module_text(machine: Machine) -> str:
     module = Module(machine)
-    for entry in (launch, workers.grow, services.note_main_thread, services.barrier, services.lock, services.unlock):
+    for_kernels = services.barrier, services.lock, services.publish, services.sleep
+    for entry in (launch, workers.grow, services.note_main_thread, *for_kernels):
         entry.define(module)
     return module.text()
 

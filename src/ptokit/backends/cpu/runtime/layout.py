@@ -15,7 +15,8 @@ INTERRUPTED = -2  # A signal's handler raised an exception.
 FORKED = -3  # A signal's handler forked, and this is the child.
 
 # What a kernel may call. `services` defines them.
-POLL, BARRIER, LOCK, UNLOCK = SERVICES = ("ptokit_poll", "ptokit_barrier", "ptokit_lock", "ptokit_unlock")
+SERVICES = tuple(f"ptokit_{name}" for name in ("poll", "barrier", "lock", "unlock", "publish", "sleep", "yield"))
+POLL, BARRIER, LOCK, UNLOCK, PUBLISH, SLEEP, YIELD = SERVICES
 
 
 class Descriptor(Structure):
@@ -41,6 +42,8 @@ class Job(Structure):
         ("arrivals", c_int64),  # Cores that wait at the current barrier.
         ("barriers_passed", c_int64),
         ("locked", c_int64),
+        ("changes", c_int64),  # How often a signal may have changed.
+        ("sleepers", c_int64),  # Cores that have waited for a signal since the last change.
         ("thread_state", c_void_p),  # The caller's, with which it takes the GIL back.
         ("next_signal_check", c_int64),  # In milliseconds, or 0 before the first poll.
         ("fault", c_int64),  # The first one, or 0.

@@ -1,4 +1,4 @@
-"""What a running kernel calls: the poll that lets it be stopped, SYNCALL's barrier, and the lock for atomic updates.
+"""What a running kernel calls: the poll that can stop it, SYNCALL's barrier, and the lock for atomics and signals.
 
 Each of them that can wait returns false once the job has a fault, and the kernel then returns.
 """
@@ -57,7 +57,7 @@ def _handle_signals(code: Function, job: Record) -> None:
         job.helpers.set(0, "monotonic")  # They stayed in the parent.
 
 
-@routine(Job, result="i1")
+@routine(Job, result="i1", name=layout.YIELD)
 def wait_a_moment(code: Function, job: Record) -> Value:
     """One turn of a loop that waits for another thread. Returns whether the job is still sound."""
     system.yield_processor(code)
@@ -95,3 +95,28 @@ def lock(code: Function, job: Record) -> None:
 @routine(Job, name=layout.UNLOCK)
 def unlock(code: Function, job: Record) -> None:
     job.locked.set(0, "release")
+
+
+@routine(Job, name=layout.PUBLISH)
+def publish(code: Function, job: Record) -> None:
+    """Unlock, and have every sleeper look at its signal again."""
+    job.changes.set(code.op("add", job.changes.get("monotonic"), 1), "monotonic")
+    job.sleepers.set(0, "release")
+    unlock(code, job)
+
+
+@routine(Job, result="i1", name=layout.SLEEP)
+def sleep(code: Function, job: Record) -> None:
+    """Unlock, and wait for the next `publish`. Returns false too if every core has finished or sleeps.
+
+    What was published is acquired with the lock, which the caller takes again.
+    """
+    changes = job.changes.get("monotonic")
+    job.sleepers.add(1, "release")
+    unlock(code, job)
+    with forever(code):
+        # `changes` is read last. If it is as it was, none of these sleepers has woken, or is among the finished.
+        idle = code.op("add", job.finished_cores.get("acquire"), job.sleepers.get("acquire"))
+        return_if(code, code.op("icmp ne", job.changes.get("monotonic"), changes), TRUE)
+        return_if(code, code.op("icmp eq", idle, request_of(code, job).cores.get()), FALSE)
+        return_if(code, negated(code, wait_a_moment(code, job)), FALSE)

@@ -15,13 +15,14 @@ from ptokit.backends.sim.simulation import Simulation
 from ptokit.backends.sim.timing.replay import Replay
 from ptokit.backends.sim.timing.report import Profile
 from ptokit.dtypes import Array
+from ptokit.isa.devices import form_of
 from ptokit.passes.owners import in_halves
 from ptokit.passes.rewriting import rewritten
 
 
 def profile(program: ir.Program, cores: int, values: Sequence[Any], *, checks: bool = True, **options: Any) -> Profile:
     """Time a program on copies of the tensors that it writes. The options are those of `Simulation`."""
-    if not checks and not any(isinstance(step, ir.ReadElement) for step in ir.walk(program.body)):
+    if not checks and not any(isinstance(step, ir.ReadElement) or form_of(step) for step in ir.walk(program.body)):
         return _timed(program, cores, _with_copies(program, values), False, checks=False, **options)
     return timed_run(program, cores, _with_copies(program, values), checks=checks, **options)
 

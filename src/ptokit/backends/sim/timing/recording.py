@@ -87,6 +87,7 @@ class Recording(NamedTuple):
     arrows: Array
     lives: Array
     mixed: bool = False  # The cores are in threes: a cube core and its two vector cores.
+    groups_of_device: int = 0  # How many groups or single cores each device has, if there are several devices.
 
     @property
     def cycles(self) -> float:
@@ -97,7 +98,10 @@ class Recording(NamedTuple):
         return GROUP_SIZE if self.mixed else 1
 
     def name_of(self, core: int) -> str:
-        return Layout(core + 1, self.mixed).name(core).removeprefix("the ")
+        layout = Layout(
+            self.groups_of_device or core + 1, self.mixed, devices=ir.MAX_DEVICES if self.groups_of_device else 1
+        )
+        return layout.name(core).removeprefix("the ")
 
     def in_groups(self) -> Recording:
         """With its cores numbered as in a mixed run."""

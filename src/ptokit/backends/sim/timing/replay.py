@@ -25,7 +25,7 @@ from ptokit.backends.sim.timing.recording import (
     Step,
 )
 from ptokit.errors import Location
-from ptokit.isa.costs import COSTS
+from ptokit.isa.costs import COSTS, LINK
 from ptokit.isa.model import Access
 from ptokit.passes.scheduling.pipes import PIPES, unordered_pipes
 
@@ -64,13 +64,15 @@ class Replay(Observer):
 
     def __init__(self, target: str, layout: Layout) -> None:
         self._target, self._layout = target, layout
-        self._resident = layout.devices * min(layout.count, layout.resident(target))
+        self._resident = min(layout.count, layout.resident(target))  # On each device.
         # How many cores share a device's bandwidth for Vec tiles.
-        self._units = self._resident // layout.devices * (ir.VECTORS_IN_GROUP if layout.mixed else 1)
+        self._units = self._resident * (ir.VECTORS_IN_GROUP if layout.mixed else 1)
         self._costs = COSTS[target]
         self._overlapping = ir.Pipe.V if ir.Pipe.V in unordered_pipes(target) else None
         self._cores: dict[int, _Core] = {}
         self._signals: dict[int, _Raised] = {}
+        self._engines: dict[int, Moment] = {}  # When each core's asynchronous transfers end.
+        self._units_taken = [0] * layout.devices
         self._slices, self._arrows, self._lives = GrowingArray(SLICE), GrowingArray(ARROW), GrowingArray(LIFE)
         self._steps: dict[Step, int] = {}
         self._placements: dict[tuple[ir.Tile, int], int] = {}
@@ -82,12 +84,22 @@ class Replay(Observer):
             self._issued(core)
         slices, arrows, lives = (table.finished() for table in (self._slices, self._arrows, self._lives))
         placements = [PlacedTile(*key) for key in self._placements]
-        return Recording(list(self._steps), placements, slices, arrows, lives, self._layout.mixed)
+        return Recording(
+            list(self._steps),
+            placements,
+            slices,
+            arrows,
+            lives,
+            self._layout.mixed,
+            self._resident if self._layout.devices > 1 else 0,
+        )
 
     def instruction(
         self, core: int, call: ir.Call, pipe: ir.Pipe, operands: Sequence[Span], scalars: Mapping[str, Any]
     ) -> None:
         state, declared = self._owe(core, call), call.form.costs_for({**call.arguments, **scalars})
+        if any(span.is_remote for span in operands):
+            declared = LINK
         key = (
             call,
             id(declared),
@@ -150,7 +162,14 @@ class Replay(Observer):
     def signal(self, core: int, statement: ir.Statement, pipe: ir.Pipe, number: int) -> None:
         state = self._owe(core, statement)
         (time, cause), source = self._raised(state, state.queues[pipe])
-        self._signals[number] = (time + self._costs["core flag"].cycles(), cause), source
+        delay = self._costs["device signal" if isinstance(statement, ir.Call) else "core flag"]
+        self._signals[number] = (time + delay.cycles(), cause), source
+
+    def transfer(self, core: int, call: ir.Call, number: int, size: int) -> None:
+        state = self._core(core)
+        time, cause = max(self._issued(state), self._engines.get(core, _START))
+        self._engines[core] = time + self._costs["link"].cycles(size), cause
+        self._signals[number] = self._engines[core], state.scalar.last
 
     def signalled(self, core: int, statement: ir.Statement, pipe: ir.Pipe, flag: int, numbers: Sequence[int]) -> None:
         state = self._owe(core, statement)
@@ -173,10 +192,14 @@ class Replay(Observer):
 
     def _core(self, number: int) -> _Core:
         if number not in self._cores:
-            size = self._layout.group_size
-            unit, start = len(self._cores), _START
-            if unit == self._resident * size:
-                start, earlier = min((self._group_end(first), first) for first in self._cores if first % size == 0)
+            size, device = self._layout.group_size, self._layout.seat(number)[0]
+            unit, start = (device * self._resident + self._units_taken[device]) * size, _START
+            if self._units_taken[device] < self._resident:
+                self._units_taken[device] += 1
+            else:
+                own = self._layout.members(device)
+                firsts = (first for first in self._cores if first % size == 0 and first in own)
+                start, earlier = min((self._group_end(first), first) for first in firsts)
                 unit = min(self._cores.pop(earlier + place).unit for place in range(size))
             for place in range(size):
                 self._cores[number - number % size + place] = _Core(unit + place, start)

@@ -97,7 +97,8 @@ class Profile:
     @property
     def title(self) -> str:
         unit = "group" if self.recording.mixed else "core"
-        return f"{self.name} on {self.target}, {self.cores} {unit}{'s' * (self.cores > 1)}"
+        on_each = " on each device" * bool(self.recording.groups_of_device)
+        return f"{self.name} on {self.target}, {self.cores} {unit}{'s' * (self.cores > 1)}{on_each}"
 
     @property
     def cycles(self) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.passes.ascend.groups.channels import with_channels
 from ptokit.passes.ascend.groups.extents import with_extents_in_variables
-from ptokit.passes.ascend.groups.meetings import with_meetings
+from ptokit.passes.ascend.groups.meetings import meeting_at_signals, with_meetings
 from ptokit.passes.ascend.groups.pipelining import Pipeliner
 from ptokit.passes.ascend.groups.projection import in_halves
 from ptokit.passes.ascend.groups.sharing import find_shares, halved, with_whole_regions_checked
@@ -40,7 +40,7 @@ def split_between_cores(program: ir.Program, plan: Plan) -> ir.Program:
     body = KnownValues(with_channels(program.body, program.target)).body
     shares = find_shares(body)
     body = with_extents_in_variables(with_whole_regions_checked(body, shares))
-    body = with_meetings(dataclasses.replace(program, body=body), shares, written)
+    body = with_meetings(dataclasses.replace(program, body=meeting_at_signals(body)), shares, written)
     body, halves = halved(body, shares)
     shares = {half: shares[tile] for tile, half in halves.items()}
     temporaries = frozenset(halves.get(tile, tile) for tile in program.temporaries)

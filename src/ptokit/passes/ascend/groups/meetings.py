@@ -6,6 +6,8 @@ import dataclasses
 from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
+from ptokit.errors import KernelError
+from ptokit.isa import devices
 from ptokit.passes.ascend.groups.channels import is_cube_work
 from ptokit.passes.ascend.groups.roles import Meeting, Roles
 from ptokit.passes.ascend.groups.sharing import Share, Shares, share_of
@@ -117,6 +119,24 @@ class _Planner:
         if value.op in ("mul", "add", "sub"):
             return (any if value.op == "mul" else all)(self._is_multiple(part, of) for part in value.args)
         return value.is_const and value.value % of == 0
+
+
+def meeting_at_signals(block: ir.Block) -> ir.Block:
+    """One vector core speaks for its group, so the three meet before it tells a peer and after it hears from one."""
+
+    def rule(_: ir.Statement, step: ir.Statement) -> ir.Block:
+        if isinstance(step, ir.TestSignal | ir.TestTransfer):
+            raise KernelError(
+                "the three cores of a group could get different answers from this test, so an automatic kernel with "
+                "both cube and vector tiles cannot make it; wait instead, or write the kernel with manual=True",
+                step.location,
+            )
+        form, meeting = devices.form_of(step), Meeting(location=step.location)
+        if form in (devices.NOTIFY, devices.PUT_ASYNC, devices.GET_ASYNC):
+            return [meeting, step]
+        return [step, meeting] if form in (devices.WAIT, devices.FINISH) else [step]
+
+    return rewritten(block, rule)
 
 
 def with_meetings(program: ir.Program, shares: Shares, written: set[int]) -> ir.Block:
