@@ -78,9 +78,9 @@ def linear_layer(rows, launch, side=1024):
     return lambda: script["linear"](x, weight, bias, **launch), "torchao, dequantised for torch's product", theirs
 
 
-def convolution(shape, filters, stride, launch):
+def convolution(dtype, shape, filters, stride, launch):
     conv2d = runpy.run_path(str(EXAMPLES / "conv2d.py"))["conv2d"]
-    x, weight = (RANDOM.normal(size=size).astype(np.float32) for size in (shape, (filters, shape[1], 3, 3)))
+    x, weight = (RANDOM.integers(-1, 2, size).astype(dtype) for size in (shape, (filters, shape[1], 3, 3)))
     theirs = functools.partial(torch.nn.functional.conv2d, as_torch(x), as_torch(weight), stride=stride, padding=1)
     return lambda: conv2d(x, weight, stride, 1, **launch), "torch conv2d", theirs
 
@@ -106,9 +106,14 @@ CASES = {
     "MXFP4 of 2048 × 2048 bfloat16, along rows": functools.partial(quantising, BF16, ALG.OcpMxFp4E2M1, 1),
     "MXFP8 linear layer, 1024 × 1024 × 1024": functools.partial(linear_layer, 1024),
     "MXFP8 linear layer, 16 × 1024 × 1024": functools.partial(linear_layer, 16),
-    "3 × 3 convolution of 8 × 64 × 56 × 56 float32, 64 filters": functools.partial(convolution, (8, 64, 56, 56), 64, 1),
-    "3 × 3 convolution of 8 × 128 × 28 × 28, 256 filters, stride 2": functools.partial(
-        convolution, (8, 128, 28, 28), 256, 2
+    **{
+        f"3 × 3 convolution of 8 × 64 × 56 × 56 {np.dtype(dtype)}, 64 filters": functools.partial(
+            convolution, dtype, (8, 64, 56, 56), 64, 1
+        )
+        for dtype in (np.float16, BF16, np.float32)
+    },
+    "3 × 3 convolution of 8 × 128 × 28 × 28 float32, 256 filters, stride 2": functools.partial(
+        convolution, np.float32, (8, 128, 28, 28), 256, 2
     ),
     "TRANDOM, 2²² words": random_words,
 }
@@ -123,7 +128,7 @@ def main():
     for name, case in CASES.items():
         if not options.words or any(word in name for word in options.words):
             ours, peer, theirs = case({"backend": "cpu", "cores": options.cores})
-            np.testing.assert_allclose(ours(), np.asarray(theirs()), rtol=0, atol=1e-3)
+            np.testing.assert_allclose(ours(), torch.as_tensor(theirs()).double().numpy(), rtol=0, atol=1e-3)
             times = seconds(ours), seconds(theirs)
             rows.append([name, f"{1e3 * times[0]:.2f}", peer, f"{1e3 * times[1]:.2f}", f"{times[1] / times[0]:.2f}×"])
     print(table(["Case", "ptokit, ms", "Peer", "Peer, ms", "Speed-up"], rows))

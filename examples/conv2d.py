@@ -1,20 +1,33 @@
 """A 2-D convolution as a matrix product: TIMG2COL lays out each output pixel's patch as a row of the left factor."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 import ptokit.lang as pto
 
-PIXELS, FILTERS, DEPTH = 128, 64, 96  # One product's rows and columns, and its K, which C0 divides.
+
+class Block(NamedTuple):
+    """One product's rows and columns, and its K, which C0 divides."""
+
+    pixels: int
+    filters: int
+    depth: int
+
+
+ON_CHIP, IN_CACHE = Block(128, 64, 96), Block(60, 256, 192)
 IMAGE_BYTES = 192 * 1024  # Of the Mat buffer, for a band of the image's rows.
 MAT, LEFT, RIGHT, ACC = pto.TileType.Mat, pto.TileType.Left, pto.TileType.Right, pto.TileType.Acc
 
 
-def add_product(total: pto.Tile, image: pto.ConvTile, filters: pto.Tensor, pixel: int, start: int, is_first: bool):
-    depth = min(DEPTH, filters.shape[0] - start)
-    patches = pto.Tile(filters.dtype, (PIXELS, DEPTH), loc=LEFT)
+def add_product(
+    total: pto.Tile, image: pto.ConvTile, filters: pto.Tensor, pixel: int, start: int, block: Block, is_first: bool
+):
+    depth = min(block.depth, filters.shape[0] - start)
+    patches = pto.Tile(filters.dtype, (block.pixels, block.depth), loc=LEFT)
     patches.set_valid(total.valid_rows, depth)
     pto.TIMG2COL(patches, image, pixel, start)
-    staged, weights = (pto.Tile(filters.dtype, (DEPTH, FILTERS), loc=loc) for loc in (MAT, RIGHT))
+    staged, weights = (pto.Tile(filters.dtype, (block.depth, block.filters), loc=loc) for loc in (MAT, RIGHT))
     for tile in (staged, weights):
         tile.set_valid(depth, total.valid_cols)
     pto.TLOAD(staged, filters[start : start + depth])
@@ -31,6 +44,7 @@ def conv2d_kernel(
     x: pto.Tensor,
     filters: pto.Tensor,
     band: int,
+    block: pto.Const,
     size: pto.Const,
     stride: pto.Const,
     padding: pto.Const,
@@ -54,27 +68,27 @@ def conv2d_kernel(
         pto.SETFMATRIX(image)
 
         result = out[n, first:last].reshape((last - first) * out.shape[2], out.shape[3])
-        for col in range(0, result.shape[1], FILTERS):
-            cols = slice(col, min(col + FILTERS, result.shape[1]))
-            for pixel in range(0, result.shape[0], PIXELS):
-                pixels = slice(pixel, min(pixel + PIXELS, result.shape[0]))
-                total = pto.Tile(out.dtype, (PIXELS, FILTERS), loc=ACC)
+        for col in range(0, result.shape[1], block.filters):
+            cols = slice(col, min(col + block.filters, result.shape[1]))
+            for pixel in range(0, result.shape[0], block.pixels):
+                pixels = slice(pixel, min(pixel + block.pixels, result.shape[0]))
+                total = pto.Tile(out.dtype, (block.pixels, block.filters), loc=ACC)
                 total.set_valid(pixels.stop - pixel, cols.stop - col)
-                add_product(total, image, filters[:, cols], pixel, 0, True)
-                for start in range(DEPTH, filters.shape[0], DEPTH):
-                    add_product(total, image, filters[:, cols], pixel, start, False)
+                add_product(total, image, filters[:, cols], pixel, 0, block, True)
+                for start in range(block.depth, filters.shape[0], block.depth):
+                    add_product(total, image, filters[:, cols], pixel, start, block, False)
                 pto.TSTORE(result[pixels, cols], total)
 
 
-def in_planes(x):
-    """NCHW as NC1HWC0: the channels in blocks of 32 bytes, the last filled out with zeros."""
+def in_planes(x, axes):
+    """NCHW with its channels as C1 blocks of C0, the last filled out with zeros, and its five axes in a new order."""
     (count, channels, height, width), c0 = x.shape, 32 // x.itemsize
     if channels % c0:
         x = np.pad(x, ((0, 0), (0, -channels % c0), (0, 0), (0, 0)))
-    return np.ascontiguousarray(x.reshape(count, x.shape[1] // c0, c0, height, width).transpose(0, 1, 3, 4, 2))
+    return np.ascontiguousarray(x.reshape(count, x.shape[1] // c0, c0, height, width).transpose(axes))
 
 
-def conv2d_arguments(x, weight, stride=1, padding=0, dilation=1):
+def conv2d_arguments(x, weight, stride=1, padding=0, dilation=1, block=ON_CHIP):
     """The kernel's arguments. The first is the result."""
     if x.ndim != 4 or weight.ndim != 4 or x.shape[1] != weight.shape[1] or x.dtype != weight.dtype or 0 in weight.shape:
         raise ValueError(f"cannot convolve {x.dtype} {x.shape} with {weight.dtype} {weight.shape}")
@@ -85,17 +99,27 @@ def conv2d_arguments(x, weight, stride=1, padding=0, dilation=1):
         raise ValueError(f"a filter that reaches {reach} does not fit an image of {x.shape[2:]}")
     if padding[0] >= reach[0]:  # A band could then lie wholly in the padding, and a feature map needs a row.
         x, padding = np.pad(x, ((0, 0), (0, 0), (padding[0],) * 2, (0, 0))), (0, padding[1])
-    planes, filters = in_planes(x), in_planes(weight).reshape(len(weight), -1).T.copy()
+    planes, filters = in_planes(x, (0, 1, 3, 4, 2)), in_planes(weight, (1, 3, 4, 2, 0)).reshape(-1, len(weight))
     band = (IMAGE_BYTES // (32 * planes.shape[1] * planes.shape[3]) - reach[0]) // stride[0] + 1
     if band < 1:
         raise ValueError(f"{reach[0]} rows of this image take more than {IMAGE_BYTES} bytes; split it")
     out = np.empty((len(x), *sides, len(weight)), np.int32 if x.dtype == np.int8 else np.float32)
-    return out, planes, filters, min(band, -(-8 * PIXELS // sides[1])), weight.shape[2:], stride, padding, dilation
+    return (
+        out,
+        planes,
+        filters,
+        min(band, -(-8 * block.pixels // sides[1])),
+        block,
+        weight.shape[2:],
+        stride,
+        padding,
+        dilation,
+    )
 
 
 def conv2d(x, weight, stride=1, padding=0, dilation=1, **launch):
     """As torch.nn.functional.conv2d, from NCHW and FCHW: int32 from int8, and float32 from the floats."""
-    arguments = conv2d_arguments(x, weight, stride, padding, dilation)
+    arguments = conv2d_arguments(x, weight, stride, padding, dilation, ON_CHIP if launch.get("target") else IN_CACHE)
     conv2d_kernel.run(*arguments, **launch)
     return arguments[0].transpose(0, 3, 1, 2)
 

@@ -117,6 +117,12 @@ def _gather_patches(dst: Data, src: Data, pad_value: Any, mode: SetFmatrixMode, 
     dst.write(patches)
 
 
+def _divided(count: Expr, size: Expr) -> tuple[Expr, Expr]:
+    """The quotient and remainder of an int32 that is not negative. Vector units divide only floats."""
+    quotient = ((count.convert(F64) + 0.5) * (1.0 / size.convert(F64))).convert(I32)
+    return quotient, count - quotient * size.convert(I32)
+
+
 def _expand(dst: Tile, src: Tile, pad_value: Expr, **scalars: Any) -> Iterator[Statement]:
     """For one tap of the filter and one plane, each row of dst takes a run of C0 channels, or the pad value."""
     f, c0, pad = _integers(scalars), channels_in_block(src.dtype), formats.scalar_as(pad_value, dst.dtype)
@@ -127,11 +133,11 @@ def _expand(dst: Tile, src: Tile, pad_value: Expr, **scalars: Any) -> Iterator[S
 
     # Each row's image, and the corner of its patch. The checks on the fields keep these within 32 bits.
     images, tops, lefts, starts = (Tile(I32, (1, dst.shape[0]), name) for name in ("images", "tops", "lefts", "starts"))
-    position = f.pos_m + COL
-    line = position // width
-    yield Map(ONE, dst.rows, images, (line // height).convert(I32))
-    yield Map(ONE, dst.rows, tops, (line % height * f.stride_h - f.pad_top).convert(I32))
-    yield Map(ONE, dst.rows, lefts, (position % width * f.stride_w - f.pad_left).convert(I32))
+    line, out_col = _divided((f.pos_m + COL).convert(I32), width)
+    image, out_row = _divided(line, height)
+    yield Map(ONE, dst.rows, images, image)
+    yield Map(ONE, dst.rows, tops, out_row * f.stride_h.convert(I32) - f.pad_top.convert(I32))
+    yield Map(ONE, dst.rows, lefts, out_col * f.stride_w.convert(I32) - f.pad_left.convert(I32))
 
     plane, tap = block // (f.filter_h * f.filter_w), block % (f.filter_h * f.filter_w)
     image_height, image_width = f.fmap_h.convert(I32), f.fmap_w.convert(I32)
@@ -140,6 +146,8 @@ def _expand(dst: Tile, src: Tile, pad_value: Expr, **scalars: Any) -> Iterator[S
     inside = (row >= 0) & (row < image_height) & (col >= 0) & (col < image_width) & (plane < f.c1)
     pixel = ((load(images) * f.c1.convert(I32) + plane.convert(I32)) * image_height + row) * image_width + col
     start, channels = load(starts, 0, ROW).convert(I64), f.channel_size - plane * c0
+
+    is_inside = (load(starts, 0, ROW) | COL.convert(I32)) >= 0  # The column makes it a vector's test, not a scalar's.
 
     def copy(cols: Expr, skipped: Expr, wanted: Expr) -> Statement:
         value = select(wanted, load(src, 0, maximum(start, 0) * c0 + skipped + COL), pad)
@@ -151,8 +159,8 @@ def _expand(dst: Tile, src: Tile, pad_value: Expr, **scalars: Any) -> Iterator[S
         Map(ONE, dst.rows, starts, select(inside, pixel, -1)),
         If(
             count.eq(c0) & (channels >= c0),
-            [copy(const(c0), ZERO, start >= 0)],
-            [copy(count, first, (start >= 0) & (first + COL < channels))],
+            [copy(const(c0), ZERO, is_inside)],
+            [copy(count, first, is_inside & (first + COL < channels))],
         ),
     ]
     stop = select(dst.rows > 0, (f.pos_k + dst.cols + (c0 - 1)) // c0, 0)
