@@ -23,11 +23,12 @@ lint: .venv/has-dev
 docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/has-bench
+bench: .venv/has-bench .venv/has-torchao
 	$(BIN)/python benchmarks/selection.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/matrices.py
+	$(BIN)/python benchmarks/formats.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

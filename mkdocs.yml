@@ -41,6 +41,7 @@ nav:
       - simulator.md
       - debugging.md
       - cores.md
+      - formats.md
       - timing.md
       - export.md
       - ascend-routes.md

@@ -10,7 +10,11 @@ __all__ = ["pack", "unpack"]
 
 _QUARTERS = np.arange(8, dtype=F32) / 4
 # What the low three bits stand for. The fourth is the sign.
-_MAGNITUDES = {F4_E2M1: np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6], F32), F4_E1M2: _QUARTERS, HIF4: _QUARTERS}
+_MAGNITUDES: dict[DType, Array] = {
+    F4_E2M1: np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6], F32),
+    F4_E1M2: _QUARTERS,
+    HIF4: _QUARTERS,
+}
 
 
 def _magnitudes(dtype: DType) -> Array:

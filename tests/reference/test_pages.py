@@ -56,8 +56,9 @@ def test_examples_print_the_same_on_the_cpu(name, run):
         run(program.replace('backend="sim"', 'backend="cpu"'), shown)
 
 
-def test_the_landing_page_example(run):
-    ((program, shown),) = EXAMPLE.findall((DOCS / "index.md").read_text("utf-8"))
+@pytest.mark.parametrize("guide", ["index.md", "formats.md"])
+def test_a_guides_example(guide, run):
+    ((program, shown),) = EXAMPLE.findall((DOCS / guide).read_text("utf-8"))
     run(program, shown)
 
 

@@ -53,7 +53,7 @@ def from_layout(w, dtype, region, layout, make=None):
     stored = (depth // run, lines * run) if run else (lines, depth)
     stored = (lines // 16, 16 * depth) if layout.name[-2:] in ("ZZ", "NN") else stored
     outer, inner = tile_layout_for(layout)
-    shape = tuple(rounded_up(side, 16 if side == lines else 2) for side in region) if w.target else None
+    shape = (rounded_up(lines, 16), depth)[:: 1 if "_A_" in layout.name else -1] if w.target else None
     tile = w.declare(dtype, *region, shape, loc=MAT, layout=outer, inner_layout=inner)
     w.write("TLOAD", tile, w.tensor((make or any_bytes)(w, dtype, stored)), layout=layout)
     return tile
@@ -72,7 +72,7 @@ def scales_for(w, factor, lines, depth, loc):
 
 @recipe("matrix a_scale")
 def _multiply(w, form, dtype, region):
-    rows, cols = 1 if "GEMV" in form.name else max(region[0], 1), max(region[1], 1)
+    rows, cols = 1 if "GEMV" in form.name else max(region[0], 1), min(max(region[1], 1), 33)
     depth, dtype = w.pick((64, 128) if w.target else (2, 32, 34, 64, 100, 192)), w.pick(form.types[w.target])
     partners = next((group for group in (FLOAT8S, (F4_E2M1, F4_E1M2), (HIF4,)) if dtype in group), (BF16, *FLOAT8S))
     factors = []

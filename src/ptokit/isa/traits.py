@@ -32,6 +32,7 @@ class Trait(enum.Flag):
     OF_ONE_ROW = enum.auto()  # With MULTIPLIES: a is one row.
     FINDS_POSITION = enum.auto()  # A reduction that gives the place of the element that wins.
     ROW_BY_ROW = enum.auto()  # Row r of each result depends on all of row r of the sources, and on no other.
+    DEPENDS_ON_WIDTH = enum.auto()  # An element changes with the number of valid columns.
     PARTIAL = enum.auto()  # A source may cover less than dst's valid region.
     ATOMIC = enum.auto()  # It updates global memory indivisibly, whatever its options.
     FROM_LAYOUT = enum.auto()  # It loads a tile from a view of another shape, as `layout` says.

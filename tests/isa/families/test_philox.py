@@ -82,3 +82,18 @@ def test_misuse(key, rounds, target, message):
 
     with pytest.raises(KernelError, match=message):
         wrong.run(backend="sim", target=target)
+
+
+@pto.kernel
+def same_in_each_round(out: pto.Tensor):
+    for step in range(out.shape[0]):
+        tile = pto.Tile(np.uint32, (2, 64))
+        tile.set_valid(2, 40)
+        pto.TRANDOM(tile, (0, 0), (0, 0, 0, 0))
+        pto.TSTORE(out[step], tile)
+
+
+def test_a_draw_is_not_widened_to_be_moved_out_of_its_loop():
+    out = np.zeros((3, 2, 40), np.uint32)
+    same_in_each_round.run(out, backend="sim", target="a5")
+    np.testing.assert_array_equal(out[:, 1], np.tile(drawn((1, 40), (0, 0, 40, 0, 0, 0), backend="sim"), (3, 1)))

@@ -50,6 +50,7 @@ from ptokit.ir import (
     load,
     maximum,
     select,
+    substitute,
     variable,
 )
 from ptokit.isa.costs import Cost, Costs, Unit, assumed
@@ -172,18 +173,20 @@ class _Factor:
             powers = yield from self._mapped(power, MX_GROUP)
             return self._at(powers, k >> MX_GROUP.bit_length() - 1)
         parts = (self._at(self._scale, k * HIF4_SCALE_BYTES + at).convert(U32) << 8 * at for at in range(4))
-        words = yield from self._mapped(functools.reduce(Expr.__or__, parts), HIF4_GROUP)
+        words = yield from self._mapped(sum(parts, const(0, U32)), HIF4_GROUP)
         word, place = self._at(words, k >> 4), k.convert(U32) & 15
         doublings = (word >> (place >> 1) + 8 & 1) + (word >> place + 16 & 1)
         bits = ((word & 255) << 21) + (doublings + (E8M0_BIAS - E6M2_BIAS) << 23)
         fours = yield from self._mapped(select((word & 255).eq(NAN_SCALE), formats.nan(F32), bits.bitcast(F32)), 4)
         return self._at(fours, k >> 2)
 
-    def decoded(self, dtype: DType) -> Generator[Statement, None, Tile]:
+    def number(self, dtype: DType) -> Generator[Statement, None, Expr]:
+        """What the element at each position stands for."""
         value = self._element().convert(dtype)
-        if self._data.dtype not in _UNSCALED:
-            value = value * (yield from self._factor()).convert(dtype)
-        return (yield from self._mapped(value))
+        return value if self._data.dtype in _UNSCALED else value * (yield from self._factor()).convert(dtype)
+
+    def decoded(self) -> Generator[Statement, None, Tile]:
+        return (yield from self._mapped((yield from self.number(F32))))
 
     def may_overflow(self) -> Generator[Statement, None, Expr]:
         """Whether some scale is so large that an element times it may be no float32."""
@@ -199,16 +202,16 @@ class _Factor:
 
 
 def _in_float32(dst: Tile, left: _Factor, right: _Factor, depth: Expr, adds: bool) -> Iterator[Statement]:
-    factors = (yield from left.decoded(F32)), (yield from right.decoded(F32))
+    factors = (yield from left.decoded()), (yield from right.decoded())
     yield Matmul(dst.rows, dst.cols, dst, load(factors[0]), load(factors[1]), depth, adds=adds)
 
 
 def _in_float64(dst: Tile, left: _Factor, right: _Factor, depth: Expr, adds: bool) -> Iterator[Statement]:
     """The same terms and roundings, for scales that only cancel in the product."""
-    factors, k = ((yield from left.decoded(F64)), (yield from right.decoded(F64))), variable("k", I64)
+    factors, k = ((yield from left.number(F64)), (yield from right.number(F64))), variable("k", I64)
     if not adds:
         yield Map(dst.rows, dst.cols, dst, const(0, F32))
-    total = load(dst).convert(F64) + load(factors[0], ROW, k) * load(factors[1], k, COL)
+    total = load(dst).convert(F64) + substitute(factors[0], {COL: k}) * substitute(factors[1], {ROW: k})
     yield For([Map(dst.rows, dst.cols, dst, total.convert(F32))], k, ZERO, depth, ONE)
     yield Map(dst.rows, dst.cols, dst, formats.canonical(load(dst)))
 

@@ -11,7 +11,7 @@ from ptokit.ir import COL, ROW, Condition, Expr, Map, Statement, Tile, load, sel
 from ptokit.isa.costs import STEPS, Cost, Costs
 from ptokit.isa.examples import shaped
 from ptokit.isa.model import Access, Data, Form, Kind, Operand, Option
-from ptokit.isa.traits import ChipLimits
+from ptokit.isa.traits import ChipLimits, Trait
 
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
@@ -99,6 +99,7 @@ FORMS = (
         check=_check,
         requires=_requires,
         types={None: (I32, U32), "a5": (I32, U32)},
+        traits=Trait.DEPENDS_ON_WIDTH,
         chip=ChipLimits(needs_elements=True),
         costs=lambda rounds, **others: Costs(a5=Cost(80, 2 * rounds, STEPS, per_row=10)),
         constraints=(

@@ -70,7 +70,8 @@ def _is_positional(call: ir.Call) -> bool:
     sources = [operand for operand in form.operands if isinstance(call.arguments[operand.name], ir.Tile | ir.View)][1:]
     may_fault = Trait.INEXACT_ON_CHIP in form.traits  # Such as a division, by what lies outside the valid region.
     spreads = (Spread.EACH, Spread.PER_ROW, Spread.PER_COL)
-    return not may_fault and Trait.PARTIAL not in form.traits and all(source.spread in spreads for source in sources)
+    by_region = form.traits & (Trait.PARTIAL | Trait.DEPENDS_ON_WIDTH)
+    return not may_fault and not by_region and all(source.spread in spreads for source in sources)
 
 
 def _takes_whole_tiles(call: ir.Call) -> bool:
