@@ -254,6 +254,40 @@ def test_a_mixed_kernel(tmp_path, backend, target, split):
     np.testing.assert_array_equal(y, np.vstack([count * a @ a for count in range(2, 6)]))
 
 
+@BOTH
+def test_entries_of_a_ring_in_global_memory(tmp_path, backend):
+    parameters, entry = f"{XY}, %ring: !pto.ptr<f32>", "!pto.tensor_view<16x16xf32>"
+    half, boxed = "!pto.tensor_view<16x8xf32>", "blayout=col_major, slayout=row_major"
+    pipe = "initialize_pipe {dir_mask = 1, slot_size = 1024, slot_num = 1} (gm_slot_buffer = %ring : !pto.ptr<f32>)"
+    cube = f"""{matrix("%in", "%x", 16, 16)}
+        pto.aic_{pipe}
+        %a = pto.alloc_tile : !pto.tile_buf<mat, 16x16xf32, {boxed}>
+        tload %in -> %a
+        %slot = pto.talloc_to_aiv {{split = 2}} -> {entry}
+        %left = pto.alloc_tile : !pto.tile_buf<left, 16x16xf32>
+        %right = pto.alloc_tile : !pto.tile_buf<right, 16x16xf32>
+        %sum = pto.alloc_tile : !pto.tile_buf<acc, 16x16xf32>
+        tmov %a -> %left
+        tmov %a -> %right
+        tmatmul %left, %right -> %sum
+        tstore %sum -> %slot
+        pto.tpush_to_aiv(%slot : {entry}) {{split = 2}}"""
+    vector = f"""{matrix("%out", "%y", 16, 16)}
+        pto.aiv_{pipe}
+        %which = pto.get_subblock_idx
+        %col = arith.muli %which, %c8 : index
+        %part = pto.partition_view %out_all, offsets = [%c0, %col], sizes = [%c16, %c8] : {entry} -> {half}
+        %t = pto.alloc_tile : !pto.tile_buf<vec, 16x8xf32>
+        %slot = pto.tpop_from_aic {{split = 2}} -> {half}
+        tload %slot -> %t
+        pto.tfree_from_aic(%slot : {half}) {{split = 2}}
+        tstore %t -> %part"""
+    text = module(function("cube", parameters, cube, "cube"), function("vector", parameters, vector))
+    a, y = np.arange(256, dtype=np.float32).reshape(16, 16) % 7, np.zeros((16, 16), np.float32)
+    loaded(tmp_path, text).run(a, y, np.zeros(256, np.float32), backend=backend)
+    np.testing.assert_array_equal(y, a @ a)
+
+
 def test_a_consumer_that_frees_no_slot_deadlocks(tmp_path):
     text = mixed("a5").replace("pto.tfree_from_aic", "// ")
     with pytest.raises(ptokit.KernelError, match="deadlock") as caught:

@@ -88,14 +88,17 @@ def _pipe(reader: Translator, op: Op) -> tuple[Pipe, ir.TileSplitAxis]:
     return reader.pipes[number], literals.numbered(str(_number(op, "split")), ir.TileSplitAxis)
 
 
-def _entry(reader: Translator, pipe: Pipe, type: literals.Type) -> tuple[ir.View, Strided]:
+def _entry(reader: Translator, pipe: Pipe, split: ir.TileSplitAxis, type: literals.Type) -> tuple[ir.View, Strided]:
     """A new view for TALLOC or TPOP to point at a slot."""
     if not isinstance(type, literals.Shaped) or len(type.shape) < 2 or not all(type.shape):
         raise Unreadable("an entry of a pipe is a tile, or a view whose type gives two or more sides")
     shape = [side or 0 for side in type.shape]
     view = pipe.end.entry(reader.builder, type.dtype, (math.prod(shape[:-1]), shape[-1]))
-    strides = [view.tensor.stride(0) * math.prod(shape[axis:-1]) for axis in range(1, len(shape))]
-    return view, Strided(Pointer(view.tensor), tuple(map(ir.const, shape)), (*strides, ir.ONE))
+    is_half = reader.core is ir.CoreKind.Vector and split is ir.TileSplitAxis.TILE_LEFT_RIGHT
+    pitch = shape[-1] * (2 if is_half else 1)
+    strides = [*(pitch * math.prod(shape[axis:-1]) for axis in range(1, len(shape))), 1]
+    start = Pointer(view.tensor, slot_elements=(math.prod(shape[:-1]) - 1) * pitch + shape[-1])
+    return view, Strided(start, tuple(map(ir.const, shape)), tuple(map(ir.const, strides)))
 
 
 def _operand(value: Value) -> Any:
@@ -105,7 +108,7 @@ def _operand(value: Value) -> Any:
 @reads("pto.talloc_to_aiv pto.talloc_to_aic", "-> !type")
 def _allocate(reader: Translator, op: Op, type: literals.Type) -> Strided:
     pipe, split = _pipe(reader, op)
-    view, value = _entry(reader, pipe, type)
+    view, value = _entry(reader, pipe, split, type)
     groups.allocate(reader.builder, pipe.end, view, split)
     return value
 
@@ -120,7 +123,7 @@ def _push(reader: Translator, op: Op, entry: Value) -> None:
 def _pop(reader: Translator, op: Op, type: literals.Type, valid: Sequence[Value] = ()) -> Value:
     (pipe, split), builder = _pipe(reader, op), reader.builder
     if not isinstance(type, literals.TileType):
-        view, value = _entry(reader, pipe, type)
+        view, value = _entry(reader, pipe, split, type)
         groups.pop(builder, pipe.end, view, split)
         return value
     if len(valid) not in (0, 2):

@@ -235,7 +235,10 @@ def _is_copy_onto_itself(form: Form, given: dict[str, Value]) -> bool:
 
 
 def _bound(builder: Builder, form: Form, operands: dict[str, Any], options: dict[str, Any]) -> ir.Call:
-    forms, target = [form], None if builder.lenient else builder.target
+    # Forms may differ in their options alone. TDIVS's differ in their operands' order, which names do not tell.
+    names = [operand.name for operand in form.operands]
+    forms = [each for each in INSTRUCTIONS[form.name] if [operand.name for operand in each.operands] == names]
+    target = None if builder.lenient else builder.target
     if Trait.PADS in form.traits and operands["dst"].shape != operands["src"].shape:
         forms = INSTRUCTIONS["TFILLPAD_EXPAND"]
     if "tmp" not in operands:

@@ -20,16 +20,16 @@ from ptokit.readers.pto.values import Number, Pointer, Strided, Value, constant,
 _MOST_AXES = 8
 
 
-def _size_of(tensor: ir.Tensor) -> ir.Expr:
-    if isinstance(tensor, ir.Entry):
-        return (tensor.shape[0] - 1) * tensor.stride(0) + tensor.shape[1]
-    return math.prod(map(tensor.extent, range(tensor.rank)), start=ir.ONE)
+def _size_of(start: Pointer) -> ir.Expr:
+    if start.slot_elements is not None:
+        return ir.const(start.slot_elements)
+    return math.prod(map(start.tensor.extent, range(start.tensor.rank)), start=ir.ONE)
 
 
 def flat_view(reader: Translator, start: Pointer, axes: list[tuple[ir.Expr, ir.Expr]]) -> ir.View:
     """The view with these extents and strides, checked to lie inside the array."""
     tensor, builder = start.tensor, reader.builder
-    size, offset = _size_of(tensor), start.offset
+    size, offset = _size_of(start), start.offset
     if tensor.rank > 1 and not isinstance(tensor, ir.Entry):
         # A check on its strides is what has Kernel.run pass the array in C order.
         for axis in range(tensor.rank):

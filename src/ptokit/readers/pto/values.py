@@ -32,6 +32,7 @@ class Pointer(Value):
     noun = "a pointer"
     tensor: ir.Tensor
     offset: ir.Expr = ir.ZERO
+    slot_elements: int | None = None  # For an entry of a FIFO, those from its first to its last.
 
 
 @dataclass(frozen=True)
