@@ -113,6 +113,11 @@ def synchronises(program: Program) -> bool:
     return any(isinstance(statement, SyncAll | Locking) for statement in walk(program.body))
 
 
+def multiplies(program: Program) -> bool:
+    """Whether a lowered program has a matrix product."""
+    return any(isinstance(statement, primitives.Matmul) for statement in walk(program.body))
+
+
 def written_tensors(program: Program) -> set[Tensor]:
     written = {
         effect.buffer.tensor

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import products, sorting, transposition
+from ptokit.backends.cpu import sorting, transposition
 from ptokit.backends.cpu.columns import Columns
 from ptokit.backends.cpu.frame import HEADING, Frame, stored_as
 from ptokit.backends.cpu.loops import Loop
@@ -15,6 +15,9 @@ from ptokit.backends.cpu.runtime import kernel_side
 from ptokit.backends.cpu.writer import Module, Value, constant, i64, size_of
 from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
 from ptokit.passes.native.pipeline import to_loops
+
+if TYPE_CHECKING:
+    from ptokit.backends.cpu.products import Calls
 
 _STRETCH = 4096  # Iterations.
 
@@ -32,7 +35,7 @@ def loops_of(program: ir.Program) -> ir.Program:
 def generate(program: ir.Program, machine: Machine) -> Generated:
     fused, module = loops_of(program), Module(machine)
     frame = Frame(module, fused)
-    _Statements(frame, products.Calls(frame, fused)).block(fused.body)
+    _Statements(frame, fused).block(fused.body)
     module.define("kernel", lambda: frame.code.text(HEADING, "ret i32 0"))
     synchronises = ir.synchronises(fused)
     module.define("descriptor", lambda: kernel_side.descriptor(frame.arena_bytes, synchronises))
@@ -40,8 +43,13 @@ def generate(program: ir.Program, machine: Machine) -> Generated:
 
 
 class _Statements:
-    def __init__(self, frame: Frame, calls: products.Calls) -> None:
-        self.frame, self.code, self.products = frame, frame.code, calls
+    def __init__(self, frame: Frame, program: ir.Program) -> None:
+        self.frame, self.code = frame, frame.code
+        self.products: Calls | None = None
+        if ir.multiplies(program):  # Other kernels' first calls do not wait for this import.
+            from ptokit.backends.cpu import products
+
+            self.products = products.Calls(frame, program)
         self.targets: dict[object, str] = {}
         self.polling = kernel_side.Polling(self.code)
 
@@ -59,6 +67,8 @@ class _Statements:
 
     def control(self, statement: ir.Statement) -> None:
         code = self.code
+        if self.products and isinstance(statement, ir.For | ir.Loop):
+            self.products.before_loop(statement)
         match statement:
             case ir.Assign():
                 self.frame.slot(statement.variable).set(self.scalar(statement.value))
@@ -75,10 +85,8 @@ class _Statements:
                     code.do(f"br label %{end}")
                 code.begin(end)
             case ir.For():
-                self.products.before_loop(statement)
                 self.range_loop(statement)
             case ir.Loop():
-                self.products.before_loop(statement)
                 head, end = code.label(), code.label()
                 code.jump(head, head)
                 self.polling.begin_iterations()
@@ -171,7 +179,7 @@ class _Statements:
                 left = self.scalar(step.left_cols)
                 lists = frame.tile(step.left), left, frame.tile(step.right), code.op("sub", cols, left)
                 code.call_routine(f"merge.{self.key_type(step)}", [frame.tile(step.dst), *lists])
-            case ir.Matmul():
+            case ir.Matmul() if self.products:
                 self.products.call(step)
             case _:
                 raise NotImplementedError(step)

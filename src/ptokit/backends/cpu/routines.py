@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptokit.backends.cpu import partial_moves, products, sorting, transposition
+from ptokit.backends.cpu import partial_moves, sorting, transposition
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.writer import Function, Module, Value, constant, pointer
 from ptokit.ir import Histogram
@@ -20,8 +20,12 @@ def generate(name: str, machine: Machine) -> str:
     code = Function(module)
     if kind == "load":
         parameters, result = partial_moves.load_routine(code, element)
+    elif kind == "matmul":
+        from ptokit.backends.cpu import products  # Other kernels' first calls do not wait for this import.
+
+        parameters, result = products.routine(code, element), None
     else:
-        writers = {"histogram": _histogram, "matmul": products.routine, "store": partial_moves.store_routine}
+        writers = {"histogram": _histogram, "store": partial_moves.store_routine}
         writers |= {"sort": sorting.sort, "merge": sorting.merge, "transpose": transposition.routine}
         parameters, result = writers[kind](code, element), None
     heading = f"{result.type if result else 'void'} @ptokit.{name}({', '.join(map(str, parameters))})"

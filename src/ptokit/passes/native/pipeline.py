@@ -7,12 +7,10 @@ from ptokit.isa.devices import spans_devices
 from ptokit.passes.native.addresses import honour_addresses
 from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variables
 from ptokit.passes.native.devices import on_threads
-from ptokit.passes.native.factors import read_factors_in_place
 from ptokit.passes.native.forwarding import forward_definitions
 from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.hoisting import hoist_scalars
 from ptokit.passes.native.lower import lower
-from ptokit.passes.native.sums import store_sums_directly
 from ptokit.passes.native.transposed_views import stage_transposed_views
 
 
@@ -36,7 +34,10 @@ def to_loops(
     else:
         program = honour_addresses(program, open_bytes)
     program = lower(on_threads(program) if on_devices else program)
-    if direct_products and any(isinstance(statement, ir.Matmul) for statement in ir.walk(program.body)):
+    if direct_products and ir.multiplies(program):
+        from ptokit.passes.native.factors import read_factors_in_place
+        from ptokit.passes.native.sums import store_sums_directly
+
         program = store_sums_directly(drop_unread_variables(read_factors_in_place(program)))
     program = stage_transposed_views(program)
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
