@@ -1,5 +1,7 @@
 """TCOMPRESS and the compare form of TGATHER, on the little of that form which the chips get right."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,19 @@ from ptokit import ir
 from ptokit.dtypes import F32, I32, I64, U32, is_float
 from ptokit.isa.enums import CmpMode
 from ptokit.isa.model import Form
-from ptokit.passes.ascend.aliases import base_of, viewed
+from ptokit.passes.ascend.aliases import base_of, unchecked, viewed
 from ptokit.passes.ascend.forms import MATCHES
 from ptokit.passes.ascend.sequence import Sequence, replaces
 from ptokit.passes.ascend.terms import Term
 
+# a2a3's instruction visits every element on the scalar unit. While at most one in so many matches, it is quicker to
+# compare on the vector pipe and visit only the predicate's set bits, in a tile long enough to repay the start.
+_SPARSE, _LONG = 32, 512
+_WORD = 32
 
-def _matches(
-    sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode = CmpMode.EQ
-) -> ir.Expr:
-    """List the positions in one row of 32-bit integers, and return their number."""
+
+def _listed(sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode) -> ir.Expr:
+    """`_matches` by the chip's own instruction."""
     found, a5 = sequence.tile("found", dst.dtype, (1, 1)), sequence.target == "a5"
     words = U32 if a5 else I32
     start = offset.convert(dst.dtype) if offset.is_const else offset
@@ -26,6 +31,56 @@ def _matches(
     if a5:  # It leaves its write cursor, in bytes.
         return sequence.let("count", sequence.read("cursor", found, 0, 0) >> 2)
     return sequence.read("count", found, 0, 0)
+
+
+def _predicate(sequence: Sequence, src: ir.Tile, k: ir.Tile) -> tuple[ir.Tile, ir.Expr]:
+    """The words of a predicate of a row's elements that equal k, and how many do."""
+    row = Term(sequence, viewed(src, I32), name="matching")
+    mask = row.compare(CmpMode.EQ, sequence.read("k", viewed(k, I32), 0, 0), U32)
+    total = sequence.tile("total", I32, (1, 1))
+    sequence.TROWSUM(total, row.filled(1).where(mask, 0).tile)
+    return mask.tile, sequence.read("count", total, 0, 0)
+
+
+@contextmanager
+def _each_set_bit(sequence: Sequence, word: ir.Expr) -> Iterator[ir.Expr]:
+    bits = sequence.let("bits", word)
+    with sequence.loop("turn", _WORD):
+        with sequence.when(bits.eq(0)):
+            sequence.add(ir.Break())
+        lowest = sequence.let("lowest", bits & -bits)
+        sequence.add(ir.Assign(bits, bits ^ lowest))
+        yield 63 - ir.apply("clz", lowest)
+
+
+def _set_bits(sequence: Sequence, dst: ir.Tile, mask: ir.Tile, count: ir.Expr, offset: ir.Expr) -> None:
+    """List the first `count`, since any others are past the row's end. A second predicate skips the empty words."""
+    empty = Term(sequence, unchecked(viewed(mask, I32))).compare(CmpMode.EQ, 0, U32).tile
+    slot = sequence.let("slot", ir.ZERO)
+    with sequence.loop("group", empty.cols) as group:
+        occupied = sequence.read("empty", empty, 0, group) ^ (1 << _WORD) - 1
+        with _each_set_bit(sequence, occupied) as member, sequence.when(slot < count):
+            word = sequence.let("word", group * _WORD + member)
+            with _each_set_bit(sequence, sequence.read("flags", mask, 0, word)) as bit, sequence.when(slot < count):
+                sequence.write(dst, 0, slot, offset.convert(I64) + word * _WORD + bit)
+                sequence.add(ir.Assign(slot, slot + 1))
+
+
+def _matches(
+    sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode = CmpMode.EQ
+) -> ir.Expr:
+    """List the positions in one row of 32-bit integers, and return their number."""
+    if sequence.target == "a5" or src.shape[1] < _LONG:
+        return _listed(sequence, dst, src, k, offset, mode)
+    count = sequence.let("count", ir.const(-1))
+    with sequence.when(src.cols >= _LONG):
+        mask, total = _predicate(sequence, src, k)
+        with sequence.when((total * _SPARSE <= src.cols) & (total <= dst.cols)):
+            _set_bits(sequence, dst, mask, total, offset)
+            sequence.add(ir.Assign(count, total))
+    with sequence.when(count < 0):
+        sequence.add(ir.Assign(count, _listed(sequence, dst, src, k, offset, mode)))
+    return count
 
 
 def _flags(sequence: Sequence, src: ir.Tile, mask: ir.Tile) -> tuple[ir.Tile, ir.Tile]:

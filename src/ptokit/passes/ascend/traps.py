@@ -16,6 +16,7 @@ from ptokit.isa.traits import Role, Trait
 from ptokit.passes.ascend.aliases import base_of, viewed
 from ptokit.passes.ascend.forms import COPY_BYTES, form_of
 from ptokit.passes.ascend.sequence import Sequence, only_for, replaces
+from ptokit.passes.ascend.terms import Outline, grid
 from ptokit.passes.ascend.windows import rows_line_up
 
 
@@ -129,6 +130,29 @@ def _gather_by_pattern(
         sequence.native(form, {"dst": dst, "src": viewed(src, dst.dtype), "pattern": pattern, "axis": axis})
 
 
+def _spread_rows(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, pattern: MaskPattern) -> None:
+    """The chips read src row by row, and not back to back. That is the same when each row of it fills one of dst."""
+    period, _ = PATTERNS[pattern]
+
+    def scatter(spread: ir.Tile, lines: ir.Tile) -> None:
+        if period == 1:
+            sequence.TMOV(spread, viewed(lines, spread.dtype))
+        else:
+            operands = {"dst": spread, "src": viewed(lines, spread.dtype), "pattern": pattern, "axis": GatherAxis.ROW}
+            sequence.native(form, operands)
+
+    lined_up = dst.cols.eq(src.shape[1] * period) & src.rows.eq(dst.rows) & src.cols.eq(src.shape[1])
+    with sequence.when(lined_up if src.shape[1] * period == dst.shape[1] else ir.const(False)) as otherwise:
+        scatter(dst, src)
+    with sequence.inside(otherwise), sequence.when(dst.rows * dst.cols > 0):
+        kept, width = sequence.let("kept", dst.cols // period), aligned(-(-dst.shape[1] // period), dst.dtype)
+        whole_rows = Outline(dst, dst.rows, width, (dst.shape[0], width))
+        lines = grid(sequence, whole_rows, kept).minimum(dst.rows * kept - 1).gather(src).tile
+        spread = sequence.tile("spread", dst.dtype, (dst.shape[0], width * period), dst.rows, width * period)
+        scatter(spread, lines)
+        sequence.TEXTRACT(dst, spread, 0, 0)
+
+
 @replaces("TSCATTER", having="pattern")
 def _scatter_by_pattern(
     sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, pattern: MaskPattern, axis: GatherAxis
@@ -138,14 +162,7 @@ def _scatter_by_pattern(
         with sequence.resized(src, dst.rows, dst.cols):  # The library would call TMOV, whatever the shapes.
             sequence.TMOV(dst, viewed(src, dst.dtype))
     elif axis is GatherAxis.ROW and (dst.shape[0] > 1 or period == 1):
-        # The chips read src row by row, and not back to back.
-        kept = sequence.let("kept", dst.cols // period)
-        line = sequence.tile("line", src.dtype, (1, dst.shape[1] // period), 1, kept)
-        spread = sequence.tile("spread", dst.dtype, (1, dst.shape[1]), 1, dst.cols)
-        with sequence.each_row(dst) as row:
-            sequence.TGATHER(line, src, sequence.counted("offsets", I32, line.shape[1], kept, row * kept))
-            sequence.TSCATTER(spread, line, pattern)
-            sequence.TINSERT(dst, spread, row, 0)
+        _spread_rows(sequence, form, dst, src, pattern)
     elif axis is GatherAxis.COL and sequence.target == "a2a3" and (dst.dtype.itemsize == 1 or dst.nbytes > 1 << 17):
         raise Fault("a2a3 spreads rows only of 16- or 32-bit elements, within 128 KiB; write a TINSERT for each row")
     else:

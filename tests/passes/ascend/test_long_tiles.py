@@ -1,0 +1,49 @@
+"""Sequences that are chosen at run time, or only for long or tall tiles, against NumPy."""
+
+import numpy as np
+import pytest
+
+import ptokit.lang as pto
+from ptokit.isa.families.patterns import PATTERNS
+
+
+@pto.kernel
+def equal_to_one(positions: pto.Tensor, counts: pto.Tensor, x: pto.Tensor):
+    for row in range(x.shape[0]):
+        t = pto.load(x[row], 2048)
+        found = pto.arange_like(t)[t == 1]
+        pto.store(positions[row, : found.valid_cols], found)
+        counts[row] = found.valid_cols
+
+
+@pytest.mark.parametrize("n", [100, 512, 1025, 2047])
+def test_a2a3_lists_few_matches_and_many(n):
+    x = (np.random.default_rng(n).random((5, n)) < np.array([[0], [0.002], [0.02], [0.5], [1]])).astype(np.int32)
+    x[1, [0, 31, 32, n - 1]] = 1
+    positions, counts = np.full(x.shape, -1, np.int32), np.zeros(len(x), np.int32)
+    equal_to_one.run(positions, counts, x, backend="sim", target="a2a3")
+    for row, listed, count in zip(x, positions, counts, strict=True):
+        assert listed[:count].tolist() == np.flatnonzero(row).tolist()
+
+
+@pto.kernel
+def spread(out: pto.Tensor, x: pto.Tensor, pattern: pto.Const[pto.MaskPattern], room: pto.Const[tuple]):
+    result = pto.Tile(out.dtype, (8, 128))
+    result.set_valid(out.shape[0], out.shape[1])
+    pto.TSCATTER(result, pto.load(x, room), pattern)
+    pto.store(out, result)
+
+
+@pytest.mark.parametrize("target", ["a5", "a2a3"])
+@pytest.mark.parametrize(
+    ("pattern", "room", "dtype"),
+    [("P1010", (8, 64), "f4"), ("P0100", (2, 256), "i2"), ("P1111", (8, 128), "i4"), ("P0101", (8, 64), "u1")],
+)
+def test_a_pattern_scatter_takes_its_source_back_to_back(target, pattern, room, dtype):
+    period, phase = PATTERNS[pto.MaskPattern[pattern]]
+    x = (np.arange(room[0] * room[1]) % 250 + 1).astype(dtype).reshape(room)
+    for shape in ((8, 128), (5, 128), (8, 36), (1, 4)):
+        out, expected = np.ones(shape, dtype), np.zeros(shape, dtype)
+        expected[:, phase::period] = x.ravel()[: out.size // period].reshape(shape[0], -1)
+        spread.run(out, x, pto.MaskPattern[pattern], room, backend="sim", target=target)
+        np.testing.assert_array_equal(out, expected)
