@@ -25,7 +25,6 @@ from ptokit.ops.workloads import random_job
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Problem, Ranks
 from ptokit.selection.targets.ascend import estimates, planner
-from ptokit.selection.targets.ascend.short_rows import TILE
 from ptokit.selection.targets.ascend.sorting import Axis32, Rows32
 
 TABLE = Path(estimates.__file__).with_name("cycles.json")
@@ -35,6 +34,7 @@ LONGEST = 1 << 17
 SHORT = (30, 100, 400)
 MOST_RANKS = 3
 MOST_CORES = 16
+TALLEST = 128
 
 
 def spread(random: np.random.Generator, least: int, most: int) -> int:
@@ -52,10 +52,10 @@ def samples(route: type[planner.TimedPlan], least: Problem) -> Iterator[tuple[pl
     tiled, best = issubclass(route, Rows32), isinstance(least.goal, Best)
     lengths = (math.ceil(longest / 2 ** (7 * (number + random.random()) / SAMPLES)) for number in range(SAMPLES))
     for n in itertools.islice(lengths, SAMPLES // 2) if tiled else itertools.chain(lengths, SHORT):
-        plan = None
-        while plan is None:
+        plan, problem = None, least
+        while plan is None or (isinstance(plan, Rows32) and plan.tiles(problem) > 1):
             count = n if best and random.random() < 0.2 else spread(random, 1, n if best or tiled else MOST_RANKS)
-            rows, cores = (spread(random, 1, TILE // longest), 1) if tiled else (1, spread(random, 1, MOST_CORES))
+            rows, cores = (spread(random, 1, TALLEST), 1) if tiled else (1, spread(random, 1, MOST_CORES))
             goal, across = type(least.goal)(count, *least.goal[1:]), issubclass(route, Axis32)
             problem = least._replace(goal=goal, inner=rows, n=n, cores=cores, side_by_side=across)
             plan = route.fit(problem)

@@ -10,25 +10,34 @@ from support.selection import DTYPES, PATTERNS, check_route, make_rows, special_
 from ptokit.backends.device import Checked
 from ptokit.isa.targets import TARGETS
 from ptokit.selection.contract import Nans
-from ptokit.selection.plans import Best, Ranks
-from ptokit.selection.targets.ascend import selecting, sizes, sorting
+from ptokit.selection.plans import Best, Problem, Ranks
+from ptokit.selection.targets.ascend import direct, picks, selecting, sorting
+from ptokit.selection.targets.ascend.launch import spec_for
 from ptokit.selection.targets.ascend.planner import ROUTES
 
 F32 = np.dtype(np.float32)
-NARROW = [dtype for dtype in DTYPES if dtype.itemsize < 8]
 SORTS_ANY_TYPE = (sorting.MergeSort, sorting.BlockMerge)
 both_targets = pytest.mark.parametrize("target", TARGETS)
 every_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.__name__)
+every_route_on_its_targets = pytest.mark.parametrize(
+    ("route", "target"),
+    [pair for pair in itertools.product(ROUTES, TARGETS) if pair != (selecting.DirectRadix, "a2a3")],
+    ids=lambda part: getattr(part, "__name__", part),
+)
 
 
 def seeded(*parts):
     return np.random.default_rng(zlib.crc32(repr(parts).encode()))
 
 
+def types_of(route, target):
+    return [dtype for dtype in DTYPES if route.fit(Problem(Best(1), 1, 1, 1, dtype, 2, target))]
+
+
 def shape_for(rng, route, dtype, longest):
     """Its longest row, or any; and rows enough for a ragged last tile or a last round with idle cores."""
     if issubclass(route, sorting.Rows32):
-        rows, top = (2, int(rng.integers(1, 6000 // route.width))), route.width
+        rows, top = (2, int(rng.integers(1, max(6000 // route.width, 20)))), route.width
     else:
         rows, top = (
             (1, int(rng.integers(1, 4))),
@@ -49,22 +58,24 @@ def hold_to_a_stable_sort(rng, route, target, dtype, ranks, backend, patterns, *
             given = rng.choice([0, n - 1, *rng.integers(0, n, 4)], (*shape[:2], 2) if first else (1, 1, 2))
         else:
             most = n if issubclass(route, (*SORTS_ANY_TYPE, sorting.Rows32)) else min(n, 1024)
+            if route is sorting.RepeatedArgmax:
+                most, second = min(n, picks.MOST), True
             goal = Best(int(rng.choice([1, most, *rng.integers(1, most + 1, 3)])), first, second)
             given = rng.choice([0, n, *rng.integers(0, n + 1, 4)], shape[:2]) if ragged else None
         assert check_route(route, device, x, goal, given, int(rng.integers(1, 6)), target)
 
 
 def goals_of(route):
-    return (False,) if "Threshold" in route.__name__ else (False, True)
+    return (False, True) if route.fit(Problem(Ranks(), 1, 1, 1, F32, 2, "a5")) else (False,)
 
 
-@both_targets
-@every_route
+@every_route_on_its_targets
 def test_each_route_runs_clean_in_the_simulator(route, target):
     """A route's two targets get one goal each here, and both where it is run as exported."""
     rng, turn = seeded(route.__name__, target), ROUTES.index(route)
     ranks = goals_of(route)[-((turn + (target == "a5")) % 2)]
-    dtype = NARROW[rng.integers(len(NARROW))] if rng.random() < 0.5 else F32
+    dtypes = types_of(route, target)
+    dtype = dtypes[rng.integers(len(dtypes))] if rng.random() < 0.5 else F32
     hold_to_a_stable_sort(rng, route, target, dtype, ranks, "sim", ["special", "bits", "ties"])
 
 
@@ -87,13 +98,13 @@ def test_routes_run_natively(route, target):
 @every_route
 def test_each_route_natively_on_every_pattern(route):
     for target, ranks in zip(TARGETS, itertools.cycle(goals_of(route))):
-        rng, dtypes = seeded(route.__name__, target, "cpu"), DTYPES if route in SORTS_ANY_TYPE else NARROW
-        hold_to_a_stable_sort(rng, route, target, dtypes[rng.integers(len(dtypes))], ranks, "cpu", PATTERNS * 3)
+        rng, dtypes = seeded(route.__name__, target, "cpu"), types_of(route, target)
+        if dtypes:
+            hold_to_a_stable_sort(rng, route, target, dtypes[rng.integers(len(dtypes))], ranks, "cpu", PATTERNS * 3)
 
 
 @pytest.mark.slow
-@both_targets
-@every_route
+@every_route_on_its_targets
 def test_each_route_as_it_is_exported(route, target):
     for ranks in goals_of(route):
         rng = seeded(route.__name__, target, ranks, "exported")
@@ -114,12 +125,75 @@ def test_several_cores_share_one_merge(pattern):
     assert check_route(sorting.BlockMerge, Checked("sim", target="a5"), x, Best(20000), None, 5, "a5")
 
 
+def check_resident_limit(target, dtype, goal):
+    spec, device = spec_for(Problem(goal, 1, 1, 1, np.dtype(dtype), 1, target)), Checked("sim", target=target)
+    x = make_rows(seeded(target), "bits", (1, 1, spec.resident + 1), dtype)
+    given = None if isinstance(goal, Best) else np.array([[[spec.resident // 3]]])
+    assert check_route(selecting.ResidentRadix, device, x[..., :-1], goal, given, 1, target)
+    assert not check_route(selecting.ResidentRadix, device, x, goal, given, 1, target)
+
+
 @both_targets
-def test_resident_keys_fill_the_buffer_and_no_more(target):
-    n, device = sizes.RESIDENT[target], Checked("sim", target=target)
-    x = make_rows(seeded(target), "normal", (1, 1, n + 1), F32)
-    assert check_route(selecting.ResidentRadix, device, x[..., :n], Best(4096, True), None, 1, target)
-    assert not check_route(selecting.ResidentRadix, device, x, Best(4096, True), None, 1, target)
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("u4", marks=pytest.mark.slow)])
+def test_resident_keys_fill_the_buffer_and_no_more(target, dtype):
+    check_resident_limit(target, dtype, Best(4096, True))
+
+
+@pytest.mark.slow
+@both_targets
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f2", "u8", "f8"])
+def test_resident_keys_of_every_width_fit(target, dtype):
+    check_resident_limit(target, dtype, Best(2048, True))
+
+
+def long_keys(rng, highs, lows, dtype, n=5000):
+    """Two rows whose words are drawn from so many values each, the least and the greatest among them."""
+    choices = (
+        np.array([0, 2**32 - 1, 2**31, *rng.integers(0, 2**32, most)][:most], np.uint64) for most in (highs, lows)
+    )
+    high, low = (rng.choice(words, (1, 2, n)) for words in choices)
+    return (high << np.uint64(32) | low).view(dtype)
+
+
+@pytest.mark.parametrize(
+    ("route", "target", "dtype", "goal", "backend"),
+    [
+        (selecting.ResidentRadix, "a5", "i8", Ranks(2), "sim"),
+        (selecting.SplitStreamingRadix, "a5", "f8", Best(700, True), "sim"),
+        pytest.param(selecting.StreamingRadix, "a2a3", "u8", Best(3000, False, False), "sim", marks=pytest.mark.slow),
+        pytest.param(
+            selecting.SplitResidentRadix, "a2a3", "f8", Ranks(2, Nans.MEDIAN_OF_REST), "sim", marks=pytest.mark.slow
+        ),
+        pytest.param(selecting.StreamingRadix, "a5", "f8", Ranks(2, Nans.PROPAGATE), "cpu", marks=pytest.mark.slow),
+    ],
+)
+def test_long_keys_that_share_a_word(route, target, dtype, goal, backend):
+    rng, device = seeded(dtype, target), Checked(backend, target=target)
+    for highs, lows in ((1, 5000), (2, 2), (40, 9), (50000, 1)):
+        given = None if isinstance(goal, Best) else rng.integers(0, 5000, (1, 2, 2))
+        assert check_route(route, device, long_keys(rng, highs, lows, dtype), goal, given, 3, target)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_floats_without_keys_keep_the_order_whatever_is_at_the_cut(descending, ordered):
+    """Each special value stands among numbers of one sign or both, on either side of the cut."""
+    rng, device = seeded(descending, ordered), Checked("sim", target="a5")
+    x = rng.standard_normal((len(special_values(F32)), 90), F32) + rng.choice([-9, 0, 9], (len(special_values(F32)), 1))
+    x = x.astype(F32)
+    x[:, ::7] = special_values(F32)[:, None]
+    x[::2, 3] = -x[::2, 0]
+    for k in (5, 50, 85):
+        assert check_route(selecting.DirectRadix, device, x[None], Best(k, descending, ordered), None, 1, "a5")
+    for pattern in ("normal", "two"):
+        x = make_rows(rng, pattern, (1, 1, direct.WIDTH + 77), F32)
+        assert check_route(selecting.DirectRadix, device, x, Best(300, descending, ordered), None, 1, "a5")
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_int16_is_merged_as_float32(descending):
+    x, device = make_rows(seeded(), "special", (1, 2, 700), np.int16), Checked("sim", target="a2a3")
+    assert check_route(sorting.MergeSort, device, x, Best(600, descending), None, 1, "a2a3")
 
 
 def test_a_team_may_be_the_whole_chip():
@@ -138,7 +212,7 @@ def test_strided_rows_are_read_where_they_lie():
     assert check_route(sorting.MergeSort, device, x[:, ::-15, ::-2], Best(3), None, 3, "a5")
 
 
-@pytest.mark.parametrize("route", [sorting.Rows32, sorting.MergeSort, sorting.BlockMerge])
+@pytest.mark.parametrize("route", [sorting.Rows32, sorting.MergeSort, sorting.BlockMerge, selecting.DirectRadix])
 def test_the_sort_instructions_see_no_nan_zero_or_subnormal(route, monkeypatch):
     """ptokit defines what TSORT32 does with those, but the chips' manuals do not."""
     from ptokit.isa.families import records

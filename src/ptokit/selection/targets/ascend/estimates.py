@@ -15,12 +15,13 @@ from ptokit.isa.costs import COSTS
 from ptokit.isa.families.global_indexed import ELEMENT_COSTS
 from ptokit.selection.plans import Best, Problem
 from ptokit.selection.radix import most_rounds
-from ptokit.selection.targets.ascend import run_merge, running, segments, teams
+from ptokit.selection.targets.ascend import direct, run_merge, running, search, teams
 from ptokit.selection.targets.ascend.launch import spec_for, target_of
 from ptokit.selection.targets.ascend.scores import RUN, padded_size
 from ptokit.selection.targets.ascend.sizes import CHUNK
 
 _CROWDED_BITS = 5  # Of a float key's leading bits, about so many tell few keys apart.
+_CROWD = 16  # The floats that share a top byte with the k-th best are taken to be this many times k.
 
 
 class Steps(NamedTuple):
@@ -82,6 +83,13 @@ def short_rows(problem: Problem, cores: int, tiles: int) -> Steps:
     return _steps(by_tile, cores, 1, height * problem.n, results, sorting=sorting, results=results)
 
 
+def repeated_argmax(problem: Problem, cores: int, tiles: int) -> Steps:
+    height, n, k = problem.rows / tiles, problem.n, problem.results
+    by_tile = problem._replace(outer=1, inner=tiles, side_by_side=False)
+    counts = {"searches": k, "rows": height, "elements": height * n, "searched": height * n * k}
+    return _steps(by_tile, cores, 1, height * n, height * k, results=height * k, **counts)
+
+
 def block_merge(problem: Problem, at_once: int, team: int, block: int) -> Steps:
     def first_share(count: int) -> int:
         return count // (team * block) * block + min(count % (team * block), block)
@@ -110,11 +118,11 @@ def block_merge(problem: Problem, at_once: int, team: int, block: int) -> Steps:
 
 def radix_select(problem: Problem, at_once: int, team: int, resident: bool) -> Steps:
     spec, n, k = spec_for(problem), min(teams.segment_length(problem.n, team), problem.n), problem.results
-    best, rounds = isinstance(problem.goal, Best), most_rounds(spec.order, spec.digit_bits)
+    best, rounds = isinstance(problem.goal, Best), most_rounds(search.word_order(spec), spec.digit_bits)
     searches, kept = (1, k * n / problem.n) if best else (k, 0)
     # A segment is counted whole until the bucket's keys are few enough to pack.
-    whole = (math.log2(max(n / segments.POOL, 1)) + _CROWDED_BITS * is_float(problem.dtype)) / spec.digit_bits
-    packs = n > segments.POOL and (rounds - math.ceil(whole)) * spec.digit_bits >= segments.PACKING_BITS
+    whole = (math.log2(max(n / search.POOL, 1)) + _CROWDED_BITS * is_float(problem.dtype)) / spec.digit_bits
+    packs = n > search.POOL and (rounds - math.ceil(whole)) * spec.digit_bits >= search.PACKING_BITS
     counted = searches * n * (math.ceil(whole) if packs else rounds)
     listed = searches * packs * n + (n if best else searches * min(n, CHUNK))
     counts: dict[str, float] = {
@@ -125,7 +133,20 @@ def radix_select(problem: Problem, at_once: int, team: int, resident: bool) -> S
     }
     counts |= {"elements": n, "kept": kept, "sorting": (best and not spec.by_position) * _passes(problem) * _sorting(k)}
     loaded = n * (1 + best) + (not resident) * (counted + searches * (1 + packs) * n)
+    if spec.is_long:  # Making the high words about doubles a pass, and a team searches the low words too.
+        counts = {name: 2 * count if team > 1 or name != "rounds" else count for name, count in counts.items()}
+        counts["sorting"] /= 2
     return _steps(problem, at_once, team, loaded, kept if spec.by_position else k, **counts)
+
+
+def direct_radix(problem: Problem, cores: int) -> Steps:
+    """Each round leaves a 256th of the bucket, which ends the search once the sort has room for it."""
+    n, k, by_position = problem.n, problem.results, spec_for(problem).by_position
+    spare = 0 if by_position else padded_size(k) - k
+    rounds = 1 + (min(n, _CROWD * k) - k > spare) + (min(n, _CROWD * k) / 256 > spare)
+    loaded = n * (1 + rounds * (n > direct.WIDTH))
+    counts = {"rounds": rounds, "counted": rounds * n, "elements": n, "reloaded": loaded - n}
+    return _steps(problem, cores, 1, loaded, k, results=k, sorting=(not by_position) * _sorting(k), **counts)
 
 
 def running_threshold(problem: Problem, at_once: int, team: int, shared: bool) -> Steps:

@@ -14,12 +14,12 @@ class TimedPlan(Plan, Protocol):
         """How often its slowest core does each kind of step."""
 
 
-_ALONG = (sorting.Rows32, sorting.Rows128, sorting.Rows512)
+_ALONG = (sorting.Rows32, sorting.Rows128, sorting.Rows512, sorting.RepeatedArgmax)
 _ACROSS = (sorting.Axis32, sorting.Axis128)
 ROUTES: tuple[type[TimedPlan], ...] = (
     *(*_ALONG, *_ACROSS, sorting.MergeSort, sorting.BlockMerge),
     *(selecting.ResidentRadix, selecting.StreamingRadix, selecting.SplitResidentRadix, selecting.SplitStreamingRadix),
-    *(selecting.RunningThreshold, selecting.SplitThreshold),
+    *(selecting.DirectRadix, selecting.RunningThreshold, selecting.SplitThreshold),
 )
 
 

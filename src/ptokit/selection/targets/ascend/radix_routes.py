@@ -3,11 +3,14 @@
 import ptokit.lang as pto
 from ptokit.dtypes import I32
 from ptokit.selection.contract import keys_of
+from ptokit.selection.rows import Results
+from ptokit.selection.targets.ascend import direct
 from ptokit.selection.targets.ascend.lists import columns_holding
 from ptokit.selection.targets.ascend.scores import stable_order
-from ptokit.selection.targets.ascend.segments import Cut, select, surveyed
-from ptokit.selection.targets.ascend.sizes import CHUNK, Spec
-from ptokit.selection.targets.ascend.tasks import tasks
+from ptokit.selection.targets.ascend.search import Cut
+from ptokit.selection.targets.ascend.segments import Boards, boundary_at, surveyed
+from ptokit.selection.targets.ascend.sizes import Spec
+from ptokit.selection.targets.ascend.tasks import Task, tasks
 from ptokit.selection.targets.ascend.teams import Team, note, team_of
 
 
@@ -28,20 +31,22 @@ def radix_ranks(
     ranks: pto.Tensor,
     notes: pto.Tensor,
     histograms: pto.Tensor,
+    spills: pto.Tensor,
     team_size: int,
     spec: pto.Const[Spec],
     resident: pto.Const[bool],
     shared: pto.Const[bool],
 ) -> None:
     """Each rank of each row, by radix select. The core that has the element writes it."""
-    team = team_of(shared, team_size)
+    team, boards = team_of(shared, team_size), Boards(notes, histograms, spills)
     for task in tasks(spec, team, values, indices, x, ranks):
-        segment, span, nans = surveyed(spec, team, notes[0], task.row, resident)
+        segment, span, nans = surveyed(spec, team, boards, task.row, resident)
         for slot in range(values.shape[2]):
-            cut = select(team, histograms, segment, span, task.rank(slot, nans))
-            mine = cut.earlier - _before_me(team, notes[1], cut)[1]
+            boundary = boundary_at(team, boards, segment, span, task.rank(slot, nans))
+            cut = boundary.cut
+            mine = cut.earlier - _before_me(team, boards.notes[1], cut)[1]
             if 0 <= mine < cut.ties:
-                column = segment.column_of(cut.key, mine)
+                column = boundary.column_of(mine)
                 task.put(slot, segment.row.load(column, 1, 1), pto.full(1, segment.row.start + column, I32))
 
 
@@ -55,6 +60,30 @@ def _kept_columns(keys: pto.Tile, key: int, late: int) -> pto.Tile:
     return columns_holding(marks, key)
 
 
+def _top_k(task: Task, team: Team, boards: Boards, kept: Results, resident: bool) -> None:
+    """Select the k-th key, extract all up to it in row order, and sort those on the team's first core."""
+    spec = task.spec
+    segment, span, _ = surveyed(spec, team, boards, task.row, resident)
+    boundary = boundary_at(team, boards, segment, span, task.k - 1)
+    cut = boundary.cut
+    less, ties = _before_me(team, boards.notes[1], cut)
+    slot, quota = less + min(ties, cut.earlier + 1), cut.earlier + 1 - ties
+    late = 0 if quota <= 0 else boundary.column_of(quota) if quota < cut.ties else segment.length
+    for start, words in boundary.chunks():
+        columns = _kept_columns(words, boundary.mark, late - start)
+        if columns.valid_cols:
+            results = task.results if spec.by_position else kept
+            results.put(slot, segment.elements(start, words, columns), columns + (segment.row.start + start))
+            slot += columns.valid_cols
+    if not spec.by_position:
+        team.barrier()
+        if team.member == 0 and task.k:
+            assert kept.indices is not None
+            best = pto.load(kept.values[: task.k], spec.block)
+            moves = stable_order(spec.order, keys_of(spec.narrow_order, best), task.k)
+            task.put(0, best[moves], pto.load(kept.indices[: task.k], spec.block)[moves])
+
+
 @pto.kernel
 def radix_top_k(
     values: pto.Tensor,
@@ -63,37 +92,20 @@ def radix_top_k(
     lengths: pto.Tensor,
     notes: pto.Tensor,
     histograms: pto.Tensor,
-    candidates: pto.Tensor,
+    spills: pto.Tensor,
+    kept_values: pto.Tensor,
+    kept_positions: pto.Tensor,
     team_size: int,
     spec: pto.Const[Spec],
     resident: pto.Const[bool],
     shared: pto.Const[bool],
+    tries_direct: pto.Const[bool],
 ) -> None:
-    """Select the k-th key, extract all up to it in row order, and sort those on the team's first core."""
-    team = team_of(shared, team_size)
-    kept_bits, kept_positions = candidates[team.number, 0], candidates[team.number, 1]
+    """The best k of each row, by radix select."""
+    team, boards = team_of(shared, team_size), Boards(notes, histograms, spills)
+    kept = Results(kept_values[team.number], kept_positions[team.number])
     for task in tasks(spec, team, values, indices, x, lengths):
-        segment, span, _ = surveyed(spec, team, notes[0], task.row, resident)
-        cut = select(team, histograms, segment, span, task.k - 1)
-        less, ties = _before_me(team, notes[1], cut)
-        slot, quota = less + min(ties, cut.earlier + 1), cut.earlier + 1 - ties
-        late = 0 if quota <= 0 else segment.column_of(cut.key, quota) if quota < cut.ties else segment.row.length
-        for start, keys in segment.chunks():
-            columns = _kept_columns(keys, segment.in_tiles(cut.key), late - start)
-            if columns.valid_cols:
-                elements = segment.row.load(start, keys.valid_cols, CHUNK)[columns]
-                positions = columns + (segment.row.start + start)
-                if spec.by_position:
-                    task.put(slot, elements, positions)
-                else:
-                    pto.store(kept_bits[slot : slot + columns.valid_cols], elements.astype(I32))
-                    pto.store(kept_positions[slot : slot + columns.valid_cols], positions)
-                slot += columns.valid_cols
-        if not spec.by_position:
-            team.barrier()
-            if team.member == 0 and task.k:
-                best = pto.load(kept_bits[: task.k], spec.block).astype(spec.bits_type)
-                moves = stable_order(spec.order, keys_of(spec.order, best), task.k)
-                task.put(0, best[moves], pto.load(kept_positions[: task.k], spec.block)[moves])
+        if not (tries_direct and (task.k == 0 or direct.top_k(task))):
+            _top_k(task, team, boards, kept, resident)
         if team.member == 0:
             task.pad()

@@ -38,7 +38,7 @@ def _cut(spec: Spec, pool: Pool, k: int) -> int:
 
 
 def _passing(spec: Spec, keys: pto.Tile, bound: int) -> pto.Tile:
-    """Listing columns is a scalar loop on a2a3, so there it is skipped when no key passes."""
+    """Listing columns is dear on a2a3, so there it is skipped when no key passes."""
     if spec.target == "a2a3" and keys.min() > bound:
         return undefined(I32, CHUNK, 0)
     return columns_holding(pto.maximum(keys, bound), bound)

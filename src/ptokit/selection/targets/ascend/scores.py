@@ -63,13 +63,18 @@ class Span(NamedTuple):
 
     def words_in(self, records: pto.Tile) -> pto.Tile:
         """Undo `scores`, for words that took one pass."""
-        return _mirrored(_field(records, pto.MaskPattern.P0101) - (LEAST + _LEAST_NORMAL)) + self.middle
+        return _mirrored(scores_in(records) - (LEAST + _LEAST_NORMAL)) + self.middle
 
 
 def _field(records: pto.Tile, pattern: pto.MaskPattern) -> pto.Tile:
     field = undefined(I32, records.shape[1] // 2, records.valid_cols // 2)
     pto.TGATHER(field, records, pattern)
     return field
+
+
+def scores_in(records: pto.Tile) -> pto.Tile:
+    """Their bits."""
+    return _field(records, pto.MaskPattern.P0101)
 
 
 def labels_in(records: pto.Tile) -> pto.Tile:
@@ -81,17 +86,14 @@ def padded_size(count: int) -> int:
     return max(1 << (count - 1).bit_length(), RUN)
 
 
-def sorted_records(scores: pto.Tile, keep: int, first_label: int = 0, group: int = 0) -> pto.Tile:
-    """The first `keep` records, as pairs of float32. Each label is its score's column plus `first_label`.
+def sorted_pairs(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
+    """The first `keep` records, as pairs of float32, of one run or less, or else of a `padded_size`.
 
     With a `group` of 32 times a power of four, each stretch of that many columns is sorted by itself.
     """
-    capacity, width = padded_size(scores.shape[1]), scores.valid_cols if group else padded_size(scores.valid_cols)
-    padded = scores if group else pto.full_like(undefined(F32, capacity, width), FILLER)
-    if not group:
-        padded[:, : scores.valid_cols] = scores
+    capacity, width = scores.shape[1], scores.valid_cols
     records, spare = undefined(F32, 2 * capacity, 2 * width), undefined(F32, 2 * capacity, 2 * width)
-    pto.TSORT32(records, padded, pto.arange_like(padded, first_label, U32))
+    pto.TSORT32(records, scores, labels)
     run, goal, longest = RUN, group or width, group or capacity
     while longest >= 16 * RUN and 16 * run <= goal:
         pto.TMRGSORT(spare, records, 2 * run)
@@ -110,9 +112,19 @@ def sorted_records(scores: pto.Tile, keep: int, first_label: int = 0, group: int
     return records
 
 
+def sorted_records(scores: pto.Tile, keep: int, first_label: int = 0, group: int = 0) -> pto.Tile:
+    """`sorted_pairs` of any number of scores. Each label is its score's column plus `first_label`."""
+    if group:
+        padded = scores
+    else:
+        padded = pto.full_like(undefined(F32, padded_size(scores.shape[1]), padded_size(scores.valid_cols)), FILLER)
+        padded[:, : scores.valid_cols] = scores
+    return sorted_pairs(padded, pto.arange_like(padded, first_label, U32), keep, group)
+
+
 def small_order(keys: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
     """`stable_order` for keys within 2^24 of zero, which are exact in float32."""
-    return labels_in(sorted_records((-keys).astype(F32), keep, group=group))
+    return labels_in(sorted_records((~keys).astype(F32), keep, group=group))
 
 
 def position_order(positions: pto.Tile) -> pto.Tile:
@@ -121,7 +133,7 @@ def position_order(positions: pto.Tile) -> pto.Tile:
 
 
 def stable_order(order: Order, keys: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
-    """The columns of the `keep` least keys, in order. See `sorted_records` for `group`."""
+    """The columns of the `keep` least keys, in order. See `sorted_pairs` for `group`."""
     if order.dtype.itemsize < 4:
         return small_order(keys, keep, group)
     columns, started = undefined(I32, padded_size(keys.shape[1]), 0), False

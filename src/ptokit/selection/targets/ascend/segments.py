@@ -1,193 +1,199 @@
-"""Radix select over a row that one core or a team of cores holds, each member a *segment* of it.
+"""A core's *segment* of a row, as radix select sees it.
 
-The narrowing is the shared one. What is the chips' own is the counting: every bucket starts on a whole digit, so that
-on a5 one THISTOGRAM both picks the bucket's keys and counts them. a2a3 compares and counts, two bits at a time.
+A 64-bit key is found in two searches: of all the high words, and then of the low words that go with the one found.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import ptokit.lang as pto
-from ptokit.dtypes import I32, U8, U32, DType
-from ptokit.selection.contract import distance, keys_of
-from ptokit.selection.radix import HISTOGRAM_BITS, Bucket, most_rounds, narrow, offsets
+from ptokit.dtypes import I16, I32, signed
+from ptokit.selection.contract import keys_of, values_of
 from ptokit.selection.rows import Row, undefined
 from ptokit.selection.targets.ascend.lists import columns_holding, part_of
-from ptokit.selection.targets.ascend.scores import Span
-from ptokit.selection.targets.ascend.sizes import CHUNK, RESIDENT, Spec
-from ptokit.selection.targets.ascend.teams import Team, new_survey, note
-
-POOL = 2048  # A core packs its keys in the bucket together once they are this few.
-PACKING_BITS = 16  # With fewer bits still unknown, the rounds left would not repay that.
+from ptokit.selection.targets.ascend.scores import LEAST, Span, word_count, word_of
+from ptokit.selection.targets.ascend.search import POOL, Cut, bias, counted, counted_type, select
+from ptokit.selection.targets.ascend.sizes import Spec
+from ptokit.selection.targets.ascend.teams import Survey, Team, new_survey
 
 
-def count_type(spec: Spec) -> DType:
-    """Of counts and of counted keys. THISTOGRAM takes them without a sign, and a2a3 compares only signed ones."""
-    return U32 if spec.digit_bits == HISTOGRAM_BITS else I32
-
-
-def _origin(spec: Spec) -> int:
-    """The key from which digits are aligned."""
-    return spec.order.sign if spec.order.dtype.itemsize > 1 else spec.order.first
-
-
-def _counted(spec: Spec, keys: pto.Tile) -> pto.Tile:
-    return offsets(keys, _origin(spec)) if count_type(spec) == U32 else keys
+def _leading(spec: Spec, keys: pto.Tile) -> pto.Tile:
+    return word_of(keys, word_count(spec.order) - 1)
 
 
 class Segment(NamedTuple):
-    """A core's part of a row. `held` has its keys if they are resident, and is None if each pass streams them."""
+    """Its words are the keys' leading ones, which `held` has if they are resident.
+
+    Otherwise each pass makes them again, except that those of long keys, which are dear, wait in `spilled`.
+    """
 
     spec: Spec
     row: Row
     held: pto.Tile | None
+    spilled: pto.Tensor | None = None
 
-    def in_tiles(self, key: int) -> int:
-        """A key as `chunks` gives it."""
-        return key - _origin(self.spec) if count_type(self.spec) == U32 else key
-
-    def chunks(self) -> Iterator[tuple[int, pto.Tile]]:
-        for start in range(0, self.row.length, CHUNK):
-            count = min(CHUNK, self.row.length - start)
-            if self.held is None:
-                keys = _counted(self.spec, keys_of(self.spec.order, self.row.load(start, count, CHUNK)))
-            else:
-                keys = part_of(self.held, start, count, CHUNK)
-            yield start, keys
-
-    def column_of(self, key: int, number: int) -> int:
-        """Where the segment has this key for the `number`-th time, counting from 0."""
-        for start, keys in self.chunks():
-            ties = (keys == self.in_tiles(key)).sum()
-            if number < ties:
-                return start + int(columns_holding(keys, self.in_tiles(key))[0, number])
-            number -= ties
+    @property
+    def length(self) -> int:
         return self.row.length
 
+    def spans(self) -> Iterator[tuple[int, int]]:
+        for start in range(0, self.length, self.spec.chunk):
+            yield start, min(self.spec.chunk, self.length - start)
 
-def surveyed(spec: Spec, team: Team, board: pto.Tensor, row: Row, resident: bool) -> tuple[Segment, Span, int]:
+    def keys_at(self, start: int, count: int) -> pto.Tile:
+        if self.held is not None and self.spec.holds_bytes:
+            return keys_of(self.spec.narrow_order, part_of(self.held, start, count, self.spec.chunk))
+        return keys_of(self.spec.narrow_order, self.row.load(start, count, self.spec.chunk))
+
+    def words_at(self, start: int, count: int) -> pto.Tile:
+        if self.spilled is not None:
+            words = pto.load(self.spilled[start : start + count], self.spec.chunk)
+        elif self.held is None or self.spec.holds_bytes:
+            words = counted(self.spec, _leading(self.spec, self.keys_at(start, count)))
+        else:
+            words = part_of(self.held, start, count, self.spec.chunk)
+        return words.astype(counted_type(self.spec))
+
+    def chunks(self) -> Iterator[tuple[int, pto.Tile]]:
+        for start, count in self.spans():
+            yield start, self.words_at(start, count)
+
+    def elements(self, start: int, words: pto.Tile, columns: pto.Tile) -> pto.Tile:
+        """Some of a chunk's. Integers are had back from their keys, with no second load."""
+        spec = self.spec
+        if not spec.keys_in_place:
+            return self.row.load(start, words.valid_cols, spec.chunk)[columns]
+        keys = words[columns].view(signed(words.dtype)).astype(spec.narrow_order.key_type) + bias(spec)
+        return values_of(spec.narrow_order, keys).view(spec.bits_type)
+
+
+class Boards(NamedTuple):
+    """A launch's workspaces: two boards of each kind, and a row of high words for each team."""
+
+    notes: pto.Tensor
+    histograms: pto.Tensor
+    spills: pto.Tensor
+
+
+def _in_place(spec: Spec, row: Row, survey: Survey) -> Segment:
+    """`keys_of` for integers, with each step overwriting the one tile."""
+    order, keys = spec.narrow_order, row.values(spec.resident)
+    if order.dtype.kind == "u":  # Adding flips the sign as well, and needs no scratch tile, as TXORS does.
+        keys += order.sign
+    if order.descending:
+        pto.TNOT(keys, keys)
+    for start, count in Segment(spec, row, None).spans():
+        survey.stretch(part_of(keys, start, count, spec.chunk))
+    return Segment(spec, row, counted(spec, keys))
+
+
+def _by_chunks(spec: Spec, row: Row, survey: Survey, resident: bool, spills: pto.Tensor) -> Segment:
+    held = None
+    if resident and spec.holds_bytes:
+        held = row.values(spec.resident)
+    elif resident:
+        is_narrow = spec.order.dtype.itemsize < 4 and counted_type(spec) == I32
+        held = undefined(I16 if is_narrow else counted_type(spec), spec.resident, row.length)
+    spilled = spills[row.start : row.start + row.length] if spec.is_long and not resident else None
+    segment = Segment(spec, row, held, spilled)
+    for start, count in segment.spans():
+        keys = segment.keys_at(start, count)
+        words = _leading(spec, keys)
+        survey.stretch(words)
+        survey.count_nans(spec, keys)
+        if spilled is not None:
+            pto.store(spilled[start : start + count], counted(spec, words))
+        elif held is not None and not spec.holds_bytes:
+            held[:, start : start + count] = counted(spec, words).astype(held.dtype)
+    return segment
+
+
+def surveyed(spec: Spec, team: Team, boards: Boards, row: Row, resident: bool) -> tuple[Segment, Span, int]:
     """This core's segment, and the whole row's span and NaNs. Resident keys are made in this pass only."""
     part, survey = team.segment(row), new_survey()
-    held = undefined(count_type(spec), RESIDENT[spec.target], part.length) if resident else None
-    for start, elements in part.chunks(CHUNK):
-        keys = keys_of(spec.order, elements)
-        survey.add(spec, keys)
-        if held is not None:
-            held[:, start : start + keys.valid_cols] = _counted(spec, keys)
-    span, nans = survey.pooled(team, board)
-    return Segment(spec, part, held), span, nans
+    if resident and spec.keys_in_place:
+        segment = _in_place(spec, part, survey)
+    else:
+        segment = _by_chunks(spec, part, survey, resident, boards.spills[team.number])
+    span, nans = survey.pooled(team, boards.notes[0])
+    return segment, span, nans
 
 
-def _add_histogram(counts: pto.Tile, keys: pto.Tile, low: int, shift: int) -> None:
-    """Add the cumulative counts of the keys whose higher bytes are those of `low`."""
-    for byte in pto.HistByte:
-        if shift == 8 * byte.value:
-            higher = pto.Tile(U8, (3 - byte.value, keys.shape[1]) if byte.value < 3 else (1, 32))
-            for line in range(3 - byte.value):
-                higher[line, 0] = low >> 24 - 8 * line & 255
-            found = pto.Tile(U32, counts.shape)
-            pto.THISTOGRAM(found, keys, higher, byte=byte)
-            counts += found
+class _LowWords(NamedTuple):
+    """Those of a segment's `length` keys that have one high word. `held` has them, if they are few."""
+
+    spec: Spec
+    length: int
+    segment: Segment
+    high: int
+    held: pto.Tile
+
+    def loaded(self) -> Iterator[tuple[int, pto.Tile]]:
+        for start, highs in self.segment.chunks():
+            columns = columns_holding(highs, self.high - bias(self.spec))
+            if columns.valid_cols:
+                yield start, word_of(self.segment.keys_at(start, highs.valid_cols), 0)[columns]
+
+    def chunks(self) -> Iterator[tuple[int, pto.Tile]]:
+        if self.length > POOL:
+            for start, words in self.loaded():
+                yield start, counted(self.spec, words)
+        elif self.length:
+            yield 0, part_of(self.held, 0, self.length, self.spec.chunk)
 
 
-class _Search(NamedTuple):
-    """One core's side of a search. `tally` has its keys below the bucket, in it, and past it among those it counts."""
+def _among_ties(team: Team, boards: Boards, segment: Segment, high: Cut) -> Cut:
+    """From the cut of the high words to that of the whole keys."""
+    spec, survey, size = segment.spec, new_survey(), 0
+    lows = _LowWords(spec, high.ties, segment, high.key, pto.Tile(counted_type(spec), (1, POOL)))
+    for _, words in lows.loaded():
+        survey.stretch(words)
+        if lows.length <= POOL:
+            lows.held[:, size : size + words.valid_cols] = counted(spec, words)
+        size += words.valid_cols
+    low = select(team, boards.histograms, lows, survey.pooled(team, boards.notes[0])[0], high.earlier)
+    return Cut(high.key << 32 | low.key - LEAST, high.less + low.less, low.ties, low.earlier)
+
+
+class Boundary(NamedTuple):
+    """A segment and the cut through it. Unless it `needs_low_words`, the cut's key is only a leading word."""
 
     segment: Segment
-    pool: pto.Tile  # Its keys in some bucket, or none before they are packed.
-    counts: pto.Tile  # Its own, of the latest round.
-    tally: pto.Tile
+    cut: Cut
+    needs_low_words: bool
 
-    def pack(self, bucket: Bucket) -> None:
-        shift, pool = distance(bucket.low, bucket.high).bit_length(), self.pool
-        for _, keys in self.segment.chunks():
-            columns = columns_holding(keys >> shift, self.segment.in_tiles(bucket.low) >> shift)
-            if columns.valid_cols:
-                size = pool.valid_cols
-                pool.set_valid(1, size + columns.valid_cols)
-                pool[:, size:] = keys[part_of(columns, 0, columns.valid_cols, POOL)]
-        self.tally[0, 2] = 0
+    @property
+    def mark(self) -> int:
+        return 1 if self.needs_low_words else self.cut.key - bias(self.segment.spec)
 
-    def keys(self) -> Iterator[pto.Tile]:
-        if self.pool.valid_cols:
-            yield self.pool
-        else:
-            for _, keys in self.segment.chunks():
-                yield keys
+    def chunks(self) -> Iterator[tuple[int, pto.Tile]]:
+        """Words that stand to `mark` as the keys do to the cut."""
+        for start, count in self.segment.spans():
+            if self.needs_low_words:
+                keys = self.segment.keys_at(start, count)
+                marks = pto.where(keys <= self.cut.key, pto.where(keys == self.cut.key, 1, 0), 2)
+                words = marks.view(counted_type(self.segment.spec))
+            else:
+                words = self.segment.words_at(start, count)
+            yield start, words
 
-    def compare(self, low: int, shift: int) -> None:
-        """Count the keys past each digit. Clipped to a bound and the next number, each adds one more than the bound."""
-        bounds = [low + (digit << shift) - 1 for digit in range(1, self.counts.shape[1])]
-        sums = [pto.full(1, 0, I32) for _ in bounds]
-        for keys in self.keys():
-            for total, bound in zip(sums, bounds, strict=True):
-                pto.TADD(total, total, pto.minimum(pto.maximum(keys, bound), bound + 1).sum(axis=1))
-        counted, size, past = self.pool.valid_cols or self.segment.row.length, self.tally[0, 1], self.tally[0, 2]
-        for digit, (total, bound) in enumerate(zip(sums, bounds, strict=True)):
-            self.counts[0, digit] = size + past - (total[0, 0] - bound * counted)
-        self.counts[0, len(bounds)] = size
-
-    def count_digits(self, bucket: Bucket) -> None:
-        segment, bits = self.segment, self.segment.spec.digit_bits
-        low, shift = segment.in_tiles(bucket.low), bucket.shift(bits)
-        may_pack = shift + bits >= PACKING_BITS and not self.pool.valid_cols and segment.row.length > POOL
-        if may_pack and 0 < self.tally[0, 1] <= POOL:
-            self.pack(bucket)
-        if bits == HISTOGRAM_BITS:
-            self.counts[:, :] = 0
-            for keys in self.keys():
-                _add_histogram(self.counts, keys, low, shift)
-        else:
-            self.compare(low, shift)
-
-    def follow(self, bucket: Bucket) -> None:
-        """Bring the tally up to the bucket that the latest counts led to."""
-        spec, tally = self.segment.spec, self.tally
-        digit = (
-            bucket.low - _origin(spec) >> distance(bucket.low, bucket.high).bit_length() & (1 << spec.digit_bits) - 1
-        )
-        below, through = int(self.counts[0, digit - 1]) if digit else 0, int(self.counts[0, digit])
-        tally[0, 0], tally[0, 1], tally[0, 2] = (
-            tally[0, 0] + below,
-            through - below,
-            tally[0, 2] + tally[0, 1] - through,
-        )
+    def column_of(self, number: int) -> int:
+        """Where the segment has the cut's key for the `number`-th time, counting from 0."""
+        high = self.cut.key >> 32 if self.needs_low_words else self.cut.key
+        for start, words in self.segment.chunks():
+            columns = columns_holding(words, high - bias(self.segment.spec))
+            if self.needs_low_words and columns.valid_cols:
+                columns = columns[self.segment.keys_at(start, words.valid_cols)[columns] == self.cut.key]
+            if number < columns.valid_cols:
+                return start + int(columns[0, number])
+            number -= columns.valid_cols
+        return self.segment.length
 
 
-class Cut(NamedTuple):
-    """The key at some rank, and how many of a core's keys are less than it and equal to it.
-
-    `earlier` of the row's keys that equal it come before that rank.
-    """
-
-    key: int
-    less: int
-    ties: int
-    earlier: int
-
-
-def select(team: Team, boards: pto.Tensor, segment: Segment, span: Span, rank: int) -> Cut:
-    """Find the key at a rank of the whole row. A team passes one barrier for each digit that a key can have."""
-    spec, bits = segment.spec, segment.spec.digit_bits
-    low, high = span.low - _origin(spec), max(span.high, span.low) - _origin(spec)
-    rounds = ((low ^ high).bit_length() + bits - 1) // bits  # The digits that all the row's keys share take none.
-    for _ in range(most_rounds(spec.order, bits) - rounds if team.shared else 0):
-        pto.SYNCALL()
-    counts = pto.Tile(count_type(spec), (1, 1 << bits))
-    search = _Search(segment, undefined(count_type(spec), POOL, 0), counts, note(0, segment.row.length, 0))
-
-    def count(bucket: Bucket, number: int) -> pto.Tile:
-        if number:
-            search.follow(bucket)
-        search.count_digits(bucket)
-        if not team.shared:
-            return counts
-        team.post(boards[number & 1], counts)
-        return team.sums(boards[number & 1], team.size, 1 << bits)
-
-    first = _origin(spec) + (low >> rounds * bits << rounds * bits)
-    everything = Bucket(first, first + (1 << rounds * bits) - 1, 0, 0)
-    found = narrow(everything, rank, bits, count, lambda bucket, number: number == rounds)
-    if rounds:
-        search.follow(found)
-    return Cut(found.low, search.tally[0, 0], search.tally[0, 1], rank - found.before)
+def boundary_at(team: Team, boards: Boards, segment: Segment, span: Span, rank: int) -> Boundary:
+    """Cut the whole row at a rank. Teams always search the low words, since all must pass the same barriers."""
+    cut = select(team, boards.histograms, segment, span, rank)
+    needs_low_words = segment.spec.is_long and (team.shared or cut.ties > 1)
+    if needs_low_words:
+        cut = _among_ties(team, boards, segment, cut)
+    return Boundary(segment, cut, needs_low_words)

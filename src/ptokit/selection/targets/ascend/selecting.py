@@ -1,16 +1,16 @@
-"""The routes that select without sorting the whole row. They take elements of up to 32 bits."""
+"""The routes that select without sorting the whole row."""
 
 from __future__ import annotations
 
 from typing import ClassVar, NamedTuple, Self
 
 from ptokit.backends.device import Device
-from ptokit.dtypes import I32
+from ptokit.dtypes import F32, I32, U32
 from ptokit.selection.plans import Best, Job, Problem
+from ptokit.selection.radix import HISTOGRAM_BITS
 from ptokit.selection.targets.ascend import estimates, radix_routes, running
 from ptokit.selection.targets.ascend.launch import arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
-from ptokit.selection.targets.ascend.segments import count_type
-from ptokit.selection.targets.ascend.sizes import RESIDENT
+from ptokit.selection.targets.ascend.search import count_type
 from ptokit.selection.targets.ascend.teams import NOTE_WIDTH
 
 
@@ -27,9 +27,9 @@ class _Selecting(_Teams):
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         goal, target = problem.goal, target_of(problem)
-        fewest = -(-problem.n // RESIDENT[target]) if cls.resident else 1
+        fewest = -(-problem.n // spec_for(problem).resident) if cls.resident else 1
         sorts_too_many = isinstance(goal, Best) and goal.ordered and goal.k > spec_for(problem).block
-        if problem.dtype.itemsize > 4 or sorts_too_many or fewest > (cores_of(problem) if cls.shared else 1):
+        if sorts_too_many or fewest > (cores_of(problem) if cls.shared else 1):
             return None
         if cls.shared:
             return cls(target, *teams_for(problem, max(fewest, 2)))
@@ -39,19 +39,43 @@ class _Selecting(_Teams):
 class StreamingRadix(_Selecting):
     """Radix select on one core for each row, which it reads again in each round until the survivors fit on chip."""
 
+    direct: ClassVar[bool] = False
+
     def run(self, device: Device, job: Job) -> None:
         spec, cores = spec_of(self.target, job), self.teams * self.team
         lines = cores if self.shared else 1
         notes = device.allocate((2, lines, NOTE_WIDTH), I32)
         histograms = device.allocate((2, lines, 1 << spec.digit_bits), count_type(spec))
-        kernel, arrays = radix_routes.radix_ranks, [*arrays_of(job), notes, histograms]
+        spills = device.allocate(
+            (self.teams, job.x.shape[2] if spec.is_long and not self.resident else 1), count_type(spec)
+        )
+        values, indices, x, given = arrays_of(job)
+        arrays = [values, indices, x.view(U32) if self.direct else x, given, notes, histograms, spills]
+        constants = {"spec": spec, "resident": self.resident, "shared": self.shared}
         if isinstance(job.goal, Best):
-            kernel = radix_routes.radix_top_k
-            arrays.append(device.allocate((self.teams, 2, 1 if spec.by_position else job.goal.k), I32))
-        device.launch(kernel, cores, *arrays, self.team, spec=spec, resident=self.resident, shared=self.shared)
+            shape = self.teams, 1 if spec.by_position else job.goal.k
+            arrays += [device.allocate(shape, spec.bits_type), device.allocate(shape, I32)]
+            device.launch(radix_routes.radix_top_k, cores, *arrays, self.team, **constants, tries_direct=self.direct)
+        else:
+            device.launch(radix_routes.radix_ranks, cores, *arrays, self.team, **constants)
 
     def steps(self, problem: Problem) -> estimates.Steps:
         return estimates.radix_select(problem, self.teams, self.team, self.resident)
+
+
+class DirectRadix(StreamingRadix):
+    """Radix top-k on the bits of float32 as they are, on one core for each row. A row that needs keys streams them."""
+
+    direct = True
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self | None:
+        spec = spec_for(problem)
+        takes = isinstance(problem.goal, Best) and problem.goal.k <= spec.block and problem.dtype == F32
+        return super().fit(problem) if takes and spec.digit_bits == HISTOGRAM_BITS else None
+
+    def steps(self, problem: Problem) -> estimates.Steps:
+        return estimates.direct_radix(problem, self.teams)
 
 
 class ResidentRadix(StreamingRadix):
@@ -77,7 +101,8 @@ class RunningThreshold(_Selecting):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        return super().fit(problem) if isinstance(problem.goal, Best) and problem.goal.k <= running.MOST else None
+        takes = isinstance(problem.goal, Best) and problem.goal.k <= running.MOST and not spec_for(problem).is_long
+        return super().fit(problem) if takes else None
 
     def run(self, device: Device, job: Job) -> None:
         lists = device.allocate((2, self.teams, 2, self.team * job.goal.k if self.shared else 1), I32)

@@ -4,6 +4,8 @@ Each row is padded to a width of 32, 128 or 512, and the tile is then treated as
 stop at that width.
 """
 
+from collections.abc import Iterator
+
 import ptokit.lang as pto
 from ptokit.selection.contract import Nans, is_nan, keys_of, rank_among
 from ptokit.selection.rows import undefined
@@ -60,6 +62,14 @@ def _store(array: pto.Tensor, flat: pto.Tile, width: int, across: bool) -> None:
     pto.store(array, (rows.T if across else rows).astype(array.dtype))
 
 
+def row_tiles(planes: int, rows: int, height: int) -> Iterator[tuple[int, slice]]:
+    """The plane and the rows of each of this core's tiles."""
+    tiles = (rows + height - 1) // height
+    for task in range(pto.core_id(), planes * tiles, pto.core_count()):
+        first = task % tiles * height
+        yield task // tiles, slice(first, min(first + height, rows))
+
+
 @pto.kernel
 def short_rows(
     values: pto.Tensor,
@@ -73,10 +83,8 @@ def short_rows(
 ) -> None:
     """Sort `height` rows at a time. If `across`, values, indices and x have their last two axes exchanged."""
     inner, n, count = x.shape[2 if across else 1], x.shape[1 if across else 2], values.shape[1 if across else 2]
-    order, shape, tiles = spec.order, (TILE // width, width), (inner + height - 1) // height
-    for task in range(pto.core_id(), x.shape[0] * tiles, pto.core_count()):
-        outer, first = task // tiles, task % tiles * height
-        rows = slice(first, min(first + height, inner))
+    order, shape = spec.order, (TILE // width, width)
+    for outer, rows in row_tiles(x.shape[0], inner, height):
         block = (outer, slice(None), rows) if across else (outer, rows)
         elements = _padded(pto.load(x[block], shape[::-1]).T if across else pto.load(x[block], shape))
         keys = keys_of(order, elements)

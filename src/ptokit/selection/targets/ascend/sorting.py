@@ -1,4 +1,4 @@
-"""The routes that sort whole rows, and then take the best k or the ranks."""
+"""The routes that sort whole rows and then take the best k or the ranks, and those that tile short rows."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple, Self
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import F32, I32, Array
-from ptokit.selection.plans import Job, Problem
-from ptokit.selection.targets.ascend import block_merge, estimates, merge_sort, short_rows
+from ptokit.selection.plans import Best, Job, Problem
+from ptokit.selection.targets.ascend import block_merge, estimates, merge_sort, picks, short_rows
 from ptokit.selection.targets.ascend.launch import arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
 from ptokit.selection.targets.ascend.teams import NOTE_WIDTH
 
@@ -83,11 +83,15 @@ class Rows32(_Tiling):
     def fit(cls, problem: Problem) -> Self | None:
         if max(problem.n, problem.results) > cls.width or problem.dtype.itemsize > 4:
             return None
+        return cls.tiled(problem, short_rows.TILE // cls.width)
+
+    @classmethod
+    def tiled(cls, problem: Problem, tallest: int) -> Self:
         (planes, rows), cores = cls.grid(problem.outer, problem.inner), cores_of(problem)
-        height = min(-(-rows // max(cores // planes, 1)), short_rows.TILE // cls.width)
+        height = min(-(-rows // max(cores // planes, 1)), tallest)
         return cls(target_of(problem), min(cores, planes * -(-rows // height)), height)
 
-    def run(self, device: Device, job: Job) -> None:
+    def arrays(self, job: Job) -> list[Array]:
         values, indices, x, given = arrays_of(job)
         arrays = [values, indices, x, given]
         if self.across:
@@ -95,12 +99,18 @@ class Rows32(_Tiling):
         elif self.grid(*x.shape[:2]) != x.shape[:2]:
             merges = all(array.flags.c_contiguous for array in arrays)
             arrays = [_one_plane(array) if merges else array.transpose(1, 0, 2) for array in arrays]
+        return arrays
+
+    def run(self, device: Device, job: Job) -> None:
         constants = {"spec": spec_of(self.target, job), "width": self.width, "across": self.across}
-        device.launch(short_rows.short_rows, self.cores, *arrays, self.height, **constants)
+        device.launch(short_rows.short_rows, self.cores, *self.arrays(job), self.height, **constants)
+
+    def tiles(self, problem: Problem) -> int:
+        planes, rows = self.grid(problem.outer, problem.inner)
+        return planes * -(-rows // self.height)
 
     def steps(self, problem: Problem) -> estimates.Steps:
-        planes, rows = self.grid(problem.outer, problem.inner)
-        return estimates.short_rows(problem, self.cores, planes * -(-rows // self.height))
+        return estimates.short_rows(problem, self.cores, self.tiles(problem))
 
 
 class Rows128(Rows32):
@@ -113,6 +123,32 @@ class Rows512(Rows32):
     """Sort up to 8 rows of at most 512 elements with one TSORT32 and two TMRGSORTs."""
 
     width = 512
+
+
+class RepeatedArgmax(Rows32):
+    """For a small k, search up to 64 short rows at once for their best, strike those out, and search again."""
+
+    width = picks.WIDTHS[-1]
+
+    @staticmethod
+    def width_for(n: int) -> int:
+        return next(width for width in picks.WIDTHS if width >= n)
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self | None:
+        goal, order = problem.goal, spec_for(problem).order
+        if not (isinstance(goal, Best) and goal.ordered and goal.k <= picks.MOST):
+            return None
+        if problem.n > cls.width or order.last >= picks.TAKEN:
+            return None
+        return cls.tiled(problem, picks.TILE // cls.width_for(problem.n))
+
+    def run(self, device: Device, job: Job) -> None:
+        constants = {"spec": spec_of(self.target, job), "width": self.width_for(job.x.shape[2])}
+        device.launch(picks.repeated_argmax, self.cores, *self.arrays(job), self.height, **constants)
+
+    def steps(self, problem: Problem) -> estimates.Steps:
+        return estimates.repeated_argmax(problem, self.cores, self.tiles(problem))
 
 
 class Axis32(Rows32):

@@ -88,9 +88,14 @@ class Survey(NamedTuple):
     nans: pto.Tile
 
     def add(self, spec: Spec, keys: pto.Tile, word: int = 0) -> None:
-        words = word_of(keys, word)
-        pto.TMIN(self.low, self.low, words.min(axis=1))
-        pto.TMAX(self.high, self.high, words.max(axis=1))
+        self.stretch(word_of(keys, word))
+        self.count_nans(spec, keys)
+
+    def stretch(self, words: pto.Tile) -> None:
+        pto.TMIN(self.low, self.low, words.min(axis=1).astype(I32))
+        pto.TMAX(self.high, self.high, words.max(axis=1).astype(I32))
+
+    def count_nans(self, spec: Spec, keys: pto.Tile) -> None:
         if spec.counts_nans:  # Ranks ascend, so the last key is the NaNs'.
             pto.TADD(self.nans, self.nans, (keys == spec.order.last).sum(axis=1))
 
