@@ -70,7 +70,7 @@ def _polling(block: ir.Block, is_polling: ir.Expr) -> ir.Block:
     return rewritten(block, rule)
 
 
-def _when_stuck(group: Group, coroutines: list[Coroutine], program: ir.Program, is_polling: ir.Expr) -> ir.Block:
+def _when_stuck(group: Group, coroutines: list[Coroutine], program: ir.Program, polling: list[ir.Expr]) -> ir.Block:
     if {ir.SyncCoreType.AIVOnly, ir.SyncCoreType.AICOnly} <= group.barriers.keys():
         raise KernelError(
             "a CPU or a GPU has one barrier between groups, so the vector cores cannot meet apart from the cubes while "
@@ -84,7 +84,8 @@ def _when_stuck(group: Group, coroutines: list[Coroutine], program: ir.Program, 
             arrived &= variable.eq(1 + kind.value)
         met = [ir.SyncAll(location=step.location), *(ir.Assign(variable, ir.ZERO) for variable in waiting)]
         block.append(ir.If(arrived, [*met, ir.Continue()], []))
-    block.append(ir.If(is_polling, [ir.Assign(is_polling, ir.FALSE), ir.Continue()], []))
+    again: ir.Block = [*(ir.Assign(flag, ir.FALSE) for flag in polling), ir.Continue()]
+    block.append(ir.If(polling[0] | polling[1] | polling[2], again, []))
     for core in (CUBE, *VECTORS):
         for number, wait in enumerate(coroutines[core].awaits, 1):
             message = f"deadlock: {_NOUNS[core]} of group {{}} waits here {wait.reason}, and each other core of its "
@@ -99,15 +100,15 @@ def as_one_core(program: ir.Program, open_bytes: int) -> ir.Program:
     """The mixed program with a single body, whose addresses have their meaning as after `honour_addresses`."""
     cube, vector = ir.halves_of(program)
     group, counters, cores = Group(), [], []
-    is_polling = ir.variable("is_polling", BOOL)
+    polling = [ir.variable("is_polling", BOOL) for _ in _NOUNS]
     for core, half in enumerate((vector, vector, cube)):
-        block = _polling(_own_copy(half.body, core), is_polling)
+        block = _polling(_own_copy(half.body, core), polling[core])
         signals = Signals(group, core, block)
         cores.append(rewritten(block, signals.rule))
         counters += signals.counters
     # Which tiles need their addresses is clearest while each core's statements still run in order.
     start: ir.Block = [ir.Assign(counter, ir.ZERO) for counter in (*group.counters, *counters)]
-    start.append(ir.Assign(is_polling, ir.FALSE))
+    start += (ir.Assign(flag, ir.FALSE) for flag in polling)
     start += (ir.Scope(block, noun) for block, noun in zip(cores, _NOUNS, strict=True))
     shared = frozenset(_reached_from_outside(cores))
     body = honour_addresses(dataclasses.replace(program, body=start), open_bytes, shared).body
@@ -119,7 +120,7 @@ def as_one_core(program: ir.Program, open_bytes: int) -> ir.Program:
         ended &= coroutine.state.eq(ENDED)
     turns: ir.Block = [coroutine.turn for coroutine in coroutines]
     made = dict.fromkeys(step.variable for step in ir.walk(turns) if isinstance(step, ir.Assign | ir.ReadElement))
-    turns += [ir.If(ended, [ir.Break()], []), ir.If(~progress, _when_stuck(group, coroutines, program, is_polling), [])]
+    turns += [ir.If(ended, [ir.Break()], []), ir.If(~progress, _when_stuck(group, coroutines, program, polling), [])]
     start = [ir.Assign(variable, ir.const(0, variable.dtype)) for variable in made]
     start += [*body[: -len(cores)], *(step for coroutine in coroutines for step in coroutine.start)]
     rounds = ir.Loop([*turns, ir.Assign(progress, ir.FALSE)], location=program.location)
