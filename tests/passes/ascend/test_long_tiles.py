@@ -47,3 +47,27 @@ def test_a_pattern_scatter_takes_its_source_back_to_back(target, pattern, room, 
         expected[:, phase::period] = x.ravel()[: out.size // period].reshape(shape[0], -1)
         spread.run(out, x, pto.MaskPattern[pattern], room, backend="sim", target=target)
         np.testing.assert_array_equal(out, expected)
+
+
+@pto.kernel
+def look_up(out: pto.Tensor, table: pto.Tensor, positions: pto.Tensor, oob: pto.Const[pto.GatherOOB]):
+    idx = pto.load(positions, (4, 256))
+    found = pto.full_like(idx, 0, table.dtype)
+    pto.MGATHER(found, table, idx, coalesce=pto.Coalesce.Elem, oob=oob)
+    pto.store(out, found)
+
+
+@pytest.mark.parametrize(
+    ("oob", "dtype", "index_type"), [("Undefined", "f4", "i8"), ("Zero", "f2", "i4"), ("Clamp", "u4", "u4")]
+)
+def test_a2a3_gathers_from_short_tables_and_long_ones(oob, dtype, index_type):
+    rng = np.random.default_rng(0)
+    for size, shape in ((1, (4, 256)), (4096, (3, 77)), (9001, (4, 250)), (9001, (1, 2))):
+        table = rng.integers(0, 256, size * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+        positions = rng.integers(*((0, size) if oob == "Undefined" else (-9, size + 9)), shape).astype(index_type)
+        inside = (positions >= 0) & (positions < size)
+        expected, out = table[np.where(inside, positions, size - 1)], np.ones(shape, dtype)
+        if oob == "Zero":
+            expected[~inside] = 0
+        look_up.run(out, table, positions, pto.GatherOOB[oob], backend="sim", target="a2a3")
+        assert out.tobytes() == expected.tobytes()

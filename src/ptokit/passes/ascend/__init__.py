@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError
@@ -26,6 +27,7 @@ from ptokit.passes.ascend import (
     offsets,
     scans,
     sorting,
+    table_windows,
     traps,
     types,
     windows,
@@ -51,23 +53,31 @@ from ptokit.passes.rewriting import rewritten, with_blocks
 from ptokit.passes.scheduling.placement import NoRoom
 from ptokit.passes.scheduling.waits import lower_waits
 
-# In the order that they are tried on each instruction, those that a rule emits included.
-_FIRST_RULES: tuple[Rule, ...] = (*cube_formats.RULES, types.as_bits, *between_cores.RULES, *layouts.RULES)
-_RULES: tuple[Rule, ...] = (
-    *extensions.RULES,
-    *scans.RULES,
-    *global_indexed.RULES,
-    *compaction.RULES,
-    *integer_sorts.RULES,
-    *sorting.RULES,
-    *conversions.RULES,
-    *words.RULES,
-    *long_arithmetic.RULES,
-    *identities.RULES,
-    *traps.RULES,
-    *windows.RULES,
-    *types.RULES,
-)
+
+def _rules(has_room: bool, gathers: tuple[Rule, ...] = (), scalar_loops: tuple[Rule, ...] = ()) -> tuple[Rule, ...]:
+    """In the order that they are tried on each instruction, those that a rule emits included."""
+    return (
+        *cube_formats.RULES,
+        types.as_bits,
+        *between_cores.RULES,
+        *layouts.RULES,
+        *scalar_loops,
+        *extensions.RULES,
+        *scans.RULES,
+        *global_indexed.RULES,
+        *gathers,
+        global_indexed.plain,
+        *compaction.rules(has_room),
+        *integer_sorts.RULES,
+        *sorting.RULES,
+        *conversions.RULES,
+        *words.RULES,
+        *long_arithmetic.RULES,
+        *identities.RULES,
+        *traps.RULES,
+        *windows.RULES,
+        *types.RULES,
+    )
 
 
 class _Rewriter:
@@ -160,20 +170,23 @@ def rewrite_for_chip(program: ir.Program) -> ir.Program:
     assert program.target is not None
     if program.rewritten:
         return program
+    for_one_core = functools.partial(_for_one_core, gather=table_windows.rule_for(program))
     if program.manual or len(ir.kinds_of(program)) < 2:
-        return ir.on_each_half(with_idle_vector_cores(in_halves(program)), _for_one_core)
+        return ir.on_each_half(with_idle_vector_cores(in_halves(program)), for_one_core)
     *roomy, tightest = plans(program.target)
     for plan in roomy:
         with contextlib.suppress(NoRoom):
-            return ir.on_each_half(split_between_cores(program, plan), _for_one_core)
-    return ir.on_each_half(split_between_cores(program, tightest), _for_one_core)
+            return ir.on_each_half(split_between_cores(program, plan), for_one_core)
+    return ir.on_each_half(split_between_cores(program, tightest), for_one_core)
 
 
-def _for_one_core(program: ir.Program) -> ir.Program:
+def _for_one_core(program: ir.Program, gather: Rule) -> ir.Program:
+    """With the quickest sequences whose tiles fit."""
     assert program.target is not None
     rewrite = _manual if program.manual else _automatic
-    try:
-        body = rewrite(program, program.target, (*_FIRST_RULES, *_RULES))
-    except NoRoom:
-        body = rewrite(program, program.target, (*_FIRST_RULES, *frugal.RULES, *_RULES))
+    roomy = [_rules(True, (gather,))] if program.target == "a2a3" and not program.manual else []
+    for rules in (*roomy, _rules(False)):
+        with contextlib.suppress(NoRoom):
+            return dataclasses.replace(program, body=rewrite(program, program.target, rules), rewritten=True)
+    body = rewrite(program, program.target, _rules(False, scalar_loops=frugal.RULES))
     return dataclasses.replace(program, body=body, rewritten=True)

@@ -1,8 +1,9 @@
 """TCOMPRESS and the compare form of TGATHER, on the little of that form which the chips get right."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,17 +13,20 @@ from ptokit.isa.enums import CmpMode
 from ptokit.isa.model import Form
 from ptokit.passes.ascend.aliases import base_of, unchecked, viewed
 from ptokit.passes.ascend.forms import MATCHES
-from ptokit.passes.ascend.sequence import Sequence, replaces
+from ptokit.passes.ascend.sequence import Rule, Sequence, replaces
 from ptokit.passes.ascend.terms import Term
 
 # a2a3's instruction visits every element on the scalar unit. While at most one in so many matches, it is quicker to
 # compare on the vector pipe and visit only the predicate's set bits, in a tile long enough to repay the start.
 _SPARSE, _LONG = 32, 512
 _WORD = 32
+_Lister: TypeAlias = Callable[[Sequence, ir.Tile, ir.Tile, ir.Tile, ir.Expr, CmpMode], ir.Expr]
 
 
-def _listed(sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode) -> ir.Expr:
-    """`_matches` by the chip's own instruction."""
+def _by_instruction(
+    sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode
+) -> ir.Expr:
+    """List the positions in one row of 32-bit integers, and return their number."""
     found, a5 = sequence.tile("found", dst.dtype, (1, 1)), sequence.target == "a5"
     words = U32 if a5 else I32
     start = offset.convert(dst.dtype) if offset.is_const else offset
@@ -38,7 +42,9 @@ def _predicate(sequence: Sequence, src: ir.Tile, k: ir.Tile) -> tuple[ir.Tile, i
     row = Term(sequence, viewed(src, I32), name="matching")
     mask = row.compare(CmpMode.EQ, sequence.read("k", viewed(k, I32), 0, 0), U32)
     total = sequence.tile("total", I32, (1, 1))
-    sequence.TROWSUM(total, row.filled(1).where(mask, 0).tile)
+    ones = row.filled(1).tile
+    sequence.TSELS(ones, mask.tile, ones, 0)
+    sequence.TROWSUM(total, ones)
     return mask.tile, sequence.read("count", total, 0, 0)
 
 
@@ -66,12 +72,12 @@ def _set_bits(sequence: Sequence, dst: ir.Tile, mask: ir.Tile, count: ir.Expr, o
                 sequence.add(ir.Assign(slot, slot + 1))
 
 
-def _matches(
-    sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode = CmpMode.EQ
+def _by_predicate(
+    sequence: Sequence, dst: ir.Tile, src: ir.Tile, k: ir.Tile, offset: ir.Expr, mode: CmpMode
 ) -> ir.Expr:
-    """List the positions in one row of 32-bit integers, and return their number."""
-    if sequence.target == "a5" or src.shape[1] < _LONG:
-        return _listed(sequence, dst, src, k, offset, mode)
+    """The same as `_by_instruction`, and quicker for few matches, but it takes another tile."""
+    if src.shape[1] < _LONG:
+        return _by_instruction(sequence, dst, src, k, offset, mode)
     count = sequence.let("count", ir.const(-1))
     with sequence.when(src.cols >= _LONG):
         mask, total = _predicate(sequence, src, k)
@@ -79,7 +85,7 @@ def _matches(
             _set_bits(sequence, dst, mask, total, offset)
             sequence.add(ir.Assign(count, total))
     with sequence.when(count < 0):
-        sequence.add(ir.Assign(count, _listed(sequence, dst, src, k, offset, mode)))
+        sequence.add(ir.Assign(count, _by_instruction(sequence, dst, src, k, offset, mode)))
     return count
 
 
@@ -91,8 +97,9 @@ def _flags(sequence: Sequence, src: ir.Tile, mask: ir.Tile) -> tuple[ir.Tile, ir
     return flags.tile, one
 
 
-@replaces("TCOMPRESS")
-def _compress(sequence: Sequence, form: Form, dst: ir.Tile, count: ir.Tile, src: ir.Tile, mask: ir.Tile) -> None:
+def _compress(
+    matches: _Lister, sequence: Sequence, form: Form, dst: ir.Tile, count: ir.Tile, src: ir.Tile, mask: ir.Tile
+) -> None:
     flags, one = _flags(sequence, src, mask)
     in_place, single = base_of(dst) is base_of(src), src.shape[0] == 1
     if in_place:
@@ -100,7 +107,7 @@ def _compress(sequence: Sequence, form: Form, dst: ir.Tile, count: ir.Tile, src:
         sequence.TMOV(src, dst)
     with sequence.each_row(flags) as row:
         positions = sequence.tile("positions", I32, (1, src.shape[1]))
-        found = _matches(sequence, positions, sequence.row_of(flags, row), one, row * src.shape[1])
+        found = matches(sequence, positions, sequence.row_of(flags, row), one, row * src.shape[1], CmpMode.EQ)
         sequence.write(count, row, 0, found)
         with sequence.when(found > 0):
             sequence.set_valid(positions, 1, found)
@@ -132,8 +139,9 @@ def _compare_exactly(sequence: Sequence, mask: ir.Tile, src: ir.Tile, k: ir.Expr
             sequence.TEXPANDS(mask, 0)
 
 
-@replaces("TGATHER", having="counts")
-def _compare(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, k: ir.Tile, **others: Any) -> None:
+def _compare(
+    matches: _Lister, sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, k: ir.Tile, **others: Any
+) -> None:
     counts, offset, mode = others["counts"], others["offset"], others["mode"]
     unsigned_order = src.dtype == U32 and sequence.target == "a5"
     direct = src.dtype == k.dtype and k.dtype.itemsize == 4 and (mode is CmpMode.EQ or unsigned_order)
@@ -148,11 +156,16 @@ def _compare(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile, k: ir.T
             sequence.write(key, 0, 0, sequence.read("k", k, row, 0))
         positions = dst if src.shape[0] == 1 else sequence.tile("positions", dst.dtype, (1, dst.shape[1]))
         start = offset.convert(I64) + row * others.get("row_step", src.shape[1])
-        found = _matches(sequence, positions, line, key, start, mode if direct else CmpMode.EQ)
+        found = matches(sequence, positions, line, key, start, mode if direct else CmpMode.EQ)
         sequence.write(counts, row, 0, found)
         if positions is not dst:
             sequence.set_valid(positions, 1, found)
             sequence.insert_anywhere(dst, positions, row)
 
 
-RULES = (_compress, _compare)
+def rules(has_room: bool) -> tuple[Rule, ...]:
+    matches = _by_predicate if has_room else _by_instruction
+    return (
+        replaces("TCOMPRESS")(partial(_compress, matches)),
+        replaces("TGATHER", having="counts")(partial(_compare, matches)),
+    )

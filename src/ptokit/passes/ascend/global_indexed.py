@@ -149,7 +149,7 @@ def _one_at_a_time(sequence: Sequence, form: Form, table: ir.View, idx: ir.Tile,
 
 
 @replaces(Trait.TABLE)
-def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
+def plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
     """a5 starts a thread for each element, and must have one to start."""
     tile = arguments.get("dst") or arguments["src"]
     if sequence.target == "a2a3" and form.operand("table").access.writes:
@@ -159,4 +159,4 @@ def _plain(sequence: Sequence, form: Form, **arguments: Any) -> None:
         sequence.native(form, arguments)
 
 
-RULES = (_by_bytes, _indices_as_words, _masked, _swap, _one_at_a_time, table_in_words, _plain)
+RULES = (_by_bytes, _indices_as_words, _masked, _swap, _one_at_a_time, table_in_words)

@@ -112,8 +112,11 @@ def block_merge(problem: Problem, at_once: int, team: int, block: int) -> Steps:
     own, results = first_share(n), first_share(k)
     steps = _steps(problem, at_once, team, own * (1 + (size >= 4)), results, elements=own, results=results, **counts)
     # After the first pass, elements and positions come by MGATHER, a word at a time.
-    gathered = (1 + max(size // 4, 1)) * (earlier * own + (earlier > 0 or by_position) * results)
-    return steps._replace(delay=steps.delay + gathered * ELEMENT_COSTS.on(target_of(problem)).per_unit)
+    gathered = earlier * own + (earlier > 0 or by_position) * results
+    position = element = ELEMENT_COSTS.on(target_of(problem)).per_unit
+    if problem.target == "a2a3":  # There a short row passes through the chip, at about a cycle for each window.
+        element = min(element, math.ceil(n * max(size // 4, 1) / CHUNK))
+    return steps._replace(delay=steps.delay + gathered * (position + max(size // 4, 1) * element))
 
 
 def radix_select(problem: Problem, at_once: int, team: int, resident: bool) -> Steps:
