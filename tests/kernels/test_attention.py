@@ -91,6 +91,20 @@ def test_it_agrees_with_torch(dtype, is_causal):
     options = {"is_causal": is_causal, "scale": 0.2}
     expected = torch.nn.functional.scaled_dot_product_attention(*tensors, **options, enable_gqa=True)
     assert_close(attention(*arrays, **options), expected.double().numpy(), dtype)
+    torch.testing.assert_close(attention(*tensors, **options), expected, atol=TOLERANCES[dtype], rtol=TOLERANCES[dtype])
+
+
+def test_a_tensor_that_needs_a_gradient_is_refused():
+    query, key, value = map(pytest.importorskip("torch").from_numpy, inputs(np.float32, (), 3, 4, 40, 24))
+    with pytest.raises(TypeError, match="key requires a gradient"):
+        attention(query, key.requires_grad_(), value)
+
+
+def test_a_row_of_scores_that_are_all_minus_infinity_gives_zeros_and_one_with_nan_gives_nan():
+    query, key, value = inputs(np.float32, (), 3, 300, 40, 24)
+    query[:2, 0], key = (-np.inf, np.nan), np.abs(key)
+    expected = [np.zeros(24), np.full(24, np.nan), *by_formula(query[2:], key, value)]
+    assert_close(attention(query, key, value), expected, np.float32)
 
 
 def test_scores_far_apart_or_infinite_keep_their_weights():
@@ -108,7 +122,8 @@ def test_no_keys_give_zeros_and_no_queries_nothing():
 def test_bad_input_names_the_cause():
     query, key, value = inputs(np.float32, (1, 3), 4, 6, 8, 8)
     for error, cause, arrays in [
-        (TypeError, "key must be a NumPy array, not list", (query, [1.0], value)),
+        (TypeError, "key is float64", (query, [1.0], value)),
+        (TypeError, "key carries a mask", (query, np.ma.masked_less(key, 0), value)),
         (TypeError, "value is float16", (query, key, value.astype(np.float16))),
         (ValueError, r"key is \(3, 6, 8\)", (query, key[0], value)),
         (ValueError, "value has 0", (query, key, value[..., :0])),
@@ -118,3 +133,6 @@ def test_bad_input_names_the_cause():
     ]:
         with pytest.raises(error, match=cause):
             attention(*arrays)
+    for option in ("is_causal", "scale", "dropout_p"):
+        with pytest.raises(TypeError, match=option):
+            attention(query[:, :, :0], key, value, **{option: "0"})

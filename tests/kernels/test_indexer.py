@@ -61,3 +61,11 @@ def test_it_exports_with_its_top_k(target, tmp_path):
 def test_k_has_a_limit():
     with pytest.raises(ValueError, match="k must be from 1 to 2048, not 0"):
         indexer.top_keys(*inputs(np.int8, 2, 4, 8, 6), 0)
+
+
+def test_tensors_give_tensors():
+    torch, arrays = pytest.importorskip("torch"), inputs(np.int8, 3, 4, 32, 5)
+    tensors = list(map(torch.from_numpy, arrays))
+    scores = indexer.scores(*tensors, backend="sim")
+    assert torch.equal(scores, torch.from_numpy(indexer.scores(*arrays, backend="sim")))
+    assert torch.equal(indexer.top_keys(*tensors, 2, backend="sim"), scores.topk(2).indices.int())

@@ -1,11 +1,13 @@
 """Flash attention: softmax(scale * q kᵀ) v, with the scores of only one block of queries and keys at a time."""
 
 import math
+import numbers
 from typing import Any
 
 import numpy as np
 
 import ptokit.lang as pto
+from ptokit import arrays
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, F16, F32, Array
 
@@ -56,13 +58,12 @@ def attention_kernel(
             top, weight = new_top, weight * fade + terms.sum(axis=1)
             part = terms.astype(v.dtype) @ pto.load(v[batch, shared_head, block], (step, width))
             total = total * fade + part
+        weight = pto.maximum(weight, 1.0)  # The top score weighs 1, so this only gives zeros to a row of all -inf.
         pto.store(out[batch, head, first : first + rows], (total / weight).astype(out.dtype))
 
 
 def _check(query: Array, key: Array, value: Array) -> None:
     for name, array in (("query", query), ("key", key), ("value", value)):
-        if not isinstance(array, np.ndarray):
-            raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
         if array.dtype.newbyteorder("=") not in (F16, BF16, F32) or array.dtype.type is not query.dtype.type:
             raise TypeError(f"query, key and value are all float16, bfloat16 or float32, but {name} is {array.dtype}")
         if not 2 <= array.ndim <= 4 or array.ndim != query.ndim:
@@ -87,10 +88,15 @@ def _block_shape(depth: int, width: int, itemsize: int, backend: str) -> tuple[i
 
 
 def arguments(
-    query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None, backend: str = "cpu"
+    query: Any, key: Any, value: Any, *, is_causal: bool = False, scale: float | None = None, backend: str = "cpu"
 ) -> tuple[Any, ...]:
-    """What `attention_kernel` takes for these inputs, starting with a new array of four axes for the result."""
+    """What `attention_kernel` takes for these inputs, starting with a new NumPy array of four axes for the result."""
+    query, key, value = map(arrays.numbers, (query, key, value), ("query", "key", "value"))
     _check(query, key, value)
+    if not isinstance(is_causal, int | np.bool_):
+        raise TypeError(f"is_causal must be a bool, not {type(is_causal).__name__}")
+    if not isinstance(scale, numbers.Real | None):
+        raise TypeError(f"scale must be a number or None, not {type(scale).__name__}")
     q, k, v = (array[(None,) * (4 - array.ndim)] for array in (query, key, value))
     out = np.zeros((*q.shape[:3], v.shape[3]), q.dtype.type)
     depth, width = (max(32, 1 << (array.shape[3] - 1).bit_length()) for array in (q, v))
@@ -100,15 +106,15 @@ def arguments(
 
 
 def attention(
-    query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None, **launch: Any
-) -> Array:
+    query: Any, key: Any, value: Any, *, is_causal: bool = False, scale: float | None = None, **launch: Any
+) -> Any:
     """What torch's `scaled_dot_product_attention` gives. `launch` has the `backend`, `target` and `cores` of `run`.
 
     With `is_causal`, query i sees keys 0 to i. Neighbouring heads of `query` share one of `key` if it has fewer.
+    The result is an array of `query`'s library.
     """
     out, *rest = arguments(query, key, value, is_causal=is_causal, scale=scale, backend=launch.get("backend", "cpu"))
     launch.setdefault("cores", get_num_threads())
-    if out.size and key.size:
-        attention_kernel.run(out, *rest, **launch)
-    result: Array = out.reshape(*query.shape[:-1], value.shape[-1])
-    return result
+    attention_kernel.run(out, *rest, **launch)
+    given = arrays.adapt(query)
+    return given.as_values(out.reshape(out.shape[-given.array.ndim :]))

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import ptokit.lang as pto
+from ptokit import arrays
 from ptokit.backends.threads import get_num_threads
-from ptokit.dtypes import F32, FLOAT8S, I8, I32, Array
+from ptokit.dtypes import F32, FLOAT8S, I8, I32
 from ptokit.selection.tiles import topk
 
 BLOCK = 128
@@ -73,8 +74,9 @@ def top_keys_kernel(
         _store_best(positions[token], out[token], k)
 
 
-def arguments(queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array) -> tuple[Any, ...]:
-    """What `score_kernel` takes for these inputs, starting with a new array for the scores."""
+def arguments(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scales: Any) -> tuple[Any, ...]:
+    """What `score_kernel` takes for these inputs, starting with a new NumPy array for the scores."""
+    queries, keys = arrays.numbers(queries, "queries"), arrays.numbers(keys, "keys")
     for name, array in (("queries", queries), ("keys", keys)):
         if array.dtype not in (I8, *FLOAT8S) or array.dtype != queries.dtype:
             raise TypeError(f"queries and keys are both int8 or of one float8 type, but {name} is {array.dtype}")
@@ -84,6 +86,7 @@ def arguments(queries: Array, keys: Array, weights: Array, query_scales: Array, 
         )
     tokens, heads, depth = queries.shape
     factors = {"weights": weights, "query_scales": query_scales, "key_scales": key_scales}
+    factors = {name: arrays.numbers(array, name) for name, array in factors.items()}
     for (name, array), shape in zip(factors.items(), ((tokens, heads), (tokens, heads), (len(keys),)), strict=True):
         if array.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
@@ -92,18 +95,15 @@ def arguments(queries: Array, keys: Array, weights: Array, query_scales: Array, 
     return np.empty((tokens, len(keys)), F32), queries, keys, *scales, *sides
 
 
-def scores(queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array, **launch: Any) -> Array:
+def scores(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scales: Any, **launch: Any) -> Any:
     """Float32 scores of shape (tokens, keys). `launch` holds the `backend`, `target` and `cores` of `Kernel.run`."""
     out, *rest = arguments(queries, keys, weights, query_scales, key_scales)
     launch.setdefault("cores", get_num_threads())
     score_kernel.run(out, *rest, **launch)
-    result: Array = out
-    return result
+    return arrays.adapt(queries).as_indices(out)
 
 
-def top_keys(
-    queries: Array, keys: Array, weights: Array, query_scales: Array, key_scales: Array, k: int, **launch: Any
-) -> Array:
+def top_keys(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scales: Any, k: int, **launch: Any) -> Any:
     """The int32 positions of each token's k best keys, from one kernel: best first, and the lower first among ties.
 
     A slot past the number of keys gets -1.
@@ -115,4 +115,4 @@ def top_keys(
     launch.setdefault("cores", 1 if launch.get("target") else get_num_threads())
     if len(keys):
         top_keys_kernel.run(positions, *given, int(k), **launch)
-    return positions
+    return arrays.adapt(queries).as_indices(positions)
