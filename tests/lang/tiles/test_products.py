@@ -38,6 +38,25 @@ def test_a_sum_of_products_stays_in_the_cube(backend, dtype, result, depth):
     assert "Vec" not in buffers(linear, out, x, w)
 
 
+@pytest.mark.parametrize("target", ["a2a3", "a5"])
+def test_zeros_that_are_then_narrowed_start_a_sum_on_a_chip(target):
+    (x, w), out = matrices("f2", (5, 70), (30, 70)), np.ones((5, 30), "f4")
+    linear.run(out, x, w, backend="sim", target=target)
+    assert np.array_equal(out, x.astype(float) @ w.T.astype(float))
+
+
+def test_a_product_that_is_then_narrowed_leaves_the_accumulator():
+    @pto.kernel
+    def top_rows(out: pto.Tensor, x: pto.Tensor):
+        square = pto.load(x, (32, 32)) @ pto.load(x, (32, 32))
+        square.set_valid(*out.shape)
+        pto.store(out, square)
+
+    (x,), out = matrices("f4", (32, 32)), np.ones((5, 32), "f4")
+    top_rows.run(out, x, backend="sim", target="a2a3")
+    assert np.array_equal(out, (x @ x)[:5])
+
+
 @pto.kernel
 def gram_of_shifted(out: pto.Tensor, x: pto.Tensor):
     t = pto.load(x, (16, 32))

@@ -6,6 +6,7 @@ stored stays in the cube's accumulator, so a plain matrix product never touches 
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from typing import Any
 
@@ -44,6 +45,17 @@ def _is(statement: ir.Statement, instruction: str) -> bool:
     return instruction == "TSTORE" or all(statement.arguments[o.name] == o.default for o in statement.form.options)
 
 
+def _zeroes(statement: Any) -> bool:
+    if not _is(statement, "TEXPANDS"):
+        return False
+    return statement.arguments["scalar"].is_const and not statement.arguments["scalar"].payload
+
+
+def _starts(statement: ir.Statement, total: ir.Tile) -> bool:
+    """Whether a user of the sum gives it its first value."""
+    return _zeroes(statement) or (isinstance(statement, Product) and total not in (statement.left, statement.right))
+
+
 class _Staging:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
@@ -64,6 +76,7 @@ class _Staging:
         self.factors: dict[ir.Tile, tuple[ir.Tile, ir.Tile]] = {}  # Of each product that is added in the cube.
         self.gone: set[ir.Tile] = set()  # Tiles of which only the extents are still needed.
         self.sums: dict[ir.Tile, DType] = {}  # Tiles that stay in the accumulator, and the type of their factors.
+        self.late_zeros: dict[ir.Statement, ir.Statement] = {}  # The zeroing of a sum that moves behind each SetValid.
         self.extents: dict[ir.Expr, ir.Expr] = {}
         for step in self.products:
             self._keep_in_cube(step)
@@ -126,6 +139,25 @@ class _Staging:
         fits = statement.arguments["src"].dtype == F32 and narrow.dtype in (F16, BF16)
         return narrow if fits and self.users[narrow] == [statement, following] and _is(following, "TSTORE") else None
 
+    def _keeps_its_region(self, total: ir.Tile) -> bool:
+        """The accumulator is laid out by its valid region, so that may change only where a sum starts."""
+        regions = [
+            step
+            for step, after in itertools.pairwise(self.order)
+            if isinstance(step, ir.SetValid) and step.tile is total and not self._term(after, total)
+        ]
+        late_zeros = {}
+        for block in (self.builder.block, *(nested for step in self.order for nested in step.blocks())):
+            steps = [step for step in block if step in regions or step in self.users[total] or step.blocks()]
+            for before, step, after in zip([None, *steps], steps, [*steps[1:], None], strict=False):
+                if step not in regions or (after and _starts(after, total)):
+                    continue
+                if step is not regions[-1] or not before or not _zeroes(before):
+                    return False
+                late_zeros[step] = before
+        self.late_zeros |= late_zeros
+        return True
+
     def _keep_in_cube(self, step: Product) -> None:
         after = self.users[step.dst][-1]
         total = after.arguments["dst"] if _is(after, "TADD") else step.dst
@@ -133,14 +165,11 @@ class _Staging:
         if total.loc is not _VEC:
             return
         for user in self.users[total]:
-            zeroed = (
-                _is(user, "TEXPANDS") and user.arguments["scalar"].is_const and not user.arguments["scalar"].payload
-            )
-            started = isinstance(user, Product) and total not in (user.left, user.right)
-            if not (
-                zeroed or started or _is(user, "TSTORE") or self._term(user, total) or self._rounded_for_store(user)
-            ):
+            is_stored = _is(user, "TSTORE") or self._rounded_for_store(user)
+            if not (_starts(user, total) or is_stored or self._term(user, total)):
                 return
+        if not self._keeps_its_region(total):
+            return
         self.sums[total] = step.left.dtype
         for narrow in filter(None, map(self._rounded_for_store, self.users[total])):
             self.gone.add(narrow)
@@ -172,6 +201,8 @@ class _Staging:
                 emitting.call(builder, "TMOV", self.sources[factor], factor)
         elif not isinstance(statement, ir.Declare | ir.SetValid) or statement.tile not in self.gone:
             builder.block.append(uses.with_extents(statement, self.extents))
+            if isinstance(statement, ir.SetValid) and statement in self.late_zeros:
+                self._zero(statement.tile)
         elif isinstance(statement, ir.SetValid):
             tile = statement.tile
             for extent, value, side in ((tile.rows, statement.rows, "rows"), (tile.cols, statement.cols, "cols")):
@@ -183,7 +214,8 @@ class _Staging:
         if terms:
             emitting.call(self.builder, "TMATMUL_ACC", dst, dst, *self.factors[terms[0]])
         elif isinstance(dst, ir.Tile) and dst in self.sums:
-            self._zero(dst)
+            if call not in self.late_zeros.values():
+                self._zero(dst)
         elif not isinstance(dst, ir.Tile) or dst not in self.gone:
             narrowed = {tile: self.sources[tile] for tile in uses.operands_of(call) if tile in self.gone}
             self.builder.block.append(uses.with_tiles(uses.with_extents(call, self.extents), narrowed))
