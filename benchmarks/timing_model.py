@@ -6,11 +6,14 @@ hw-native-sys/pto-isa at 3186c381. Every case runs at full size. No cost depends
 
 import functools
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import published_kernels
 
+from ptokit import ir
 from ptokit.backends.sim import Profile
+from ptokit.backends.sim.timing import pricing, replay
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.costs import CYCLES_PER_MICROSECOND
 from ptokit.isa.targets import TARGETS
@@ -49,11 +52,17 @@ ATTENTION = (
 def profile_attention(tokens: int) -> Profile:
     """One head of 128 features, in the vendor's blocks of 128 queries and 256 keys.
 
-    Only the busiest group runs. In the model no group waits for another, so that gives the time of them all.
+    In the model no group waits for another, so only the busiest runs, with its share of a whole chip's bandwidth.
     """
-    blocks = -(-tokens // 128 // TARGETS["a2a3"].cube_cores)
+    groups = TARGETS["a2a3"].cube_cores
+    blocks = -(-tokens // 128 // groups)
     q, k = (np.zeros((1, 1, length, 128), np.float16) for length in (128 * blocks, tokens))
-    return attention_kernel.profile(q.copy(), q, k, k, 1.0, False, 128, 256, 128, 128, target="a2a3", checks=False)
+
+    def price_on_a_full_chip(target, _cores, *call):
+        return pricing.price(target, groups * ir.VECTORS_IN_GROUP, *call)
+
+    with mock.patch.object(replay, "price", price_on_a_full_chip):
+        return attention_kernel.profile(q.copy(), q, k, k, 1.0, False, 128, 256, 128, 128, target="a2a3", checks=False)
 
 
 def profile_gemm(size: int) -> Profile:
@@ -96,3 +105,5 @@ if __name__ == "__main__":
     print_table("Top-k, rows", TOP_K_PIPES, TOP_K, profile_top_k)
     print_table("GEMM, size", GEMM_PIPES, GEMM, profile_gemm)
     print_table("Attention, tokens", (), ATTENTION, profile_attention)
+    with mock.patch.object(pricing, "stays_in_cache", lambda view: False):
+        print_table("With FIFO entries held to the shared bandwidth", (), ATTENTION, profile_attention)

@@ -71,13 +71,17 @@ def _pieces(span: Span, joined: bool = True) -> tuple[int, int]:
     return count, size
 
 
+def stays_in_cache(view: Span) -> bool:
+    """A FIFO's ring is small and used again and again, so it is assumed to stay in L2."""
+    return isinstance(view.buffer, ir.Entry)
+
+
 def _transfer(target: str, cost: Cost, cores: int, dst: Span, src: Span) -> Price:
     shared, burst = COSTS[target]["GM.shared"], COSTS[target]["GM.burst"]
     view, tile = (src, dst) if isinstance(dst.buffer, ir.Tile) else (dst, src)
     view = view._replace(rows=min(view.rows, tile.rows), cols=min(view.cols, tile.cols))
     limits = [(cost.per_unit * _bytes(view), cost), (burst.per_unit * _pieces(view)[0], burst)]
-    is_cached = isinstance(view.buffer, ir.Entry)  # A ring is small and used again and again, so it stays in L2.
-    if isinstance(tile.buffer, ir.Tile) and tile.buffer.loc is ir.TileType.Vec and not is_cached:
+    if isinstance(tile.buffer, ir.Tile) and tile.buffer.loc is ir.TileType.Vec and not stays_in_cache(view):
         limits.append((shared.per_unit * cores * _bytes(view), shared))
     work, slowest = max(limits, key=lambda limit: limit[0])
     # A limit lends its source only when it adds more than a tenth.
