@@ -100,8 +100,12 @@ class Fifo:
         return self.slots if self.slots <= 2 else self.slots // 2
 
     def ring_of(self, producer: CoreKind) -> int:
-        """0, or 1 for the second ring of a two-way FIFO. Ring r is ready on `flag + 2r`, and free on the next id."""
+        """0, or 1 for the second ring of a two-way FIFO."""
         return self.producers.index(producer)
+
+    def ready_flag(self, producer: CoreKind) -> int:
+        """The id that the producer sets for each entry. The consumer's credits come on the next."""
+        return self.flag + 2 * self.ring_of(producer)
 
     def push_pipe(self, producer: CoreKind) -> Pipe:
         return Pipe.FIX if producer is CoreKind.Cube else Pipe.MTE3

@@ -1,5 +1,7 @@
 """Which FIFOs a chip can have, and which tiles they carry."""
 
+from typing import Any
+
 from ptokit import ir
 from ptokit.errors import Fault
 from ptokit.isa.targets import ALIGNMENT, CORE_FLAG_IDS
@@ -22,6 +24,23 @@ def ring_bytes(fifo: ir.Fifo) -> int:
 def landing_bytes(fifo: ir.Fifo) -> int:
     """How much of a consumer's buffer, from its base, the popped tiles may occupy."""
     return (fifo.slots if fifo.on_chip else fifo.local_slots) * fifo.slot_size
+
+
+def place_in_slot(call: ir.FifoCall, subcore: int, rows: Any, cols: Any) -> tuple[Any, Any]:
+    """The element of a slot in global memory at which a core's part starts, and the distance between its rows.
+
+    An entry is dense, and a vector core works this out from its own half's extents: numbers or expressions.
+    """
+    match call.split if call.core is ir.CoreKind.Vector else _Split.TILE_NO_SPLIT:
+        case _Split.TILE_UP_DOWN:
+            return rows * cols * subcore, cols
+        case _Split.TILE_UP_DOWN_ODD:
+            return (rows + 1) * cols * subcore, cols
+        case _Split.TILE_LEFT_RIGHT:
+            return cols * subcore, cols * 2
+        case _Split.TILE_LEFT_RIGHT_ODD:
+            return (cols + 1) * subcore, cols * 2 + (1 if subcore else -1)
+    return cols * 0, cols
 
 
 def check_fifo(fifo: ir.Fifo) -> None:

@@ -210,11 +210,33 @@ def _check_branches(body: ir.Block, kind: ir.CoreKind, other_body: ir.Block) -> 
             )
 
 
+def _check_rings(halves: ir.Halves) -> None:
+    """Nothing but a flag joins a ring's two ends, so each would look for the entries by its own sizes."""
+    ends: dict[tuple[int, ir.CoreKind, ir.CoreKind], dict[str, ir.FifoCall]] = {}
+    for step in ir.walk([halves]):
+        if isinstance(step, ir.FifoCall):
+            fifo = step.fifo
+            ring = f"{fifo.slots} slots of {fifo.slot_size} bytes {'on the chip' if fifo.on_chip else 'in its ring'}"
+            ends.setdefault((fifo.ready_flag(step.producer), step.producer, step.core), {}).setdefault(ring, step)
+    for (flag, producer, core), rings in ends.items():
+        theirs = ends.get((flag, producer, core.other), {})
+        for ring, step in rings.items():
+            if theirs and ring not in theirs:
+                other_ring, other = next(iter(theirs.items()))
+                raise KernelError(
+                    f"this TPipe has {ring}, but its other end has {other_ring}; make both ends alike",
+                    step.location,
+                    _captioned("The other end is used here:", other.location),
+                )
+
+
 def halves_from(cube: ir.Block, vector: ir.Block, location: Location | None) -> ir.Halves:
     """From a kernel's two translations, each of which still has whatever stands outside the branches."""
     _check_branches(cube, _CUBE, vector)
     _check_branches(vector, _VECTOR, cube)
-    return ir.Halves(_Share(cube, _CUBE).block(), _Share(vector, _VECTOR).block(), location=location)
+    halves = ir.Halves(_Share(cube, _CUBE).block(), _Share(vector, _VECTOR).block(), location=location)
+    _check_rings(halves)
+    return halves
 
 
 def _happens_once(statement: ir.Statement) -> bool:

@@ -277,3 +277,27 @@ def test_a_kernel_that_never_asks_for_its_core_leaves_the_vector_work_to_one(tar
     out = launch(plain, A, target=target, cores=2)
     np.testing.assert_array_equal(out[:2], (A @ A + 1)[:2])
     assert out[5:7, 0, 0].tolist() == [7, 7]
+
+
+def test_a_ring_whose_ends_differ_is_refused():
+    @pto.kernel(manual=True)
+    def unlike(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor):
+        pipe = pto.TPipe(0, C2V, SLOT, 2 if pto.on_cube() else 4, ring=ws[0], c2v_base=0)
+        pto.TPUSH(pipe, loaded_and_squared(a[0]))
+        pto.TPOP(pipe, tile_in("Vec"))
+
+    with pytest.raises(KernelError, match=r"(?s)has 2 slots of 4096 bytes.*other end has 4 slots.*TPUSH.*TPOP"):
+        launch(unlike, A, target="a2a3")
+
+
+def test_each_push_of_an_entry_needs_its_own_slot():
+    @pto.kernel(manual=True)
+    def pushes_twice(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor):
+        pipe = pto.TPipe(0, C2V, SLOT, 2, ring=ws[0])
+        entry = pipe.entry(np.float32, (SIDE, SIDE))
+        pto.TALLOC(pipe, entry)
+        pto.TPUSH(pipe, entry)
+        pto.TPUSH(pipe, entry)  # again
+
+    with pytest.raises(KernelError, match=r"(?s)call TALLOC before each TPUSH.*# again"):
+        launch(pushes_twice, A, target="a2a3")

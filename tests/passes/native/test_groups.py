@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import groups
-from support.groups import BOTH, BOTH_GM, C2V, LEFT_RIGHT, UP_DOWN, S, launch, matrices
+from support.groups import BOTH, BOTH_GM, C2V, LEFT_RIGHT, SIDE, SLOT, UP_DOWN, V2C, S, launch, matrices, settle
 
 import ptokit.lang as pto
 from ptokit import KernelError
@@ -24,6 +24,57 @@ slow = pytest.mark.slow
 )
 def test_tiles_pass_through_fifos(kernel, constants, target, expected):
     np.testing.assert_array_equal(launch(kernel, A, *constants, backend="cpu", target=target), expected)
+
+
+@pto.kernel(manual=True)
+def through_roomy_tiles(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor):
+    """Two one-way FIFOs on the same ids. The halves go out of a tile that is too wide, and come back narrowed."""
+    there, back = pto.TPipe(0, V2C, 2 * SLOT, 1, v2c_base=0), pto.TPipe(0, C2V, SLOT, 1, c2v_base=SLOT)
+    given, result, mat = groups.tile_in("Vec", 0), groups.tile_in("Vec", shape=(16, SIDE)), groups.tile_in("Mat")
+    given.set_valid(SIDE, 16)
+    result.set_valid(8, SIDE)
+    for at in groups.share(a):
+        pto.TPUSH(there, given, LEFT_RIGHT, wait=pto.TLOAD(given, groups.half_of(a[at], LEFT_RIGHT)))
+        pto.TPOP(there, mat, LEFT_RIGHT)
+        pto.TPUSH(back, groups.squared(mat), UP_DOWN)
+        pto.TSTORE(groups.half_of(out[at], UP_DOWN)[:8], result, wait=pto.TPOP(back, result, UP_DOWN))
+        settle()
+        pto.TFREE(there, LEFT_RIGHT)
+        pto.TFREE(back, UP_DOWN)
+
+
+@pytest.mark.parametrize("backend", ["sim", "cpu"])
+def test_a_ring_on_the_chip_is_laid_out_by_its_producer(backend):
+    expected = A @ A * (np.arange(SIDE) % 16 < 8)[:, None]
+    np.testing.assert_array_equal(launch(through_roomy_tiles, A, backend=backend, target="a5"), expected)
+
+
+@pto.kernel(manual=True)
+def one_entry_both_ways(out: pto.Tensor, a: pto.Tensor, ws: pto.Tensor):
+    pipe, half = pto.TPipe(0, BOTH, SLOT, 2, ring=ws[0]), groups.tile_in("Vec", 0, (16, SIDE))
+    whole, mine = pipe.entry(np.float32, (SIDE, SIDE)), pipe.entry(np.float32, (16, SIDE))
+    for at in groups.share(a):
+        if pto.on_vector():
+            pto.TALLOC(pipe, mine, UP_DOWN)
+            pto.TSTORE(mine, half, wait=pto.TLOAD(half, groups.half_of(a[at], UP_DOWN)))
+            pto.TPUSH(pipe, mine, UP_DOWN)
+            settle()
+            pto.TPOP(pipe, mine, UP_DOWN)
+            pto.TSTORE(groups.half_of(out[at], UP_DOWN), half, wait=pto.TLOAD(half, mine))
+            pto.TFREE(pipe, mine, UP_DOWN)
+            settle()
+        else:
+            pto.TPOP(pipe, whole, UP_DOWN)
+            square = groups.loaded_and_squared(whole)
+            pto.TFREE(pipe, whole, UP_DOWN)
+            pto.TALLOC(pipe, whole, UP_DOWN)
+            pto.TSTORE(whole, square)
+            pto.TPUSH(pipe, whole, UP_DOWN)
+
+
+@pytest.mark.parametrize("backend", ["sim", "cpu"])
+def test_an_entry_follows_the_ring_that_it_last_pointed_into(backend):
+    np.testing.assert_array_equal(launch(one_entry_both_ways, A, backend=backend, target="a2a3"), A @ A)
 
 
 @slow

@@ -12,6 +12,7 @@ from ptokit.backends.sim.tensors import EntryData, ViewData
 from ptokit.backends.sim.tiles import TileData
 from ptokit.backends.sim.waiting import Blocking
 from ptokit.errors import Fault, KernelError
+from ptokit.isa.fifos import place_in_slot
 from ptokit.isa.targets import ALIGNMENT
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _SPLIT_COLUMNS = 32  # A5 splits an Acc tile left and right only at multiples of
 
 def _flags_of(fifo: ir.Fifo) -> set[tuple[int, ir.CoreKind]]:
     """Each id that it uses, and the kind of core that sets it."""
-    ready = {(fifo.flag + 2 * fifo.ring_of(producer), producer) for producer in fifo.producers}
+    ready = {(fifo.ready_flag(producer), producer) for producer in fifo.producers}
     return ready | {(flag + 1, producer.other) for flag, producer in ready}
 
 
@@ -33,7 +34,7 @@ class FifoEnd:
     def __init__(self, core: Core, opening: ir.OpenFifo, ring: ViewData | None, c2v_base: int, v2c_base: int) -> None:
         self.core, self.opening, self.fifo, self._ring = core, opening, opening.fifo, ring
         self._bases = {ir.CoreKind.Cube: c2v_base, ir.CoreKind.Vector: v2c_base}
-        self._pushes = self._pops = self._credits_taken = 0
+        self._pushes = self._signalled = self._pops = self._credits_taken = 0
         self._last_room: ir.FifoCall | None = None
         self._landings: dict[tuple[ir.Tile, int], TileData] = {}
 
@@ -62,7 +63,7 @@ class FifoEnd:
                 if isinstance(operand, TileData):
                     yield from self._wait_for_room(call)
                     (self._push_on_chip if self.fifo.on_chip else self._push_to_memory)(site, operand, scale)
-                self._send(call, self._ready_flag(call))
+                self._signal_ready(call)
         except Fault as fault:
             raise KernelError(f"{site.title}: {fault}", call.location) from None
 
@@ -71,14 +72,17 @@ class FifoEnd:
         while self._last_room and self._credits_taken < self._pushes // self.fifo.period:
             yield from self._take_credit(self._last_room, self.opening, "to close this TPipe as the kernel ends")
 
-    def _ready_flag(self, call: ir.FifoCall) -> int:
-        return self.fifo.flag + 2 * self.fifo.ring_of(call.producer)
-
     def _vectors(self, call: ir.FifoCall) -> tuple[int, ...]:
         return (0,) if call.split is _Split.TILE_NO_SPLIT and self.fifo.chip == "a5" else BOTH
 
     def _send(self, call: ir.FifoCall, flag: int) -> None:
         self.core.machine.signals.send(self.core, call, call.pipe, flag, self._vectors(call))
+
+    def _signal_ready(self, call: ir.FifoCall) -> None:
+        if self._signalled == self._pushes:
+            raise Fault("this entry has no slot of its own; call TALLOC before each TPUSH of an entry")
+        self._signalled += 1
+        self._send(call, self.fifo.ready_flag(call.producer))
 
     def _take(self, call: ir.FifoCall, at: ir.Statement, flag: int, purpose: Callable[[], str]) -> Blocking:
         pipe = ir.Pipe.S if self.fifo.chip == "a2a3" else call.pipe
@@ -104,7 +108,7 @@ class FifoEnd:
             released = (self._credits_taken + 1) * self.fifo.period
             return f"{why}: it has pushed {self._pushes}, and needs the consumer's {frees} number {released}"
 
-        yield from self._take(call, at, self._ready_flag(call) + 1, purpose)
+        yield from self._take(call, at, self.fifo.ready_flag(call.producer) + 1, purpose)
         self._credits_taken += 1
 
     def _release(self, call: ir.FifoCall) -> None:
@@ -112,11 +116,13 @@ class FifoEnd:
         if not self._pops:
             raise Fault("nothing has been popped, so there is no slot to release; call TPOP first")
         if self._pops % self.fifo.period == 0:
-            self._send(call, self._ready_flag(call) + 1)
+            self._send(call, self.fifo.ready_flag(call.producer) + 1)
 
     def _pop(self, site: FifoSite, operand: TileData | EntryData) -> Blocking:
         call, fifo, index = site.statement, self.fifo, self._pops
-        yield from self._take(call, call, self._ready_flag(call), lambda: f"for the FIFO's TPUSH number {index + 1}")
+        yield from self._take(
+            call, call, fifo.ready_flag(call.producer), lambda: f"for the FIFO's TPUSH number {index + 1}"
+        )
         self._pops += 1
         if isinstance(operand, EntryData):
             self._point(call, operand, operand.shape, index)
@@ -138,19 +144,9 @@ class FifoEnd:
         return entry.view(self.core, (0, 0), (0, 1), tile.rows, tile.cols)
 
     def _point(self, call: ir.FifoCall, entry: EntryData, shape: tuple[int, ...], index: int) -> None:
-        """An entry is dense. A vector core works out where its half lies from that half's own shape."""
         assert self._ring is not None
         rows, cols = shape
-        first, pitch, second = 0, cols, self.core.subcore
-        match call.split if self.core.kind is ir.CoreKind.Vector else _Split.TILE_NO_SPLIT:
-            case _Split.TILE_UP_DOWN:
-                first = second * rows * cols
-            case _Split.TILE_UP_DOWN_ODD:
-                first = second * (rows + 1) * cols
-            case _Split.TILE_LEFT_RIGHT:
-                first, pitch = second * cols, 2 * cols
-            case _Split.TILE_LEFT_RIGHT_ODD:
-                first, pitch = second * (cols + 1), 2 * cols + (1 if second else -1)
+        first, pitch = place_in_slot(call, self.core.subcore, rows, cols)
         fifo, size = self.fifo, entry.tensor.dtype.itemsize
         self._check_fits((first + (rows - 1) * pitch + cols) * size if rows and cols else 0)
         slot = fifo.ring_of(call.producer) * fifo.slots + index % fifo.slots

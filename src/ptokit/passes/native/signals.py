@@ -8,6 +8,7 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.dtypes import I64, U8, DType
+from ptokit.isa.fifos import place_in_slot
 from ptokit.isa.targets import CORE_FLAG_IDS
 from ptokit.passes.instructions import call
 from ptokit.passes.native.coroutines import Await
@@ -15,8 +16,9 @@ from ptokit.passes.native.lower import is_for_all
 
 CUBE, VECTORS = 2, (0, 1)  # The cores' numbers.
 _EVERY_GROUP = -1  # Stands for the setter of a flag that all cores of a kind set.
-_FIRST_RING = -(1 << 16)  # The rings' numbers as memories, below those of the buffers that tiles share.
+_RINGS = -(1 << 16)  # The rings' number as a memory, below those of the buffers that tiles share.
 _Split = ir.TileSplitAxis
+_Pair = tuple[ir.Expr, ir.Expr]
 
 
 class _Ring(ir.Overlay):
@@ -37,8 +39,9 @@ class Group:
         self.waiting = [ir.variable("waiting", I64) for _ in range(3)]
         self.barriers: dict[ir.SyncCoreType, ir.Statement] = {}
         self._counters: dict[tuple[int, int, int], ir.Expr] = {}
-        self._blocks: dict[int, ir.Tile] = {}
-        self._rings: dict[tuple[int, DType], _Ring] = {}
+        self._block = ir.Tile(U8, (1, 0), "rings")
+        self._starts: dict[tuple[object, ...], int] = {}
+        self._rings: dict[DType, _Ring] = {}
 
     @property
     def counters(self) -> list[ir.Expr]:
@@ -56,10 +59,18 @@ class Group:
     def add(self, setter: int, waiter: int, flag: ir.Expr, amount: int) -> ir.Block:
         return [ir.Assign(counter, counter + chosen * amount) for counter, chosen in self._chosen(setter, waiter, flag)]
 
-    def ring(self, flag: int, size: int, dtype: DType) -> _Ring:
-        block = self._blocks.setdefault(flag, ir.Tile(U8, (1, size), "ring"))
-        block.shape = 1, max(block.shape[1], size)
-        return self._rings.setdefault((flag, dtype), _Ring("ring", dtype, 1, _FIRST_RING - flag, block))
+    def ring_start(self, step: ir.FifoCall) -> int:
+        """The first byte of the ring that this call uses."""
+        size, end = step.fifo.slots * _slot_bytes(step), self._block.shape[1]
+        key = step.fifo.ready_flag(step.producer), step.producer, size
+        if key not in self._starts:
+            self._starts[key], self._block.shape = end, (1, end + size)
+        return self._starts[key]
+
+    def view(self, dtype: DType, start: ir.Expr, shape: tuple[ir.Expr, ...], steps: tuple[ir.Expr, ...]) -> ir.View:
+        """All rings lie in one memory, since an entry may point into one and then into another."""
+        rings = self._rings.setdefault(dtype, _Ring("ring", dtype, 1, _RINGS, self._block))
+        return ir.View(rings, (start,), (0, 0), shape, steps)
 
 
 class Signals:
@@ -70,11 +81,6 @@ class Signals:
         self._own_kind = {step.peers for step in ir.walk(block) if isinstance(step, ir.SetCoreFlag)}
         self._openings = {step.fifo: step for step in ir.walk(block) if isinstance(step, ir.OpenFifo)}
         self._variables: dict[object, ir.Expr] = {}
-        self._entries: dict[ir.Tensor, ir.FifoCall] = {
-            step.operand: step
-            for step in ir.walk(block)
-            if isinstance(step, ir.FifoCall) and isinstance(step.operand, ir.Entry)
-        }
 
     @property
     def counters(self) -> list[ir.Expr]:
@@ -144,7 +150,7 @@ class Signals:
     def _fifo_call(self, step: ir.FifoCall) -> Iterator[ir.Statement]:
         fifo, operand = step.fifo, step.operand
         peers = self._partners(is_alone=fifo.chip == "a5" and step.split is _Split.TILE_NO_SPLIT)
-        ready = ir.const(fifo.flag + 2 * fifo.ring_of(step.producer))
+        ready = ir.const(fifo.ready_flag(step.producer))
         count, freed = self._variable("entries", fifo, step.producer), self._variable("freed", fifo)
         is_tile = isinstance(operand, ir.Tile)
         if isinstance(step, ir.Allocate) or (isinstance(step, ir.Push) and is_tile):
@@ -162,48 +168,57 @@ class Signals:
             yield ir.Assign(freed, freed + 1)
             yield ir.If((freed % fifo.period).eq(0), self._set(peers, ready + 1), [])
 
-    def _ring(self, step: ir.FifoCall, dtype: DType) -> _Ring:
-        fifo = step.fifo
-        return self._group.ring(fifo.flag + 2 * fifo.ring_of(step.producer), fifo.slots * _slot_bytes(step), dtype)
-
-    def _part(self, step: ir.FifoCall, rows: ir.Expr, cols: ir.Expr, width: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
-        """Where this core's part starts in a slot, and the distance between its rows."""
-        if self._core == CUBE or step.split is _Split.TILE_NO_SPLIT:
-            return ir.ZERO, width
-        second = self._core
-        return {
-            _Split.TILE_UP_DOWN: (rows * width * second, width),
-            _Split.TILE_LEFT_RIGHT: (cols * second, width * 2),
-            _Split.TILE_UP_DOWN_ODD: ((rows + 1) * width * second, width),
-            _Split.TILE_LEFT_RIGHT_ODD: ((cols + 1) * second, width * 2 + (2 * second - 1)),
-        }[step.split]
-
     def _reach_slot(self, step: ir.FifoCall, count: ir.Expr) -> Iterator[ir.Statement]:
         """Point an entry at the next slot, or move a tile into or out of it."""
         fifo, operand = step.fifo, step.operand
         assert operand is not None
-        dtype = step.dtype if isinstance(step, ir.Push) and step.dtype is not None else operand.dtype
+        slot = self._group.ring_start(step) + count % fifo.slots * _slot_bytes(step)
         if isinstance(operand, ir.Entry):
             rows, cols = map(ir.const, operand.shape)
+            start, pitch = place_in_slot(step, self._core, rows, cols)
+            yield _fits(fifo, operand.dtype, start, (rows, cols), (pitch, ir.ONE))
+            yield ir.Assign(self._variable("slot", operand), slot // operand.dtype.itemsize + start)
+            yield ir.Assign(self._variable("pitch", operand), pitch)
+            return
+        if isinstance(step, ir.Pop):
+            base = (self._openings[fifo].c2v_base, self._openings[fifo].v2c_base)[self._core == CUBE]
+            base = base if base.is_const else self._variable("base", fifo, step.producer)
+            distance = operand.nbytes if fifo.chip == "a5" and not fifo.on_chip else fifo.slot_size
+            yield ir.Place(operand, base + count % (fifo.slots if fifo.on_chip else fifo.local_slots) * distance)
+        if fifo.on_chip:
+            yield from self._move_on_chip(step, operand, slot)
         else:
-            rows, cols = operand.rows, operand.cols
-        start, pitch = self._part(step, rows, cols, ir.const(operand.shape[1]) if fifo.on_chip else cols)
-        size = (start + (rows - 1) * pitch + cols) * dtype.itemsize
-        message = f"this entry takes {{}} bytes, but a slot of {fifo.name} has {fifo.slot_size}; enlarge slot_size"
-        yield ir.Check(ir.Condition(size <= _slot_bytes(step), message, (size,)))
-        start += count % fifo.slots * (_slot_bytes(step) // dtype.itemsize)
-        if isinstance(operand, ir.Entry):
-            yield ir.Assign(self._variable("slot", operand), start)
-            return
-        view = ir.View(self._ring(step, dtype), (start,), (0, 0), (rows, cols), (pitch, ir.ONE))
+            start, pitch = place_in_slot(step, self._core, operand.rows, operand.cols)
+            yield from self._move(step, operand, slot, start, (pitch, ir.ONE))
+
+    def _move_on_chip(self, step: ir.FifoCall, tile: ir.Tile, slot: ir.Expr) -> Iterator[ir.Statement]:
+        """The producer cuts or joins the halves. A tile's pitch is its capacity: columns in Vec, and rows in Mat."""
+        (height, width), rows, cols = tile.shape, tile.rows, tile.cols
+        down = int(step.produces and step.split is _Split.TILE_UP_DOWN)
+        across = int(step.produces and step.split is _Split.TILE_LEFT_RIGHT)
+        if step.producer is ir.CoreKind.Vector:
+            start = (rows * down + cols * across * (height << down)) * self._core
+            yield from self._move(step, tile, slot, start, (ir.ONE, ir.const(height << down)))
+        elif down or across:
+            half = ir.Tile(tile.dtype, (-(-height >> down), -(-width >> across)), tile.name, location=step.location)
+            yield from (ir.Declare(half), ir.SetValid(half, rows // (1 + down), cols // (1 + across)))
+            for vector in VECTORS:
+                corner = half.rows * vector * down, half.cols * vector * across
+                yield call("TEXTRACT", step.location, half, tile, *corner)
+                own = slot + vector * step.fifo.slot_size
+                yield from self._move(step, half, own, ir.ZERO, (ir.const(half.shape[1]), ir.ONE))
+        else:
+            own = slot + self._core % CUBE * step.fifo.slot_size
+            yield from self._move(step, tile, own, ir.ZERO, (ir.const(width), ir.ONE))
+
+    def _move(self, step: ir.FifoCall, tile: ir.Tile, slot: ir.Expr, start: ir.Expr, steps: _Pair) -> ir.Block:
+        """`slot` counts bytes, and `start` and `steps` elements."""
+        dtype = step.dtype if isinstance(step, ir.Push) and step.dtype is not None else tile.dtype
+        view = self._group.view(dtype, slot // dtype.itemsize + start, (tile.rows, tile.cols), steps)
+        check = _fits(step.fifo, dtype, start, (tile.rows, tile.cols), steps)
         if isinstance(step, ir.Push):
-            yield call("TSTORE", step.location, view, operand, **step.drain)
-            return
-        base = (self._openings[fifo].c2v_base, self._openings[fifo].v2c_base)[self._core == CUBE]
-        base = base if base.is_const else self._variable("base", fifo, step.producer)
-        distance = operand.nbytes if fifo.chip == "a5" and not fifo.on_chip else fifo.slot_size
-        yield ir.Place(operand, base + count % (fifo.slots if fifo.on_chip else fifo.local_slots) * distance)
-        yield call("TLOAD", step.location, operand, view)
+            return [check, call("TSTORE", step.location, view, tile, **step.drain)]
+        return [check, call("TLOAD", step.location, tile, view)]
 
     def _in_ring(self, value: Any) -> Any:
         """A statement's field, with any view of an entry as one of the ring."""
@@ -211,11 +226,16 @@ class Signals:
             return {name: self._in_ring(part) for name, part in value.items()}
         if not isinstance(value, ir.View) or not isinstance(entry := value.tensor, ir.Entry):
             return value
-        step, (rows, cols) = self._entries[entry], map(ir.const, entry.shape)
-        strides = self._part(step, rows, cols, cols)[1], ir.ONE
+        strides = self._variable("pitch", entry), ir.ONE
         start = self._variable("slot", entry) + value.origin[0] * strides[0] + value.origin[1]
         steps = tuple(value.step(side) * (0 if at is None else strides[at]) for side, at in enumerate(value.axes))
-        return ir.View(self._ring(step, entry.dtype), (start,), (0, 0), value.shape, steps)
+        return self._group.view(entry.dtype, start, value.shape, steps)
+
+
+def _fits(fifo: ir.Fifo, dtype: DType, start: ir.Expr, shape: _Pair, steps: _Pair) -> ir.Check:
+    size = (start + (shape[0] - 1) * steps[0] + (shape[1] - 1) * steps[1] + 1) * dtype.itemsize
+    message = f"this entry takes {{}} bytes, but a slot of {fifo.name} has {fifo.slot_size}; enlarge slot_size"
+    return ir.Check(ir.Condition(size <= fifo.slot_size, message, (size,)))
 
 
 def participants(kind: ir.SyncCoreType) -> tuple[int, ...]:
