@@ -13,6 +13,7 @@ from ptokit.passes.native.overlaps import reaches_of
 from ptokit.passes.rewriting import rewritten
 from ptokit.passes.scheduling.events import plan_events
 from ptokit.passes.scheduling.placement import Extent
+from ptokit.passes.scheduling.signalling import with_drained_signals
 
 _ANYWHERE = Extent(0, 1 << 31)
 
@@ -39,7 +40,9 @@ def _with_events(program: ir.Program) -> ir.Program:
             return [stand_in]
         return [step]
 
-    plain = dataclasses.replace(program, body=rewritten(program.body, as_instruction), manual=False)
+    plain = dataclasses.replace(
+        program, body=rewritten(with_drained_signals(program.body), as_instruction), manual=False
+    )
     events = plan_events(plain, extents, {}, {})
 
     def rule(original: ir.Statement, step: ir.Statement) -> Iterator[ir.Statement]:

@@ -11,9 +11,11 @@ from ptokit.readers.pto import literals, tiles
 from ptokit.readers.pto.patterns import reads
 from ptokit.readers.pto.syntax import Op, Unreadable
 from ptokit.readers.pto.translator import Translator
-from ptokit.readers.pto.values import Number, Pointer, Strided, TileName, Value, expect, index
+from ptokit.readers.pto.values import Number, PeerOffset, Pointer, Strided, TileName, Value, expect, index
 
 _RESULTS = "{-> (!...)} {-> !}"
+# PyPTO's functions of this name subtract the addresses of two devices' memories, which have none here.
+_PEER_OFFSET = "CommRemoteOffset_"
 _SECTIONS = {"pto.section.cube": ir.CoreKind.Cube, "pto.section.vector": ir.CoreKind.Vector}
 
 
@@ -23,9 +25,9 @@ def _scalars(value: Value) -> list[ir.Expr]:
         case Number():
             return [value.expr]
         case Pointer():
-            return [value.offset]
+            return [value.offset, *[value.device] * isinstance(value.tensor, ir.Distributed)]
         case Strided():
-            return [value.start.offset, *value.shape, *value.strides]
+            return [*value.shape, *value.strides, *_scalars(value.start)]
         case TileName() if value.address is not None:
             return [value.address, value.tile.rows, value.tile.cols]
     raise Unreadable(f"{value.noun} cannot be chosen at run time")
@@ -81,10 +83,11 @@ class _Join:
             case Number():
                 return Number(first, model.dtype)
             case Pointer():
-                return dataclasses.replace(model, offset=first)
+                return dataclasses.replace(model, offset=first, device=rest[0] if rest else model.device)
             case Strided():
                 rank = len(model.shape)
-                return Strided(dataclasses.replace(model.start, offset=first), tuple(rest[:rank]), tuple(rest[rank:]))
+                start = expect(self._value(model.start, name, variables[2 * rank :]), Pointer)
+                return Strided(start, tuple(variables[:rank]), tuple(variables[rank : 2 * rank]))
         source = expect(model, TileName).tile
         tile = tiles.like(self._reader, source, name, rest[0], rest[1])
         return tiles.another_name(self._reader, tile, TileName(source, first))
@@ -180,6 +183,8 @@ def _select(reader: Translator, op: Op, condition: Value, yes: Value, no: Value)
 
 @reads("func.call call", f"@name(%arguments...) : (!...) {_RESULTS}")
 def _call(reader: Translator, op: Op, name: str, arguments: list[Value]) -> list[Value]:
+    if name.startswith(_PEER_OFFSET) and len(arguments) == 2:
+        return [PeerOffset(index(arguments[1]))]
     function = reader.entry.functions[name]
     if reader.core and function.kind is reader.core.other:
         return []

@@ -196,10 +196,9 @@ class Entry:
             self.captures[op] = captures_of(op, RULES[op.name].patterns)
             if op.name == "pto.reserve_buffer":
                 try:
-                    reservation = _reservation(op, tops)
+                    self.reservations[function.name, literals.word(op.required("name"))] = _reservation(op, tops)
                 except Unreadable as error:
                     raise Unreadable(str(error), op.line) from None
-                self.reservations[function.name, literals.word(op.attributes["name"])] = reservation
 
 
 def _names_a_tile(op: Op) -> bool:
@@ -208,9 +207,7 @@ def _names_a_tile(op: Op) -> bool:
 
 def _reservation(op: Op, tops: Counter[ir.TileType]) -> Reservation:
     """One with no base of its own lies above the function's earlier ones."""
-    if missing := {"name", "size", "location"} - op.attributes.keys():
-        raise Unreadable(f"{op.name} needs the attribute `{min(missing)}`")
-    loc, size = literals.member(op.attributes["location"], ir.TileType), literals.integer(op.attributes["size"])
+    loc, size = literals.member(op.required("location"), ir.TileType), literals.integer(op.required("size"))
     base = literals.integer(op.attributes["base"]) if "base" in op.attributes else tops[loc]
     tops[loc] = max(tops[loc], in_whole_blocks(base + size))
     return Reservation(loc, base, size)

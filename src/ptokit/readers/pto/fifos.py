@@ -35,9 +35,7 @@ class Pipe:
 
 
 def _number(op: Op, name: str, default: int | None = None) -> int:
-    if name not in op.attributes and default is None:
-        raise Unreadable(f"{op.name} needs the attribute `{name}`")
-    return literals.integer(op.attributes.get(name, str(default)))
+    return literals.integer(op.required(name) if default is None else op.attributes.get(name, str(default)))
 
 
 @reads("pto.reserve_buffer pto.import_reserved_buffer", "-> !")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -94,9 +95,8 @@ class TextKernel(Kernel):
         with _in_the_files_words():
             if target != "cuda":
                 target = self._chip(target)
-                self.bind(
-                    *args, target=target, as_exported=True, **{k: v for k, v in kwargs.items() if k in self.roles}
-                )
+                arguments = {name: value for name, value in kwargs.items() if name in self.roles or name == "devices"}
+                self.bind(*args, target=target, as_exported=True, **arguments)
                 if self._unexportable:
                     raise self._unexportable
             return super().export(directory, *args, target=target, **kwargs)
@@ -121,6 +121,16 @@ class TextKernel(Kernel):
                     raise ValueError(f"{name}={values[name]} does not fit in {dtype}")
         return values
 
+    def _prepared(self, given: dict[str, Any], target: str | None, as_exported: bool, devices: int | None) -> Any:
+        """Each device's array becomes one row if that needs no copy, so that no code depends on its shape."""
+        for name in self._tensors:
+            array, leading = given[name], given[name].shape[: bool(devices)]
+            if isinstance(array, np.ndarray) and array.flags.c_contiguous:
+                given[name] = array.reshape(*leading, math.prod(array.shape[len(leading) :]))
+            elif array.ndim <= len(leading):
+                raise ValueError(f"{name} has no axis to point along; give it one of length 1")
+        return super()._prepared(given, target, as_exported, devices)
+
     @in_default_float_mode
     def translate(
         self,
@@ -130,7 +140,7 @@ class TextKernel(Kernel):
         lenient: bool = False,
         devices: int | None = None,
     ) -> ir.Program:
-        program, self._unexportable = translate(self._entry, known, self._chip(target), lenient)
+        program, self._unexportable = translate(self._entry, known, self._chip(target), lenient, devices)
         return program
 
 
@@ -139,11 +149,13 @@ def _is_null(value: Any) -> bool:
 
 
 def _as_pointer(name: str, array: Any, dtype: np.dtype[Any]) -> Any:
-    """The array as one row if that needs no copy. The format's integers have no sign, so either kind will do."""
-    if isinstance(array, np.ndarray):
-        if array.dtype.kind in "iu" and dtype.kind in "iu" and array.itemsize == dtype.itemsize:
-            array = array.view(dtype.newbyteorder(array.dtype.byteorder))
-        array = array.reshape(-1) if array.flags.c_contiguous else array
-    if array.dtype.newbyteorder("=") != dtype or not array.ndim:
+    """The format's integers have no sign, so an array of either kind will do."""
+    if (
+        isinstance(array, np.ndarray)
+        and {array.dtype.kind, dtype.kind} == {"i", "u"}
+        and array.itemsize == dtype.itemsize
+    ):
+        array = array.view(dtype.newbyteorder(array.dtype.byteorder))
+    if array.dtype.newbyteorder("=") != dtype:
         raise TypeError(f"{name} points to {dtype}, so it takes an array of that type, not one of {array.dtype}")
     return array

@@ -10,29 +10,35 @@ import math
 
 from ptokit import ir
 from ptokit.dtypes import F64, I64
-from ptokit.lang import indexing
+from ptokit.lang import devices, indexing
 from ptokit.readers.pto import literals
 from ptokit.readers.pto.patterns import reads
 from ptokit.readers.pto.syntax import Op, Unreadable
 from ptokit.readers.pto.translator import Translator, name_of
-from ptokit.readers.pto.values import Number, Pointer, Strided, Value, constant, expect, index
+from ptokit.readers.pto.values import Number, PeerOffset, Pointer, Strided, Value, constant, expect, index
 
 _MOST_AXES = 8
+
+
+def _own_axes(tensor: ir.Tensor) -> range:
+    """Those of one device's array."""
+    return range(isinstance(tensor, ir.Distributed), tensor.rank)
 
 
 def _size_of(start: Pointer) -> ir.Expr:
     if start.slot_elements is not None:
         return ir.const(start.slot_elements)
-    return math.prod(map(start.tensor.extent, range(start.tensor.rank)), start=ir.ONE)
+    return math.prod(map(start.tensor.extent, _own_axes(start.tensor)), start=ir.ONE)
 
 
 def flat_view(reader: Translator, start: Pointer, axes: list[tuple[ir.Expr, ir.Expr]]) -> ir.View:
     """The view with these extents and strides, checked to lie inside the array."""
     tensor, builder = start.tensor, reader.builder
     size, offset = _size_of(start), start.offset
-    if tensor.rank > 1 and not isinstance(tensor, ir.Entry):
+    joined = len(_own_axes(tensor)) > 1
+    if joined and not isinstance(tensor, ir.Entry):
         # A check on its strides is what has Kernel.run pass the array in C order.
-        for axis in range(tensor.rank):
+        for axis in _own_axes(tensor):
             inner = math.prod(map(tensor.extent, range(axis + 1, tensor.rank)), start=ir.ONE)
             builder.check(size.eq(0) | tensor.stride(axis).eq(inner), f"{tensor.name} must be in C order")
     fits, empty, last = offset >= 0, ir.FALSE, offset
@@ -52,7 +58,9 @@ def flat_view(reader: Translator, start: Pointer, axes: list[tuple[ir.Expr, ir.E
     inside = fits & (offset < size) & (last - offset < size - offset)
     builder.check(inside | (empty & (axes[0][0] >= 0) & (axes[-1][0] >= 0)), message, offset, last, size)
     origin = (*[ir.ZERO] * (tensor.rank - 1), builder.name("offset", ir.select(empty, 0, offset)))
-    view = ir.View(tensor, origin, (), (), joined=tensor.rank > 1)
+    if isinstance(tensor, ir.Distributed):
+        origin = (start.device, *origin[1:])
+    view = ir.View(tensor, origin, (), (), joined=joined)
     return view.along([(None, ir.ONE, ir.ONE) if n is ir.ONE else (tensor.rank - 1, n, step) for n, step in axes])
 
 
@@ -87,7 +95,11 @@ def _moved(reader: Translator, op: Op, pointer: Pointer, by: ir.Expr) -> Pointer
 
 @reads("pto.addptr", "%pointer, %offset : ! -> !")
 def _add(reader: Translator, op: Op, pointer: Value, offset: Value) -> Pointer:
-    return _moved(reader, op, expect(pointer, Pointer), index(offset))
+    start = expect(pointer, Pointer)
+    if not isinstance(offset, PeerOffset):
+        return _moved(reader, op, start, index(offset))
+    peer = devices.on(start.tensor.whole(), reader.builder, offset.device)
+    return dataclasses.replace(start, device=ir.device_of(peer))
 
 
 @reads("pto.make_tensor_view", "%pointer, shape = [%shape...] {,} strides = [%strides...] : !type")

@@ -68,6 +68,11 @@ class Op:
     attributes: dict[str, str] = field(default_factory=dict)  # From all of its `{name = value}`, wherever they stand.
     regions: list[list[Op]] = field(default_factory=list)
 
+    def required(self, attribute: str) -> str:
+        if attribute not in self.attributes:
+            raise Unreadable(f"{self.name} needs the attribute `{attribute}`")
+        return self.attributes[attribute]
+
 
 def walk(ops: list[Op]) -> Iterator[Op]:
     for op in ops:

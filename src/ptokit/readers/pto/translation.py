@@ -13,14 +13,14 @@ from ptokit.lang.builder import Builder
 from ptokit.passes.owners import halves_from, in_halves
 from ptokit.passes.scheduling.placed import with_events
 from ptokit.passes.scheduling.placement import place_scratch
-from ptokit.readers.pto import arithmetic, control, events, fifos, instructions, literals, pointers, tiles
+from ptokit.readers.pto import arithmetic, comm, control, events, fifos, instructions, literals, pointers, tiles
 from ptokit.readers.pto.entries import Entry, Function
 from ptokit.readers.pto.syntax import Unreadable, quoted
 from ptokit.readers.pto.translator import Translator
 from ptokit.readers.pto.values import Number, Pointer, Value
 
 # Importing these is what gives their ops a rule.
-_OP_FAMILIES = (arithmetic, control, events, fifos, pointers, tiles)
+_OP_FAMILIES = (arithmetic, comm, control, events, fifos, pointers, tiles)
 instructions.register()
 
 _FROM_RUNTIME = {f"%__pypto_spmd_{name}": name for name in ("block_idx", "block_num", "subblock_idx")}
@@ -74,24 +74,25 @@ class Translation(NamedTuple):
     unexportable: KernelError | None  # Why an export for a chip would be wrong.
 
 
-def translate(entry: Entry, known: Mapping[str, Any], target: str, lenient: bool) -> Translation:
+def translate(entry: Entry, known: Mapping[str, Any], target: str, lenient: bool, devices: int | None) -> Translation:
     """`known` has each pointer's `TensorType`, and each optional parameter's number or None."""
+    tensor = ir.Distributed if devices else ir.Tensor
     parameters: list[ir.Tensor | ir.Expr] = [
-        ir.Tensor(name, *known[name]) if is_pointer else ir.variable(name, F64 if is_float(dtype) else I64)
+        tensor(name, *known[name]) if is_pointer else ir.variable(name, F64 if is_float(dtype) else I64)
         for name, dtype, is_pointer, is_optional in parameters_of(entry)
         if not is_optional
     ]
     name = literals.identifier(entry.name)
     location = Location(entry.file, entry.roots[0].line, name)
     readers = [
-        Translator(entry, Builder(target, entry.is_manual, lenient, core=core), target, core)
+        Translator(entry, Builder(target, entry.is_manual, lenient, core=core, devices=devices), target, core)
         for core in (ir.CoreKind if entry.is_mixed else (None,))
     ]
     bodies = [_body(reader, parameters, known) for reader in readers]
     body: ir.Block = (
         [halves_from(bodies[0], _attending(bodies[1], readers[1]), location)] if entry.is_mixed else bodies[0]
     )
-    program = ir.Program(name, parameters, body, target, entry.is_manual, location)
+    program = ir.Program(name, parameters, body, target, entry.is_manual, location, devices=devices)
     if entry.is_manual and not entry.has_flags:
         program = with_events(in_halves(program))
     return Translation(program, next((reader.unexportable for reader in readers if reader.unexportable), None))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 from ptokit import ir
 from ptokit.dtypes import I64, DType, is_float
+from ptokit.lang.devices import SessionValue
 from ptokit.readers.pto.syntax import Unreadable
 
 AnyValue = TypeVar("AnyValue", bound="Value")
@@ -32,6 +33,7 @@ class Pointer(Value):
     noun = "a pointer"
     tensor: ir.Tensor
     offset: ir.Expr = ir.ZERO
+    device: ir.Expr = ir.DEVICE_ID
     slot_elements: int | None = None  # For an entry of a FIFO, those from its first to its last.
 
 
@@ -69,6 +71,20 @@ class LocalArray(Value):
     dtype: DType
     shape: tuple[int, ...]
     elements: tuple[ir.Expr, ...]  # A variable for each.
+
+
+@dataclass(frozen=True)
+class PeerOffset(Value):
+    """What takes a pointer to the same element on another device."""
+
+    noun = "the offset of a peer's memory"
+    device: ir.Expr
+
+
+@dataclass(frozen=True)
+class Session(Value):
+    noun = "an asynchronous session"
+    session: SessionValue
 
 
 @dataclass(frozen=True)
