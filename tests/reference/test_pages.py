@@ -8,7 +8,6 @@ import pytest
 from support import ROOT
 
 from ptokit.isa import INSTRUCTIONS
-from ptokit.isa.deferred import DEFERRED
 from ptokit.isa.removed import REMOVED, RENAMED
 from ptokit.isa.variants import VARIANTS
 from ptokit.lang.intrinsics import INTRINSICS
@@ -69,7 +68,7 @@ def test_an_example_names_only_its_own_operands_and_options():
 
 def test_every_name_is_listed():
     assert all(f"[{name}]({name}.md)" in page("index") for name in INTRINSICS)
-    assert set(DEFERRED) <= set(re.findall(r"\w+", page("index").partition("## Left for later")[2]))
+    assert all(f"[{name}]({name}.md)" in page("index") and f"diagrams/{name}.svg" in page(name) for name in VARIANTS)
     assert all(f"| {name} |" in page("migration") for name in (*REMOVED, *RENAMED))
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from ptokit.isa import INSTRUCTIONS
-from ptokit.isa.deferred import GROUPS
 from ptokit.isa.model import Form
 from ptokit.isa.removed import LINX_ONLY, REMOVED, RENAMED
 from ptokit.isa.targets import TARGETS
@@ -49,10 +48,6 @@ def index() -> Iterator[str]:
         yield table(("Name", "Meaning"), ((link(name) + " †" * is_extension(name), _meaning(name)) for name in names))
     yield "## Uses with a name of their own"
     yield table(("Name", "It is"), ((link(name), _linked(variant.call)) for name, variant in VARIANTS.items()))
-    yield "## Left for later"
-    yield "ptokit does not have these yet. Looking one up raises an error that says so."
-    rows = [(group.title.removeprefix("the "), ", ".join(group.names), group.instead) for group in GROUPS]
-    yield table(("Group", "Names", "Meanwhile"), rows)
 
 
 def _meaning(name: str) -> str:

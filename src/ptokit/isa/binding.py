@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ptokit.dtypes import BOOL, DType, is_float, name_of, unsigned
+from ptokit.dtypes import BLOCK_TYPES, BOOL, DType, is_float, name_of, unsigned
 from ptokit.errors import Fault
 from ptokit.ir import Expr, Tile, TileType, View, const, const_bits
 from ptokit.isa.conv_tiles import ConvOperand
@@ -179,8 +179,9 @@ def _check_types(form: Form, arguments: Mapping[str, Any], target: str | None) -
     typed = form.operand(form.typed)
     dtype = typed.dtype if typed.kind is Kind.SCALAR else arguments[form.typed].dtype
     if dtype not in form.types[target]:
+        mend = "view its bytes as uint8 with TRESHAPE" if dtype in BLOCK_TYPES else "convert it with TCVT"
         allowed, where = ", ".join(map(name_of, form.types[target])), f" on {target}" if target else ""
-        raise Fault(f"{form.name}{where} takes {allowed} as {form.typed}, not {name_of(dtype)}; convert it with TCVT")
+        raise Fault(f"{form.name}{where} takes {allowed} as {form.typed}, not {name_of(dtype)}; {mend}")
 
 
 def _convert_operands(form: Form, arguments: dict[str, Any]) -> None:

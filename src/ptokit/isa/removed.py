@@ -1,6 +1,5 @@
 """Names that PTO once had, or that it has and ptokit leaves out. None of them has an alias."""
 
-from ptokit.isa.deferred import DEFERRED
 from ptokit.isa.variants import VARIANTS
 
 # What to write instead of each name that upstream dropped.
@@ -34,6 +33,7 @@ RENAMED = {
     "TFUSEDMULADD": "TMADD",
     "TMULADDDST": "TMULA",
 }
+BETWEEN_DEVICES = ("TPUT", "TGET", "TPUT_ASYNC", "TGET_ASYNC", "TNOTIFY", "TWAIT", "TTEST", "TBROADCAST", "TREDUCE")
 CPP_BUILT_INS = {
     "get_block_idx": "core_id",
     "get_block_num": "core_count",
@@ -55,4 +55,4 @@ def why_missing(name: str) -> str | None:
         return f"{name} is an old name; write {RENAMED[name]} instead"
     if name in CPP_BUILT_INS:
         return f"{name} is C++'s spelling; write pto.{CPP_BUILT_INS[name]}() instead"
-    return DEFERRED.get(name)
+    return f"{name} works between devices; write pto.comm.{name}" if name in BETWEEN_DEVICES else None

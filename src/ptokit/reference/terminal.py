@@ -7,8 +7,7 @@ from rich.markdown import Markdown
 from rich.table import Table
 from rich.text import Text
 
-from ptokit.isa.deferred import DEFERRED
-from ptokit.isa.removed import LINX_ONLY, REMOVED, RENAMED, why_missing
+from ptokit.isa.removed import BETWEEN_DEVICES, LINX_ONLY, REMOVED, RENAMED, why_missing
 from ptokit.isa.variants import VARIANTS
 from ptokit.lang.intrinsics import INTRINSICS
 from ptokit.reference.entry import entry
@@ -26,12 +25,13 @@ def _listing() -> RenderableType:
     for family, names in families().items():
         table.add_row(family, " ".join(name + "†" * is_extension(name) for name in names))
     table.add_row("uses of those", " ".join(VARIANTS))
-    table.add_row("left for later", " ".join(DEFERRED), style="dim")
     return Group(table, Text("\n† has no Ascend intrinsic. `ptokit isa NAME` shows an entry, with an example."))
 
 
 def _known(name: str) -> str:
-    spellings = {known.upper(): known for known in (*INTRINSICS, *VARIANTS, *LINX_ONLY, *REMOVED, *RENAMED, *DEFERRED)}
+    spellings = {
+        known.upper(): known for known in (*INTRINSICS, *VARIANTS, *LINX_ONLY, *REMOVED, *RENAMED, *BETWEEN_DEVICES)
+    }
     wanted = name.upper().removeprefix("PTO.")
     if wanted in spellings:
         if wanted not in VARIANTS and (reason := why_missing(spellings[wanted])):

@@ -6,7 +6,7 @@ from support.staging import assert_bits, given, noise, on_both, result, updated
 
 import ptokit.lang as pto
 from ptokit import KernelError
-from ptokit.isa.deferred import DEFERRED
+from ptokit.isa.removed import BETWEEN_DEVICES
 
 ROW_MAJOR, COL_MAJOR = pto.BLayout.RowMajor, pto.BLayout.ColMajor
 ORDER = {ROW_MAJOR: "C", COL_MAJOR: "F"}
@@ -193,7 +193,8 @@ def test_only_the_simulator_prints_and_hints_change_nothing(backend, capsys):
     assert fetched.after.tolist() == [[1, 2, 3]]
 
 
-def test_a_deferred_instruction_says_so():
-    for name in DEFERRED:
-        with pytest.raises(AttributeError, match=f"{name} is left for later, with "):
+def test_an_instruction_between_devices_says_where_it_is():
+    for name in BETWEEN_DEVICES:
+        assert hasattr(pto.comm, name)
+        with pytest.raises(AttributeError, match=f"write pto.comm.{name}"):
             getattr(pto, name)

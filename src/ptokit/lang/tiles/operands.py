@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, ELEMENT_TYPES, FROM_TORCH, I64, STORED_TYPES, U64, DType, is_float, name_of
+from ptokit.dtypes import BLOCK_TYPES, BOOL, ELEMENT_TYPES, FROM_TORCH, I64, STORED_TYPES, U64, DType, is_float, name_of
 from ptokit.errors import Fault
 from ptokit.isa import INSTRUCTIONS
 from ptokit.lang import scalars
@@ -29,6 +29,11 @@ def element_type(dtype: Any) -> DType:
     return element
 
 
+def require_numbers(what: str, dtype: DType) -> None:
+    if dtype in BLOCK_TYPES:
+        raise Fault(f"{what} takes numbers, and {name_of(dtype)} is only part of a block format; view it as uint8")
+
+
 def tile_operand(builder: Builder, what: str, value: Any, instruction: str) -> ir.Tile:
     """The value as a tile of a type that the instruction takes. `what` is how the author wrote the operation."""
     if isinstance(value, Mask):
@@ -37,6 +42,7 @@ def tile_operand(builder: Builder, what: str, value: Any, instruction: str) -> i
         raise Fault(f"{what} takes a tile, not {scalars.describe(value)}")
     allowed = INSTRUCTIONS[instruction][0].types[None]
     if value.dtype not in allowed:
+        require_numbers(what, value.dtype)
         raise Fault(f"{what} takes {', '.join(map(str, allowed))}, not {value.dtype}; convert it with .astype()")
     return emitting.as_tile(builder, value)
 
@@ -63,6 +69,7 @@ def scalar_operand(builder: Builder, what: str, value: Any, dtype: DType, wraps:
             f"{what} has a float and a tile of {dtype}, and types never change silently; "
             "convert the tile with .astype(), or the number with int()"
         )
+    require_numbers(what, dtype)
     low, high = (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
     message = f"{{}} does not fit a tile of {dtype}; convert the tile with .astype(), or limit the number"
     if number.is_const:
