@@ -20,6 +20,10 @@ def export(
     axis: options.Axis = -1,
     target: Annotated[str, typer.Option(help="a5, a2a3 or cuda.")] = "a5",
     cores: options.Cores = None,
+    smallest: options.Smallest = False,
+    unsorted: options.Unsorted = False,
+    descending: options.Descending = False,
+    index_dtype: options.IndexType = "int64",
 ) -> None:
     """Write a call's kernel as PTO C++ or CUDA C++, and list the files."""
     from ptokit.ops import exporting
@@ -27,6 +31,6 @@ def export(
 
     if target not in _TARGETS:
         raise ValueError(f"the target must be one of {', '.join(_TARGETS)}, not {target!r}")
-    workload = describe(operator, shape, dtype, k, axis, target, cores)
+    workload = describe(operator, shape, dtype, k, axis, target, cores, smallest, unsorted, descending, index_dtype)
     for path in exporting.export(workload, output):
         print(printable(str(path)))

@@ -19,11 +19,15 @@ def plan(
     axis: options.Axis = -1,
     target: Annotated[str, typer.Option(help="cpu, a5, a2a3 or cuda.")] = "cpu",
     cores: options.Cores = None,
+    smallest: options.Smallest = False,
+    unsorted: options.Unsorted = False,
+    descending: options.Descending = False,
+    index_dtype: options.IndexType = "int64",
 ) -> None:
     """Show the route that a call would take, its parameters, and why it was chosen."""
     from ptokit.ops.workloads import describe
 
-    workload = describe(operator, shape, dtype, k, axis, target, cores)
+    workload = describe(operator, shape, dtype, k, axis, target, cores, smallest, unsorted, descending, index_dtype)
     route, reason = workload.choice()
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")

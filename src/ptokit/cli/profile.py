@@ -21,6 +21,10 @@ def profile(
     axis: options.Axis = -1,
     target: Annotated[str, typer.Option(help="a5 or a2a3.")] = "a5",
     cores: options.Cores = None,
+    smallest: options.Smallest = False,
+    unsorted: options.Unsorted = False,
+    descending: options.Descending = False,
+    index_dtype: options.IndexType = "int64",
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="A directory for trace.json and profile.html.")
     ] = None,
@@ -36,7 +40,7 @@ def profile(
 
     if target not in TARGETS:
         raise ValueError(f"only the Ascend chips have a timing model: the target must be a5 or a2a3, not {target!r}")
-    workload = describe(operator, shape, dtype, k, axis, target, cores)
+    workload = describe(operator, shape, dtype, k, axis, target, cores, smallest, unsorted, descending, index_dtype)
     # Sorts and 64-bit types each take about four times the instructions.
     most = _MOST_ELEMENTS // (4 if operator == "sort" else 1) // (4 if workload.dtype.itemsize == 8 else 1)
     if math.prod(workload.shape) > most and not large:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptokit.backends.device import Device
 from ptokit.backends.threads import MAX_THREADS, get_num_threads
-from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType, is_float
+from ptokit.dtypes import BOOL, FLOATS, I32, I64, INTEGERS, Array, DType, is_float
 from ptokit.isa.targets import TARGETS
 from ptokit.selection import planner, rows
 from ptokit.selection.contract import Nans
@@ -17,6 +17,7 @@ from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Choice, Job, Pr
 
 OPERATORS = ("topk", "sort", "kthvalue", "median", "nanmedian", "quantile")
 DTYPES = {dtype.name: dtype for dtype in (*INTEGERS, *FLOATS, BOOL)}
+_INDEX_DTYPES = {dtype.name: dtype for dtype in (I64, I32)}
 MOST_SIMULATED = 1 << 24
 _GPU_CORES = 132  # An H100's multiprocessors.
 
@@ -31,17 +32,24 @@ class Workload(NamedTuple):
     axis: int
     target: str | None  # None is the CPU.
     cores: int
+    smallest: bool = False
+    unsorted: bool = False
+    descending: bool = False
+    index_dtype: DType = I64
 
     def __str__(self) -> str:
         k = "" if self.k is None else f", k={self.k}"
-        return f"{self.operator} of {'x'.join(map(str, self.shape))} {self.dtype} along axis {self.axis}{k}"
+        chosen = [name for name in ("smallest", "unsorted", "descending") if getattr(self, name)]
+        chosen += [f"{self.index_dtype} indices"] * (self.index_dtype != I64)
+        array = f"{'x'.join(map(str, self.shape))} {self.dtype}"
+        return ", ".join((f"{self.operator} of {array} along axis {self.axis}{k}", *chosen))
 
     @property
     def goal(self) -> Best | Ranks:
         k = self.k or 1
         return {
-            "topk": Best(k, descending=True),
-            "sort": Best(self.shape[self.axis]),
+            "topk": Best(k, descending=not self.smallest, ordered=not self.unsorted),
+            "sort": Best(self.shape[self.axis], self.descending),
             "kthvalue": Ranks(),
             "median": Ranks(nans=Nans.PROPAGATE),
             "nanmedian": Ranks(nans=Nans.MEDIAN_OF_REST),
@@ -66,14 +74,14 @@ class Workload(NamedTuple):
         shape = (*x.shape[:2], goal.k if isinstance(goal, Best) else goal.count)
         values = np.zeros(shape, self.dtype)
         if isinstance(goal, Best):
-            return Job(goal, values, np.zeros(shape, I64), x, WHOLE_ROWS)
-        return Job(goal, values, np.zeros(shape, I64) if goal.with_indices else NO_INDICES, x, self.ranks())
+            return Job(goal, values, np.zeros(shape, self.index_dtype), x, WHOLE_ROWS)
+        return Job(goal, values, np.zeros(shape, self.index_dtype) if goal.with_indices else NO_INDICES, x, self.ranks())
 
     def job_on(self, gpu: Device) -> Job:
         """The call on dense arrays that a GPU allocates."""
         goal, shape, axis = self.goal, self.shape, self.axis
         results = (*shape[:axis], goal.k if isinstance(goal, Best) else goal.count, *shape[axis + 1 :])
-        arrays = ((results, self.dtype, "values"), (results, I64, "indices"), (shape, self.dtype, "x"))
+        arrays = ((results, self.dtype, "values"), (results, self.index_dtype, "indices"), (shape, self.dtype, "x"))
         views = [rows.device_rows(gpu.allocate(*array), axis) for array in arrays]
         return Job._make((goal, *views, WHOLE_ROWS if isinstance(goal, Best) else self.ranks()))
 
@@ -136,6 +144,15 @@ def _checked_cores(target: str, cores: int | None) -> int:
     return cores or default
 
 
+def _checked_index_dtype(operator: str, name: str, n: int) -> DType:
+    dtype = _INDEX_DTYPES[name]
+    if dtype != I64 and operator == "quantile":
+        raise ValueError("quantile gives no indices")
+    if n - 1 > np.iinfo(dtype).max:
+        raise ValueError(f"{name} indices cannot count an axis of {n:,} elements")
+    return dtype
+
+
 def describe(
     operator: str,
     shape: str,
@@ -144,18 +161,31 @@ def describe(
     axis: int = -1,
     target: str = "cpu",
     cores: int | None = None,
+    smallest: bool = False,
+    unsorted: bool = False,
+    descending: bool = False,
+    index_dtype: str = "int64",
 ) -> Workload:
     """Check a description as a user writes it. By default a call has all of its target's cores."""
     for name, given, known in (
         ("operator", operator, OPERATORS),
         ("dtype", dtype, DTYPES),
+        ("index dtype", index_dtype, _INDEX_DTYPES),
         ("target", target, ("cpu", *TARGETS, "cuda")),
     ):
         if given not in known:
             raise ValueError(f"the {name} must be one of {', '.join(known)}, not {given!r}")
+    for option, is_given, owner in (
+        ("smallest", smallest, "topk"),
+        ("unsorted", unsorted, "topk"),
+        ("descending", descending, "sort"),
+    ):
+        if is_given and operator != owner:
+            raise ValueError(f"{option} is an option of {owner}, not of {operator}")
     extents = _parsed_shape(shape)
     if not -len(extents) <= axis < len(extents):
         raise np.exceptions.AxisError(axis, len(extents))
     k, cores = _checked_k(operator, k, extents[axis]), _checked_cores(target, cores)
     chip = None if target == "cpu" else target
-    return Workload(operator, extents, DTYPES[dtype], k, axis % len(extents), chip, cores)
+    options = smallest, unsorted, descending, _checked_index_dtype(operator, index_dtype, extents[axis])
+    return Workload(operator, extents, DTYPES[dtype], k, axis % len(extents), chip, cores, *options)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from ptokit import ir
 from ptokit.dtypes import BOOL, I64
-from ptokit.passes.rewriting import with_blocks, with_expressions
+from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 
 # For each variable and valid extent, its value in terms that no later statement changes.
 Known: TypeAlias = dict[ir.Expr, ir.Expr]
@@ -51,6 +51,46 @@ def _truth(value: ir.Expr) -> ir.Expr:
         if condition in (yes, no):
             return condition | no if condition is yes else condition & yes
     return ir.TRUE if is_positive(value) else value.ne(0)
+
+
+def _own_jumps(body: ir.Block) -> Iterator[ir.Statement]:
+    """Each break and continue of a loop with this body."""
+    for step in body:
+        if isinstance(step, ir.Break | ir.Continue):
+            yield step
+        elif not isinstance(step, ir.For | ir.Loop):
+            yield from (jump for block in step.blocks() for jump in _own_jumps(block))
+
+
+def ends_in_jump(block: ir.Block) -> bool:
+    last = block[-1] if block else None
+    return isinstance(last, ir.Jump) or (isinstance(last, ir.If) and all(map(ends_in_jump, last.blocks())))
+
+
+def _without_repeats(loop: ir.Nest, known: Known) -> ir.Block | None:
+    """What a loop does if it never reaches a second round."""
+    if isinstance(loop, ir.Scope):
+        return None
+    jumps, label = list(_own_jumps(loop.body)), object()
+    is_single = ends_in_jump(loop.body) and not any(isinstance(jump, ir.Continue) for jump in jumps)
+    entered, first = ir.TRUE, list[ir.Statement]()
+    if isinstance(loop, ir.For):
+        start, stop, step = (value_of(bound, known) for bound in (loop.start, loop.stop, loop.step))
+        first.append(ir.Assign(loop.variable, loop.start, location=loop.location))
+        if start.is_const and stop.is_const and step.is_const:
+            rounds = range(start.value, stop.value, step.value)
+            if not rounds:
+                return []
+            is_single |= not rounds[1:]
+        elif is_positive(step):
+            entered = loop.start < loop.stop
+        else:
+            return None
+    if not is_single:
+        return None
+    body = rewritten(loop.body, lambda step, copy: [ir.Leave(label, location=step.location) if step in jumps else copy])
+    body = [*first, *([ir.Scope(body, label, location=loop.location)] if jumps else body)]
+    return [ir.If(entered, body, [], location=loop.location)]
 
 
 class KnownValues:
@@ -123,7 +163,8 @@ class KnownValues:
         if isinstance(step, ir.If):
             yield from self._branch(step, known)
         elif isinstance(step, ir.Nest):
-            yield self._nest(step, known)
+            unrolled = _without_repeats(step, known)
+            yield from [self._nest(step, known)] if unrolled is None else self._block(unrolled, known)
         elif isinstance(step, ir.Call):
             tiles = [value for value in step.arguments.values() if isinstance(value, ir.Tile)]
             self.at[step] = {side: known[side] for tile in tiles for side in (tile.rows, tile.cols) if side in known}

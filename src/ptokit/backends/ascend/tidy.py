@@ -6,6 +6,7 @@ import dataclasses
 from collections import Counter
 
 from ptokit import ir
+from ptokit.passes.known_values import ends_in_jump
 from ptokit.passes.mentions import Thing, mentioned_in, mentions, subject, things_in
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 
@@ -64,21 +65,16 @@ def _leaves(block: ir.Block, label: object) -> bool:
     return any(isinstance(step, ir.Leave) and step.label is label for step in ir.walk(block))
 
 
-def _ends_in_jump(block: ir.Block) -> bool:
-    last = block[-1] if block else None
-    return isinstance(last, ir.Jump) or (isinstance(last, ir.If) and all(map(_ends_in_jump, last.blocks())))
-
-
 def _without_leaves(block: ir.Block, label: object) -> ir.Block:
     """For a block that ends where its scope does: what follows a branch that leaves becomes its `else`."""
     for at, step in enumerate(block):
         rest = block[at + 1 :]
         if isinstance(step, ir.Leave) and step.label is label:
             return block[:at]
-        if isinstance(step, ir.If) and _leaves([step], label) and (not rest or any(map(_ends_in_jump, step.blocks()))):
+        if isinstance(step, ir.If) and _leaves([step], label) and (not rest or any(map(ends_in_jump, step.blocks()))):
 
             def change(branch: ir.Block, rest: ir.Block = rest) -> ir.Block:
-                return _without_leaves(branch if _ends_in_jump(branch) else branch + rest, label)
+                return _without_leaves(branch if ends_in_jump(branch) else branch + rest, label)
 
             return [*block[:at], with_blocks(step, change)]
     return block
