@@ -11,6 +11,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import BOOL
 from ptokit.errors import Fault
+from ptokit.ir.naming import Placeholder
 from ptokit.isa.removed import why_missing
 from ptokit.lang import attributes, calls, containers, iteration, joins, mixed, operators, printing, scalars
 from ptokit.lang.builder import Builder
@@ -229,7 +230,7 @@ class Evaluator:
         edges = []
         for side in (then, otherwise):
             with self.builder.inside([]) as block:
-                edges.append(joins.Edge(block, {"choice": side()}, self.builder.location))
+                edges.append(joins.Edge(block, {Placeholder("choice"): side()}, self.builder.location))
         values, work = [edge.names["choice"] for edge in edges], [*edges[0].block, *edges[1].block]
         if all(map(scalars.is_scalar, values)) and all(type(step) is ir.Assign for step in work):
             self.builder.block += work

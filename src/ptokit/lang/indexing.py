@@ -7,6 +7,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import BLOCK_TYPES, U64, is_float, name_of
 from ptokit.errors import Fault
+from ptokit.ir.naming import Placeholder
 from ptokit.lang import scalars
 from ptokit.lang.builder import Builder
 
@@ -107,7 +108,7 @@ def _require_numbers(buffer: ir.Buffer) -> None:
 
 def read_element(builder: Builder, source: ir.Buffer, row: ir.Expr, col: ir.Expr) -> ir.Expr:
     _require_numbers(source)
-    variable = ir.variable(f"{source.name}_element", scalars.scalar_type(source.dtype))
+    variable = ir.variable(Placeholder(f"{source.name}_element"), scalars.scalar_type(source.dtype))
     builder.emit(ir.ReadElement(variable, source, row, col))
     return variable
 

@@ -72,7 +72,7 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
     first = values[0]
     if not always_new and all(value is first or _same(value, first) for value in values):
         return first
-    name = name.rstrip("'.")
+    name = type(name)(name.rstrip("'."))
     if all(map(scalars.is_scalar, values)):
         return _scalar_holder(name, values)
     if all(map(_is_event, values)) and any(value is not None for value in values):
@@ -82,7 +82,7 @@ def holder(name: str, values: Sequence[Any], always_new: bool = False) -> Any:
     if is_record(first) and all(_is_like(first, value) for value in values):
         fields = getattr(first, "_fields", range(len(stored(first))))
         columns = zip(fields, zip(*map(stored, values), strict=True), strict=True)
-        parts = [holder(f"{name}_{field}", column, always_new) for field, column in columns]
+        parts = [holder(type(name)(f"{name}_{field}"), column, always_new) for field, column in columns]
         return next((part for part in parts if isinstance(part, Unusable)), None) or rebuild_record(first, parts)
     if all(_same(value, first) for value in values):
         return first

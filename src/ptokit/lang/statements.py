@@ -14,6 +14,7 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.errors import Fault, KernelError, Location
+from ptokit.ir.naming import Authored, Placeholder
 from ptokit.isa.conv_tiles import ConvOperand
 from ptokit.lang import (
     attributes,
@@ -38,7 +39,7 @@ from ptokit.lang.tiles.kinds import Mask, TileWindow
 from ptokit.lang.values import TILES, Closure, Unusable, is_runtime
 
 MAX_INLINE_DEPTH = 32
-_RESULT = "return"  # The name under which a helper's result crosses joins.
+_RESULT = Placeholder("return")  # The name under which a helper's result crosses joins.
 
 
 class Translator(Evaluator):
@@ -223,12 +224,21 @@ class Translator(Evaluator):
             self.bind(target.value if isinstance(target, ast.Starred) else target, value)
 
     def _named(self, name: str, value: Any) -> Any:
+        self._give_name(name.rstrip("."), value)
+        return self.kept(name.rstrip("."), value)
+
+    def _give_name(self, name: str, value: Any) -> None:
         tile = value.bits if isinstance(value, Mask) else value
         tile = tile.tile if isinstance(tile, ConvOperand) else tile
         if isinstance(tile, ir.Tile) and self.builder.namers.get(tile, MAX_INLINE_DEPTH + 1) > self.depth:
-            tile.name = name.rstrip(".")  # The outermost function's name for a tile is the one that its author knows.
+            tile.name = Authored(name)  # The outermost function's name for a tile is the one that its author knows.
             self.builder.namers[tile] = self.depth
-        return self.kept(name.rstrip("."), value)
+        if isinstance(value, ir.Expr) and isinstance(value.payload, Placeholder):
+            value.payload = name
+        if joins.is_record(value):
+            for field, part in zip(getattr(type(value), "_fields", ()), tuple.__iter__(value), strict=False):
+                if not joins.is_record(part):
+                    self._give_name(f"{name}_{field}".removeprefix("self_"), part)
 
     # While a generator is inlined into a `for`, its branches and loops also part and join the paths of that loop's
     # function. So its state takes in the names of that function, each with a prime added.
@@ -359,6 +369,9 @@ class Translator(Evaluator):
             )
         if isinstance(result, Unusable):
             raise Fault(f"what {inner.name} returns {result.reason}")
+        for part in result if type(result) is tuple else (result,):
+            if isinstance(part, ir.Expr) and isinstance(part.payload, Placeholder) and part.payload.startswith(_RESULT):
+                part.payload = Placeholder(inner.name.strip("_<>") + part.payload.removeprefix(_RESULT))
         return result
 
     def _steps(self, definition: ast.FunctionDef, call: tuple[Any, list[Any], dict[str, Any]] | None) -> Iterator[Any]:

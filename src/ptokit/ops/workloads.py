@@ -75,7 +75,9 @@ class Workload(NamedTuple):
         values = np.zeros(shape, self.dtype)
         if isinstance(goal, Best):
             return Job(goal, values, np.zeros(shape, self.index_dtype), x, WHOLE_ROWS)
-        return Job(goal, values, np.zeros(shape, self.index_dtype) if goal.with_indices else NO_INDICES, x, self.ranks())
+        return Job(
+            goal, values, np.zeros(shape, self.index_dtype) if goal.with_indices else NO_INDICES, x, self.ranks()
+        )
 
     def job_on(self, gpu: Device) -> Job:
         """The call on dense arrays that a GPU allocates."""

@@ -53,13 +53,13 @@ def _truth(value: ir.Expr) -> ir.Expr:
     return ir.TRUE if is_positive(value) else value.ne(0)
 
 
-def _own_jumps(body: ir.Block) -> Iterator[ir.Statement]:
+def own_jumps(body: ir.Block) -> Iterator[ir.Statement]:
     """Each break and continue of a loop with this body."""
     for step in body:
         if isinstance(step, ir.Break | ir.Continue):
             yield step
         elif not isinstance(step, ir.For | ir.Loop):
-            yield from (jump for block in step.blocks() for jump in _own_jumps(block))
+            yield from (jump for block in step.blocks() for jump in own_jumps(block))
 
 
 def ends_in_jump(block: ir.Block) -> bool:
@@ -71,7 +71,7 @@ def _without_repeats(loop: ir.Nest, known: Known) -> ir.Block | None:
     """What a loop does if it never reaches a second round."""
     if isinstance(loop, ir.Scope):
         return None
-    jumps, label = list(_own_jumps(loop.body)), object()
+    jumps, label = list(own_jumps(loop.body)), object()
     is_single = ends_in_jump(loop.body) and not any(isinstance(jump, ir.Continue) for jump in jumps)
     entered, first = ir.TRUE, list[ir.Statement]()
     if isinstance(loop, ir.For):
@@ -96,14 +96,14 @@ def _without_repeats(loop: ir.Nest, known: Known) -> ir.Block | None:
 class KnownValues:
     """`body` is the block with constants and copies folded in, and `at` says what is known at each of its calls."""
 
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, block: ir.Block, given: Known | None = None) -> None:
         self.at: dict[ir.Statement, Known] = {}
         # What has held each value, earliest first.
         self._holders: dict[ir.Expr, list[ir.Expr]] = {}
         self._copies: set[ir.Expr] = set()
         # What the enclosing loops and branches show to be above zero, in the terms that `Known` has its values in.
         self._positive: frozenset[ir.Expr] = frozenset()
-        self.body = self._block(block, {})
+        self.body = self._block(block, dict(given or {}))
 
     def _learn(self, known: Known, leaf: ir.Expr, value: ir.Expr | None) -> ir.Expr:
         known[leaf] = value = ir.variable("unknown", leaf.dtype) if value is None else value

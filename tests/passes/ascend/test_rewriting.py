@@ -8,7 +8,7 @@ from support.export_cases import CASES, Mode, Round, loaded, sample
 
 import ptokit.lang as pto
 from ptokit import ir
-from ptokit.backends.ascend.body import readable
+from ptokit.backends.ascend.readable import Given, readable
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import F16, F32, I32, U32
 from ptokit.passes.ascend.aliases import seen_arguments
@@ -31,8 +31,8 @@ def test_the_printed_statements_give_the_kernels_own_bits(name):
         for call in calls_of(program):
             assert not call.form.extension
             assert seen_arguments(call)[call.form.typed].dtype in call.form.types[target]
-        program = schedule(program)
-        Simulation(dataclasses.replace(program, body=readable(program.body)))(case.cores, *values)
+        given, program = Given({}, not program.manual), schedule(program)
+        Simulation(dataclasses.replace(program, body=readable(program.body, given)))(case.cores, *values)
         for result, wanted in zip(results, expected, strict=True):
             if isinstance(result, np.ndarray):
                 bits = f"u{result.itemsize}"

@@ -3,38 +3,39 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptokit import ir
 from ptokit.backends import printf
 from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.carriers import Carriers
 from ptokit.backends.ascend.declarations import Declarations, tile_type
-from ptokit.backends.ascend.empty import without_empty_calls
+from ptokit.backends.ascend.definitions import Definitions
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
+from ptokit.backends.ascend.folding import Folded
+from ptokit.backends.ascend.functions import Give, Invoke, changed_in, with_functions
 from ptokit.backends.ascend.groups import Fifos, Invocation, flag_calls
+from ptokit.backends.ascend.inline import deduces_types, inline_reads, inline_scratch, named_types
 from ptokit.backends.ascend.operands import Operands
-from ptokit.backends.ascend.remarks import Remarks
-from ptokit.backends.ascend.text import INDENT, Names, wrapped
+from ptokit.backends.ascend.readable import Given, readable
+from ptokit.backends.ascend.remarks import Remarks, quotation, with_remark
+from ptokit.backends.ascend.text import INDENT, WIDTH, FunctionNames, Names, comment, wrapped
 from ptokit.dtypes import is_float
-from ptokit.isa.cpp import call_parts, written_options
+from ptokit.errors import Location
+from ptokit.isa.cpp import call_parts
 from ptokit.isa.model import Kind
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import base_of, seen_arguments
 from ptokit.passes.ascend.layouts import is_column_major
 from ptokit.passes.ascend.limits import Limit, is_known_at_launch, line_stride, moves_by_columns
 from ptokit.passes.ascend.refusals import is_cube_kernel
-from ptokit.passes.known_values import KnownValues, is_positive, set_by
+from ptokit.passes.known_values import Known, is_positive
 from ptokit.passes.mentions import Thing, mentions, subject
-from ptokit.passes.unissued import is_issued
 
-
-def readable(block: ir.Block) -> ir.Block:
-    """The statements that are printed. They do what the block does, without its checks."""
-    block = tidy.without_dead_code(KnownValues(without_empty_calls(tidy.structured(block))).body)
-    return tidy.without_copies(tidy.structured(block))
+_REMARKED = (ir.Call, ir.If, ir.For, ir.Loop, ir.Assign, ir.ReadElement, ir.WriteElement, Invoke)
 
 
 def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
@@ -48,21 +49,61 @@ def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
     return offset
 
 
-class Body:
-    """`lines` is the text. `names` must already hold the parameters and their extents."""
+def _hints(tile: ir.Tile) -> tuple[str, str]:
+    return tile.name, f"{tile.name}_{tile.dtype}"
 
-    def __init__(self, program: ir.Program, names: Names) -> None:
+
+class _Kernel(NamedTuple):
+    """What the kernel's body and its functions share."""
+
+    program: ir.Program
+    fixed: Known
+    known_at: dict[ir.Statement, Known]
+    second_names: dict[ir.Tile, ir.Tile]
+    definitions: Definitions
+
+
+def kernel_lines(program: ir.Program, names: Names, given: Given, definitions: Definitions) -> list[str]:
+    """`names` must already hold the parameters and their extents. The helpers are added to `definitions`."""
+    in_kernel = [step for step in program.body if not is_known_at_launch(step)]
+    block = readable(tidy.without_unread_counts(in_kernel), given)
+    folded = Folded(tidy.without_unissued_calls(block))
+    kernel = _Kernel(program, given.fixed, folded.at, tidy.second_names(block), definitions)
+    return _Body(kernel, with_functions(tidy.without_dead_code(folded.body)), names, program.location).lines
+
+
+def _define(call: Invoke, kernel: _Kernel, caller: Names) -> tuple[str, list[Hashable]]:
+    """Print the function that is called. Returns its name, and what to pass it."""
+    function, names = call.function, FunctionNames(caller)
+    for thing in call.shared:
+        names.add_parameter(thing, thing.name if isinstance(thing, ir.Tile) else thing.payload)
+    lines = _Body(kernel, function.body, names, function.start, call.shared).lines
+    return kernel.definitions.add(
+        call, {thing: name for thing, name in names.parameters.items() if thing in names.used}, lines
+    )
+
+
+class _Body:
+    """`lines` is the text of the kernel or of a function, which is `given` some variables and tiles."""
+
+    def __init__(
+        self, kernel: _Kernel, body: ir.Block, names: Names, start: Location | None, given: tuple[Thing, ...] = ()
+    ) -> None:
+        program = kernel.program
         assert program.target is not None
-        in_kernel = [step for step in program.body if not is_known_at_launch(step)]
-        self._known = KnownValues(readable(tidy.without_unread_counts(in_kernel)))
-        body = self._known.body
-        self._names, self._scalars, self._target = names, Scalars(names), program.target
+        self._kernel, self._names, self._scalars, self._target = kernel, names, Scalars(names), program.target
         self._operands = Operands(names, self._scalars, program.target)
-        self._declarations, self._remarks = Declarations(body), Remarks(body, program.location)
+        self._declarations, self._remarks = Declarations(body, given), Remarks(start)
         self._written = {tensor.memory for tensor in ir.written_tensors(program)}
         self._cube, self._text = is_cube_kernel(program), self._scalars.text
         self._labels = Names()
-        self._births: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
+        self._inline_reads, self._inline_scratch = inline_reads(body, given), inline_scratch(body, given)
+        for tile, address in self._inline_scratch.items():
+            names.spell(tile, f"scratch_at<{tile_type(tile)}>({self._address(address)})")
+        # What is printed with the statement before it: a tile's address and region, and the wait for a flag.
+        self._addresses: dict[ir.Statement, ir.Expr] = {}
+        self._regions: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
+        self._events: set[ir.Statement] = set()
         self._is_new = False  # Whether the statement in hand is where its subject is declared.
         self._indent = INDENT
         self._core, self._fifos = program.core, Fifos(body, names, self._scalars)
@@ -93,47 +134,85 @@ class Body:
         self._indent = self._indent.removesuffix(INDENT)
         self._line("}")
 
-    def _sized_at_birth(self, block: ir.Block) -> ir.Block:
-        """Without each SetValid that comes right after its tile's declaration, whose constructor takes the region."""
+    def _on_one_line(self, opening: int) -> None:
+        """Put a branch or loop with one short statement on one line."""
+        if len(self.lines) == opening + 3:
+            heading, statement = self.lines[opening], self.lines[opening + 1].strip()
+            if len(line := f"{heading} {statement.partition('  // ')[0]} }}") <= WIDTH and '"' not in statement:
+                self.lines[opening:] = [line]
+
+    def _joined(self, block: ir.Block) -> ir.Block:
+        """Without the statements that are printed as part of another."""
         kept: ir.Block = []
+        ahead = self._declarations.ahead
         for step in block:
-            match [*kept[-2:], step]:
-                case [ir.Declare() as birth, ir.Place(), ir.SetValid(tile=tile, rows=rows, cols=cols)] if (
-                    birth.tile is tile and mentions(step).count(tile) == 1 and step not in self._declarations.ahead
-                ):
-                    self._births[birth] = rows, cols
+            match kept[-1] if kept and step not in ahead else None, step:
+                case _ if subject(step) in self._inline_scratch:
+                    pass
+                case ir.Declare(tile) as birth, ir.Place() if step.tile is tile and tile in ahead.get(birth, ()):
+                    self._addresses[birth] = step.address
+                case ir.Declare(tile) as birth, ir.SetValid() if step.tile is tile and mentions(step).count(tile) == 1:
+                    self._regions[birth] = step.rows, step.cols
+                case ir.SetFlag(source, target, flag) as event, ir.WaitFlag() if (
+                    step.source,
+                    step.target,
+                    step.flag,
+                ) == (source, target, flag) and event not in self._events:
+                    self._events.add(event)
                 case _:
                     kept.append(step)
         return kept
 
     def _block(self, block: ir.Block) -> None:
-        for step in self._sized_at_birth(block):
-            if not isinstance(step, ir.Place):
-                for remark in self._remarks.ahead_of(step):
-                    self._line(remark)
-            new = list(self._declarations.ahead.get(step, ()))
-            own = subject(step) if isinstance(step, ir.Assign | ir.ReadElement | ir.Declare) else None
-            for thing in new:
-                if thing is not own:
-                    self._line(f"{self._declared(thing)}{'' if isinstance(thing, ir.Tile) else '{}'};")
-            self._is_new = own in new
+        """The kernel's own lines are quoted above their statements, and a helper's beside its first that does work."""
+        in_helper = isinstance(self._names, FunctionNames)
+        for step in self._joined(block):
+            is_quiet = step in self._inline_reads or (in_helper and not isinstance(step, _REMARKED))
+            line = None if is_quiet else self._remarks.new_line(step)
+            if line and not in_helper:
+                self._line(quotation(line))
+            new = self._declarations.ahead.get(step, [])
+            own = (
+                step.result
+                if isinstance(step, Invoke)
+                else None
+                if isinstance(step, ir.Place | ir.SetValid)
+                else subject(step)
+            )
+            self._declare([thing for thing in new if thing is not own])
+            self._is_new, first = own in new, len(self.lines)
             getattr(self, f"_write_{type(step).__name__}")(step)
+            if isinstance(step, ir.If | ir.For):
+                self._on_one_line(first)
+            if line and in_helper and first < len(self.lines):
+                self.lines[first] = with_remark(self.lines[first], line)
+
+    def _declare(self, things: list[Thing]) -> None:
+        for tile in (thing for thing in things if isinstance(thing, ir.Tile)):
+            self._line(f"{self._declared(tile)};")
+        variables = (thing for thing in things if isinstance(thing, ir.Expr))
+        for dtype, alike in itertools.groupby(variables, lambda variable: variable.dtype):
+            names = [f"{self._names.declare(variable, variable.payload)}{{}}" for variable in alike]
+            self.lines += wrapped(f"{scalar_type(dtype)} ", names, ";", self._indent)
 
     def _declared(self, thing: Thing) -> str:
         if isinstance(thing, ir.Tile):
-            return f"{tile_type(thing)} {self._names.declare(thing, thing.name)}"
+            return f"{tile_type(thing)} {self._names.declare(thing, *_hints(thing))}"
         return f"{scalar_type(thing.dtype)} {self._names.declare(thing, thing.payload)}"
 
+    def _assigned(self, variable: ir.Expr) -> str:
+        if not self._is_new:
+            return self._names[variable]
+        return f"{'const ' * (self._declarations.assignments[variable] == 1)}{self._declared(variable)}"
+
     def _assign(self, variable: ir.Expr, value: str) -> None:
-        if self._is_new:
-            self._line(
-                f"{'const ' * (self._declarations.assignments[variable] == 1)}{self._declared(variable)} = {value};"
-            )
-        else:
-            self._line(f"{self._names[variable]} = {value};")
+        self._line(f"{self._assigned(variable)} = {value};")
 
     def _write_Assign(self, step: ir.Assign) -> None:
-        self._assign(step.variable, self._text(step.value))
+        if self._is_new:
+            self._assign(step.variable, self._text(step.value))
+        else:
+            self._line(f"{self._scalars.update(step.variable, step.value)};")
 
     def _write_Check(self, step: ir.Check) -> None:
         macro = "PTOKIT_REQUIRE" if isinstance(step.condition, Limit) else "PTO_ASSERT"
@@ -143,16 +222,27 @@ class Body:
         self._call("PTOKIT_PRINT", *printf.arguments(step, self._text, "float"))
 
     def _write_Declare(self, step: ir.Declare) -> None:
-        region = self._births.get(step) or map(ir.const, step.tile.shape)
+        tile, whole = step.tile, tuple(map(ir.const, step.tile.shape))
+        region = self._regions.get(step, whole)
         sides = list(map(self._text, region))
-        self._call(self._declared(step.tile) if self._is_new else f"{self._names[step.tile]}.SetValidShape", *sides)
+        if step in self._addresses:
+            opening = f"auto {self._names.declare(tile, *_hints(tile))} = tile_at<{tile_type(tile)}>"
+            self._call(opening, self._address(self._addresses[step]), *sides * (region != whole))
+            if (first := self._kernel.second_names.get(tile)) and first.name != tile.name:
+                self.lines[-1] += f"  {comment(f'The bytes of {first.name}.')}"
+        else:
+            self._call(self._declared(tile) if self._is_new else f"{self._names[tile]}.SetValidShape", *sides)
 
     def _write_SetValid(self, step: ir.SetValid) -> None:
         self._call(f"{self._names[step.tile]}.SetValidShape", self._text(step.rows), self._text(step.cols))
 
+    def _address(self, address: ir.Expr) -> str:
+        if address.op == "add" and address.args[1].is_const:
+            return self._scalars.added_to(self._address(address.args[1]), address.args[0])
+        return f"{address.value:#x}" if address.is_const else self._text(address)
+
     def _write_Place(self, step: ir.Place) -> None:
-        address = f"{step.address.value:#x}" if step.address.is_const else self._text(step.address)
-        self._call("TASSIGN", self._names[step.tile], address)
+        self._call("TASSIGN", self._names[step.tile], self._address(step.address))
 
     def _as_laid_out(self, view: ir.View) -> ir.View:
         """The left or right half of a ring's entry has the other half between its rows."""
@@ -160,11 +250,14 @@ class Body:
             return view
         return view._replace(tensor=dataclasses.replace(entry, shape=(entry.shape[0], self._fifos.pitch(entry))))
 
+    def _offset(self, view: ir.View, *position: ir.Expr) -> ir.Expr:
+        return ir.substitute(_offset(view, *position), self._kernel.fixed)
+
     def _pointer(self, view: ir.View, *position: ir.Expr) -> str:
         name = self._names[view.tensor]
         if isinstance(view.tensor, ir.Entry):
-            return self._scalars.added_to(f"{name}.data()", _offset(self._as_laid_out(view), *position))
-        return self._scalars.added_to(name, _offset(view, *position))
+            return self._scalars.added_to(f"{name}.data()", self._offset(self._as_laid_out(view), *position))
+        return self._scalars.added_to(name, self._offset(view, *position))
 
     def _position(self, step: ir.ReadElement | ir.WriteElement) -> str:
         """An offset into a tile, or a pointer into a tensor."""
@@ -175,24 +268,29 @@ class Body:
 
     def _write_ReadElement(self, step: ir.ReadElement) -> None:
         buffer, dtype = step.buffer, step.variable.dtype
+        if step in self._inline_reads:
+            self._names.spell(step.variable, f"int_at({self._names[buffer]}, {self._position(step)})")
+            return
         if isinstance(buffer, ir.Tile):
             value = f"{self._names[buffer]}.GetValue({self._position(step)})"
         elif buffer.tensor.memory in self._written:
             value = f"load_scalar({self._position(step)})"
         else:
-            value = f"{self._names[buffer.tensor]}[{self._text(_offset(buffer, step.row, step.col))}]"
+            value = f"{self._names[buffer.tensor]}[{self._text(self._offset(buffer, step.row, step.col))}]"
         self._assign(step.variable, converted(value, buffer.dtype, dtype) if is_float(dtype) else value)
 
     def _write_WriteElement(self, step: ir.WriteElement) -> None:
         callee = f"{self._names[step.buffer]}.SetValue" if isinstance(step.buffer, ir.Tile) else "store_scalar"
         self._call(callee, self._position(step), self._scalars.as_type(step.value, step.buffer.dtype))
 
-    def _global(self, view: ir.View, by_columns: bool) -> str:
+    def _global(self, view: ir.View, by_columns: bool, may_be_unnamed: bool = False) -> str:
         base = base_of(view)
         stride = line_stride(self._as_laid_out(base), by_columns) * (base.dtype.itemsize // view.dtype.itemsize)
-        start = self._pointer(base)
+        stride, start = ir.substitute(stride, self._kernel.fixed), self._pointer(base)
         if base.dtype != view.dtype:
             start = f"reinterpret_cast<__gm__ {element_type(view.dtype)}*>({start})"
+        if may_be_unnamed and not by_columns and view.rows is ir.ONE and stride is view.cols:
+            return f"row_at({start}, {self._text(view.cols)})"
         parts = start, f"{{{self._text(view.rows)}, {self._text(view.cols)}}}", f"{{{self._text(stride)}}}"
         name = self._names.fresh(f"{view.name}_view")
         self._call(f"Global{'Columns' if by_columns else 'Rows'}<{element_type(view.dtype)}> {name}", *parts)
@@ -203,15 +301,15 @@ class Body:
         scalars = {part.name: part for part in form.operands if part.kind is Kind.SCALAR}
         tiles = (value for value in given.values() if isinstance(value, ir.Tile))
         by_columns = Trait.TRANSFER in form.traits and moves_by_columns(next(tiles))
-        typed = form.template if written_options(form, given) else ()
+        typed = named_types(form, given)
         for name, value in given.items():
             if name == "executed":
                 texts[name] = self._names.fresh("executed")
                 self._line(f"MrgSortExecutedNumList {texts[name]};")
             elif isinstance(value, ir.View):
-                texts[name] = self._global(value, by_columns)
+                texts[name] = self._global(value, by_columns, Trait.TRANSFER in form.traits and name not in typed)
             elif isinstance(value, ir.Tile):
-                texts[name] = text = self._operands.text(form, name, given, self._known.at[call])
+                texts[name] = text = self._operands.text(form, name, given, self._kernel.known_at[call])
                 if not text.isidentifier() and name in typed:  # decltype needs a name.
                     texts[name] = self._names.fresh(f"{value.name}_view")
                     self._line(f"auto {texts[name]} = {text};")
@@ -225,8 +323,6 @@ class Body:
         return texts
 
     def _write_Call(self, call: ir.Call) -> None:
-        if not is_issued(call):
-            return
         given, debugging = seen_arguments(call), Trait.DEBUGGING in call.form.traits
         self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
         carriers = Carriers(call.form, given, self._operand_texts(call, given), self._names, self._target)
@@ -234,6 +330,10 @@ class Body:
         self.lines += (self._indent + line for line in carriers.lines)
         self.lines += (self._indent + line for line in modes.ahead_of(call, self._target, self._written))
         template, arguments = call_parts(call.form, texts, given)
+        if deduces_types(call.form):
+            template = [part for part in template if not part.startswith("decltype")]
+        for name in self._names.parameters.values() if isinstance(self._names, FunctionNames) else ():
+            template = [part.replace(f"decltype({name})", f"std::decay_t<decltype({name})>") for part in template]
         self._invoke([Invocation(call.form.chip.overload_of or call.form.name, tuple(arguments), tuple(template))])
         self.lines += (self._indent + line for line in modes.after(call, self._target))
         self.lines += ["#endif"] * debugging
@@ -246,7 +346,10 @@ class Body:
         self._call(callee, f"PIPE_{step.source.name}", f"PIPE_{step.target.name}", flag)
 
     def _write_SetFlag(self, step: ir.SetFlag) -> None:
-        self._flag("set_flag", step)
+        if step in self._events:
+            self._call(f"pipe_event<PIPE_{step.source.name}, PIPE_{step.target.name}>", self._text(step.flag))
+        else:
+            self._flag("set_flag", step)
 
     def _write_WaitFlag(self, step: ir.WaitFlag) -> None:
         self._flag("wait_flag", step)
@@ -291,7 +394,7 @@ class Body:
                 self._block(otherwise)
 
     def _write_For(self, loop: ir.For) -> None:
-        changed = {leaf for step in ir.walk(loop.body) for leaf in set_by(step)}
+        changed = changed_in(loop.body)
         start, bounds = self._text(loop.start), []
         for role, bound in (("stop", loop.stop), ("step", loop.step)):
             bounds.append(self._scalars.comparable(bound))
@@ -300,7 +403,7 @@ class Body:
                 self._line(f"const int64_t {bounds[-1]} = {self._text(bound)};")
         with self._names.scope():
             name, (stop, step) = self._names.declare(loop.variable, loop.variable.payload), bounds
-            rising, falling = f"{name} < {stop}", f"{name} > {stop}"
+            rising, falling = f"{name} < {stop}", f"{name} >= 0" if stop == "-1" else f"{name} > {stop}"
             test = (
                 rising
                 if is_positive(loop.step)
@@ -325,6 +428,16 @@ class Body:
         with self._braces(""):
             self._block(scope.body)
         self._line(f"{label}:;")
+
+    def _write_Invoke(self, call: Invoke) -> None:
+        name, parameters = _define(call, self._kernel, self._names)
+        callee = f"helper::{name}"
+        if (result := call.result) is not None:
+            callee = f"{self._assigned(result)} = {callee}"
+        self._call(callee, *(self._names[thing] for thing in parameters))
+
+    def _write_Give(self, step: Give) -> None:
+        self._line("return;" if step.value is None else f"return {self._text(step.value)};")
 
     def _write_Leave(self, step: ir.Leave) -> None:
         self._line(f"goto {self._labels[step.label]};")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 
 from ptokit import ir
 from ptokit.backends.ascend.expressions import element_type
+from ptokit.backends.ascend.functions import Invoke
 from ptokit.isa.tiles import DN, ND, holds_scales
 from ptokit.passes.mentions import Thing, mentions, subject
 
@@ -31,16 +33,22 @@ def tile_type(tile: ir.Tile) -> str:
 class Declarations:
     """Each thing belongs to the innermost block that holds every mention of it.
 
-    `ahead` has the things to declare before the statement of that block which first mentions them.
+    `ahead` has the things to declare before the statement of that block which first mentions them. Those that
+    are `given` are parameters.
     """
 
-    def __init__(self, body: ir.Block) -> None:
+    def __init__(self, body: ir.Block, given: Collection[Thing] = ()) -> None:
         self._homes: dict[Thing, tuple[tuple[int, ir.Statement], ...]] = {}
         self._visit(body, ())
         self.assignments = Counter(subject(step) for step in ir.walk(body))
+        for call in (step for step in ir.walk(body) if isinstance(step, Invoke)):
+            # What a function sets through a reference counts twice, since it cannot be const.
+            self.assignments.update(
+                [call.result, *call.function.declares, *call.function.changes, *call.function.changes]
+            )
         self.ahead: dict[ir.Statement, list[Thing]] = {}
         for thing, path in self._homes.items():
-            if thing in self.assignments:
+            if thing in self.assignments and thing not in given:
                 self.ahead.setdefault(path[-1][1], []).append(thing)
 
     def _visit(self, block: ir.Block, outer: tuple[tuple[int, ir.Statement], ...]) -> None:

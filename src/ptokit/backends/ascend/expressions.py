@@ -75,6 +75,17 @@ def converted(text: str, source: DType, dtype: DType) -> str:
     return f"static_cast<{scalar_type(dtype)}>({text})"
 
 
+def _signed(op: str, sign: str, operand: ir.Expr) -> tuple[str, ir.Expr]:
+    """`+ -1` as `- 1`."""
+    if op in ("add", "sub") and operand.is_const and operand.dtype == I64 and -(1 << 63) < operand.value < 0:
+        return "-" if op == "add" else "+", -operand
+    return sign, operand
+
+
+def _unconverted(expr: ir.Expr) -> ir.Expr:
+    return expr.args[0] if expr.op == "convert" and expr.args[0].dtype == U64 else expr
+
+
 class Scalars:
     def __init__(self, names: Names | Mapping[ir.Expr, str]) -> None:
         self._names = names
@@ -89,6 +100,14 @@ class Scalars:
 
     def added_to(self, pointer: str, offset: ir.Expr) -> str:
         return pointer if offset is ir.ZERO else f"{pointer} + {self._within(offset, _SUM)}"
+
+    def update(self, variable: ir.Expr, value: ir.Expr) -> str:
+        """An assignment, without its semicolon."""
+        name, (sign, level) = self._names[variable], _INFIX.get(value.op, ("", _ORDER))
+        if level == _ORDER or value.dtype == BOOL or value.args[0] is not variable:
+            return f"{name} = {self.text(value)}"
+        sign, operand = _signed(value.op, sign, value.args[1])
+        return f"{name} {sign}= {self.text(operand)}"
 
     def comparable(self, expr: ir.Expr) -> str:
         return self._within(expr, _SUM)
@@ -111,6 +130,8 @@ class Scalars:
                 return f"valid_{('rows', 'cols')[expr.payload[1]]}({self._names[expr.payload[0]]})", _ATOM
             case "convert":
                 return self.as_type(args[0], expr.dtype), _ATOM
+            case "sub" if args[0] is ir.const(64) and (zeros := _unconverted(args[1])).op == "clz":
+                return f"bit_length({self.text(zeros.args[0])})", _ATOM
             case "select":
                 condition, yes, no = (self._within(arg, _ORDER) for arg in args)
                 return f"{condition} ? {self._wide(args[1], yes) if args[2].is_const else yes} : {no}", _CHOICE
@@ -136,8 +157,7 @@ class Scalars:
             return f"{left} {_LOGICAL[op]} {right}", _LOGIC
         if level == _ORDER and a.is_const:
             a, b, sign = b, a, sign.replace("<", ">")
-        if level == _SUM and b.is_const and b.dtype == I64 and -(1 << 63) < b.value < 0:
-            b, sign = -b, "-" if op == "add" else "+"
+        sign, b = _signed(op, sign, b)
         # Bitwise operators bind in ways that few remember, so their operands get brackets.
         left_level, right_level = {_BITS: (_UNARY, _UNARY), _ORDER: (_SUM, _SUM)}.get(level, (level, level - 1))
         left = self._within(a, left_level)

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from ptokit import ir
 from ptokit.backends import printf
 from ptokit.backends.ascend import carriers, modes
-from ptokit.backends.ascend.body import Body
+from ptokit.backends.ascend.body import kernel_lines
+from ptokit.backends.ascend.definitions import Definitions
 from ptokit.backends.ascend.example import Example
 from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
+from ptokit.backends.ascend.readable import Given
 from ptokit.backends.ascend.remarks import place
 from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, wrapped
 from ptokit.backends.export_files import ascii_name
@@ -43,9 +45,12 @@ def _hint(parameter: ir.Tensor | ir.Expr) -> str:
 
 
 class Sources:
-    """The launcher takes the tensors, then the extents that the kernel reads, then its scalars."""
+    """The launcher takes the tensors, then the extents that the kernel reads, then its scalars.
 
-    def __init__(self, program: ir.Program, route: Route | None) -> None:
+    Those that are fixed are constants in the text instead.
+    """
+
+    def __init__(self, program: ir.Program, route: Route | None, facts: Given) -> None:
         self._program, self._route, self._names = program, route, Names()
         self._stem = ascii_name(program.name).removesuffix("_kernel")
         self._stem = f"n{self._stem}" if self._stem[0].isdigit() else self._stem
@@ -64,11 +69,16 @@ class Sources:
         signals = self._is_mixed or ir.synchronises(program)
         self._control = [self._names.fresh("ffts")] if signals and program.target == "a2a3" else []
         self._bodies: list[tuple[ir.Program, list[str]]] = []
+        self._helpers: dict[ir.Program, list[str]] = {}
+        definitions = Definitions()
         for half in ir.halves_of(program) if self._is_mixed else (program,):
             with self._names.scope():
-                self._bodies.append((half, Body(half, self._names).lines))
+                self._bodies.append((half, kernel_lines(half, self._names, facts, definitions)))
+            self._helpers[half] = list(definitions.take())
         checks = (step for half, _ in self._bodies for step in half.body if is_known_at_launch(step))
-        self._limits = list(dict.fromkeys(check.condition for check in checks if isinstance(check, ir.Check)))
+        conditions = (check.condition for check in checks if isinstance(check, ir.Check))
+        limits = (limit._replace(holds=ir.substitute(limit.holds, facts.fixed)) for limit in conditions)
+        self._limits = [limit for limit in dict.fromkeys(limits) if limit.holds is not ir.TRUE]
         self._names.used.update(leaf for limit in self._limits for leaf in limit.holds.leaves)
         used = self._names.used
         if route:  # Its kernel also serves other routes, which need more.
@@ -120,12 +130,13 @@ class Sources:
         if self._is_mixed:
             for (half, lines), macro in zip(self._bodies, ("__DAV_CUBE__", "__DAV_VEC__"), strict=True):
                 assert half.core is not None
-                yield f"#ifdef {macro}"
+                yield from (f"#ifdef {macro}", *self._helpers[half])
                 yield from wrapped(f"PTO_INTERNAL void {half.core.name.lower()}_half(", parameters, ")")
                 yield from ("{", *self._setup(half), "", *lines, "}", "#endif", "")
             arguments = [names[part] for part in (*self._tensors, *self._numbers)]
             body = [*control, *wrapped("PTOKIT_HALF(cube_half, vector_half)(", arguments, ");", INDENT)]
         else:
+            yield from self._helpers[program]
             body = [*self._setup(program), *control, "", *self._bodies[0][1]]
         parameters += (f"uint64_t {name}" for name in self._control)
         yield from wrapped(f'extern "C" __global__ AICORE void {self._kernel}(', parameters, ")")

@@ -24,7 +24,7 @@ set_flag wait_flag pipe_barrier set_ffts_base_addr core_id core_count valid_rows
 narrowed whole_words row_indices match_mask from_bits to_float to_bfloat16 to_int64 min_of max_of abs_of floor_div
 floor_mod floor_of ceil_of trunc_of rint_of sqrt_of leading_zeros load_scalar store_scalar store_counts quant_scale
 rtGetC2cCtrlAddr set_atomic_none set_mask_norm set_vector_mask set_loop_size_outtoub set_loop_size_outtol1 single_pass
-wait_for_vector_pipe drop_scalar_cache require_at_launch trap
+wait_for_vector_pipe drop_scalar_cache require_at_launch trap tile_at scratch_at pipe_event row_at int_at bit_length
 in_boxes in_pairs global_scales channels_in_block feature_map room_for_planes global_planes
 subcore_id cube_half vector_half no_half set_intra_block wait_intra_block ffts_cross_core_sync wait_flag_dev getFFTSMsg
 """
@@ -82,9 +82,16 @@ class Names:
         self._visible.add(name)
         return name
 
-    def declare(self, thing: Hashable, hint: str) -> str:
-        self._given[thing] = self.fresh(hint)
+    def declare(self, thing: Hashable, *hints: str) -> str:
+        """The first hint that is free, or else the first with a number."""
+        self._given[thing] = self.fresh(
+            next((hint for hint in hints if identifier(hint) not in self._visible), hints[0])
+        )
         return self._given[thing]
+
+    def spell(self, thing: Hashable, text: str) -> None:
+        """Have an expression stand for a thing that is never declared."""
+        self._given[thing] = text
 
     def __getitem__(self, thing: Hashable) -> str:
         self.used.add(thing)
@@ -95,3 +102,27 @@ class Names:
         outer = set(self._visible)
         yield
         self._visible = outer
+
+
+class FunctionNames(Names):
+    """A function's own names. What only its caller has becomes one of its `parameters` when it is first asked for."""
+
+    def __init__(self, caller: Names) -> None:
+        super().__init__()
+        self._caller, self._ever = caller, set[str]()
+        self.parameters: dict[Hashable, str] = {}
+
+    def fresh(self, hint: str) -> str:
+        self._visible.update(self.parameters.values())
+        self._ever.add(name := super().fresh(hint))
+        return name
+
+    def add_parameter(self, thing: Hashable, hint: str) -> None:
+        with self.scope():
+            self._visible |= self._ever
+            self.parameters[thing] = self.declare(thing, hint)
+
+    def __getitem__(self, thing: Hashable) -> str:
+        if thing not in self._given:
+            self.add_parameter(thing, self._caller[thing])
+        return super().__getitem__(thing)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
+from collections.abc import Collection
 
 from ptokit import ir
+from ptokit.backends.ascend.lives import Lives
+from ptokit.isa.traits import Trait
+from ptokit.passes.ascend.temporaries import without_dead_calls
 from ptokit.passes.known_values import ends_in_jump
-from ptokit.passes.mentions import Thing, mentioned_in, mentions, subject, things_in
-from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
+from ptokit.passes.liveness import Liveness
+from ptokit.passes.mentions import Thing, mentions, subject
+from ptokit.passes.rewriting import rewritten, with_blocks
+from ptokit.passes.unissued import is_issued
 
 
 def without_unread_counts(block: ir.Block) -> ir.Block:
@@ -42,23 +47,59 @@ def without_dead_code(block: ir.Block) -> ir.Block:
 
 
 def _pruned(block: ir.Block, needed: set[Thing]) -> ir.Block:
-    kept: ir.Block = []
-    unseen: set[Thing] = set()  # The tiles whose valid region is set again before anything looks at it.
-    for original in reversed(block):
-        step = with_blocks(original, lambda nested: _pruned(nested, needed))
+    lives = Lives(block)
+
+    def rule(original: ir.Statement, step: ir.Statement) -> ir.Block:
         thing = subject(step)
-        idle = isinstance(step, ir.If | ir.For | ir.Scope) and not any(step.blocks())
-        if idle or (thing is not None and thing not in needed) or (isinstance(step, ir.SetValid) and thing in unseen):
-            continue
-        if isinstance(step, ir.SetValid):
-            unseen.add(step.tile)
-            unseen.difference_update(things_in((step.rows, step.cols)))
-        elif step.blocks() or isinstance(step, ir.Jump):
-            unseen.clear()
-        elif not isinstance(step, ir.Place):
-            unseen.difference_update(mentions(step))
-        kept.append(step)
-    return kept[::-1]
+        is_idle = isinstance(step, ir.If | ir.For | ir.Scope) and not any(step.blocks())
+        is_unseen = isinstance(step, ir.Assign | ir.ReadElement | ir.SetValid) and thing not in lives.after[original]
+        return [] if is_idle or is_unseen or (thing is not None and thing not in needed) else [step]
+
+    return rewritten(block, rule)
+
+
+def second_names(block: ir.Block) -> dict[ir.Tile, ir.Tile]:
+    """The tiles that get another's contents with no instruction, by lying at its address."""
+    calls = (step for step in ir.walk(block) if isinstance(step, ir.Call) and not is_issued(step))
+    return {call.arguments["dst"]: call.arguments["src"] for call in calls if Trait.WHOLE_COPY in call.form.traits}
+
+
+def without_unissued_calls(block: ir.Block) -> ir.Block:
+    """Only the simulator runs these. A tile that nothing else has goes with them."""
+    issued = rewritten(block, lambda _, step: [] if isinstance(step, ir.Call) and not is_issued(step) else [step])
+    return without_dead_code(issued)
+
+
+def without_dead_writes(block: ir.Block, kept: Collection[ir.Buffer]) -> ir.Block:
+    """For an automatic kernel, in which a tile's contents are reached only by its own name."""
+
+    def may_go(tile: ir.Buffer) -> bool:
+        return isinstance(tile, ir.Tile) and tile.loc is ir.TileType.Vec and tile not in kept
+
+    block = without_dead_calls(block, may_go)
+    live = Liveness(block).after
+
+    def rule(original: ir.Statement, step: ir.Statement) -> ir.Block:
+        is_dead = isinstance(step, ir.WriteElement) and may_go(step.buffer) and step.buffer not in live[original]
+        return [] if is_dead else [step]
+
+    return rewritten(block, rule)
+
+
+def with_regions_set_once(block: ir.Block) -> ir.Block:
+    """A valid region that both sides of a branch start by setting is set ahead of it."""
+
+    def rule(_: ir.Statement, step: ir.Statement) -> ir.Block:
+        match step:
+            case ir.If(test, [ir.SetValid(tile) as first, *then], [ir.SetValid() as other, *otherwise]) if (
+                tile,
+                first.rows,
+                first.cols,
+            ) == (other.tile, other.rows, other.cols) and tile not in mentions(step):
+                return [first, ir.If(test, then, otherwise, location=step.location)]
+        return [step]
+
+    return rewritten(block, rule)
 
 
 def _leaves(block: ir.Block, label: object) -> bool:
@@ -92,37 +133,3 @@ def structured(block: ir.Block) -> ir.Block:
         return [dataclasses.replace(step, body=body)] if _leaves(body, step.label) else body
 
     return rewritten(block, rule)
-
-
-def _origin(steps: ir.Block, copy: ir.Assign, counts: Counter[Thing]) -> int | None:
-    """Where the copied variable is set, if the copy's variable can stand for it from there on."""
-    for at in reversed(range(len(steps) if copy.value.op == "var" else 0)):
-        step = steps[at]
-        if subject(step) is copy.value:
-            return at if mentioned_in([*steps[at:], copy])[copy.value] == counts[copy.value] else None
-        if any(isinstance(inner, ir.Jump) or copy.variable in mentions(inner) for inner in ir.walk([step])):
-            break
-    return None
-
-
-def without_copies(block: ir.Block) -> ir.Block:
-    """`next = total + 1; ...; total = next` becomes `total = total + 1; ...`."""
-    counts = mentioned_in(block)
-
-    def renamed(steps: ir.Block, copy: ir.Assign) -> ir.Block:
-        def change(expr: ir.Expr) -> ir.Expr:
-            return ir.substitute(expr, {copy.value: copy.variable})
-
-        counts[copy.variable] += counts[copy.value] - 2
-        return rewritten(steps, lambda _, step: [with_expressions(step, change)])
-
-    def folded(steps: ir.Block) -> ir.Block:
-        kept: ir.Block = []
-        for step in (with_blocks(step, folded) for step in steps):
-            if isinstance(step, ir.Assign) and (at := _origin(kept, step, counts)) is not None:
-                kept[at:] = renamed(kept[at:], step)
-            else:
-                kept.append(step)
-        return kept
-
-    return folded(block)

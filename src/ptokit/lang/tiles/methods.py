@@ -9,6 +9,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.dtypes import I32, I64, U64
 from ptokit.errors import Fault
+from ptokit.ir.naming import Placeholder
 from ptokit.lang import indexing, scalars
 from ptokit.lang.builder import Builder
 from ptokit.lang.tiles import emitting, masks, operands
@@ -142,7 +143,7 @@ METHODS: dict[str, Callable[..., Any]] = {
 def attribute(builder: Builder, value: TileValue, name: str) -> Any:
     """An attribute that is not a method."""
     if name in ("valid_rows", "valid_cols"):
-        return builder.name(name, value.rows if name == "valid_rows" else value.cols)
+        return builder.name(Placeholder(name), value.rows if name == "valid_rows" else value.cols)
     if name == "T":
         return transposed(builder, value)
     if name in ("dtype", "shape", "ndim"):

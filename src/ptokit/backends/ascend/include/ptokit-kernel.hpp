@@ -55,6 +55,26 @@ using VecTile = AnyTile<TileType::Vec, T, Rows, Cols, BLayout::RowMajor, SLayout
 template <typename T, int Rows, int Cols, auto Pad = PadValue::Null>
 using VecColumns = AnyTile<TileType::Vec, T, Rows, Cols, BLayout::ColMajor, SLayout::NoneBox, Pad>;
 
+// A tile at a byte address of its buffer.
+template <typename T>
+PTO_INTERNAL T tile_at(int64_t address, int64_t rows = T::Rows, int64_t cols = T::Cols)
+{
+    T tile(rows, cols);
+    TASSIGN(tile, address);
+    return tile;
+}
+
+// The same for one instruction's tmp. It lasts until the end of the statement.
+template <typename T>
+PTO_INTERNAL T& scratch_at(int64_t address, T&& tile = T(T::Rows, T::Cols))
+{
+    TASSIGN(tile, address);
+    return static_cast<T&>(tile);
+}
+
+template <typename T>
+PTO_INTERNAL int64_t int_at(T& tile, int64_t offset) { return tile.GetValue(offset); }
+
 template <typename T>
 PTO_INTERNAL int64_t valid_rows(T& tile) { return tile.GetValidRow(); }
 
@@ -68,6 +88,13 @@ using GlobalRows = GlobalTensor<T, Shape<1, 1, 1, DYNAMIC, DYNAMIC>, Stride<1, 1
 
 template <typename T>
 using GlobalColumns = GlobalTensor<T, Shape<1, 1, 1, DYNAMIC, DYNAMIC>, Stride<1, 1, 1, 1, DYNAMIC>, Layout::DN>;
+
+// One row, for a single transfer. It lasts until the end of the statement.
+template <typename T>
+PTO_INTERNAL GlobalRows<T>& row_at(__gm__ T* start, int64_t length, GlobalRows<T>&& view = {nullptr, {1, 1}, {1}})
+{
+    return view = GlobalRows<T>(start, {1, length}, {length});
+}
 
 // Second names for a tile's bytes. None moves data. Instructions take references, so each name lives in a default
 // argument, which lasts until the end of the statement.
@@ -145,6 +172,14 @@ PTO_INTERNAL View& match_mask(T& tile, View&& view = View())
 // A5 can repeat a load in two outer loops, whose counts share a register. This is one round of each.
 constexpr uint64_t single_pass = 1 << 21 | 1;
 
+// What is issued to Target from here on waits for what has been issued to Source.
+template <auto Source, auto Target>
+PTO_INTERNAL void pipe_event(int64_t id)
+{
+    set_flag(Source, Target, static_cast<event_t>(id));
+    wait_flag(Source, Target, static_cast<event_t>(id));
+}
+
 // For instructions in which the scalar unit touches a tile before it has waited for the vector unit.
 PTO_INTERNAL void wait_for_vector_pipe()
 {
@@ -165,6 +200,28 @@ PTO_INTERNAL void TMADD(Tiles&... tiles) { TFUSEDMULADD(tiles...); }
 
 template <typename... Tiles>
 PTO_INTERNAL void TMULA(Tiles&... tiles) { TMULADDDST(tiles...); }
+
+// The library wants every operand's type ahead of these options. Here the types are deduced.
+template <CmpMode Mode, typename Dst, typename Src, typename Key, typename Counts, typename Tmp>
+PTO_INTERNAL void TGATHER(Dst& dst, Src& src, Key& key, Counts& counts, Tmp& tmp, int offset)
+{
+    pto::TGATHER<Dst, Src, Key, Counts, Tmp, Mode>(dst, src, key, counts, tmp, offset);
+}
+
+template <MaskPattern Pattern, auto... Axis, typename Dst, typename Src>
+PTO_INTERNAL void TGATHER(Dst& dst, Src& src) { pto::TGATHER<Dst, Src, Pattern, Axis...>(dst, src); }
+
+template <bool Exhausted, typename Dst, typename Tmp, typename... Lists>
+PTO_INTERNAL void TMRGSORT(Dst& dst, MrgSortExecutedNumList& executed, Tmp& tmp, Lists&... lists)
+{
+    pto::TMRGSORT<Dst, Tmp, Lists..., Exhausted>(dst, executed, tmp, lists...);
+}
+
+template <bool Descending, typename Dst, typename... Tmp>
+PTO_INTERNAL void TCI(Dst& dst, typename Dst::DType start, Tmp&... tmp)
+{
+    pto::TCI<Dst, Tmp..., typename Dst::DType, Descending>(dst, start, tmp...);
+}
 
 // Puts what a merge took from each list into the first row of a tile, for any pipe to read.
 template <int Lists, typename T>
@@ -247,6 +304,7 @@ template <typename A, typename B>
 PTO_INTERNAL std::common_type_t<A, B> floor_mod(A a, B b) { return a - floor_div(a, b) * b; }
 
 PTO_INTERNAL int64_t leading_zeros(uint64_t value) { return value ? __builtin_clzll(value) : 64; }
+PTO_INTERNAL int64_t bit_length(uint64_t value) { return 64 - leading_zeros(value); }
 
 PTO_INTERNAL float sqrt_of(float value) { return __builtin_sqrtf(value); }
 
