@@ -56,7 +56,7 @@ def test_a2a3_never_counts_down_on_the_vector_pipe_and_gets_its_mask_back(export
     ],
 )
 def test_a_kernel_starts_by_resetting_the_modes_that_it_may_inherit(exported, name, target, resets):
-    start = exported(*case(name), target=target).partition("{\n")[2].partition("\n\n")[0]
+    start = exported(*case(name), target=target).partition("\n{\n")[2].partition("\n\n")[0]
     assert re.findall(r"(\w+)\(", start) == resets
 
 

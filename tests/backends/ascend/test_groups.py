@@ -29,13 +29,13 @@ def shifted(out: pto.Tensor, a: pto.Tensor):
 @pytest.mark.parametrize(("target", "direction"), [("a2a3", "DIR_C2V"), ("a5", "DIR_C2V_GM")])
 def test_an_automatic_kernel_gets_two_halves_and_a_workspace(tmp_path, target, direction):
     cube, vector, header, check = exported(shifted, tmp_path, A.copy(), A, target=target, cores=3)
-    assert re.findall(r"^ *(T[A-Z]+)[<(](?<!TASSIGN\()", cube, re.MULTILINE)[-4:] == [
+    assert re.findall(r"(?:^ *|{ )(T[A-Z]+)[<(](?<!TASSIGN\()", cube, re.MULTILINE)[-4:] == [
         "TMATMUL",
         "TALLOC",
         "TSTORE",
         "TPUSH",
     ]
-    assert re.findall(r"^ *(T[A-Z]+)[<(](?<!TASSIGN\()", vector, re.MULTILINE) == [
+    assert re.findall(r"(?:^ *|{ )(T[A-Z]+)[<(](?<!TASSIGN\()", vector, re.MULTILINE) == [
         "TPOP",
         "TLOAD",
         "TFREE",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ptokit.backends import printf
 from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.carriers import Carriers
 from ptokit.backends.ascend.declarations import Declarations, tile_type
-from ptokit.backends.ascend.definitions import Definitions
+from ptokit.backends.ascend.definitions import Definitions, Setting, mark
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
 from ptokit.backends.ascend.folding import Folded
 from ptokit.backends.ascend.functions import Give, Invoke, changed_in, with_functions
@@ -49,10 +49,6 @@ def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
     return offset
 
 
-def _hints(tile: ir.Tile) -> tuple[str, str]:
-    return tile.name, f"{tile.name}_{tile.dtype}"
-
-
 class _Kernel(NamedTuple):
     """What the kernel's body and its functions share."""
 
@@ -63,24 +59,20 @@ class _Kernel(NamedTuple):
     definitions: Definitions
 
 
-def kernel_lines(program: ir.Program, names: Names, given: Given, definitions: Definitions) -> list[str]:
-    """`names` must already hold the parameters and their extents. The helpers are added to `definitions`."""
+def kernel_lines(program: ir.Program, names: Names, given: Given) -> tuple[list[str], list[str]]:
+    """The definitions of the helpers, and the body. `names` must already hold the parameters and their extents."""
     in_kernel = [step for step in program.body if not is_known_at_launch(step)]
     block = readable(tidy.without_unread_counts(in_kernel), given)
-    folded = Folded(tidy.without_unissued_calls(block))
-    kernel = _Kernel(program, given.fixed, folded.at, tidy.second_names(block), definitions)
-    return _Body(kernel, with_functions(tidy.without_dead_code(folded.body)), names, program.location).lines
-
-
-def _define(call: Invoke, kernel: _Kernel, caller: Names) -> tuple[str, list[Hashable]]:
-    """Print the function that is called. Returns its name, and what to pass it."""
-    function, names = call.function, FunctionNames(caller)
-    for thing in call.shared:
-        names.add_parameter(thing, thing.name if isinstance(thing, ir.Tile) else thing.payload)
-    lines = _Body(kernel, function.body, names, function.start, call.shared).lines
-    return kernel.definitions.add(
-        call, {thing: name for thing, name in names.parameters.items() if thing in names.used}, lines
-    )
+    folded, second_names = Folded(tidy.without_unissued_calls(block)), tidy.second_names(block)
+    body = with_functions(tidy.without_dead_code(folded.body), second_names)
+    definitions = Definitions(f"{program.core.name.lower()}_helper" if program.core else "helper")
+    kernel = _Kernel(program, given.fixed, folded.at, second_names, definitions)
+    while True:
+        definitions.start()
+        with names.scope():
+            lines = _Body(kernel, body, names, program.location).lines
+        if definitions.is_settled:
+            return list(definitions.lines()), lines
 
 
 class _Body:
@@ -96,10 +88,11 @@ class _Body:
         self._declarations, self._remarks = Declarations(body, given), Remarks(start)
         self._written = {tensor.memory for tensor in ir.written_tensors(program)}
         self._cube, self._text = is_cube_kernel(program), self._scalars.text
-        self._labels = Names()
+        self._labels, self.settings = Names(), list[Setting]()
+        self._steady = set(given) - changed_in(body)  # A caller knows these values too.
         self._inline_reads, self._inline_scratch = inline_reads(body, given), inline_scratch(body, given)
         for tile, address in self._inline_scratch.items():
-            names.spell(tile, f"scratch_at<{tile_type(tile)}>({self._address(address)})")
+            names.spell(tile, f"scratch_at<{tile_type(tile)}>({self._address(tile.name, address)})")
         # What is printed with the statement before it: a tile's address and region, and the wait for a flag.
         self._addresses: dict[ir.Statement, ir.Expr] = {}
         self._regions: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
@@ -195,9 +188,18 @@ class _Body:
             names = [f"{self._names.declare(variable, variable.payload)}{{}}" for variable in alike]
             self.lines += wrapped(f"{scalar_type(dtype)} ", names, ";", self._indent)
 
+    def _tile_name(self, tile: ir.Tile) -> str:
+        """Where its name is taken, it is told apart by what differs."""
+        holder, name = self._names.holder(tile.name), tile.name
+        if isinstance(holder, ir.Tile):
+            name = name if holder.dtype == tile.dtype else f"{name}_{tile.dtype}"
+        elif holder is not None:
+            name = f"{name}_tile"
+        return self._names.declare(tile, name)
+
     def _declared(self, thing: Thing) -> str:
         if isinstance(thing, ir.Tile):
-            return f"{tile_type(thing)} {self._names.declare(thing, *_hints(thing))}"
+            return f"{tile_type(thing)} {self._tile_name(thing)}"
         return f"{scalar_type(thing.dtype)} {self._names.declare(thing, thing.payload)}"
 
     def _assigned(self, variable: ir.Expr) -> str:
@@ -226,23 +228,28 @@ class _Body:
         region = self._regions.get(step, whole)
         sides = list(map(self._text, region))
         if step in self._addresses:
-            opening = f"auto {self._names.declare(tile, *_hints(tile))} = tile_at<{tile_type(tile)}>"
-            self._call(opening, self._address(self._addresses[step]), *sides * (region != whole))
+            opening = f"auto {self._tile_name(tile)} = tile_at<{tile_type(tile)}>"
+            self._call(opening, self._address(tile.name, self._addresses[step]), *sides * (region != whole))
             if (first := self._kernel.second_names.get(tile)) and first.name != tile.name:
-                self.lines[-1] += f"  {comment(f'The bytes of {first.name}.')}"
+                remarked = f"{self.lines[-1]}  {comment(f'The bytes of {first.name}.')}"
+                self.lines[-1] = remarked if len(remarked) <= WIDTH else self.lines[-1]
         else:
             self._call(self._declared(tile) if self._is_new else f"{self._names[tile]}.SetValidShape", *sides)
 
     def _write_SetValid(self, step: ir.SetValid) -> None:
         self._call(f"{self._names[step.tile]}.SetValidShape", self._text(step.rows), self._text(step.cols))
 
-    def _address(self, address: ir.Expr) -> str:
-        if address.op == "add" and address.args[1].is_const:
-            return self._scalars.added_to(self._address(address.args[1]), address.args[0])
-        return f"{address.value:#x}" if address.is_const else self._text(address)
+    def _setting(self, setting: Setting) -> str:
+        if isinstance(self._names, FunctionNames) and setting.value.leaves <= self._steady:
+            self.settings.append(setting)
+            return mark(len(self.settings) - 1)
+        return setting.text(self._scalars)
+
+    def _address(self, name: str, address: ir.Expr) -> str:
+        return self._setting(Setting(f"{name}_at", address, is_address=True))
 
     def _write_Place(self, step: ir.Place) -> None:
-        self._call("TASSIGN", self._names[step.tile], self._address(step.address))
+        self._call("TASSIGN", self._names[step.tile], self._address(step.tile.name, step.address))
 
     def _as_laid_out(self, view: ir.View) -> ir.View:
         """The left or right half of a ring's entry has the other half between its rows."""
@@ -347,7 +354,10 @@ class _Body:
 
     def _write_SetFlag(self, step: ir.SetFlag) -> None:
         if step in self._events:
-            self._call(f"pipe_event<PIPE_{step.source.name}, PIPE_{step.target.name}>", self._text(step.flag))
+            self._call(
+                f"pipe_event<PIPE_{step.source.name}, PIPE_{step.target.name}>",
+                self._setting(Setting("flag", step.flag, is_address=False)),
+            )
         else:
             self._flag("set_flag", step)
 
@@ -430,11 +440,15 @@ class _Body:
         self._line(f"{label}:;")
 
     def _write_Invoke(self, call: Invoke) -> None:
-        name, parameters = _define(call, self._kernel, self._names)
-        callee = f"helper::{name}"
-        if (result := call.result) is not None:
-            callee = f"{self._assigned(result)} = {callee}"
-        self._call(callee, *(self._names[thing] for thing in parameters))
+        function, names, definitions = call.function, FunctionNames(self._names), self._kernel.definitions
+        for thing in call.shared:
+            names.add_parameter(thing, thing.name if isinstance(thing, ir.Tile) else thing.payload)
+        body = _Body(self._kernel, function.body, names, function.start, call.shared)
+        name, things, settings = definitions.add(call, names, body.lines, body.settings)
+        callee = f"{definitions.namespace}::{name}"
+        if call.result is not None:
+            callee = f"{self._assigned(call.result)} = {callee}"
+        self._call(callee, *(self._names[thing] for thing in things), *map(self._setting, settings))
 
     def _write_Give(self, step: Give) -> None:
         self._line("return;" if step.value is None else f"return {self._text(step.value)};")

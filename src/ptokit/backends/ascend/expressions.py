@@ -109,6 +109,11 @@ class Scalars:
         sign, operand = _signed(value.op, sign, value.args[1])
         return f"{name} {sign}= {self.text(operand)}"
 
+    def address(self, expr: ir.Expr) -> str:
+        if expr.op == "add" and expr.args[1].is_const:
+            return self.added_to(self.address(expr.args[1]), expr.args[0])
+        return f"{expr.value:#x}" if expr.is_const else self.text(expr)
+
     def comparable(self, expr: ir.Expr) -> str:
         return self._within(expr, _SUM)
 

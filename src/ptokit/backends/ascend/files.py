@@ -11,7 +11,6 @@ from ptokit import ir
 from ptokit.backends import printf
 from ptokit.backends.ascend import carriers, modes
 from ptokit.backends.ascend.body import kernel_lines
-from ptokit.backends.ascend.definitions import Definitions
 from ptokit.backends.ascend.example import Example
 from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
 from ptokit.backends.ascend.readable import Given
@@ -70,11 +69,9 @@ class Sources:
         self._control = [self._names.fresh("ffts")] if signals and program.target == "a2a3" else []
         self._bodies: list[tuple[ir.Program, list[str]]] = []
         self._helpers: dict[ir.Program, list[str]] = {}
-        definitions = Definitions()
         for half in ir.halves_of(program) if self._is_mixed else (program,):
-            with self._names.scope():
-                self._bodies.append((half, kernel_lines(half, self._names, facts, definitions)))
-            self._helpers[half] = list(definitions.take())
+            self._helpers[half], lines = kernel_lines(half, self._names, facts)
+            self._bodies.append((half, lines))
         checks = (step for half, _ in self._bodies for step in half.body if is_known_at_launch(step))
         conditions = (check.condition for check in checks if isinstance(check, ir.Check))
         limits = (limit._replace(holds=ir.substitute(limit.holds, facts.fixed)) for limit in conditions)

@@ -13,12 +13,14 @@ from ptokit.backends.ascend.remarks import frames_of
 from ptokit.backends.ascend.same_tiles import placed_once
 from ptokit.errors import Location
 from ptokit.passes.known_values import own_jumps, set_by
-from ptokit.passes.mentions import Thing, mentioned_in, subject, things_in
+from ptokit.passes.mentions import Thing, mentioned_in, mentions, subject, things_in
 from ptokit.passes.rewriting import rewritten, with_blocks
 
 _WORK = (ir.Call, ir.If, ir.For, ir.Loop, ir.WriteElement)
+_EVENTS = (ir.SetFlag, ir.WaitFlag, ir.PipeBarrier)
+_PREPARATION = (ir.Declare, ir.Place, ir.SetValid, *_EVENTS)
 _LEAST_WORK = 6  # A helper that does less is explained by the line that calls it.
-_LEAST_OWN_STATEMENTS = 5  # Of a helper that passes its work on to other functions.
+_LEAST_OWN_WORK = 4  # Of a helper that passes the rest on to other functions.
 _MOST_SHARED = 12
 
 
@@ -90,7 +92,8 @@ def _returning(body: ir.Block, result: ir.Expr | None) -> ir.Block:
 
 
 class _Outliner:
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, block: ir.Block, second_names: dict[ir.Tile, ir.Tile]) -> None:
+        self._second_names = second_names
         self._lives, self._counts, self._addresses = Lives(block), mentioned_in(block), placed_once(block)
         self._calls: dict[ir.Statement, list[Location]] = {}
         for step in reversed(list(ir.walk(block))):
@@ -119,12 +122,12 @@ class _Outliner:
                 done += self._call(list(steps), depth)
         return done
 
-    def _births(self, body: ir.Block, shared: list[Thing]) -> Iterator[ir.Statement]:
+    def _births(self, body: ir.Block, shared: list[Thing], changed: set[ir.Expr]) -> Iterator[ir.Statement]:
         """The statements that set up a tile that outlives the helper, and that its caller can make as well."""
         for at, step in enumerate(body):
             if isinstance(step, ir.Declare) and step.tile in shared and step.tile in self._addresses:
                 steps = itertools.takewhile(lambda each: self._is_fixed_part(each, step), body[at : at + 3])  # noqa: B023
-                yield from steps if self._addresses[step.tile].is_const else ()
+                yield from steps if self._addresses[step.tile].leaves.isdisjoint(changed) else ()
 
     @staticmethod
     def _is_fixed_part(step: ir.Statement, birth: ir.Statement) -> bool:
@@ -139,24 +142,30 @@ class _Outliner:
         results = [thing for thing in inside if thing in changed and thing in after and thing not in before]
         result = results[0] if len(results) == 1 and isinstance(results[0], ir.Expr) else None
         shared = [thing for thing in inside if thing is not result and self._is_shared(thing, inside, before, after)]
-        births = list(self._births(body, shared))
+        births = list(self._births(body, shared, changed))
         own = [step for step in body if step not in births]
-        if len(shared) > _MOST_SHARED or sum(1 for _ in ir.walk(own)) < _LEAST_OWN_STATEMENTS:
+        opening = itertools.takewhile(lambda step: isinstance(step, _PREPARATION), own)
+        events = [step for step in opening if isinstance(step, _EVENTS) and not changed.intersection(mentions(step))]
+        own = [step for step in own if step not in events]  # What it first waits for differs from call to call.
+        if (
+            len(shared) > _MOST_SHARED
+            or sum(isinstance(step, (*_WORK, Invoke)) for step in ir.walk(own)) < _LEAST_OWN_WORK
+        ):
             return body
         visible = (leaf for leaf in changed if leaf.op == "valid" or leaf in after)
         changes = frozenset(leaf for leaf in visible if next(things_in(leaf)) in shared)
         declares = {step.tile for step in ir.walk(run) if isinstance(step, ir.Declare) and step not in births}
         start = self._calls[run[0]][depth]
         function = Function(_returning(own, result), start, changes, frozenset(declares.intersection(shared)))
-        return [*births, Invoke(function, tuple(shared), result, location=start.caller)]
+        return [*births, *events, Invoke(function, tuple(shared), result, location=start.caller)]
 
     def _is_shared(
         self, thing: Thing, inside: Counter[Thing], before: frozenset[Thing], after: frozenset[Thing]
     ) -> bool:
         if isinstance(thing, ir.Tile):
-            return inside[thing] < self._counts[thing]
+            return inside[thing] < self._counts[thing] or self._second_names.get(thing, thing) not in inside
         return thing.op == "var" and (thing in before or thing in after)
 
 
-def with_functions(block: ir.Block) -> ir.Block:
-    return _Outliner(block).outlined(block, 1)
+def with_functions(block: ir.Block, second_names: dict[ir.Tile, ir.Tile]) -> ir.Block:
+    return _Outliner(block, second_names).outlined(block, 1)

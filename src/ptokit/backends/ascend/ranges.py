@@ -32,6 +32,9 @@ def range_of(expr: ir.Expr, leaves: Mapping[ir.Expr, Range], depth: int = 8) -> 
         return Range(expr.value, expr.value)
     if expr is ir.CORE_ID or expr.op == "extent":
         return Range(0, _ANY.greatest)
+    if expr.op == "select" and depth:
+        yes, no = (range_of(arg, leaves, depth - 1) for arg in expr.args[1:])
+        return Range(min(yes.least, no.least), max(yes.greatest, no.greatest))
     if not depth or len(expr.args) != 2 or expr.args[0].dtype != I64:
         return leaves.get(expr, _ANY)
     a, b = (range_of(arg, leaves, depth - 1) for arg in expr.args)

@@ -82,12 +82,15 @@ class Names:
         self._visible.add(name)
         return name
 
-    def declare(self, thing: Hashable, *hints: str) -> str:
-        """The first hint that is free, or else the first with a number."""
-        self._given[thing] = self.fresh(
-            next((hint for hint in hints if identifier(hint) not in self._visible), hints[0])
-        )
+    def declare(self, thing: Hashable, hint: str) -> str:
+        self._given[thing] = self.fresh(hint)
         return self._given[thing]
+
+    def holder(self, hint: str) -> Hashable:
+        """What has that name here, if anything."""
+        name = identifier(hint)
+        things = (thing for thing, given in reversed(self._given.items()) if given == name)
+        return next(things, None) if name in self._visible else None
 
     def spell(self, thing: Hashable, text: str) -> None:
         """Have an expression stand for a thing that is never declared."""
@@ -109,18 +112,22 @@ class FunctionNames(Names):
 
     def __init__(self, caller: Names) -> None:
         super().__init__()
-        self._caller, self._ever = caller, set[str]()
+        self._caller, self.every = caller, set[str]()
         self.parameters: dict[Hashable, str] = {}
 
     def fresh(self, hint: str) -> str:
         self._visible.update(self.parameters.values())
-        self._ever.add(name := super().fresh(hint))
+        self.every.add(name := super().fresh(hint))
         return name
 
-    def add_parameter(self, thing: Hashable, hint: str) -> None:
+    def unique(self, hint: str) -> str:
+        """A name that no block of the function has yet."""
         with self.scope():
-            self._visible |= self._ever
-            self.parameters[thing] = self.declare(thing, hint)
+            self._visible |= self.every
+            return self.fresh(hint)
+
+    def add_parameter(self, thing: Hashable, hint: str) -> None:
+        self.parameters[thing] = self._given[thing] = self.unique(hint)
 
     def __getitem__(self, thing: Hashable) -> str:
         if thing not in self._given:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Collection
 
 from ptokit import ir
@@ -130,6 +131,7 @@ def structured(block: ir.Block) -> ir.Block:
         if not isinstance(step, ir.Scope):
             return [step]
         body = _without_leaves(step.body, step.label)
-        return [dataclasses.replace(step, body=body)] if _leaves(body, step.label) else body
+        inside = list(itertools.dropwhile(lambda each: not _leaves([each], step.label), body))
+        return body[: len(body) - len(inside)] + [dataclasses.replace(step, body=inside)] * bool(inside)
 
     return rewritten(block, rule)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from ptokit import ir
 from ptokit.dtypes import F32, I64, U8, U64, DType, bit_width, is_float
 from ptokit.errors import Fault, Location
+from ptokit.ir.naming import Placeholder
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
 from ptokit.isa.model import Form
@@ -155,14 +156,14 @@ class Sequence:
         self.set_valid(base, *before)
 
     def let(self, name: str, value: ir.Expr) -> ir.Expr:
-        variable = ir.variable(name, value.dtype)
+        variable = ir.variable(Placeholder(name), value.dtype)
         self.add(ir.Assign(variable, value))
         return variable
 
     def read(self, name: str, buffer: ir.Buffer, row: Number, col: Number) -> ir.Expr:
         """One element: an integer as 64 bits, and a float in its own type, so that a copy keeps its bits."""
         base = base_of(buffer)
-        variable = ir.variable(name, base.dtype if is_float(base.dtype) or base.dtype == U64 else I64)
+        variable = ir.variable(Placeholder(name), base.dtype if is_float(base.dtype) or base.dtype == U64 else I64)
         self.add(ir.ReadElement(variable, base, *_oriented(buffer, row, col)))
         return variable if base.dtype == buffer.dtype else variable.convert(buffer.dtype).convert(I64)
 

@@ -18,76 +18,50 @@ extern "C" __global__ AICORE void extensions_kernel(
     set_vector_mask(-1, -1);
 
     // kernels.py:39  x = pto.Tile(a.dtype, (1, 64))
-    VecTile<int32_t, 1, 64> x(1, 64);
-    TASSIGN(x, 0xb20);
+    auto x = tile_at<VecTile<int32_t, 1, 64>>(0xb20);
     // kernels.py:40  pto.TLOAD(x, a)
-    GlobalRows<int32_t> a_view(a, {1, a_shape0}, {a_shape0});
-    TLOAD(x, a_view);
+    TLOAD(x, row_at(a, a_shape0));
     // kernels.py:41  pto.TSRL(x, x, shift)
-    set_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);
-    wait_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);
+    pipe_event<PIPE_MTE2, PIPE_V>(0);
     TSHRS(as<uint32_t>(x), as<uint32_t>(x), static_cast<uint32_t>(shift & 31));
     // kernels.py:42  pto.TSCAN(x, x)
-    VecTile<int32_t, 1, 64> moved(1, 64);
-    TASSIGN(moved, 0x0);
-    VecTile<int32_t, 1, 72> shifted(1, 72);
-    TASSIGN(shifted, 0xa00);
+    auto moved = tile_at<VecTile<int32_t, 1, 64>>(0x0);
+    auto shifted = tile_at<VecTile<int32_t, 1, 72>>(0xa00);
     TEXPANDS(shifted, 0);
     pipe_barrier(PIPE_V);
     TINSERT(shifted, x, 0, 8);
-    VecTile<int32_t, 1, 64> offsets(1, 64);
-    TASSIGN(offsets, 0xc20);
-    VecTile<float, 1, 640> tci_scratch(1, 640);
-    TASSIGN(tci_scratch, 0x0);
-    TCI<decltype(offsets), decltype(tci_scratch), decltype(offsets)::DType, false>(offsets, 0, tci_scratch);
+    auto offsets = tile_at<VecTile<int32_t, 1, 64>>(0xc20);
+    TCI<false>(offsets, 0, scratch_at<VecTile<float, 1, 640>>(0x0));
     set_mask_norm();
     set_vector_mask(-1, -1);
-    VecTile<int32_t, 1, 64> offsets_2(1, 64);
-    TASSIGN(offsets_2, 0xc20);
     pipe_barrier(PIPE_V);
-    TADDS(offsets_2, offsets, 7);
-    VecTile<int32_t, 1, 64> tgather_scratch(1, 64);
-    TASSIGN(tgather_scratch, 0x100);
+    TADDS(offsets, offsets, 7);
     pipe_barrier(PIPE_V);
-    TGATHER(moved, shifted, offsets_2, tgather_scratch);
+    TGATHER(moved, shifted, offsets, scratch_at<VecTile<int32_t, 1, 64>>(0x100));
     pipe_barrier(PIPE_V);
     TADD(x, x, moved);
     pipe_barrier(PIPE_V);
     TINSERT(shifted, x, 0, 8);
-    VecTile<int32_t, 1, 64> offsets_3(1, 64);
-    TASSIGN(offsets_3, 0xc20);
-    VecTile<float, 1, 640> tci_scratch_2(1, 640);
-    TASSIGN(tci_scratch_2, 0x0);
-    TCI<decltype(offsets_3), decltype(tci_scratch_2), decltype(offsets_3)::DType, false>(offsets_3, 0, tci_scratch_2);
+    auto offsets_int32 = tile_at<VecTile<int32_t, 1, 64>>(0xc20);
+    TCI<false>(offsets_int32, 0, scratch_at<VecTile<float, 1, 640>>(0x0));
     set_mask_norm();
     set_vector_mask(-1, -1);
-    VecTile<int32_t, 1, 64> offsets_4(1, 64);
-    TASSIGN(offsets_4, 0xc20);
     pipe_barrier(PIPE_V);
-    TADDS(offsets_4, offsets_3, 6);
-    VecTile<int32_t, 1, 64> tgather_scratch_2(1, 64);
-    TASSIGN(tgather_scratch_2, 0x100);
+    TADDS(offsets_int32, offsets_int32, 6);
     pipe_barrier(PIPE_V);
-    TGATHER(moved, shifted, offsets_4, tgather_scratch_2);
+    TGATHER(moved, shifted, offsets_int32, scratch_at<VecTile<int32_t, 1, 64>>(0x100));
     pipe_barrier(PIPE_V);
     TADD(x, x, moved);
     pipe_barrier(PIPE_V);
     TINSERT(shifted, x, 0, 8);
-    VecTile<int32_t, 1, 64> offsets_5(1, 64);
-    TASSIGN(offsets_5, 0xc20);
-    VecTile<float, 1, 640> tci_scratch_3(1, 640);
-    TASSIGN(tci_scratch_3, 0x0);
-    TCI<decltype(offsets_5), decltype(tci_scratch_3), decltype(offsets_5)::DType, false>(offsets_5, 0, tci_scratch_3);
+    auto offsets_2 = tile_at<VecTile<int32_t, 1, 64>>(0xc20);
+    TCI<false>(offsets_2, 0, scratch_at<VecTile<float, 1, 640>>(0x0));
     set_mask_norm();
     set_vector_mask(-1, -1);
-    VecTile<int32_t, 1, 64> offsets_6(1, 64);
-    TASSIGN(offsets_6, 0xc20);
     pipe_barrier(PIPE_V);
-    TADDS(offsets_6, offsets_5, 4);
-    VecTile<int32_t, 1, 64> tgather_scratch_3(1, 64);
-    TASSIGN(tgather_scratch_3, 0x100);
+    TADDS(offsets_2, offsets_2, 4);
     pipe_barrier(PIPE_V);
-    TGATHER(moved, shifted, offsets_6, tgather_scratch_3);
+    TGATHER(moved, shifted, offsets_2, scratch_at<VecTile<int32_t, 1, 64>>(0x100));
     pipe_barrier(PIPE_V);
     TADD(x, x, moved);
     for (int64_t round = 0; round < 3; ++round) {
@@ -103,12 +77,8 @@ extern "C" __global__ AICORE void extensions_kernel(
         TADD(x, x, moved);
     }
     // kernels.py:43  pto.TSTORE(out, x)
-    set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
-    wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
-    if (valid_cols(x) > 0) {
-        GlobalRows<int32_t> out_view(out, {1, out_shape0}, {out_shape0});
-        TSTORE(out_view, x);
-    }
+    pipe_event<PIPE_V, PIPE_MTE3>(0);
+    if (valid_cols(x) > 0) { TSTORE(row_at(out, out_shape0), x); }
 }
 
 void launch_extensions(

@@ -19,16 +19,14 @@ extern "C" __global__ AICORE void add_kernel(
 
     int64_t parity = 1;
     // kernels.py:8  x = pto.Tile(a.dtype, (16, 64))
-    VecTile<float, 16, 64> x(16, 64);
-    TASSIGN(x, 0x0);
+    auto x = tile_at<VecTile<float, 16, 64>>(0x0);
     // kernels.py:9  y = pto.Tile(a.dtype, (16, 64))
-    VecTile<float, 16, 64> y(16, 64);
-    TASSIGN(y, 0x2000);
+    auto y = tile_at<VecTile<float, 16, 64>>(0x2000);
     // kernels.py:10  for row in range(pto.core_id() * 16, a.shape[0], pto.core_count() * 16):
     for (int64_t row = core_id() * 16; row < a_shape0; row += core_count() * 16) {
-        parity = parity ^ 1;
+        parity ^= 1;
         TASSIGN(x, parity * 4096);
-        TASSIGN(y, parity * 4096 + 8192);
+        TASSIGN(y, 0x2000 + parity * 4096);
         // kernels.py:11  rows = min(16, a.shape[0] - row)
         const int64_t rows = min_of(a_shape0 - row, 16);
         // kernels.py:12  x.set_valid(rows, 64)
@@ -42,14 +40,11 @@ extern "C" __global__ AICORE void add_kernel(
         GlobalRows<float> b_view(b + row * b_shape1, {rows, b_shape1}, {b_shape1});
         TLOAD(y, b_view);
         // kernels.py:16  pto.TADD(x, x, y)
-        set_flag(PIPE_MTE2, PIPE_V, static_cast<event_t>(parity));
-        wait_flag(PIPE_MTE2, PIPE_V, static_cast<event_t>(parity));
+        pipe_event<PIPE_MTE2, PIPE_V>(parity);
         TADD(x, x, y);
         // kernels.py:17  pto.TSTORE(out[row : row + rows, :], x)
-        set_flag(PIPE_MTE3, PIPE_MTE2, static_cast<event_t>(parity));
-        wait_flag(PIPE_MTE3, PIPE_MTE2, static_cast<event_t>(parity));
-        set_flag(PIPE_V, PIPE_MTE3, static_cast<event_t>(parity));
-        wait_flag(PIPE_V, PIPE_MTE3, static_cast<event_t>(parity));
+        pipe_event<PIPE_MTE3, PIPE_MTE2>(parity);
+        pipe_event<PIPE_V, PIPE_MTE3>(parity);
         GlobalRows<float> out_view(out + row * out_shape1, {rows, out_shape1}, {out_shape1});
         TSTORE(out_view, x);
     }

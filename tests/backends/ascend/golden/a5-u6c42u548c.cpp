@@ -17,29 +17,25 @@ extern "C" __global__ AICORE void u6c42u548c_kernel(
     set_loop_size_outtoub(single_pass);
 
     // kernels.py:48  template = pto.Tile(输入.dtype, (1, 64))
-    VecTile<int32_t, 1, 64> template_(1, 64);
-    TASSIGN(template_, 0x100);
+    auto template_ = tile_at<VecTile<int32_t, 1, 64>>(0x100);
     // kernels.py:50  载入 = pto.TLOAD(template, 输入)
-    GlobalRows<int32_t> 输入_view(输入, {1, 输入_shape0}, {输入_shape0});
-    TLOAD(template_, 输入_view);
+    TLOAD(template_, row_at(输入, 输入_shape0));
     set_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);
     // kernels.py:52  while half > 1:  # A comment that ends in a backslash
     int64_t x = 0;
     int64_t half_ = NULL_;
     while (half_ > 1) {
         // kernels.py:53  __x, half = __x + 1, half // 2
-        x = x + 1;
-        half_ = floor_div(half_, 2);
+        x += 1;
+        half_ >>= 1;
     }
     // kernels.py:54  assert __x < 9, 'too "many" ?? /'
     PTO_ASSERT(x < 9, "too \042many\042 \077\077/");
     // kernels.py:55  pto.TSTORE(new, template, wait=pto.TADDS(template, template, __x, wait=载入))
     wait_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);
     TADDS(template_, template_, static_cast<int32_t>(x));
-    set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
-    wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);
-    GlobalRows<int32_t> new_view(new_, {1, new_shape0}, {new_shape0});
-    TSTORE(new_view, template_);
+    pipe_event<PIPE_V, PIPE_MTE3>(0);
+    TSTORE(row_at(new_, new_shape0), template_);
 }
 
 void launch_u6c42u548c(
