@@ -27,7 +27,7 @@ def test_the_described_call_is_the_one_that_runs(operator, options, sign):
 
 @pytest.mark.files
 def test_each_command_takes_them(tmp_path, capsys):
-    call = "topk --shape 3x20 -k 5 --cores 1 --smallest --index-dtype int32".split()
+    call = ["topk", "--shape", "3x20", "-k", "5", "--cores", "1", "--smallest", "--index-dtype", "int32"]
     for command in ("plan", "profile"):
         assert main([command, *call]) == 0
         assert "smallest, int32 indices" in " ".join(capsys.readouterr().out.split())
