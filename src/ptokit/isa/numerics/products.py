@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptokit.dtypes import F32, F64, I64, U64, Array, DType, is_float
+from ptokit.dtypes import F32, F64, I64, U32, U64, Array, DType, is_float
 from ptokit.isa.numerics import exact
 from ptokit.isa.numerics.formats import FORMATS
 from ptokit.isa.numerics.operations import fused_multiply_add
@@ -30,11 +30,14 @@ def add_products(start: Array, a: Array, b: Array) -> Array:
     # A product this large has no digit below float32's last subnormal one.
     coarse = least >= float(_FLOAT32.smallest_subnormal) * 2.0**digits
     fits = coarse & (greatest <= float(_FLOAT32.max)) & (digits <= _FLOAT32_DIGITS)
+    narrow, wide, bits = np.empty_like(total), np.empty(total.shape, F64), np.empty(total.shape, U32)
     for column, row, is_coarse, is_exact in zip(columns, rows, coarse.tolist(), fits.tolist(), strict=True):
         if is_exact:
-            total += column * row
+            total += np.multiply(column, row, out=narrow)
+        elif is_coarse:
+            _add_fused(total, column, row, wide, bits)
         else:
-            total = _fused(column, row, total) if is_coarse else fused_multiply_add(column, row, total)
+            total = fused_multiply_add(column, row, total)
     return exact.canonical(total)
 
 
@@ -50,13 +53,16 @@ def _extreme_products(columns: Array, rows: Array) -> tuple[Array, Array]:
     return least[0] * least[1], greatest[0] * greatest[1]
 
 
-def _fused(column: Array, row: Array, total: Array) -> Array:
-    """A sum in float64, rounded again, can be wrong only where it lies halfway between two float32 values."""
-    wide = column.astype(F64) * row.astype(F64)
+def _add_fused(total: Array, column: Array, row: Array, wide: Array, bits: Array) -> None:
+    """A sum in float64, rounded again, can be wrong only where it lies halfway between two float32 values.
+
+    `wide` and `bits` are scratch arrays, since making them anew would take most of the time.
+    """
+    np.multiply(column.astype(F64), row.astype(F64), out=wide)
     wide += total
-    result: Array = wide.astype(F32)
-    halfway = wide.view(U64) << (64 - _DROPPED_BITS) == 1 << 63
-    if halfway.any():
+    np.copyto(bits, wide.view(U64), casting="unsafe")
+    bits <<= 32 - _DROPPED_BITS
+    if (halfway := bits == 1 << 31).any():
         down, across = np.nonzero(halfway)
-        result[down, across] = fused_multiply_add(column[down, 0], row[across], total[down, across])
-    return result
+        wide[down, across] = fused_multiply_add(column[down, 0], row[across], total[down, across])
+    total[:] = wide
