@@ -12,7 +12,7 @@ namespace ptokit_check {
 template <typename T>
 void describe()
 {
-    tell(PARAMETER, std::is_pointer_v<T>, code_of<std::remove_pointer_t<T>>(), sizeof(T));
+    tell(PARAMETER, std::is_pointer_v<T>, code_of<std::remove_pointer_t<std::remove_reference_t<T>>>(), sizeof(T));
 }
 
 template <typename T>
@@ -27,7 +27,7 @@ void enter_at(Result (*function)(Parameters...), bool run)
     struct Caller {
         Caller(decltype(function) callee, Received<Parameters>... given)
         {
-            callee(*reinterpret_cast<Parameters*>(given.bytes)...);
+            callee(*reinterpret_cast<std::remove_reference_t<Parameters>*>(given.bytes)...);
         }
     };
     if (run) {
