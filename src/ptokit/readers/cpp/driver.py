@@ -189,7 +189,7 @@ class Driver:
         return np.array(self._core.read(self._element_site(data, False), data, row, col), data.dtype).tobytes()
 
     def _write(self, data: Elements, row: int, col: int, value: Any) -> None:
-        self._shared.races.note_scalar_use(self._core.number)
+        self._shared.findings.note_scalar_use(self._core.number)
         self._core.write(self._element_site(data, True), data, row, col, value)
 
     def _tile_element(self, writes: bool, words: Sequence[int]) -> None:

@@ -1,4 +1,4 @@
-"""A race does not stop a C++ kernel's run, since a kernel that was never checked often has several."""
+"""Races and undefined reads do not stop a C++ kernel's run, since one that was never checked often has several."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ class Faults(KernelError):
         return "\n".join(lines)
 
 
-class Races:
-    """Keeps one race for each pair of lines."""
+class Findings:
+    """Keeps one race for each pair of lines, and one undefined read for each line."""
 
     def __init__(self) -> None:
         self.found: dict[Hashable, KernelError] = {}
@@ -42,12 +42,13 @@ class Races:
         """The core has passed a number on. It may be one that it has read, so its reads so far count as finished."""
         self._scalars_used[core] = self._timeline.now
 
-    def _report(self, race: KernelError, stamp: int) -> None:
+    def _report(self, fault: KernelError, stamp: int) -> None:
+        """`stamp` is the earlier access's, or 0 if the fault is not a race."""
         timeline = self._timeline
-        core, earlier = timeline.core_of(stamp), timeline.site_of(stamp).statement
+        core, earlier = timeline.core_of(stamp), timeline.site_of(stamp).statement if stamp else None
         is_own_read = core == timeline.pipes.core and isinstance(earlier, ir.ReadElement)
         if is_own_read and stamp < self._scalars_used.get(core, 0):
             return
-        self.found.setdefault((race.location, earlier.location), race)
+        self.found.setdefault((fault.location, earlier and earlier.location), fault)
         if len(self.found) >= MOST_FAULTS:
-            raise KernelError(f"the run stopped here, after {MOST_FAULTS} races", race.location)
+            raise KernelError(f"the run stopped here, after {MOST_FAULTS} faults", fault.location)

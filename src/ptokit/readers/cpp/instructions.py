@@ -25,7 +25,7 @@ from ptokit.readers.cpp import formats, forms, vocabulary
 from ptokit.readers.cpp.build import KIND_MACROS, Executable
 from ptokit.readers.cpp.calls import Instruction, view_for
 from ptokit.readers.cpp.channel import WINDOW_BYTES
-from ptokit.readers.cpp.faults import Races
+from ptokit.readers.cpp.faults import Findings
 from ptokit.readers.cpp.memory import Memory
 from ptokit.readers.cpp.operands import (
     Argument,
@@ -47,8 +47,8 @@ _VECTOR_CORES = {None: 0, "SingleModeVec0": 0, "SingleModeVec1": 1}
 class Shared:
     """What the cores of a launch have in common. `known` is what has been worked out about each program's lines."""
 
-    def __init__(self, memory: Memory, races: Races) -> None:
-        self.memory, self.races = memory, races
+    def __init__(self, memory: Memory, findings: Findings) -> None:
+        self.memory, self.findings = memory, findings
         self.known: dict[Executable, dict[Hashable, Any]] = {}
         # Each core's buffers, for as long as the machine has that core.
         self.contents: WeakKeyDictionary[Core, dict[ir.TileType, Contents]] = WeakKeyDictionary()
@@ -161,7 +161,7 @@ class Instructions:
         except Fault as fault:
             raise Fault(str(fault) if name in str(fault) else f"{name}: {fault}") from None
         if instruction.takes_scalars:
-            self._shared.races.note_scalar_use(self._core.number)
+            self._shared.findings.note_scalar_use(self._core.number)
         if any(instruction.inside):
             self._call_as_library_does(instruction, site, operands)
         elif instruction.phase == "Unspecified":

@@ -23,7 +23,7 @@ from ptokit.readers.cpp.arguments import Parameter
 from ptokit.readers.cpp.build import Build
 from ptokit.readers.cpp.channel import DESCRIBE, NO_LAUNCH, Channel, Message, words_of
 from ptokit.readers.cpp.driver import Driver, trouble
-from ptokit.readers.cpp.faults import Faults, Races
+from ptokit.readers.cpp.faults import Faults, Findings
 from ptokit.readers.cpp.instructions import Shared
 from ptokit.readers.cpp.memory import Memory
 from ptokit.readers.cpp.spelling import in_cpp
@@ -87,7 +87,7 @@ class Run:
         buffers = TARGETS[build.target].buffers
         self._settings = Settings(build.target, checks, step_limit=limit, buffer_sizes=buffers, whole_buffers=True)
         self._build, self._packed, self._arrays = build, packed, arrays
-        self._races, self._running = Races(), set[Channel]()
+        self._findings, self._running = Findings(), set[Channel]()
 
     def __enter__(self) -> Run:
         return self
@@ -95,7 +95,7 @@ class Run:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         for channel in self._running:
             sys.stdout.write(channel.close())
-        faults = list(self._races.found.values())
+        faults = list(self._findings.found.values())
         if isinstance(error, KernelError) or (faults and isinstance(error, CannotCheck)):
             faults.append(error if isinstance(error, KernelError) else KernelError(str(error)))
         elif error:
@@ -105,8 +105,8 @@ class Run:
 
     def simulate(self, launch: int, layout: Layout, observer: Observer | None) -> None:
         machine = Machine(self._settings._replace(observer=observer), layout)
-        self._races.watch(machine.timeline)
-        shared = Shared(Memory(machine, self._arrays), self._races)
+        self._findings.watch(machine.timeline)
+        shared = Shared(Memory(machine, self._arrays), self._findings)
         machine.run(lambda core: self._core_program(core, launch, shared))
 
     def _core_program(self, core: Core, launch: int, shared: Shared) -> Blocking:

@@ -21,7 +21,7 @@ from ptokit.backends.sim.core import Core
 from ptokit.backends.sim.observer import Span
 from ptokit.backends.sim.tiles import ORIGIN, Elements, TileData
 from ptokit.dtypes import U32, Array
-from ptokit.errors import KernelError, Location
+from ptokit.errors import Location
 from ptokit.isa.model import Access
 from ptokit.isa.targets import TARGETS
 from ptokit.isa.tiles import FRACTAL_SIDE, new_tile
@@ -181,10 +181,7 @@ class PlacedTile(TileData):
                 stamp,
             )
         if (least := int(writers.min(initial=_FIRST_TILE))) < _FIRST_TILE:
-            raise self._undefined(part, least)
-
-    def _undefined(self, part: Part, writer: int) -> KernelError:
-        return self.core.timeline.fault(f"{self._reads(part, writer)}, {_WHY_UNDEFINED[writer]}")
+            timeline.report(timeline.fault(f"{self._reads(part, least)}, {_WHY_UNDEFINED[least]}"), 0)
 
     def _reads(self, part: Part, writer: int) -> str:
         """Words for the running read of the first bytes that have this writer."""
@@ -223,6 +220,7 @@ class PlacedTile(TileData):
         return super().span(name, access)._replace(strides=strides)
 
 
+@functools.lru_cache(1024)
 def _is_result(statement: ir.Statement) -> bool:
     """Whether what it writes comes from other data. A constant fill is often meant to be overwritten in part."""
     if not isinstance(statement, ir.Call) or Trait.PADS in statement.form.traits:
