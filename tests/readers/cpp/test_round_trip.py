@@ -1,5 +1,6 @@
 """Exports are compiled through ptokit's header, checked, and held to the bits that their Python kernels give."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ pytestmark = [needs_compiler, pytest.mark.files]
 slow = pytest.mark.slow
 TARGETS = ("a2a3", "a5")
 MOST_BUFFERS = 12
+# One case of each family, such as arithmetic-int8 for all the types. PTOKIT_EVERY_EXPORT=1 takes them all.
+_FAMILIES = {name.partition("-")[0]: name for name in reversed(CASES)}
+CHOSEN = list(CASES if os.environ.get("PTOKIT_EVERY_EXPORT") else _FAMILIES.values())
 
 
 class Export(NamedTuple):
@@ -40,6 +44,11 @@ class Export(NamedTuple):
             compared = f"buffer{len(after)}," in text.partition("check.wait")[2]
             after.append(second if compared else None)
         launch = re.search(r"launch_[^;]*;", text)[0].replace("check.stream()", "nullptr").replace(".device", "")
+        if workspace := re.search(r"check\.allocate\((\d+) \* \w+\)", launch):
+            each = re.search(r"workspace_bytes = (\d+)", (folder / f"{stem}.hpp").read_text("utf-8"))[1]
+            launch = launch.replace(workspace[0], f"buffer{len(before)}")
+            before.append(np.zeros(int(workspace[1]) * int(each), np.uint8))
+            after.append(None)
         return Export(f"{stem}.cpp", launch, before, after)
 
     def assert_reproduced(self, kernel, target, *choice):
@@ -70,7 +79,8 @@ def test_an_export_is_checked_as_it_is(tmp_path):
 def batches(request, tmp_path_factory):
     """The cases in one file for each kind of core, since starting the compiler costs more than a kernel does."""
     target, folder, found, texts = request.param, tmp_path_factory.mktemp("exports"), {}, {}
-    for number, (name, case) in enumerate(CASES.items()):
+    for number, name in enumerate(CHOSEN):
+        case = CASES[name]
         if target in case.targets:
             case.kernel.export(folder / str(number), *case.arguments(), target=target, cores=case.cores)
             export = Export.read(folder / str(number))
@@ -84,7 +94,9 @@ def batches(request, tmp_path_factory):
             for support in (folder / str(number)).glob("ptokit-*"):
                 support.replace(folder / support.name)
             renamed = "".join(f"#undef {each}\n#define {each} {each}_{number}\n" for each in own)
-            halves = "".join(f"#undef {each}\n#define {each} {each}_{number}\n" for each in ("cube_half", "vector_half"))
+            halves = "".join(
+                f"#undef {each}\n#define {each} {each}_{number}\n" for each in ("cube_half", "vector_half")
+            )
             includes.append(f'{renamed}{halves}#include "{number}/{export.source}"\n')
             launches.append(f"case {number}: {export.launch.replace('(', f'_{number}(', 1)} break;\n")
             found[name] = export, kind, number
@@ -98,8 +110,8 @@ def batches(request, tmp_path_factory):
 
 
 @slow
-@pytest.mark.parametrize("name", CASES)
-def test_every_case_of_the_export(batches, name):
+@pytest.mark.parametrize("name", CHOSEN)
+def test_each_kind_of_case_of_the_export(batches, name):
     target, found = batches
     if name not in found:
         pytest.skip("the chip lacks it")
@@ -152,5 +164,7 @@ def gated(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
 @slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_kernel_that_the_compiler_splits(tmp_path, target):
-    gated.export(tmp_path, np.zeros((5, 32, 32), F32), sample(F16, (5, 32, 32)), sample(F16, (32, 32), 1), target=target, cores=2)
+    gated.export(
+        tmp_path, np.zeros((5, 32, 32), F32), sample(F16, (5, 32, 32)), sample(F16, (32, 32), 1), target=target, cores=2
+    )
     assert_round_trip(tmp_path, target)

@@ -45,7 +45,8 @@ class Instruction:
         sites: Sites,
     ) -> None:
         assert sites.target
-        form, self.positions, self.tmp = with_library_types(choice.form, bool(choice.tmp)), choice.positions, choice.tmp
+        self.positions, self.tmp = choice.positions, choice.tmp
+        form = with_library_types(forms.as_on_chip(choice.form, sites.target), bool(choice.tmp))
         named = {
             part.name: buffers[at] for part, at in zip(form.operands, self.positions, strict=True) if at in buffers
         }

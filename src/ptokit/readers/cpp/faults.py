@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from ptokit import ir
+from ptokit.backends.sim.sites import Site
 from ptokit.backends.sim.timeline import Timeline
 from ptokit.backends.sim.timing.recording import short_place
 from ptokit.errors import KernelError
@@ -50,5 +51,13 @@ class Findings:
         if is_own_read and stamp < self._scalars_used.get(core, 0):
             return
         self.found.setdefault((fault.location, earlier and earlier.location), fault)
+        if stamp and core == timeline.pipes.core:
+            self._mend(timeline.site_of(stamp))
         if len(self.found) >= MOST_FAULTS:
             raise KernelError(f"the run stopped here, after {MOST_FAULTS} faults", fault.location)
+
+    def _mend(self, earlier: Site) -> None:
+        """Go on as if the missing flag were there, so that what only follows from this race is not reported too."""
+        timeline, pipes, later = self._timeline, self._timeline.pipes, self._timeline.site
+        pipes.acquire(later.pipe, pipes.release(earlier.pipe, timeline.stamp))
+        timeline.clock = pipes.clocks[later.pipe_number]

@@ -16,6 +16,7 @@ from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Data, Form, Kind, Option
 from ptokit.isa.targets import aligned
 from ptokit.isa.traits import Trait
+from ptokit.passes.ascend import forms as chip_forms
 from ptokit.readers.cpp import vocabulary
 from ptokit.readers.cpp.operands import (
     Argument,
@@ -59,12 +60,12 @@ def _kind(argument: Argument) -> Kind | None:
 
 
 def _readings(form: Form, given: list[int]) -> Iterator[tuple[list[int | None], int | None]]:
-    """The ways in which arguments may line up with operands, plainest first."""
+    """The ways in which arguments may line up with operands, the likeliest first."""
     count = len(form.operands)
-    yield [*given], None
     at = count if form.scratch_at is None else form.scratch_at
-    if at < len(given):
-        yield [*given[:at], *given[at + 1 : count + 1]], given[at]
+    plain: tuple[list[int | None], int | None] = [*given], None
+    with_tmp = ([*given[:at], *given[at + 1 : count + 1]], given[at]) if at < len(given) else plain
+    yield from (with_tmp, plain) if form.scratch else (plain, with_tmp)  # type: ignore[misc]
     if Trait.WINDOW in form.traits:
         yield [*given, *[None] * (count - len(given))], None
     if any(operand.name == "acc" for operand in form.operands):
@@ -85,11 +86,27 @@ def choose(name: str, arguments: Sequence[Argument]) -> Choice:
         # A flag after tmp, such as TCOLSUM's isBinary, only chooses how the chip uses it.
         spare = [at for at in given if at not in positions and at != tmp and not isinstance(arguments[at], np.bool_)]
         fits = kinds == [operand.kind for operand in form.operands] and not spare
-        if fits and (tmp is None or isinstance(arguments[tmp], TileWords)):
+        if fits and _has_quant_type(form, arguments) and (tmp is None or isinstance(arguments[tmp], TileWords)):
             options = _options(form, arguments)
             if options is not None:
                 return Choice(form, positions, tmp, options)
     raise Unseen(f"a form of {name} that ptokit does not have, with ({', '.join(map(_described, arguments))})")
+
+
+def _has_quant_type(form: Form, arguments: Sequence[Argument]) -> bool:
+    """Two forms of TQUANT take the same tiles, if one has a tmp. Their templates tell them apart."""
+    given = {f"{each.kind}::{each.name}" for each in arguments if isinstance(each, Mode) and each.kind == "QuantType"}
+    fixed = {entry for entry in form.template if entry.startswith("QuantType::")}
+    return not fixed or fixed == given
+
+
+def as_on_chip(form: Form, target: str) -> Form:
+    """A5's TGATHER counts its matches in bytes, and A2/A3's MSCATTER always lets the last of equal indices win."""
+    if target == "a5" and form is chip_forms.form_of("TGATHER", "counts"):
+        return chip_forms.MATCHES[target]
+    if target == "a2a3" and form is chip_forms.form_of("MSCATTER", "conflict"):
+        return chip_forms.IN_ORDER_SCATTER
+    return form
 
 
 def _misfits(form: Form, positions: Sequence[int | None], arguments: Sequence[Argument]) -> int:

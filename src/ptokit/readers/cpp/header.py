@@ -23,7 +23,7 @@ _PARTS = (
         for name in ("custom/TSyncCVID", "TLoad", "TMov", "utils", "TPush")
     ),
 )
-_HOST_HEADERS = ("acl/acl.h", "runtime/rt.h", "runtime/rt_ffts.h")
+_HOST_HEADERS = ("acl/acl.h", "runtime/rt.h", "runtime/rt_ffts.h", "pto/npu/kernels/Pto_prefetch.hpp")
 
 
 @functools.cache

@@ -25,6 +25,7 @@ from ptokit.readers.cpp import formats, forms, vocabulary
 from ptokit.readers.cpp.build import KIND_MACROS, Executable
 from ptokit.readers.cpp.calls import Instruction, view_for
 from ptokit.readers.cpp.channel import WINDOW_BYTES
+from ptokit.readers.cpp.contents import Contents, Garbage
 from ptokit.readers.cpp.faults import Findings
 from ptokit.readers.cpp.memory import Memory
 from ptokit.readers.cpp.operands import (
@@ -38,7 +39,7 @@ from ptokit.readers.cpp.operands import (
     arguments_of,
     dtype_of,
 )
-from ptokit.readers.cpp.tiles import Contents, PlacedTile, tile_of
+from ptokit.readers.cpp.tiles import PlacedTile, tile_of
 
 _POINTED_BYTES = 1024  # An access through a pointer is to a tile of this size around it.
 _VECTOR_CORES = {None: 0, "SingleModeVec0": 0, "SingleModeVec1": 1}
@@ -48,7 +49,7 @@ class Shared:
     """What the cores of a launch have in common. `known` is what has been worked out about each program's lines."""
 
     def __init__(self, memory: Memory, findings: Findings) -> None:
-        self.memory, self.findings = memory, findings
+        self.memory, self.findings, self.garbage = memory, findings, Garbage()
         self.known: dict[Executable, dict[Hashable, Any]] = {}
         # Each core's buffers, for as long as the machine has that core.
         self.contents: WeakKeyDictionary[Core, dict[ir.TileType, Contents]] = WeakKeyDictionary()
@@ -102,7 +103,7 @@ class Instructions:
         home = core if len(core.group) == 1 or kind is core.kind else core.group[(kind is ir.CoreKind.Vector) + vector]
         buffers = self._shared.contents.setdefault(home, {})
         if tile.loc not in buffers:
-            buffers[tile.loc] = Contents(tile.loc, self._target)
+            buffers[tile.loc] = Contents(tile.loc, self._target, self._shared.garbage)
         return PlacedTile(core, tile, home, buffers[tile.loc], is_alias, fractal_bytes)
 
     def placed(self, key: TileKey, twin: int = 0, vector: int = 0) -> PlacedTile:

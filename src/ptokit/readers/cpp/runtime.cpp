@@ -66,7 +66,8 @@ void put_message(Message kind, Word stack, const void* bytes, size_t count)
     quiet_seconds = 0;
 }
 
-// An access to simulated memory that a hook has announced. A struct's copy announces two before it makes either.
+// An access to simulated memory that a hook has announced. A struct's copy announces its store and then its load,
+// before it makes either.
 struct Access {
     char* start;
     size_t size;
@@ -111,7 +112,7 @@ void announce(const void* pointer, size_t size, bool writes)
 {
     char* const start = static_cast<char*>(const_cast<void*>(pointer));
     const Access& first = open_accesses[0];
-    const bool may_be_one_copy = open_count == 1 && first.writes != writes &&
+    const bool may_be_one_copy = open_count == 1 && first.writes && !writes &&
                                  (start >= first.start + first.size || first.start >= start + size);
     const bool is_simulated = uint64_t(start) - FIRST_WINDOW < WINDOWS * WINDOW_BYTES && size;
     if (!may_be_one_copy) {

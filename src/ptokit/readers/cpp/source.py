@@ -99,11 +99,12 @@ def for_host_compiler(text: str) -> str:
 
 def _start_of_callee(text: str, end: int) -> int:
     """Where a function's name, with any namespaces and template arguments, starts if it ends at `end`."""
-    at, depth = end, 0
-    while at and (depth or text[at - 1].isspace() or text[at - 1] in ">)"):
+    at, angles, rounds = end, 0, 0
+    while at and text[at - 1] != ";" and (angles or rounds or text[at - 1].isspace() or text[at - 1] in ">)"):
         at -= 1
-        depth += (text[at] in ">)") - (text[at] in "<(")
-        if not depth and text[at] == "(":
+        rounds += (text[at] == ")") - (text[at] == "(")
+        angles += 0 if rounds else (text[at] == ">") - (text[at] == "<")
+        if text[at] == "(" and not angles and not rounds:
             return at
     while at and (text[at - 1].isalnum() or text[at - 1] == "_" or text.endswith("::", 0, at)):
         at -= 1 + text.endswith("::", 0, at)

@@ -1,7 +1,7 @@
 """Tiles as C++ has them: any number of names for a buffer's bytes, which lie in a chip's own order.
 
 A Python kernel's tile owns its data. C++ code freely writes through one tile object and reads through another, so
-here a byte is defined once anything has written it.
+here a byte is defined once anything has written it; see contents.py.
 """
 
 from __future__ import annotations
@@ -9,9 +9,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import itertools
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,22 +18,13 @@ from ptokit.backends.sim.buffers import Part, first_run, index_of
 from ptokit.backends.sim.core import Core
 from ptokit.backends.sim.observer import Span
 from ptokit.backends.sim.tiles import ORIGIN, Elements, TileData
-from ptokit.dtypes import U32, Array
+from ptokit.dtypes import Array
 from ptokit.errors import Location
 from ptokit.isa.model import Access
-from ptokit.isa.targets import TARGETS
 from ptokit.isa.tiles import FRACTAL_SIDE, new_tile
-from ptokit.isa.traits import Trait
 from ptokit.readers.cpp import source, vocabulary
+from ptokit.readers.cpp.contents import CONTESTED, FIRST_TILE, SCRATCH, Contents, is_result
 from ptokit.readers.cpp.operands import TileKey, Unseen, dtype_of
-
-# In place of the number of the tile that wrote a byte.
-_NEVER, _SCRATCH, _CONTESTED, _FIRST_TILE = range(4)
-_WHY_UNDEFINED = {
-    _NEVER: "which were never written; load or fill them first, or narrow the read with SetValidShape",
-    _SCRATCH: "which an instruction has since used as scratch; keep tiles apart from each tmp and the reserved top",
-    _CONTESTED: "which more than one index of a scatter named, so a chip may keep either value; make them distinct",
-}
 
 
 def tile_of(key: TileKey, placed_at: Location | None, target: str) -> ir.Tile:
@@ -80,17 +69,6 @@ def fractal_offsets(shape: tuple[int, int], outer: ir.BLayout, inner: ir.SLayout
         return (col // across * shape[0] + row) * across + col % across  # type: ignore[no-any-return]
     down = min(FRACTAL_SIDE, shape[0])
     return row // down * down * shape[1] + (col // across * down + row % down) * across + col % across  # type: ignore[no-any-return]
-
-
-class Contents:
-    """Which tile last wrote each byte of one buffer of one core."""
-
-    def __init__(self, loc: ir.TileType, target: str) -> None:
-        self.writers = np.zeros(TARGETS[target].buffers[loc], U32)
-        self.new_number = itertools.count(_FIRST_TILE).__next__
-        self.unread: WeakKeyDictionary[PlacedTile, None] = (
-            WeakKeyDictionary()
-        )  # Those whose last result nothing has read yet.
 
 
 class PlacedTile(TileData):
@@ -139,37 +117,51 @@ class PlacedTile(TileData):
         return (0, offsets), (0, 1, 0, offsets.size) if is_whole else (np.zeros((), int), offsets)
 
     def load(self, part: Part) -> Array:
-        index, part = self._in_slot(part)
+        index, unordered = self._in_slot(part)
         if self._checks:
-            self._touched.append((self.slot.check_order(part, False), part))
+            self._touched.append((self.slot.check_order(unordered, False), unordered))
             if self._checks_defined:
-                self._check_defined(part)
+                self._check_defined(index, unordered)
             for other in self._unread_neighbours():
                 del self._contents.unread[other]
         return self.slot.values[index]  # type: ignore[no-any-return]
 
     def store(self, part: Part, values: Array | np.generic) -> None:
-        index, part = self._in_slot(part)
+        index, unordered = self._in_slot(part)
         if self._checks:
-            self._mark(part, self._number)
-            if _is_result(self.core.timeline.site.statement) and not self._is_alias:
-                self._contents.unread[self] = None
+            self._mark(unordered, self._number)
+            if (
+                inherited := self._contents.garbage.inherited(self.core.timeline, np.shape(values), self.dtype)
+            ) is not None:
+                self._writers[index] = np.minimum(inherited, self._number)
+            if not self._is_alias:
+                self._contents.unread[self] = is_result(self.core.timeline.site)
         self.slot.values[index], self.was_loaded = values, False
 
     def _mark(self, part: Part, writer: int) -> None:
         self._touched.append((self.slot.check_order(part, True), part))
         for other in () if self._is_alias else self._unread_neighbours():
-            if other is not self and (self._writers[index_of(part)] == other._number).any():
+            if (
+                other is not self
+                and (self._writers[index_of(part)] == other._number).any()
+                and not self._patches(other, part)
+            ):
                 other._overwritten_by = self, self.core.timeline.stamp
         self._writers[index_of(part)], self._overwritten_by = writer, None
 
-    def _unread_neighbours(self) -> list[PlacedTile]:
-        slot = self.slot
-        return [
-            other for other in self._contents.unread if other.slot.start < slot.stop and slot.start < other.slot.stop
-        ]
+    def _patches(self, other: PlacedTile, part: Part) -> bool:
+        """Whether this write over another tile looks meant: it lies within that one, and one of the two is a fill."""
+        if self._contents.unread[other] and is_result(self.core.timeline.site):
+            return False
+        written = np.flatnonzero(self._in_buffer(part, True))
+        within = other.slot.start <= written[0] and written[-1] < other.slot.stop
+        return bool(within and not (self._contents.unread[other] and written.size == other.tile.nbytes))
 
-    def _check_defined(self, part: Part) -> None:
+    def _unread_neighbours(self) -> list[PlacedTile]:
+        start, stop = self.slot.start, self.slot.stop
+        return [other for other in self._contents.unread if other.slot.start < stop and start < other.slot.stop]
+
+    def _check_defined(self, index: Any, part: Part) -> None:
         writers, timeline = self._writers[index_of(part)], self.core.timeline
         if self._overwritten_by and (writers == self._overwritten_by[0]._number).any():
             other, stamp = self._overwritten_by
@@ -180,27 +172,31 @@ class PlacedTile(TileData):
                 f"{other.tile.name} was written here:",
                 stamp,
             )
-        if (least := int(writers.min(initial=_FIRST_TILE))) < _FIRST_TILE:
-            timeline.report(timeline.fault(f"{self._reads(part, least)}, {_WHY_UNDEFINED[least]}"), 0)
+        if writers.min(initial=FIRST_TILE) < FIRST_TILE:
+            self._contents.garbage.read(timeline, self._writers[index], functools.partial(self._reads, part))
+
+    def _in_buffer(self, part: Part, chosen: Any) -> Array:
+        """A flag for each byte of the buffer up to the tile's end, from one for each byte of a part."""
+        flags = np.zeros(self.slot.stop, bool)
+        self.slot.by_element(flags)[index_of(part)] = chosen
+        return flags
 
     def _reads(self, part: Part, writer: int) -> str:
         """Words for the running read of the first bytes that have this writer."""
-        chosen = np.zeros(self.slot.stop, bool)
-        self.slot.by_element(chosen)[index_of(part)] = self._writers[index_of(part)] == writer
-        first, last = first_run(chosen)
+        first, last = first_run(self._in_buffer(part, self._writers[index_of(part)] == writer))
         place = f"bytes {first} to {last} of the {self.tile.loc.name} buffer (tile {self.tile.name})"
         return f"{self.core.timeline.site.title} reads {place}"
 
     def spoil(self) -> None:
         if self._checks:
             rows, cols = self._stored.shape
-            self._mark((0, rows, 0, cols), _SCRATCH)
+            self._mark((0, rows, 0, cols), SCRATCH)
 
     def contest(self, rows: Array, cols: Array) -> None:
-        self._writers[self._in_slot((rows, cols))[0]] = _CONTESTED
+        self._writers[self._in_slot((rows, cols))[0]] = CONTESTED
 
     def holds_data(self) -> bool:
-        return bool(self._writers.max() >= _FIRST_TILE)
+        return bool(self._writers.max() >= FIRST_TILE)
 
     def receive(self) -> None:
         """A partner core has filled it."""
@@ -218,11 +214,3 @@ class PlacedTile(TileData):
         size, (rows, cols) = self.dtype.itemsize, self.tile.shape
         strides = (cols * size, size) if self.tile.layout is ir.BLayout.RowMajor else (size, rows * size)
         return super().span(name, access)._replace(strides=strides)
-
-
-@functools.lru_cache(1024)
-def _is_result(statement: ir.Statement) -> bool:
-    """Whether what it writes comes from other data. A constant fill is often meant to be overwritten in part."""
-    if not isinstance(statement, ir.Call) or Trait.PADS in statement.form.traits:
-        return False
-    return any(effect.reads for effect in ir.effects(statement))

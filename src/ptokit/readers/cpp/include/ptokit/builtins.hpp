@@ -110,6 +110,13 @@ inline void set_loop_size_ubtoout(uint64_t counts) { set_loop_size_outtoub(count
 inline void dcci(const volatile void*, uint64_t, uint64_t = 0) {}
 inline void dsb(uint64_t) {}
 
+// The simulator works out times only afterwards, so this clock just counts its own readings.
+inline int64_t get_sys_cnt()
+{
+    static int64_t readings;
+    return ++readings;
+}
+
 [[noreturn]] inline void trap() { ptokit_check::stop(ptokit_check::ASSERTION, "trap() was called"); }
 
 namespace cce {
