@@ -40,6 +40,7 @@ nav:
       - language.md
       - simulator.md
       - debugging.md
+      - checking.md
       - cores.md
       - formats.md
       - timing.md

@@ -11,6 +11,7 @@ from ptokit.dtypes import F16, F32, is_float
 from ptokit.ir import BLayout
 from ptokit.isa.model import Form
 from ptokit.isa.targets import ALIGNMENT
+from ptokit.isa.traits import Trait
 
 _BY_ROW = {f"TROWEXPAND{name}" for name in ("ADD", "SUB", "MUL", "DIV", "MAX", "MIN", "EXPDIF")}
 
@@ -24,11 +25,13 @@ class Inside(NamedTuple):
     ends_with_barrier: bool = False
 
 
-def with_library_types(form: Form, has_tmp: bool) -> Form:
-    """Without a tmp, TCI is a scalar loop, which also counts in floats."""
-    if form.name != "TCI" or has_tmp:
-        return form
-    return dataclasses.replace(form, types={chip: (*types, F16, F32) for chip, types in form.types.items()})
+def as_library_allows(form: Form, has_tmp: bool) -> Form:
+    """Without a tmp, TCI is a scalar loop, which also counts in floats. With one, TMRGSORT merges into it."""
+    if form.name == "TCI" and not has_tmp:
+        return dataclasses.replace(form, types={chip: (*types, F16, F32) for chip, types in form.types.items()})
+    if form.name == "TMRGSORT" and has_tmp:
+        return dataclasses.replace(form, traits=form.traits | Trait.STAGED, distinct=(), distinct_on_chip=())
+    return form
 
 
 def inside(form: Form, arguments: Mapping[str, Any], target: str) -> Inside:

@@ -40,6 +40,7 @@ class Trait(enum.Flag):
     BOXES_SCALES = enum.auto()  # It reorders scales into the cube unit's boxes.
     PATCHES = enum.auto()  # It gathers a feature map's patches, by its fields and the registers that `mode` names.
     LATCHES = enum.auto()  # It copies fields into those registers.
+    STAGED = enum.auto()  # It builds its result in tmp, so dst may lie over its sources.
     HINT = enum.auto()  # Leaving it out changes nothing.
     DEBUGGING = enum.auto()  # It only prints.
 

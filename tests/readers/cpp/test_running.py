@@ -25,7 +25,8 @@ SCALARS = """
 struct Pair { int32_t first, second; };
 AICORE int deeper(int depth) { return deeper(depth + 1) + 1; }
 
-extern "C" __global__ AICORE void scalars(__gm__ half* narrow, __gm__ bfloat16_t* brain, __gm__ double* wide, int n, int8_t mode)
+extern "C" __global__ AICORE void scalars(
+    __gm__ half* narrow, __gm__ bfloat16_t* brain, __gm__ double* wide, int n, int8_t mode)
 {
     Row row;
     TASSIGN(row, 64);

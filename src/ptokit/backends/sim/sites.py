@@ -19,7 +19,7 @@ from ptokit.isa.enums import AtomicType, ReluPreMode
 from ptokit.isa.fifos import NAMES
 from ptokit.isa.model import Access, Kind
 from ptokit.isa.targets import SCALE_ADDRESS_SHIFT
-from ptokit.isa.traits import Spread
+from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.scheduling.pipes import PIPES, is_atomic, pipe_of
 from ptokit.passes.scheduling.scales import FACTOR_ALIGNMENT
 from ptokit.passes.unissued import is_issued
@@ -115,12 +115,15 @@ class CallSite(Site):
         for (a, name, access), (b, other_name, other_access) in itertools.combinations(placed, 2):
             if a.buffer is not b.buffer or a.stop <= b.start or b.stop <= a.start or not _windows_meet(a, b):
                 continue
+            if Trait.STAGED in self.form.traits and other_name != "tmp":
+                continue
             shared = f"bytes {max(a.start, b.start)} to {min(a.stop, b.stop)} of the {a.buffer.loc.name} buffer"
             both, title = f"{name} ({a.tile.name}) and {other_name} ({b.tile.name})", self.form.name
             forbidden = {(name, other_name), (other_name, name)} & set(self.form.distinct_for(self._target))
             if other_name == "tmp" or forbidden:
                 raise Fault(f"{title} cannot work in place: {both} overlap in {shared}; use tiles that lie apart")
-            coincide = a.start == b.start and a.values.strides == b.values.strides
+            axes = slice(1 in (len(a.values), len(b.values)), 2)  # A single row has no stride between rows.
+            coincide = a.start == b.start and a.values.strides[axes] == b.values.strides[axes]
             in_order = access.writes and self.form.operand(other_name).spread is Spread.EACH
             if (access.writes or other_access.writes) and not (coincide or (in_order and _trails(a, b, self._target))):
                 raise Fault(

@@ -14,7 +14,7 @@ from ptokit.backends.sim.sites import CallSite, Sites
 from ptokit.dtypes import F32, F64, I64, U64, DType, is_float
 from ptokit.errors import Fault, Location
 from ptokit.isa.binding import bind
-from ptokit.isa.library import inside, with_library_types
+from ptokit.isa.library import as_library_allows, inside
 from ptokit.isa.model import Data, Kind, Operand
 from ptokit.isa.numerics.exact import cast_scalar
 from ptokit.passes.unissued import unissued
@@ -46,7 +46,7 @@ class Instruction:
     ) -> None:
         assert sites.target
         self.positions, self.tmp = choice.positions, choice.tmp
-        form = with_library_types(forms.as_on_chip(choice.form, sites.target), bool(choice.tmp))
+        form = as_library_allows(forms.as_on_chip(choice.form, sites.target), bool(choice.tmp))
         named = {
             part.name: buffers[at] for part, at in zip(form.operands, self.positions, strict=True) if at in buffers
         }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BOOL, F16, F32, I8, I16, I32, I64, U8, is_float
+from ptokit.dtypes import BOOL, F16, F32, FLOAT4S, I8, I16, I32, I64, U8, is_float
 from ptokit.isa.enums import Coalesce, SaturationMode
 from ptokit.isa.families.padding import pad_value
 from ptokit.isa.model import Data, Form, Kind, Option
@@ -159,6 +159,24 @@ def default_options(form: Form, operands: dict[str, Any], target: str) -> dict[s
             saturates = (src, dst) not in _WRAPPING and dst != F32 and (target == "a5" or not is_float(dst))
             defaults[option.name] = SaturationMode.ON if saturates else SaturationMode.OFF
     return defaults
+
+
+def fit_regions(form: Form, operands: Sequence[Any]) -> None:
+    """The library's moves do not compare valid regions. One within Vec copies what the two tiles have in common."""
+    if (
+        not form.traits & (Trait.WHOLE_COPY | Trait.WINDOW)
+        or operands[0] is operands[1]
+        or operands[0].dtype in FLOAT4S
+    ):
+        return
+    dst, src = operands[:2]
+    if Trait.WINDOW in form.traits:
+        outer = src if form.over == "dst" else dst
+        outer.rows, outer.cols = outer.tile.shape
+    elif dst.tile.loc is src.tile.loc:
+        dst.rows, dst.cols = src.rows, src.cols = min(dst.rows, src.rows), min(dst.cols, src.cols)
+    elif src.tile.loc is ir.TileType.Mat:
+        src.rows, src.cols = map(min, (dst.rows, dst.cols), src.tile.shape)
 
 
 def _by_rows(tile: ir.Tile) -> bool:

@@ -154,6 +154,7 @@ class Instructions:
                 self._data(instruction, index, np.int64(0) if at is None else arguments[at], twins.get(at, 0), vector)
                 for index, at in enumerate(instruction.positions)
             ]
+            forms.fit_regions(instruction.form, operands)
             instruction.check(operands)
             if instruction.form.traits & (Trait.LATCHES | Trait.PATCHES):
                 formats.follow_latches(self._registers, instruction.form, instruction.bound, operands)

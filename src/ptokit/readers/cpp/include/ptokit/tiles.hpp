@@ -14,6 +14,16 @@ struct TileState {
     Word address;
     Word is_alias;  // Its address came from another tile's data().
     Word valid_rows, valid_cols;
+
+    // `tile = Tile(rows, cols)` is a common way to set the valid region, and on a chip it keeps the address.
+    TileState& operator=(const TileState& other)
+    {
+        height = other.height, width = other.width, valid_rows = other.valid_rows, valid_cols = other.valid_cols;
+        if (other.placed_at) {
+            placed_at = other.placed_at, address = other.address, is_alias = other.is_alias;
+        }
+        return *this;
+    }
 };
 
 // A pointer into a buffer has the address in its low half, so it survives a cast to uint32_t.
