@@ -81,7 +81,8 @@ def choose(name: str, arguments: Sequence[Argument]) -> Choice:
         for form in vocabulary.FORMS[name]
         for rank, (positions, tmp) in enumerate(_readings(form, given))
     ]
-    for _, form, positions, tmp in sorted(candidates, key=lambda each: (each[0], _misfits(*each[1:3], arguments))):
+    candidates.sort(key=lambda each: (each[0], _misfits(each[1], each[2], arguments)))
+    for _, form, positions, tmp in candidates:
         kinds = [Kind.SCALAR if at is None else _kind(arguments[at]) for at in positions]
         # A flag after tmp, such as TCOLSUM's isBinary, only chooses how the chip uses it.
         spare = [at for at in given if at not in positions and at != tmp and not isinstance(arguments[at], np.bool_)]
