@@ -94,6 +94,14 @@ def test_it_agrees_with_torch(dtype, is_causal):
     torch.testing.assert_close(attention(*tensors, **options), expected, atol=TOLERANCES[dtype], rtol=TOLERANCES[dtype])
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_torch_compile_calls_it_between_graphs():
+    torch, arrays = pytest.importorskip("torch"), inputs(np.float32, (), 3, 4, 40, 24)
+    doubled = torch.compile(lambda *tensors: 2 * attention(*tensors), backend="eager")
+    assert_close(doubled(*map(torch.from_numpy, arrays)).numpy(), 2 * by_formula(*arrays), np.float32)
+
+
 def test_a_tensor_that_needs_a_gradient_is_refused():
     query, key, value = map(pytest.importorskip("torch").from_numpy, inputs(np.float32, (), 3, 4, 40, 24))
     with pytest.raises(TypeError, match="key requires a gradient"):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ptokit.arrays import gpu
 from ptokit.arrays.adapted import Adapted, is_instance, read_only
 from ptokit.dtypes import BF16, FROM_TORCH, I16, Array, DType
 
+_Arguments = ParamSpec("_Arguments")
 _modules = sys.modules
 _BUILT_IN = (np.ndarray, int, float, type(None), str, list)
 
@@ -39,6 +41,20 @@ def in_compiled_region() -> bool:
     if "torch._dynamo" not in _modules:
         return False
     return is_compiling() or bool(_modules["torch"]._C._dynamo.eval_frame.get_eval_frame_callback())
+
+
+def outside_graphs(function: Callable[_Arguments, Any]) -> Callable[_Arguments, Any]:
+    """Make torch.compile break its graph at the function, and not read it."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> Any:
+        if in_compiled_region():
+            from ptokit.arrays import uncompiled
+
+            return uncompiled.call(function, *arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return guarded
 
 
 def is_plain(x: Any, apart_from_autograd: bool = False) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit import arrays
+from ptokit.arrays.tensors import outside_graphs
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, F16, F32, Array
 
@@ -105,6 +106,7 @@ def arguments(
     return out, q, k, v, factor, bool(is_causal), height, step, depth, width
 
 
+@outside_graphs
 def attention(
     query: Any, key: Any, value: Any, *, is_causal: bool = False, scale: float | None = None, **launch: Any
 ) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit import arrays
+from ptokit.arrays.tensors import outside_graphs
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import F32, FLOAT8S, I8, I32
 from ptokit.selection.tiles import topk
@@ -95,6 +96,7 @@ def arguments(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scal
     return np.empty((tokens, len(keys)), F32), queries, keys, *scales, *sides
 
 
+@outside_graphs
 def scores(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scales: Any, **launch: Any) -> Any:
     """Float32 scores of shape (tokens, keys). `launch` holds the `backend`, `target` and `cores` of `Kernel.run`."""
     out, *rest = arguments(queries, keys, weights, query_scales, key_scales)
@@ -103,6 +105,7 @@ def scores(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scales:
     return arrays.adapt(queries).as_indices(out)
 
 
+@outside_graphs
 def top_keys(queries: Any, keys: Any, weights: Any, query_scales: Any, key_scales: Any, k: int, **launch: Any) -> Any:
     """The int32 positions of each token's k best keys, from one kernel: best first, and the lower first among ties.
 

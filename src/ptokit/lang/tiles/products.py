@@ -146,7 +146,7 @@ class _Staging:
             for step, after in itertools.pairwise(self.order)
             if isinstance(step, ir.SetValid) and step.tile is total and not self._term(after, total)
         ]
-        late_zeros = {}
+        late_zeros: dict[ir.Statement, ir.Statement] = {}
         for block in (self.builder.block, *(nested for step in self.order for nested in step.blocks())):
             steps = [step for step in block if step in regions or step in self.users[total] or step.blocks()]
             for before, step, after in zip([None, *steps], steps, [*steps[1:], None], strict=False):
