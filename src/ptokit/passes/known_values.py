@@ -93,6 +93,30 @@ def _without_repeats(loop: ir.Nest, known: Known) -> ir.Block | None:
     return [ir.If(entered, body, [], location=loop.location)]
 
 
+def _cases(step: ir.Statement, subject: ir.Expr) -> set[ir.Expr] | None:
+    """The constants in a chain of `if subject == constant`, provided that it has no last `else`."""
+    if not isinstance(step, ir.If) or step.condition.op != "eq" or len(step.otherwise) > 1:
+        return None
+    tested, constant = step.condition.args
+    rest = _cases(step.otherwise[0], subject) if step.otherwise else set()
+    is_case = tested is subject and constant.is_const and constant.dtype == I64
+    return rest | {constant} if is_case and rest is not None else None
+
+
+def _chained(block: ir.Block) -> ir.Block:
+    """Branches that exclude each other become `elif`s, so that no event is spent on ordering one after another."""
+    done: ir.Block = []
+    for step in reversed(block):
+        if done and isinstance(step, ir.If) and step.condition.op == "eq" and not step.otherwise:
+            subject = step.condition.args[0]
+            own, later = _cases(step, subject), _cases(done[-1], subject)
+            is_steady = all(subject.leaves.isdisjoint(set_by(inner)) for inner in ir.walk(step.then))
+            if own and later and own.isdisjoint(later) and is_steady:
+                step = ir.If(step.condition, step.then, [done.pop()], location=step.location)
+        done.append(step)
+    return done[::-1]
+
+
 class KnownValues:
     """`body` is the block with constants and copies folded in, and `at` says what is known at each of its calls."""
 
@@ -154,7 +178,7 @@ class KnownValues:
             if done and isinstance(done[-1], ir.Jump):
                 break
         self._positive = outer
-        return done
+        return _chained(done)
 
     def _statement(self, original: ir.Statement, known: Known) -> Iterator[ir.Statement]:
         step = with_expressions(original, lambda expr: ir.rewrite(expr, lambda node: self._simplest(node, known)))

@@ -16,6 +16,7 @@ from ptokit.kernels import hash_table, indexer
 from ptokit.lang import Kernel
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.targets.ascend import planner as ascend
 from ptokit.selection.targets.cpu import nans
 from ptokit.selection.targets.cpu.planner import ROUTES
 from ptokit.selection.targets.cpu.sides import partition
@@ -95,3 +96,25 @@ def test_the_operators_need_nearly_all_of_their_events(launches):
         partition(device, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
     deleted, lines = unmissed_events(launches)
     assert deleted > 150 and len(lines) < deleted // 8, "\n".join(lines)
+
+
+def run_on_a_chip(route, target):
+    """Rows that fill several rounds of a core's loops, and that take the guarded paths as well as the usual one."""
+    random, device = np.random.default_rng(0), Checked("sim", target=target)
+    width, cores = getattr(route, "width", None), 3 if "Split" in route.__name__ else 1
+    shapes = [(1, 9000 // width, width - 2)] if width else [(1, 2, 300), (1, 2, 8300)]
+    for shape in [(1, 700, 64)] if "Argmax" in route.__name__ else shapes:
+        for pattern, k in (("normal", min(shape[2], 1000)), ("normal", 5), ("ties", 5), ("bits", min(shape[2], 1000))):
+            x = make_rows(random, pattern, shape, np.float32)
+            check_route(route, device, x, Best(k, descending=True), None, cores, target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ascend.ROUTES, ids=lambda route: route.__name__)
+def test_the_ascend_routes_need_their_events(launches, route):
+    """Sorts of short rows need every one. The other routes have some for empty rows and segments, for other orders of
+    their branches, and for stores at offsets that come from the data."""
+    is_straight = hasattr(route, "width") or route.__name__ in ("MergeSort", "RepeatedArgmax")
+    run_on_a_chip(route, "a5")
+    deleted, lines = unmissed_events(launches)
+    assert deleted > 5 and len(lines) <= (0 if is_straight else deleted // 3), "\n".join(lines)

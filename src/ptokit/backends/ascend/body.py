@@ -23,7 +23,8 @@ from ptokit.backends.ascend.operands import Operands
 from ptokit.backends.ascend.readable import Given, readable
 from ptokit.backends.ascend.remarks import Remarks, quotation, with_remark
 from ptokit.backends.ascend.text import INDENT, WIDTH, FunctionNames, Names, comment, wrapped
-from ptokit.dtypes import is_float
+from ptokit.backends.ascend.variables import is_unnamed
+from ptokit.dtypes import BOOL, is_float
 from ptokit.errors import Location
 from ptokit.isa.cpp import call_parts
 from ptokit.isa.model import Kind
@@ -197,22 +198,29 @@ class _Body:
             name = f"{name}_tile"
         return self._names.declare(tile, name)
 
-    def _declared(self, thing: Thing) -> str:
-        if isinstance(thing, ir.Tile):
-            return f"{tile_type(thing)} {self._tile_name(thing)}"
-        return f"{scalar_type(thing.dtype)} {self._names.declare(thing, thing.payload)}"
+    def _declared(self, tile: ir.Tile) -> str:
+        return f"{tile_type(tile)} {self._tile_name(tile)}"
 
-    def _assigned(self, variable: ir.Expr) -> str:
+    def _assigned(self, variable: ir.Expr, hint: str | None = None) -> str:
         if not self._is_new:
             return self._names[variable]
-        return f"{'const ' * (self._declarations.assignments[variable] == 1)}{self._declared(variable)}"
+        const, name = (
+            self._declarations.assignments[variable] == 1,
+            self._names.declare(variable, hint or variable.payload),
+        )
+        return f"{'const ' * const}{scalar_type(variable.dtype)} {name}"
 
-    def _assign(self, variable: ir.Expr, value: str) -> None:
-        self._line(f"{self._assigned(variable)} = {value};")
+    def _assign(self, variable: ir.Expr, value: str, hint: str | None = None) -> None:
+        self.lines += wrapped(f"{self._assigned(variable, hint)} = ", [value], ";", self._indent)
 
     def _write_Assign(self, step: ir.Assign) -> None:
         if self._is_new:
-            self._assign(step.variable, self._text(step.value))
+            name = step.variable.payload  # If it was read from a tile, what was written there has taken its place.
+            self._assign(
+                step.variable,
+                self._text(step.value),
+                name.removesuffix("_element") if is_unnamed(step.variable) else None,
+            )
         else:
             self._line(f"{self._scalars.update(step.variable, step.value)};")
 
@@ -441,13 +449,16 @@ class _Body:
 
     def _write_Invoke(self, call: Invoke) -> None:
         function, names, definitions = call.function, FunctionNames(self._names), self._kernel.definitions
+        for tensor in function.tensors:
+            names.add_parameter(tensor, tensor.name)
         for thing in call.shared:
             names.add_parameter(thing, thing.name if isinstance(thing, ir.Tile) else thing.payload)
         body = _Body(self._kernel, function.body, names, function.start, call.shared)
         name, things, settings = definitions.add(call, names, body.lines, body.settings)
         callee = f"{definitions.namespace}::{name}"
         if call.result is not None:
-            callee = f"{self._assigned(call.result)} = {callee}"
+            hint = f"{name}_result" if is_unnamed(call.result) and call.result.dtype == BOOL else None
+            callee = f"{self._assigned(call.result, hint)} = {callee}"
         self._call(callee, *(self._names[thing] for thing in things), *map(self._setting, settings))
 
     def _write_Give(self, step: Give) -> None:

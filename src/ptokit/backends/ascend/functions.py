@@ -31,6 +31,7 @@ class Function:
     body: ir.Block
     start: Location
     changes: frozenset[ir.Expr]
+    tensors: tuple[ir.Tensor, ...]
     declares: frozenset[ir.Tile]  # Those of its caller's tiles whose lives it starts.
 
 
@@ -56,16 +57,20 @@ def changed_in(block: ir.Block) -> set[ir.Expr]:
     return {leaf for leaves in (*map(set_by, steps), *invoked) for leaf in leaves if leaf is not None}
 
 
+def _tensors_in(block: ir.Block) -> tuple[ir.Tensor, ...]:
+    buffers = (effect.buffer for step in ir.walk(block) for effect in ir.effects(step))
+    return tuple(dict.fromkeys(buffer.tensor for buffer in buffers if isinstance(buffer, ir.View)))
+
+
 def _is_self_contained(run: ir.Block) -> bool:
     """Whether nothing jumps out of it, and it has no part in a FIFO."""
     steps = list(ir.walk(run))
     labels = {step.label for step in steps if isinstance(step, ir.Scope)}
-    views = (effect.buffer for step in steps for effect in ir.effects(step) if isinstance(effect.buffer, ir.View))
     return not (
         any(own_jumps(run))
         or any(isinstance(step, ir.Return | ir.FifoCall | ir.OpenFifo) for step in steps)
         or any(isinstance(step, ir.Leave) and step.label not in labels for step in steps)
-        or any(isinstance(view.tensor, ir.Entry) for view in views)
+        or any(isinstance(tensor, ir.Entry) for tensor in _tensors_in(run))
     )
 
 
@@ -156,7 +161,9 @@ class _Outliner:
         changes = frozenset(leaf for leaf in visible if next(things_in(leaf)) in shared)
         declares = {step.tile for step in ir.walk(run) if isinstance(step, ir.Declare) and step not in births}
         start = self._calls[run[0]][depth]
-        function = Function(_returning(own, result), start, changes, frozenset(declares.intersection(shared)))
+        function = Function(
+            _returning(own, result), start, changes, _tensors_in(run), frozenset(declares.intersection(shared))
+        )
         return [*births, *events, Invoke(function, tuple(shared), result, location=start.caller)]
 
     def _is_shared(
