@@ -22,9 +22,9 @@ _CHIP_MACROS = {
     "a5": ("__CCE_AICORE__=310", "__NPU_ARCH__=3101", "PTO_NPU_ARCH_A5", "__DAV_C310__", "__DAV_C310_{}"),
 }
 KIND_MACROS = {ir.CoreKind.Vector: "__DAV_VEC__", ir.CoreKind.Cube: "__DAV_CUBE__"}
-# Every load and store calls a hook of the runtime, and the linker drops whatever the entry cannot reach.
+# Line numbers at fixed addresses, and sections, so that the linker drops whatever the entry cannot reach.
 _CODE_FLAGS = ("-g1", "-gdwarf-4", "-fno-pie", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics")
-_HOOKS = ("-O0", "-fsanitize=thread", "-ffp-contract=off", "-fwrapv", "-fno-builtin-memcpy", "-fno-builtin-memset")
+_ARITHMETIC_FLAGS = ("-ffp-contract=off", "-fwrapv")
 _RUNTIME_FLAGS = ("-O1", "-g0", "-fno-inline", "-fno-builtin")
 _LINK_FLAGS = ("-no-pie", "-Wl,--gc-sections,--wrap=memcpy,--wrap=memmove,--wrap=memset")
 KINDS = {"vector": (ir.CoreKind.Vector,), "cube": (ir.CoreKind.Cube,), "mixed": tuple(ir.CoreKind)}
@@ -57,6 +57,7 @@ class Build:
 
     def __init__(self, request: Request, target: str, kind: str | None) -> None:
         self._request, self.target, self._compiler = request, target, compiler.find_compiler()
+        self._kernel_flags = (*compiler.hook_flags(self._compiler), *_ARITHMETIC_FLAGS)
         self._temporary = tempfile.TemporaryDirectory(prefix="ptokit-")
         self._folder = Path(self._temporary.name)
         for name, text in header.generated_files().items():
@@ -118,7 +119,7 @@ class Build:
                 self._compiler,
                 compiler.version_of(self._compiler),
                 _CODE_FLAGS,
-                _HOOKS,
+                self._kernel_flags,
                 _RUNTIME_FLAGS,
                 _LINK_FLAGS,
                 ours,
@@ -136,7 +137,7 @@ class Build:
 
         def compile_and_link() -> bytes:
             try:
-                kernel = self._object("kernel", text, _HOOKS, failure)
+                kernel = self._object("kernel", text, self._kernel_flags, failure)
             except CannotCheck as error:
                 if not re.search(r"^<entry>:\d+:\d+: error", str(error), re.MULTILINE):
                     raise

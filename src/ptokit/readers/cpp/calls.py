@@ -47,7 +47,7 @@ class Instruction:
         assert sites.target
         self.positions, self.tmp = choice.positions, choice.tmp
         form = as_library_allows(forms.as_on_chip(choice.form, sites.target), bool(choice.tmp))
-        named = {
+        named: dict[str, Any] = {
             part.name: buffers[at] for part, at in zip(form.operands, self.positions, strict=True) if at in buffers
         }
         self._dtypes = [named[part.like].dtype if part.like in named else part.dtype for part in form.operands]
@@ -115,7 +115,9 @@ def _compiled(conditions: list[ir.Condition], operands: list[Any]) -> Callable[.
     conditions = [condition for condition in conditions if condition.holds is not ir.TRUE]
     if not conditions:
         return None
-    names, objects, lines = {id(value): f"x{at}" for at, value in enumerate(operands)}, {}, []
+    names = {id(value): f"x{at}" for at, value in enumerate(operands)}
+    objects: dict[str, Any] = {}
+    lines: list[str] = []
     for at, value in enumerate(operands):
         if isinstance(value, ir.View):
             names |= {id(value.rows): f"x{at}.rows", id(value.cols): f"x{at}.cols"}

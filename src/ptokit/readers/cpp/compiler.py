@@ -57,6 +57,12 @@ def language_flags(compiler: tuple[str, ...]) -> list[str]:
     return ["-std=gnu++17", "-w", *lenient]
 
 
+def hook_flags(compiler: tuple[str, ...]) -> list[str]:
+    """So that every load and store calls a hook of the runtime. Clang would skip a load that a store follows."""
+    every_load = ["-mllvm", "-tsan-instrument-read-before-write"] * ("clang" in version_of(compiler))
+    return ["-O0", "-fsanitize=thread", "-fno-builtin-memcpy", "-fno-builtin-memset", *every_load]
+
+
 def run(compiler: Sequence[str], arguments: Sequence[str | Path], failure: str, folder: Path | None = None) -> str:
     """The compiler's output. If it fails, the error starts with `failure`, or names what ptokit cannot see."""
     with subprocess.Popen(

@@ -32,7 +32,7 @@ _PIPES = vocabulary.PIPES
 _STEPS, _POLL_STEPS = 20, 500
 _PEERS_BY_MODE = (ir.Peers.SameKind, ir.Peers.BothVectors, ir.Peers.Partners)
 _SECOND_VECTOR = 16  # What an A5 cube core adds to a flag's id to reach vector core 1.
-_CRASHES = {
+_CRASHES: dict[int, str] = {
     signal.SIGFPE: "an integer division by zero",
     signal.SIGABRT: "abort(), a failed assert or an uncaught exception",
     signal.SIGILL: "an illegal instruction, as when a function ends without its return",
@@ -125,9 +125,10 @@ class Driver:
             case Message.GET_VALUE | Message.SET_VALUE:
                 self._tile_element(kind == Message.SET_VALUE, words_of(payload))
             case Message.LOAD | Message.PEEK:
-                self._channel.answer(self._load(*words_of(payload), kind == Message.LOAD))
+                pointer, size = words_of(payload)
+                self._channel.answer(self._load(pointer, size, kind == Message.LOAD))
             case Message.STORE:
-                self._store(*words_of(payload[:8]), payload[8:])
+                self._store(words_of(payload[:8])[0], payload[8:])
             case Message.SYNC_ALL:
                 cores, pointer, count = words_of(payload)
                 counter = self._memory.strided(pointer, I32, (1, 0), (1, 1), True) if pointer else None

@@ -71,6 +71,15 @@ def _in_planes(view: ViewWords, tile: Any) -> ViewWords:
     return view._replace(layout=_LAYOUTS["NZ"], shape=shape)
 
 
+def _scales_in_pairs(view: ViewWords) -> ViewWords:
+    """A kernel may give scales the shape of a plain matrix, since the library goes by the tile's valid region."""
+    *outer, rows, cols = view.shape
+    if outer != [1, 1, 1] or cols == 2 or view.layout not in (_LAYOUTS["MX_A_ND"], _LAYOUTS["MX_B_DN"]):
+        return view
+    lines, groups = (rows, cols) if view.layout == _LAYOUTS["MX_A_ND"] else (cols, rows)
+    return view._replace(shape=[1, 1, lines, groups // 2, 2])
+
+
 def as_declared(name: str, given: list[Argument]) -> list[Argument]:
     """A call's arguments, in the terms of the instruction's declarations."""
     forms, arguments = vocabulary.FORMS[name], list(map(_in_pairs, given))
@@ -78,7 +87,7 @@ def as_declared(name: str, given: list[Argument]) -> list[Argument]:
         arguments = list(_carried(forms[0], arguments))
     first, second, *_ = *arguments, None, None
     if isinstance(second, ViewWords) and second.layout in _LOADED_AS:
-        return [*arguments, Mode("Layout", _LOADED_AS[second.layout])]
+        return [arguments[0], _scales_in_pairs(second), *arguments[2:], Mode("Layout", _LOADED_AS[second.layout])]
     if isinstance(first, ViewWords) and first.layout == _LAYOUTS["NC1HWC0"]:
         return [_in_planes(first, second), *arguments[1:]]
     modes = {each.kind: each.name or "" for each in arguments if isinstance(each, Mode)}

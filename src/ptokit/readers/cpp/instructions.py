@@ -190,8 +190,8 @@ class Instructions:
             raise Unseen(f"{name} with AccToVecMode::{mode}")
         choice = forms.choose(name, arguments)
         instruction = Instruction(choice, arguments, buffers, self._stacks[stack], self._core.timeline.sites)
-        uses_tmp = choice.tmp is not None and (instruction.scratch_bytes or choice.form.scratch_pipe)
-        site = instruction.site_with(self._scratch(instruction, arguments[choice.tmp]).tile if uses_tmp else None)
+        tmp = arguments[choice.tmp] if choice.tmp and (instruction.scratch_bytes or choice.form.scratch_pipe) else None
+        site = instruction.site_with(self._scratch(instruction, tmp).tile if tmp else None)
         kind = self._core.kind
         tiles = [tile for tile in buffers.values() if isinstance(tile, ir.Tile)]
         if kind and tiles and all(ir.CoreKind.holding(tile.loc) is not kind for tile in tiles):

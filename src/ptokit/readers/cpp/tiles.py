@@ -29,11 +29,11 @@ from ptokit.readers.cpp.operands import TileKey, Unseen, dtype_of
 
 def tile_of(key: TileKey, placed_at: Location | None, target: str) -> ir.Tile:
     """Raises Fault if the chip has no such tile."""
-    loc = vocabulary.name_in("TileType", key.loc)
+    loc = str(vocabulary.name_in("TileType", key.loc))
     if loc not in ir.TileType.__members__:
         raise Unseen(f"a {loc} tile")
     # A pad value of the author's own is applied by the call. A chip pads Mat tiles with zeros.
-    pad = vocabulary.name_in("PadValue", key.pad)
+    pad = str(vocabulary.name_in("PadValue", key.pad))
     pad = "Zero" if pad not in ir.PadValue.__members__ or (pad, loc) == ("Null", "Mat") else pad
     options = {
         "loc": ir.TileType[loc],
@@ -66,9 +66,9 @@ def fractal_offsets(shape: tuple[int, int], outer: ir.BLayout, inner: ir.SLayout
         return fractal_offsets(shape[::-1], other, ir.SLayout.RowMajor, size).T
     across = size // FRACTAL_SIDE
     if outer is ir.BLayout.ColMajor:
-        return (col // across * shape[0] + row) * across + col % across  # type: ignore[no-any-return]
+        return (col // across * shape[0] + row) * across + col % across
     down = min(FRACTAL_SIDE, shape[0])
-    return row // down * down * shape[1] + (col // across * down + row % down) * across + col % across  # type: ignore[no-any-return]
+    return row // down * down * shape[1] + (col // across * down + row % down) * across + col % across
 
 
 class PlacedTile(TileData):
