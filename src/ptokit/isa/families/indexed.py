@@ -9,6 +9,7 @@ from ptokit.errors import Fault
 from ptokit.ir import COL, ROW, BLayout, Condition, Expr, Map, Require, Scatter, Statement, Tile, const, load
 from ptokit.isa.costs import (
     A5_ANY_ORDER,
+    A5_LIKE_NEG,
     LIKE_ADD,
     SCALAR_LOOP,
     Cost,
@@ -172,6 +173,8 @@ def _scatter_index_bytes(target: str, element_bytes: int) -> int:
 
 
 _A2A3_GATHER = Cost(0, 9, assumed("one 32-byte block a cycle; only the cost of a row was measured"), per_row=38)
+_A5_LATENCY = assumed("a gather every 10 cycles, at a latency of 28 for a load's 9, in PTOAS's docs/isa/micro-isa")
+_A5_GATHER = Cost(A5_LIKE_NEG.startup + 28 - 9, 10, _A5_LATENCY, per_row=4)
 _DST, _SRC = Operand("dst", access=Access.WRITE), Operand("src", like="dst")
 _BY_ROW = Option("by_row", bool, False, implied=True)
 _FLAT = (
@@ -195,7 +198,7 @@ FORMS = (
         scratch=lambda indices, **others: (indices.dtype, indices.shape),
         traits=Trait.COPIES_BITS,
         chip=NOT_IN_PLACE._replace(index_bytes=_gather_index_bytes),
-        costs=Costs(_A2A3_GATHER, A5_ANY_ORDER),
+        costs=Costs(_A2A3_GATHER, _A5_GATHER),
         sized_by=("dst",),
         constraints=("indices has dst's valid region and a 16- to 64-bit integer type: 32-bit on a2a3.",),
         rulings=(_FLAT, _OUT_OF_RANGE),

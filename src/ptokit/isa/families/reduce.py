@@ -35,6 +35,7 @@ from ptokit.isa.costs import (
     TESTS,
     Cost,
     Costs,
+    assumed,
 )
 from ptokit.isa.examples import Given
 from ptokit.isa.families.arithmetic import EXTREMES, IEEE
@@ -301,15 +302,17 @@ def _searches(
 _NARROW = by_target(NUMBERS, A2A3_NUMBERS, A2A3_NUMBERS)
 _ROW_TYPES = by_target(NUMBERS, (*A2A3_NUMBERS, I64, U64), A2A3_NUMBERS)
 _COLUMN_TYPES = by_target(NUMBERS, A5_NUMBERS, A2A3_NUMBERS)
-_A5_ROW, _A5_LONGER_ROW = Cost(55, 2, STEPS, per_row=12), Cost(55, 4, STEPS, per_row=30)
+_A5_LATENCY = assumed("each row ends in one reduction, at its latency in VfSimulator's configs/isa.json at 3ae8b77a")
+_A5_ROW_SUM, _A5_ROW_EXTREME = (Cost(55, 2, _A5_LATENCY, per_row=latency) for latency in (22, 16))
+_A5_LONGER_ROW = Cost(55, 4, STEPS, per_row=30)
 
 FORMS = (
-    _accumulation(_ROWS, "SUM", _ROW_TYPES, Costs(Cost(46, 1, TESTS, per_row=6), _A5_ROW)),
+    _accumulation(_ROWS, "SUM", _ROW_TYPES, Costs(Cost(46, 1, TESTS, per_row=6), _A5_ROW_SUM)),
     _accumulation(_ROWS, "PROD", _NARROW, Costs(Cost(24, 2, STEPS, per_row=150), _A5_LONGER_ROW)),
     *_searches(
         _ROWS,
         _ROW_TYPES,
-        Costs(Cost(32, 1, TESTS, per_row=6), _A5_ROW),
+        Costs(Cost(32, 1, TESTS, per_row=6), _A5_ROW_EXTREME),
         position_types=_NARROW,
         position_costs=Costs(Cost(80, 7, STEPS, per_row=7), _A5_LONGER_ROW),
     ),
