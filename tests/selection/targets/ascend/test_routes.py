@@ -185,7 +185,7 @@ def test_floats_without_keys_keep_the_order_whatever_is_at_the_cut(descending, o
     x[::2, 3] = -x[::2, 0]
     for k in (5, 50, 85):
         assert check_route(selecting.DirectRadix, device, x[None], Best(k, descending, ordered), None, 1, "a5")
-    for pattern in ("normal", "two"):
+    for pattern in ("special", "two"):
         x = make_rows(rng, pattern, (1, 1, direct.WIDTH + 77), F32)
         assert check_route(selecting.DirectRadix, device, x, Best(300, descending, ordered), None, 1, "a5")
 

@@ -35,11 +35,9 @@ def _prefix(keys: pto.Tile, low: int, byte: int) -> pto.Tile:
 
 def histogram(counts: pto.Tile, keys: pto.Tile, low: int, shift: int, adds: bool) -> None:
     """Set, or add to, the cumulative counts of a byte of those unsigned keys whose higher bytes are `low`'s."""
+    found = pto.Tile(U32, counts.shape)
     for byte in tuple(pto.HistByte)[: keys.dtype.itemsize]:
         if shift == 8 * byte.value:
-            prefix, more = _prefix(keys, low, byte.value), pto.Tile(U32, counts.shape)
-            if adds:
-                pto.THISTOGRAM(more, keys, prefix, byte=byte)
-                counts += more
-            else:
-                pto.THISTOGRAM(counts, keys, prefix, byte=byte)
+            pto.THISTOGRAM(found if adds else counts, keys, _prefix(keys, low, byte.value), byte=byte)
+    if adds:
+        counts += found

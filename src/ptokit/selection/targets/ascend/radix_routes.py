@@ -4,7 +4,6 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32
 from ptokit.selection.contract import keys_of
 from ptokit.selection.rows import Results
-from ptokit.selection.targets.ascend import direct
 from ptokit.selection.targets.ascend.lists import columns_holding
 from ptokit.selection.targets.ascend.scores import stable_order
 from ptokit.selection.targets.ascend.search import Cut
@@ -99,13 +98,11 @@ def radix_top_k(
     spec: pto.Const[Spec],
     resident: pto.Const[bool],
     shared: pto.Const[bool],
-    tries_direct: pto.Const[bool],
 ) -> None:
     """The best k of each row, by radix select."""
     team, boards = team_of(shared, team_size), Boards(notes, histograms, spills)
     kept = Results(kept_values[team.number], kept_positions[team.number])
     for task in tasks(spec, team, values, indices, x, lengths):
-        if not (tries_direct and (task.k == 0 or direct.top_k(task))):
-            _top_k(task, team, boards, kept, resident)
+        _top_k(task, team, boards, kept, resident)
         if team.member == 0:
             task.pad()

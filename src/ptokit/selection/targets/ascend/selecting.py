@@ -8,7 +8,7 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import F32, I32, U32
 from ptokit.selection.plans import Best, Job, Problem
 from ptokit.selection.radix import HISTOGRAM_BITS
-from ptokit.selection.targets.ascend import estimates, radix_routes, running
+from ptokit.selection.targets.ascend import direct, estimates, radix_routes, running
 from ptokit.selection.targets.ascend.launch import arrays_of, cores_of, spec_for, spec_of, target_of, teams_for
 from ptokit.selection.targets.ascend.search import count_type
 from ptokit.selection.targets.ascend.teams import NOTE_WIDTH
@@ -39,8 +39,6 @@ class _Selecting(_Teams):
 class StreamingRadix(_Selecting):
     """Radix select on one core for each row, which it reads again in each round until the survivors fit on chip."""
 
-    direct: ClassVar[bool] = False
-
     def run(self, device: Device, job: Job) -> None:
         spec, cores = spec_of(self.target, job), self.teams * self.team
         lines = cores if self.shared else 1
@@ -49,30 +47,29 @@ class StreamingRadix(_Selecting):
         spills = device.allocate(
             (self.teams, job.x.shape[2] if spec.is_long and not self.resident else 1), count_type(spec)
         )
-        values, indices, x, given = arrays_of(job)
-        arrays = [values, indices, x.view(U32) if self.direct else x, given, notes, histograms, spills]
-        constants = {"spec": spec, "resident": self.resident, "shared": self.shared}
+        kernel, arrays = radix_routes.radix_ranks, [*arrays_of(job), notes, histograms, spills]
         if isinstance(job.goal, Best):
-            shape = self.teams, 1 if spec.by_position else job.goal.k
+            kernel, shape = radix_routes.radix_top_k, (self.teams, 1 if spec.by_position else job.goal.k)
             arrays += [device.allocate(shape, spec.bits_type), device.allocate(shape, I32)]
-            device.launch(radix_routes.radix_top_k, cores, *arrays, self.team, **constants, tries_direct=self.direct)
-        else:
-            device.launch(radix_routes.radix_ranks, cores, *arrays, self.team, **constants)
+        device.launch(kernel, cores, *arrays, self.team, spec=spec, resident=self.resident, shared=self.shared)
 
     def steps(self, problem: Problem) -> estimates.Steps:
         return estimates.radix_select(problem, self.teams, self.team, self.resident)
 
 
-class DirectRadix(StreamingRadix):
-    """Radix top-k on the bits of float32 as they are, on one core for each row. A row that needs keys streams them."""
-
-    direct = True
+class DirectRadix(_Selecting):
+    """Radix top-k on the bits of float32 as they are, on one core for each row. Only some rows need keys."""
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         spec = spec_for(problem)
         takes = isinstance(problem.goal, Best) and problem.goal.k <= spec.block and problem.dtype == F32
         return super().fit(problem) if takes and spec.digit_bits == HISTOGRAM_BITS else None
+
+    def run(self, device: Device, job: Job) -> None:
+        values, indices, x, lengths = arrays_of(job)
+        spec = spec_of(self.target, job)
+        device.launch(direct.direct_top_k, self.teams, values, indices, x.view(U32), lengths, spec=spec)
 
     def steps(self, problem: Problem) -> estimates.Steps:
         return estimates.direct_radix(problem, self.teams)
