@@ -297,7 +297,7 @@ void ptokit_uses_vector_tiles() {}
 void ptokit_uses_cube_tiles() {}
 void ptokit_uses_core_flags() {}
 void ptokit_uses_subblock() {}
-void ptokit_uses_launches() {}
+void ptokit_uses_launches() { asm volatile(""); }  // Or the optimiser would drop the call in this file.
 
 #define HOOKS(size)                                                             \
     void __tsan_read##size(void* at) { announce(at, size, false); }             \
