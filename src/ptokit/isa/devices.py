@@ -82,7 +82,7 @@ def form_of(statement: ir.Statement) -> DeviceForm | None:
 
 
 def communicates(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.TestSignal) or form_of(statement) is not None
+    return isinstance(statement, ir.TestSignal | ir.LatestTransfer | ir.TestTransfer) or form_of(statement) is not None
 
 
 def spans_devices(program: ir.Program) -> bool:

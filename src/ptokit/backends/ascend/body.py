@@ -14,6 +14,7 @@ from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.carriers import Carriers
 from ptokit.backends.ascend.declarations import Declarations, tile_type
 from ptokit.backends.ascend.definitions import Definitions, Setting, mark
+from ptokit.backends.ascend.devices import DeviceCalls, peers_of
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
 from ptokit.backends.ascend.folding import Folded
 from ptokit.backends.ascend.functions import Give, Invoke, changed_in, with_functions
@@ -27,6 +28,7 @@ from ptokit.backends.ascend.variables import is_unnamed
 from ptokit.dtypes import BOOL, is_float
 from ptokit.errors import Location
 from ptokit.isa.cpp import call_parts
+from ptokit.isa.devices import form_of
 from ptokit.isa.model import Kind
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import base_of, seen_arguments
@@ -42,6 +44,8 @@ _REMARKED = (ir.Call, ir.If, ir.For, ir.Loop, ir.Assign, ir.ReadElement, ir.Writ
 def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
     """Of an element of a C-ordered tensor, by default the view's first."""
     index, offset = list(view.origin), ir.ZERO
+    if isinstance(view.tensor, ir.Distributed):
+        index[0] = ir.ZERO
     for side, (axis, at) in enumerate(zip(view.axes, position, strict=False)):
         if axis is not None:
             index[axis] += at * view.step(side)
@@ -102,6 +106,8 @@ class _Body:
         self._indent = INDENT
         self._core, self._fifos = program.core, Fifos(body, names, self._scalars)
         self.lines = [INDENT + self._fifos.entry_declaration(entry) for entry in self._fifos.entries]
+        self._devices = DeviceCalls(names, self._scalars, lambda view: self._global(view, False), self._pointer)
+        self.lines += (INDENT + line for line in self._devices.session_declarations(body))
         self._block(body)
 
     def _line(self, text: str) -> None:
@@ -272,7 +278,14 @@ class _Body:
         name = self._names[view.tensor]
         if isinstance(view.tensor, ir.Entry):
             return self._scalars.added_to(f"{name}.data()", self._offset(self._as_laid_out(view), *position))
-        return self._scalars.added_to(name, self._offset(view, *position))
+        return self._scalars.added_to(self._start(view), self._offset(view, *position))
+
+    def _start(self, view: ir.View) -> str:
+        """The address of the view's tensor, on the view's device."""
+        name, device = self._names[view.tensor], ir.device_of(view)
+        if device is ir.DEVICE_ID:
+            return name
+        return f"on_device({name}, {self._names[peers_of(view.tensor)]}, {self._text(device)})"
 
     def _position(self, step: ir.ReadElement | ir.WriteElement) -> str:
         """An offset into a tile, or a pointer into a tensor."""
@@ -291,8 +304,13 @@ class _Body:
         elif buffer.tensor.memory in self._written:
             value = f"load_scalar({self._position(step)})"
         else:
-            value = f"{self._names[buffer.tensor]}[{self._text(self._offset(buffer, step.row, step.col))}]"
+            value = f"{self._start(buffer)}[{self._text(self._offset(buffer, step.row, step.col))}]"
         self._assign(step.variable, converted(value, buffer.dtype, dtype) if is_float(dtype) else value)
+
+    def _write_TestSignal(self, step: ir.TestSignal | ir.LatestTransfer | ir.TestTransfer) -> None:
+        self._assign(step.variable, self._devices.answer(step))
+
+    _write_LatestTransfer = _write_TestTransfer = _write_TestSignal
 
     def _write_WriteElement(self, step: ir.WriteElement) -> None:
         callee = f"{self._names[step.buffer]}.SetValue" if isinstance(step.buffer, ir.Tile) else "store_scalar"
@@ -338,6 +356,9 @@ class _Body:
         return texts
 
     def _write_Call(self, call: ir.Call) -> None:
+        if form_of(call):
+            self._invoke(self._devices.invocations(call))
+            return
         given, debugging = seen_arguments(call), Trait.DEBUGGING in call.form.traits
         self.lines += ["#if defined(_DEBUG) || defined(__CPU_SIM)"] * debugging
         carriers = Carriers(call.form, given, self._operand_texts(call, given), self._names, self._target)

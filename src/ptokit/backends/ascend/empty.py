@@ -8,6 +8,7 @@ from __future__ import annotations
 from ptokit import ir
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.binding import bind
+from ptokit.isa.devices import form_of
 from ptokit.isa.traits import Spread, Trait
 from ptokit.passes.ascend.aliases import call_through_aliases, seen_arguments
 from ptokit.passes.rewriting import rewritten
@@ -29,6 +30,8 @@ def _of_empty_lines(call: ir.Call) -> ir.Block:
 def _guarded(call: ir.Call) -> ir.Statement:
     form, given = call.form, seen_arguments(call)
     off_the_vector_unit = pipe_of(call) not in (ir.Pipe.V, ir.Pipe.S) and Trait.PADS not in form.traits
+    if form_of(call):  # The library tests these itself.
+        return call
     if not (off_the_vector_unit or Trait.REDUCES in form.traits or form.chip.needs_elements):
         return call
     ranged = given[form.over]

@@ -10,6 +10,7 @@ import numpy as np
 from ptokit import ir
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import BF16, F16, F32, U8, Array, DType, is_float
+from ptokit.isa.enums import AtomicType
 from ptokit.isa.traits import Trait
 from ptokit.passes.scheduling.pipes import is_atomic
 
@@ -37,12 +38,16 @@ class Example(NamedTuple):
         return b"".join(part.tobytes() for part in parts)
 
 
+def _adds(step: ir.Statement) -> bool:
+    return is_atomic(step) or (isinstance(step, ir.Call) and step.arguments.get("atomic") is AtomicType.AtomicAdd)
+
+
 def _inexact_types(program: ir.Program) -> set[DType]:
     calls = (step for step in ir.walk(program.body) if isinstance(step, ir.Call))
     return {
         dtype
         for call in calls
-        if call.form.ulps or is_atomic(call) or Trait.INEXACT_ON_CHIP in call.form.traits
+        if call.form.ulps or _adds(call) or Trait.INEXACT_ON_CHIP in call.form.traits
         if is_float(dtype := call.arguments[call.form.operands[0].name].dtype)
     }
 
@@ -56,7 +61,7 @@ def _read_tensors(program: ir.Program) -> set[ir.Tensor]:
         effect.buffer.tensor
         for step in ir.walk(program.body)
         for effect in ir.effects(step)
-        if isinstance(effect.buffer, ir.View) and (effect.reads or is_atomic(step))
+        if isinstance(effect.buffer, ir.View) and (effect.reads or _adds(step))
     }
 
 

@@ -127,7 +127,7 @@ class Scalars:
             case "const":
                 text = literal(expr)
                 return text, _UNARY if text.startswith("-") else _ATOM
-            case "var" | "extent":
+            case "var" | "extent" | "device_id":
                 return self._names[expr], _ATOM
             case "core_id" | "core_count" | "subcore_id":
                 return f"{op}()", _ATOM

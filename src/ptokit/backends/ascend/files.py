@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ptokit import ir
 from ptokit.backends import printf
-from ptokit.backends.ascend import carriers, modes
+from ptokit.backends.ascend import carriers, devices, modes
 from ptokit.backends.ascend.body import kernel_lines
 from ptokit.backends.ascend.example import Example
 from ptokit.backends.ascend.expressions import Scalars, element_type, literal, scalar_type
@@ -18,6 +18,7 @@ from ptokit.backends.ascend.remarks import place
 from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, wrapped
 from ptokit.backends.export_files import ascii_name
 from ptokit.dtypes import BF16, F16, F32, I64
+from ptokit.isa.devices import spans_devices
 from ptokit.passes.ascend.limits import is_known_at_launch
 from ptokit.passes.ascend.refusals import is_cube_kernel
 
@@ -46,7 +47,8 @@ def _hint(parameter: ir.Tensor | ir.Expr) -> str:
 class Sources:
     """The launcher takes the tensors, then the extents that the kernel reads, then its scalars.
 
-    Those that are fixed are constants in the text instead.
+    Those that are fixed are constants in the text instead. On several devices, it ends with this device's number and
+    the addresses of each tensor that is reached on a peer.
     """
 
     def __init__(self, program: ir.Program, route: Route | None, facts: Given) -> None:
@@ -64,6 +66,10 @@ class Sources:
         named: list[ir.Tensor | ir.Expr] = [*self._tensors, *scalars, *extents]
         for part in named:
             self._names.declare(part, _hint(part))
+        if program.devices:
+            self._names.declare(ir.DEVICE_ID, "device")
+            for tensor in given:
+                self._names.declare(devices.peers_of(tensor), f"{tensor.name}_peers")
         # On a2a3 every signal between cores works through an address that only the host knows.
         signals = self._is_mixed or ir.synchronises(program)
         self._control = [self._names.fresh("ffts")] if signals and program.target == "a2a3" else []
@@ -82,14 +88,18 @@ class Sources:
             self._tensors = [tensor for tensor in self._tensors if tensor in used]
             scalars = [scalar for scalar in scalars if scalar in used]
         self._numbers = [extent for extent in extents if extent in used] + scalars
-        self._format_support = (carriers.HEADER,) * carriers.needs_header(program.body)
+        self._extra_support = (carriers.HEADER,) * carriers.needs_header(program.body)
+        self._numbers += [ir.DEVICE_ID] * bool(program.devices)
+        self._extra_support += (devices.HEADER,) * spans_devices(program)
+        self._peers = {each: self._names[devices.peers_of(each)] for each in given if devices.peers_of(each) in used}
         self._stream, self._cores, self._plan = map(self._names.fresh, ("stream", "cores", "plan"))
 
     def files(self, example: Example) -> dict[str, str | bytes]:
         passed = [memory for memory in example.allocations if not memory.offsets.keys().isdisjoint(self._tensors)]
         example = example._replace(allocations=passed)
         texts = {".cpp": self._source(), ".hpp": self._header(example), "-check.cpp": self._check(example)}
-        support = _SUPPORT + _GROUP_SUPPORT * self._is_mixed + self._format_support
+        support = _SUPPORT + _GROUP_SUPPORT * self._is_mixed + self._extra_support
+        support += (devices.CHECK_HEADER,) * bool(self._program.devices)
         return {
             **{self._stem + suffix: "\n".join(lines) + "\n" for suffix, lines in texts.items()},
             f"{self._stem}-example.bin": example.data(),
@@ -105,6 +115,7 @@ class Sources:
             parts.append(f"const {self._route.name}Plan& {self._plan}")
         else:
             parts += [f"uint32_t {self._cores}", *map(self._declared, self._numbers)]
+        parts += (f"void* {table}" for table in self._peers.values())
         return wrapped(f"void {self._launcher}(", parts, closing)
 
     def _source(self) -> Iterator[str]:
@@ -114,7 +125,7 @@ class Sources:
         yield comment(f"{program.name}{origin}, for the {cores} cores of {program.target}.")
         yield from ("", f'#include "{self._stem}.hpp"', "", "#include <pto/pto-inst.hpp>", "")
         yield f'#include "{(_GROUP_SUPPORT if self._is_mixed else _SUPPORT)[0]}"'
-        yield from (f'#include "{name}"' for name in self._format_support)
+        yield from (f'#include "{name}"' for name in self._extra_support)
         if self._control:
             yield from ("", "#ifndef __CPU_SIM", "#include <runtime/rt.h>")
             if not self._is_mixed:  # The compiler describes a kernel with two halves to the runtime by itself.
@@ -123,6 +134,7 @@ class Sources:
         yield from ("", "using namespace pto;", "using namespace ptokit;", "")
         parameters = [f"__gm__ {element_type(tensor.dtype)}* {names[tensor]}" for tensor in self._tensors]
         parameters += map(self._declared, self._numbers)
+        parameters += (f"__gm__ uint64_t* {table}" for table in self._peers.values())
         control = [f"{INDENT}set_ffts_base_addr({name});" for name in self._control]
         if self._is_mixed:
             for (half, lines), macro in zip(self._bodies, ("__DAV_CUBE__", "__DAV_VEC__"), strict=True):
@@ -130,7 +142,7 @@ class Sources:
                 yield from (f"#ifdef {macro}", *self._helpers[half])
                 yield from wrapped(f"PTO_INTERNAL void {half.core.name.lower()}_half(", parameters, ")")
                 yield from ("{", *self._setup(half), "", *lines, "}", "#endif", "")
-            arguments = [names[part] for part in (*self._tensors, *self._numbers)]
+            arguments = [names[part] for part in (*self._tensors, *self._numbers)] + list(self._peers.values())
             body = [*control, *wrapped("PTOKIT_HALF(cube_half, vector_half)(", arguments, ");", INDENT)]
         else:
             yield from self._helpers[program]
@@ -158,7 +170,8 @@ class Sources:
             yield f"{INDENT}rtGetC2cCtrlAddr(&{name}, &{length});"
         arguments = [self._kernel, owner + self._cores, self._stream]
         arguments += [f"static_cast<{element_type(tensor.dtype)}*>({names[tensor]})" for tensor in self._tensors]
-        arguments += [*(owner + names[number] for number in self._numbers), *self._control]
+        arguments += (owner + names[number] for number in self._numbers)
+        arguments += [*(f"static_cast<uint64_t*>({table})" for table in self._peers.values()), *self._control]
         yield from (*wrapped(f"PTOKIT_LAUNCH{'_GROUPS' * self._is_mixed}(", arguments, ");", INDENT), "}")
 
     def _values(self, example: Example) -> list[str]:
@@ -168,6 +181,7 @@ class Sources:
             if number.op == "extent"
             else example.values[number]
             for number in self._numbers
+            if number is not ir.DEVICE_ID
         )
         constants = (ir.const(value, F32 if isinstance(value, float) else I64) for value in values)
         return [str(example.cores), *map(literal, constants)]
@@ -186,10 +200,17 @@ class Sources:
             "Starts the kernel on an aclrtStream. Each tensor is C-contiguous, in device memory. The example's are:"
         )
         for tensor in (tensor for tensor in self._tensors if tensor is not self._workspace):
+            shape = list(example.values[tensor].shape[isinstance(tensor, ir.Distributed) :])
             use = "written" if tensor in example.tolerances else "not written"
-            yield comment(f"  {self._names[tensor]}: {tensor.dtype} {list(example.values[tensor].shape)}, {use}")
+            yield comment(f"  {self._names[tensor]}: {tensor.dtype} {shape}, {use}")
         if self._is_mixed:
             yield comment(f"`{self._cores}` counts groups of one cube core and two vector cores.")
+        if count := self._program.devices:
+            yield from _paragraph(
+                f"Call it once on each of {count} devices, with that device's own tensors and its number, from 0. Each "
+                f"argument that ends in _peers is device memory with {count} uint64_t: the address at which this device "
+                "reaches that tensor on device 0, 1 and so on. Every device's tensors must be ready before any starts."
+            )
         if self._limits:
             yield comment(
                 "It throws std::invalid_argument, and starts nothing, if these are past a limit of the chip's."
@@ -197,8 +218,9 @@ class Sources:
         yield from self._launcher_heading(");")
 
     def _check(self, example: Example) -> Iterator[str]:
+        header = devices.CHECK_HEADER if self._program.devices else _SUPPORT[2]
         yield comment("Runs the kernel on the example, and exits with 1 unless it writes what ptokit's simulator did.")
-        yield from ("", f'#include "{self._stem}.hpp"', f'#include "{_SUPPORT[2]}"', "")
+        yield from ("", f'#include "{self._stem}.hpp"', f'#include "{header}"', "")
         yield from ("int main(int argc, char** argv)", "{")
         yield f'{INDENT}ptokit::Check check(argc > 1 ? argv[1] : "{self._stem}-example.bin");'
         pointers, comparisons = {}, []
@@ -214,12 +236,33 @@ class Sources:
                     comparisons.append(
                         [printf.quoted(tensor.name), f"buffer{number}", *extent, kind, str(example.tolerances[tensor])]
                     )
+        if self._program.devices:
+            yield from self._launches(example, pointers, self._program.devices)
+        else:
+            yield from self._one_launch(example, pointers)
+        for comparison in comparisons:
+            yield from wrapped("check.compare(", comparison, ");", INDENT)
+        yield from (f"{INDENT}return check.finish();", "}")
+
+    def _launches(self, example: Example, pointers: dict[ir.Tensor, str], count: int) -> Iterator[str]:
+        sizes = {tensor: str(example.values[tensor].nbytes // count) for tensor in pointers}
+        if self._workspace:
+            pointers[self._workspace], sizes[self._workspace] = (
+                "rings",
+                f"{example.cores} * {self._stem}_workspace_bytes",
+            )
+            yield f"{INDENT}char* rings = static_cast<char*>(check.allocate({count} * {sizes[self._workspace]}));"
+        for tensor, table in self._peers.items():
+            yield f"{INDENT}void* {table} = ptokit::peer_table(check, {pointers[tensor]}, {sizes[tensor]}, {count});"
+        arguments = ["stream", *(f"{pointers[tensor]} + device * {sizes[tensor]}" for tensor in self._tensors)]
+        arguments += [*self._values(example), "device", *self._peers.values()]
+        yield f"{INDENT}ptokit::on_each_device({count}, [&](void* stream, size_t device) {{"
+        yield from (*wrapped(f"{self._launcher}(", arguments, ");", 2 * INDENT), f"{INDENT}}});")
+
+    def _one_launch(self, example: Example, pointers: dict[ir.Tensor, str]) -> Iterator[str]:
         if self._workspace:
             pointers[self._workspace] = f"check.allocate({example.cores} * {self._stem}_workspace_bytes)"
         arguments = ["check.stream()", *(pointers[tensor] for tensor in self._tensors)]
         arguments += [f"{self._route.name}Plan{{}}"] if self._route else self._values(example)
         yield from wrapped(f"{self._launcher}(", arguments, ");", INDENT)
         yield f"{INDENT}check.wait();"
-        for comparison in comparisons:
-            yield from wrapped("check.compare(", comparison, ");", INDENT)
-        yield from (f"{INDENT}return check.finish();", "}")

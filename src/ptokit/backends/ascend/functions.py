@@ -12,6 +12,7 @@ from ptokit.backends.ascend.lives import Lives
 from ptokit.backends.ascend.remarks import frames_of
 from ptokit.backends.ascend.same_tiles import placed_once
 from ptokit.errors import Location
+from ptokit.isa.devices import communicates
 from ptokit.passes.known_values import own_jumps, set_by
 from ptokit.passes.mentions import Thing, mentioned_in, mentions, subject, things_in
 from ptokit.passes.rewriting import rewritten, with_blocks
@@ -63,7 +64,7 @@ def _tensors_in(block: ir.Block) -> tuple[ir.Tensor, ...]:
 
 
 def _is_self_contained(run: ir.Block) -> bool:
-    """Whether nothing jumps out of it, and it has no part in a FIFO."""
+    """Whether nothing jumps out of it, and it has no part in a FIFO or in the work between devices."""
     steps = list(ir.walk(run))
     labels = {step.label for step in steps if isinstance(step, ir.Scope)}
     return not (
@@ -71,6 +72,7 @@ def _is_self_contained(run: ir.Block) -> bool:
         or any(isinstance(step, ir.Return | ir.FifoCall | ir.OpenFifo) for step in steps)
         or any(isinstance(step, ir.Leave) and step.label not in labels for step in steps)
         or any(isinstance(tensor, ir.Entry) for tensor in _tensors_in(run))
+        or any(communicates(step) or ir.DEVICE_ID in mentions(step) for step in steps)
     )
 
 

@@ -49,7 +49,7 @@ def inline_reads(body: ir.Block, given: Collection[Thing]) -> set[ir.Statement]:
     counts, found = mentioned_in(body), set[ir.Statement]()
     for block in (body, *(nested for step in ir.walk(body) for nested in step.blocks())):
         for at, read in enumerate(block):
-            if not isinstance(read, ir.ReadElement) or not isinstance(read.buffer, ir.Tile):
+            if type(read) is not ir.ReadElement or not isinstance(read.buffer, ir.Tile):
                 continue
             variable, position = read.variable, read.row.leaves | read.col.leaves
             if variable.dtype != I64 or not is_unnamed(variable) or counts[variable] != 2 or variable in given:

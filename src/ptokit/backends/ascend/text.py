@@ -26,6 +26,7 @@ floor_mod floor_of ceil_of trunc_of rint_of sqrt_of leading_zeros load_scalar st
 rtGetC2cCtrlAddr set_atomic_none set_mask_norm set_vector_mask set_loop_size_outtoub set_loop_size_outtol1 single_pass
 wait_for_vector_pipe drop_scalar_cache require_at_launch trap tile_at scratch_at pipe_event row_at int_at bit_length
 in_boxes in_pairs global_scales channels_in_block feature_map room_for_planes global_planes
+comm on_device chunk_for views_of one_run
 subcore_id cube_half vector_half no_half set_intra_block wait_intra_block ffts_cross_core_sync wait_flag_dev getFFTSMsg
 """
 _RESERVED = frozenset((_KEYWORDS + _TAKEN).split())

@@ -107,7 +107,6 @@ public:
         return differs_ ? 1 : 0;
     }
 
-private:
     static void require(bool holds, const char* otherwise)
     {
         if (!holds) {
@@ -116,6 +115,7 @@ private:
         }
     }
 
+private:
     static uint64_t bits(const char* data, size_t at, size_t size)
     {
         uint64_t result = 0;

@@ -10,18 +10,18 @@
 
 namespace ptokit {
 
-inline std::barrier<>* all_cores = nullptr;
+inline thread_local std::barrier<>* all_cores = nullptr;  // Those of this thread's launch.
 
 template <typename Kernel>
 void run_on_threads(uint32_t cores, Kernel kernel)
 {
     std::barrier<> barrier(cores);
-    all_cores = &barrier;
     pto::cpu_sim::runtime_config().num_cores = cores;
     pto::NPU_MEMORY_INIT(pto::NPUArch::A5);
     std::vector<std::jthread> threads;
     for (uint32_t core = 0; core < cores; ++core) {
-        threads.emplace_back([=] {
+        threads.emplace_back([&, core] {
+            all_cores = &barrier;
             pto::cpu_sim::set_execution_context(core, 0, 1);
             kernel();
         });

@@ -25,19 +25,19 @@ struct Group {
 inline thread_local Group* group = nullptr;
 inline thread_local int this_core = 0;
 inline thread_local int last_mode[16];  // A wait does not say who set its flag.
-inline std::barrier<>* same_kind[2];
+inline thread_local std::barrier<>* same_kind[2];
 
 template <typename Kernel>
 void run_groups(uint32_t groups, Kernel kernel)
 {
     std::deque<Group> states(groups);
     std::barrier<> everyone(3 * groups), cubes(groups), vectors(2 * groups);
-    all_cores = &everyone, same_kind[0] = &vectors, same_kind[1] = &cubes;
     pto::cpu_sim::runtime_config().num_cores = groups;
     pto::NPU_MEMORY_INIT(pto::NPUArch::A5);
     std::vector<std::jthread> threads;
     for (uint32_t core = 0; core < 3 * groups; ++core) {
         threads.emplace_back([&, core] {
+            all_cores = &everyone, same_kind[0] = &vectors, same_kind[1] = &cubes;
             group = &states[core / 3], this_core = core % 3;
             std::fill_n(last_mode, 16, 2);
             pto::cpu_sim::set_execution_context(core / 3, this_core % 2, 2);
