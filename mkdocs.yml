@@ -42,6 +42,7 @@ nav:
       - debugging.md
       - checking.md
       - cores.md
+      - devices.md
       - formats.md
       - timing.md
       - export.md

@@ -7,14 +7,20 @@ from pathlib import Path
 from reference_site.site import site_files
 from reference_site.stub import type_stub
 
+from ptokit.lang.signatures import DEVICE_CALLS
+
 ROOT = Path(__file__).resolve().parent.parent
 SITE = "docs/reference"
 STUB = "src/ptokit/lang/declared.pyi"
+DEVICE_STUB = "src/ptokit/lang/comm.pyi"
 
 
 def generated() -> dict[str, str]:
     """Each file's text, by its path from the root."""
-    return {f"{SITE}/{path}": text for path, text in site_files().items()} | {STUB: type_stub()}
+    return {f"{SITE}/{path}": text for path, text in site_files().items()} | {
+        STUB: type_stub(),
+        DEVICE_STUB: type_stub(DEVICE_CALLS),
+    }
 
 
 def differences(root: Path, wanted: dict[str, str]) -> dict[str, str]:

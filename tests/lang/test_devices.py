@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from support import ROOT
 from support import devices as kernels
 from support.devices import ADD, EXPECTED, GE, arguments, right_neighbour
 
 import ptokit.lang as pto
 from ptokit import KernelError
+from ptokit.reference.example import output_of
 
 WAYS = [{"backend": "sim"}, {"backend": "sim", "target": "a2a3"}, {"backend": "sim", "target": "a5"}, {}]
 both_backends = pytest.mark.parametrize("backend", ["sim", "cpu"])
@@ -164,6 +166,15 @@ def test_a_parameter_may_be_called_devices():
     out = np.zeros(1, np.int32)
     keep.run(out, devices=7, backend="sim")
     assert out[0] == 7
+
+
+def test_a_name_outside_comm_says_where_it_is():
+    with pytest.raises(AttributeError, match=r"write pto\.comm\.TPUT"):
+        _ = pto.TPUT
+
+
+def test_the_example_in_the_manual():
+    output_of((ROOT / "docs" / "devices.md").read_text("utf-8").split("```python\n")[1].split("```")[0])
 
 
 def test_cuda_refuses(tmp_path):

@@ -11,7 +11,7 @@ from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.removed import REMOVED, RENAMED
 from ptokit.isa.variants import VARIANTS
 from ptokit.lang.intrinsics import INTRINSICS
-from ptokit.lang.signatures import CONTROLS
+from ptokit.lang.signatures import CONTROLS, DEVICE_CALLS
 from ptokit.reference.listing import forms_of
 from ptokit.reference.recording import record
 from ptokit.reference.samples import setup_of
@@ -37,9 +37,9 @@ def run(tmp_path_factory, capsys):
     return checked
 
 
-@pytest.mark.parametrize("name", [*INTRINSICS, *VARIANTS])
+@pytest.mark.parametrize("name", [*INTRINSICS, *VARIANTS, *DEVICE_CALLS])
 def test_each_form_has_an_example_that_prints_what_is_shown_and_drawn(name, run):
-    forms = [None] if name in CONTROLS else forms_of(name)
+    forms = [None] if name in CONTROLS | DEVICE_CALLS else forms_of(name)
     for form, (program, shown) in zip(forms, EXAMPLE.findall(page(name)), strict=True):
         assert f"pto.{form.name if form else name}(" in program
         names = run(program, shown)
@@ -67,7 +67,7 @@ def test_an_example_names_only_its_own_operands_and_options():
 
 
 def test_every_name_is_listed():
-    assert all(f"[{name}]({name}.md)" in page("index") for name in INTRINSICS)
+    assert all(f"[{name}]({name}.md)" in page("index") for name in (*INTRINSICS, *DEVICE_CALLS))
     assert all(f"[{name}]({name}.md)" in page("index") and f"diagrams/{name}.svg" in page(name) for name in VARIANTS)
     assert all(f"| {name} |" in page("migration") for name in (*REMOVED, *RENAMED))
 

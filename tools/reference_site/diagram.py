@@ -204,9 +204,13 @@ def _arranged(grids: Sequence[Grid], limit: int) -> tuple[list[tuple[int, int]],
 
 
 def svg_of(setups: Sequence[Setup]) -> str:
+    return svg_of_panels([panel_of(setup) for setup in setups])
+
+
+def svg_of_panels(panels: Sequence[Panel]) -> str:
     canvas, top = _Canvas(), _GAP - 4
-    for setup in setups:
-        top = canvas.panel(panel_of(setup), top) + _GAP + 4
+    for panel in panels:
+        top = canvas.panel(panel, top) + _GAP + 4
     canvas.key(top - 6)
     width, height = canvas.width + _GAP, top + _LABEL
     lines = [

@@ -8,7 +8,7 @@ from ptokit.isa.model import Form
 from ptokit.isa.removed import LINX_ONLY, REMOVED, RENAMED
 from ptokit.isa.targets import TARGETS
 from ptokit.isa.variants import VARIANTS
-from ptokit.lang.signatures import CONTROLS
+from ptokit.lang.signatures import CONTROLS, DEVICE_CALLS
 from ptokit.reference.listing import families, is_extension
 from ptokit.reference.markup import escaped, table
 
@@ -34,7 +34,8 @@ any other form or element type is a compile error that names the limit. The type
 
 The simulator runs a form's NumPy reference. The CPU and CUDA back ends compile its expansion into primitives. Every
 form has both, so these three take the same kernels, although only the simulator prints for [TPRINT](TPRINT.md).
-The columns for the chips follow Ascend's public interface and have not been checked on an NPU."""
+The columns for the chips follow Ascend's public interface and have not been checked on an NPU.
+The instructions [between devices](../devices.md) are not counted: both chips have them, and CUDA refuses them."""
 
 
 def link(name: str) -> str:
@@ -51,8 +52,8 @@ def index() -> Iterator[str]:
 
 
 def _meaning(name: str) -> str:
-    if name in CONTROLS:
-        return CONTROLS[name].summary
+    if name not in INSTRUCTIONS:
+        return (CONTROLS | DEVICE_CALLS)[name].summary
     first, *others = INSTRUCTIONS[name]
     return escaped(first.summary) + f" ({len(others) + 1} forms)" * bool(others)
 

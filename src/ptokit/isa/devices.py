@@ -445,3 +445,18 @@ COLLECTIVES: dict[str, Callable[[int, int], DeviceForm]] = {
     "TSCATTER": scatter,
     "TREDUCE": reduce,
 }
+# A form of each instruction by its name, for what all of its forms have in common.
+TYPICAL = {
+    form.name: form
+    for form in (
+        put(),
+        get(),
+        OPEN_SESSION,
+        PUT_ASYNC,
+        GET_ASYNC,
+        NOTIFY,
+        WAIT,
+        TEST,
+        *(f(1, 1) for f in COLLECTIVES.values()),
+    )
+}

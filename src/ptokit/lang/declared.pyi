@@ -5,18 +5,21 @@ from collections.abc import Sequence
 from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
 
 from ptokit.ir import Event, PadValue, Pipe
-from ptokit.lang.types import ConvTile, Fifo, Tensor, Tile
+from ptokit.lang.types import AsyncEvent, ConvTile, Fifo, Group, Session, Tensor, Tile
 from ptokit.isa.enums import AtomicType as AtomicType
 from ptokit.isa.enums import CmpMode as CmpMode
 from ptokit.isa.enums import Coalesce as Coalesce
 from ptokit.isa.enums import Direction as Direction
+from ptokit.isa.enums import DmaEngine as DmaEngine
 from ptokit.isa.enums import GatherAxis as GatherAxis
 from ptokit.isa.enums import GatherOOB as GatherOOB
 from ptokit.isa.enums import HistByte as HistByte
 from ptokit.isa.enums import Layout as Layout
 from ptokit.isa.enums import MaskPattern as MaskPattern
 from ptokit.isa.enums import MxQuantAlg as MxQuantAlg
+from ptokit.isa.enums import NotifyOp as NotifyOp
 from ptokit.isa.enums import Peers as Peers
+from ptokit.isa.enums import ReduceOp as ReduceOp
 from ptokit.isa.enums import ReluPreMode as ReluPreMode
 from ptokit.isa.enums import RoundMode as RoundMode
 from ptokit.isa.enums import SaturationMode as SaturationMode
@@ -26,6 +29,7 @@ from ptokit.isa.enums import ScatterOOB as ScatterOOB
 from ptokit.isa.enums import SetFmatrixMode as SetFmatrixMode
 from ptokit.isa.enums import SyncCoreType as SyncCoreType
 from ptokit.isa.enums import TileSplitAxis as TileSplitAxis
+from ptokit.isa.enums import WaitCmp as WaitCmp
 
 _Wait: TypeAlias = Event | Sequence[Event | None] | None
 
@@ -1334,6 +1338,13 @@ def core_id() -> int:
     """The number of this core, from 0 to core_count() - 1."""
 def core_count() -> int:
     """How many cores run the kernel."""
+def device_id() -> int:
+    """The number of this device, from 0 to device_count() - 1."""
+def device_count() -> int:
+    """How many devices run the kernel. It is known when compiling.
+
+    With devices=N, axis 0 of each tensor counts the devices, and view.on(device) is the same view on a peer.
+    """
 def TASSIGN(tile: Tile, address: SupportsIndex, *, wait: _Wait = None) -> None:
     """Place a tile at a byte address of its buffer.
 

@@ -73,13 +73,16 @@ def _emit(builder: Builder, form: DeviceForm, args: Any, kwargs: dict[str, Any])
 
 
 def _stages(args: tuple[Any, ...], kwargs: dict[str, Any], other_tiles: int = 0) -> int:
-    if kwargs.get("second_stage", ...) is None:
-        del kwargs["second_stage"]
     tiles = sum(isinstance(value, ir.Tile) for value in (*args, *kwargs.values()))
     return 2 if tiles - other_tiles > 1 else 1
 
 
+def _without_absent_stage(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return tuple(value for value in args if value is not None), {k: v for k, v in kwargs.items() if v is not None}
+
+
 def _transfer(form: Callable[[int], DeviceForm], builder: Builder, /, *args: Any, **kwargs: Any) -> ir.Event:
+    args, kwargs = _without_absent_stage(args, kwargs)
     return _emit(builder, form(_stages(args, kwargs)), args, kwargs).event
 
 
@@ -87,6 +90,7 @@ def _collective(name: str, builder: Builder, /, group: Any, *args: Any, **kwargs
     if not isinstance(group, GroupValue):
         raise Fault(f"{name} takes a pto.comm.ParallelGroup(view, root) first, not {scalars.describe(group)}")
     make = devices.COLLECTIVES[name]
+    args, kwargs = _without_absent_stage(args, kwargs)
     form = make(len(group.members), _stages(args, kwargs, other_tiles=make is devices.reduce))
     return _emit(builder, form, (*group.members, group.root, *args), kwargs).event
 

@@ -9,10 +9,10 @@ from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 from ptokit.ir import Direction, Event, Peers, Pipe, SyncCoreType, TileSplitAxis
-from ptokit.isa import INSTRUCTIONS
+from ptokit.isa import INSTRUCTIONS, devices
 from ptokit.isa.enums import ReluPreMode
 from ptokit.isa.model import Form, Kind, Operand
-from ptokit.lang.types import ConvTile, Fifo, Tensor, Tile
+from ptokit.lang.types import AsyncEvent, ConvTile, Fifo, Group, Session, Tensor, Tile
 
 EXTENSION_NOTE = "An extension: Ascend has no intrinsic for it."
 
@@ -72,6 +72,12 @@ CONTROLS = {
     ),
     "core_id": Overload(Signature(return_annotation=int), "The number of this core, from 0 to core_count() - 1."),
     "core_count": Overload(Signature(return_annotation=int), "How many cores run the kernel."),
+    "device_id": Overload(Signature(return_annotation=int), "The number of this device, from 0 to device_count() - 1."),
+    "device_count": Overload(
+        Signature(return_annotation=int),
+        "How many devices run the kernel. It is known when compiling.",
+        ("With devices=N, axis 0 of each tensor counts the devices, and view.on(device) is the same view on a peer.",),
+    ),
     "set_flag": Overload(
         Signature(_FLAG, return_annotation=None),
         "Raise a flag for the target pipe once the source pipe has finished its earlier work.",
@@ -206,6 +212,36 @@ def _annotation(operand: Operand) -> Any:
     return Tile if operand.kind is Kind.TILE else Tensor
 
 
+def _between_devices(form: devices.DeviceForm) -> Overload:
+    """A group stands for a collective's members and root, and a session for its scratch tile."""
+    operands = form.operands[form.members + 1 :] if form.members else form.operands
+    parameters = [_parameter("group", Group)] * bool(form.members)
+    parameters += (_parameter(part.name, Session if part.name == "session" else _annotation(part)) for part in operands)
+    parameters += [_parameter("second_stage", Tile | None, None)] * form.is_staged
+    for option in form.options:  # One that is required cannot follow second_stage by position.
+        is_keyword = form.is_staged and option.default is ...
+        parameters.append((_keyword if is_keyword else _parameter)(option.name, option.type, option.default))
+    result: Any = Event if form.is_staged else None if form.uses_signal else AsyncEvent
+    if form is devices.OPEN_SESSION:
+        parameters, result = [_parameter("scratch", Tile), _parameter("workspace", Tensor)], Session
+    elif form is devices.TEST:
+        result = bool
+    else:
+        parameters.append(_WAIT)
+    return Overload(Signature(parameters, return_annotation=result), form.summary, form.constraints)
+
+
+DEVICE_CALLS = {name: _between_devices(form) for name, form in devices.TYPICAL.items()} | {
+    f"{devices.PREFIX}ParallelGroup": Overload(
+        Signature([_parameter("members", Tensor | Sequence[Tensor]), _parameter("root", int)], return_annotation=Group),
+        "Name the members of a collective: one view on every device, or a list of views.",
+        (
+            "The members have one type and shape. root is the position of the one on the calling device.",
+        ),
+    )
+}
+
+
 def _scratch_position(form: Form) -> int:
     return len(form.operands) if form.scratch_at is None else form.scratch_at
 
@@ -238,8 +274,8 @@ def signatures_of(form: Form) -> list[Signature]:
 
 
 def overloads_of(name: str) -> list[Overload]:
-    if name in CONTROLS:
-        return [CONTROLS[name]]
+    if name in CONTROLS or name in DEVICE_CALLS:
+        return [(CONTROLS | DEVICE_CALLS)[name]]
     return [
         Overload(signature, form.summary, (EXTENSION_NOTE,) * form.extension + form.constraints)
         for form in INSTRUCTIONS[name]

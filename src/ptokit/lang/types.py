@@ -54,6 +54,26 @@ class Fifo:
             """A view that TALLOC and TPOP point at a slot of a ring in global memory."""
 
 
+class Group:
+    """One view for each member of a collective, and which of them is its root, as `pto.comm.ParallelGroup` gives."""
+
+
+class Session:
+    """What `pto.comm.BuildAsyncSession` gives."""
+
+
+class AsyncEvent:
+    """The handle of an asynchronous transfer."""
+
+    if TYPE_CHECKING:
+
+        def Wait(self, session: Session) -> None:
+            """Hold the core until this transfer, and the session's earlier ones, have ended."""
+
+        def Test(self, session: Session) -> bool:
+            """Whether they have."""
+
+
 class ConvTile:
     """A feature map in the Mat buffer, of shape (N, C1, H, W, C0) or (N, D, C1, H, W, C0), for TIMG2COL.
 

@@ -1,5 +1,6 @@
 """Examples for the functions that have no declaration to derive one from."""
 
+from ptokit.reference import devices
 from ptokit.reference.example import IMPORTS
 
 _CORES = """\
@@ -89,4 +90,5 @@ _PROGRAMS = (_CORES, _MANUAL, *map(_PRODUCT.format, (_FLAGS, _TILES, _ENTRIES)))
 
 
 def control_program(name: str) -> str:
-    return f"{IMPORTS}\n\n" + next(program for program in _PROGRAMS if f"pto.{name}(" in program)
+    programs = [*(f"{IMPORTS}\n\n{program}" for program in _PROGRAMS), *devices.PROGRAMS]
+    return next(program for program in programs if f"pto.{name}(" in program)

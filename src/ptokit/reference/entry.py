@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from inspect import Signature
 
 from ptokit.isa.cpp import signature as cpp_signature
+from ptokit.isa.devices import TYPICAL
 from ptokit.isa.model import Form
 from ptokit.isa.targets import TARGETS
 from ptokit.isa.traits import Role
 from ptokit.isa.variants import VARIANTS
-from ptokit.lang.signatures import CONTROLS, signatures_of, spelt_parameters
+from ptokit.lang.signatures import CONTROLS, DEVICE_CALLS, signatures_of, spelt_parameters
 from ptokit.reference import facts
 from ptokit.reference.controls import control_program
+from ptokit.reference.devices import cpp_of
 from ptokit.reference.example import CODE_WIDTH, output_of, program_of
 from ptokit.reference.listing import forms_of
 from ptokit.reference.markup import bullets, escaped, fenced, table, wrapped
@@ -28,6 +30,9 @@ def entry(name: str, figure: Sequence[str] = ()) -> Iterator[str]:
         yield from _section("## Constraints", notes)
         yield from _example("##", control_program(name))
         return
+    if name in DEVICE_CALLS:
+        yield from _between_devices(name, figure)
+        return
     if name in VARIANTS:
         form, call = VARIANTS[name]
         yield f"{escaped(name)} is no function: it is {escaped(call)}. See also [{form.name}]({form.name}.md)."
@@ -44,6 +49,21 @@ def entry(name: str, figure: Sequence[str] = ()) -> Iterator[str]:
     for number, form in enumerate(forms, 1):
         yield f"## Form {number}: {form!r}"
         yield from _form(form, "###", (), common)
+
+
+def _between_devices(name: str, figure: Sequence[str]) -> Iterator[str]:
+    signature, summary, notes = DEVICE_CALLS[name]
+    yield from (fenced("python", _call(name, signature)), fenced("cpp", cpp_of(name)))
+    yield from (f"{escaped(summary)} See also [Several devices](../devices.md).", *figure)
+    if form := TYPICAL.get(name):
+        yield table(("Target", "Element types"), facts.type_rows(form))
+        cost = form.costs_for({}).on("a2a3")
+        each = f"{cost.startup:.0f} cycles and {cost.per_unit:.3f} a byte for each remote chunk"
+        yield f"Pipe: {'MTE2 and MTE3' if form.is_staged else 'S'}."
+        yield f"Cost: {each if form.is_staged else f'{cost.cycles():.0f} cycles'} ({cost.source})."
+    yield from _section("## Constraints", notes)
+    yield from _section("## Rulings", form.rulings if form else ())
+    yield from _example("##", control_program(name))
 
 
 def _form(form: Form, level: str, figure: Sequence[str], said: set[str]) -> Iterator[str]:

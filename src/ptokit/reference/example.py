@@ -4,6 +4,7 @@ import contextlib
 import io
 import linecache
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -80,12 +81,17 @@ def program_of(setup: Setup) -> str:
 
 
 def output_of(program: str) -> str:
-    """What the program prints. The compiler finds a kernel's source through `linecache`."""
+    return names_after(program)[1]
+
+
+def names_after(program: str) -> tuple[dict[str, Any], str]:
+    """The program's variables, and what it prints. The compiler finds a kernel's source through `linecache`."""
     name, printed = "<example>", io.StringIO()
     linecache.cache[name] = (len(program), None, program.splitlines(keepends=True), name)
+    names = {"__name__": "__main__"}
     with contextlib.redirect_stdout(printed):
-        exec(compile(program, name, "exec"), {"__name__": "__main__"})
-    return printed.getvalue()
+        exec(compile(program, name, "exec"), names)
+    return names, printed.getvalue()
 
 
 def call_text(setup: Setup, prefix: str = "") -> str:

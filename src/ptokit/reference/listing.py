@@ -5,7 +5,7 @@ from collections import defaultdict
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.model import Form
 from ptokit.isa.variants import VARIANTS
-from ptokit.lang.signatures import CONTROLS
+from ptokit.lang.signatures import CONTROLS, DEVICE_CALLS
 
 
 def families() -> dict[str, list[str]]:
@@ -13,7 +13,7 @@ def families() -> dict[str, list[str]]:
     names = defaultdict(list)
     for name, forms in INSTRUCTIONS.items():
         names[forms[0].family].append(name)
-    return names | {"control": list(CONTROLS)}
+    return names | {"devices": list(DEVICE_CALLS), "control": list(CONTROLS)}
 
 
 def forms_of(name: str) -> list[Form]:

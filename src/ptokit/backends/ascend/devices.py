@@ -25,7 +25,7 @@ def _session_of(scratch: ir.Buffer) -> tuple[ir.Buffer, str]:
 
 
 class DeviceCalls:
-    """`declare_view` writes a view's declaration and gives its name, and `pointer` gives its first element's address."""
+    """`declare_view` writes a view's declaration and gives its name, and `pointer` gives its address."""
 
     def __init__(
         self,

@@ -208,7 +208,7 @@ class Sources:
         if count := self._program.devices:
             yield from _paragraph(
                 f"Call it once on each of {count} devices, with that device's own tensors and its number, from 0. Each "
-                f"argument that ends in _peers is device memory with {count} uint64_t: the address at which this device "
+                f"argument that ends in _peers is device memory with {count} uint64_t: where this device "
                 "reaches that tensor on device 0, 1 and so on. Every device's tensors must be ready before any starts."
             )
         if self._limits:
