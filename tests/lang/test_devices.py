@@ -168,11 +168,6 @@ def test_a_parameter_may_be_called_devices():
     assert out[0] == 7
 
 
-def test_a_name_outside_comm_says_where_it_is():
-    with pytest.raises(AttributeError, match=r"write pto\.comm\.TPUT"):
-        _ = pto.TPUT
-
-
 def test_the_example_in_the_manual():
     output_of((ROOT / "docs" / "devices.md").read_text("utf-8").split("```python\n")[1].split("```")[0])
 

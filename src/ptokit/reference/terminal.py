@@ -7,9 +7,10 @@ from rich.markdown import Markdown
 from rich.table import Table
 from rich.text import Text
 
-from ptokit.isa.removed import BETWEEN_DEVICES, LINX_ONLY, REMOVED, RENAMED, why_missing
+from ptokit.isa.removed import LINX_ONLY, REMOVED, RENAMED, why_missing
 from ptokit.isa.variants import VARIANTS
 from ptokit.lang.intrinsics import INTRINSICS
+from ptokit.lang.signatures import DEVICE_CALLS
 from ptokit.reference.entry import entry
 from ptokit.reference.listing import families, is_extension
 
@@ -29,9 +30,9 @@ def _listing() -> RenderableType:
 
 
 def _known(name: str) -> str:
-    spellings = {
-        known.upper(): known for known in (*INTRINSICS, *VARIANTS, *LINX_ONLY, *REMOVED, *RENAMED, *BETWEEN_DEVICES)
-    }
+    names = (*INTRINSICS, *DEVICE_CALLS, *VARIANTS, *LINX_ONLY, *REMOVED, *RENAMED)
+    spellings = {known.rpartition(".")[2].upper(): known for known in DEVICE_CALLS}
+    spellings |= {known.upper(): known for known in names}
     wanted = name.upper().removeprefix("PTO.")
     if wanted in spellings:
         if wanted not in VARIANTS and (reason := why_missing(spellings[wanted])):

@@ -46,7 +46,7 @@ class Devices:
     def __init__(self) -> None:
         self.notifications = Notifications()
         self.sessions: dict[int, dict[int, _Session]] = {}
-        self.numbers = itertools.count(-1, -1)  # For an observer. The flags between cores count upward.
+        self.numbers = itertools.count(1 << 48)  # For an observer, far from those of the flags between cores.
         self.last_poll: Polling | None = None  # The latest TTEST that gave False, if no signal has changed since.
 
     def run(self, core: Core, site: DeviceSite, *operands: Any) -> Blocking:
