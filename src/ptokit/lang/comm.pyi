@@ -1,6 +1,7 @@
 # Written by tools/gen_reference.py from the declarations in ptokit.isa. Do not edit.
 # fmt: off
 # isort: skip_file
+# ruff: noqa: F401
 from collections.abc import Sequence
 from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
 
@@ -147,5 +148,5 @@ def TREDUCE(
 def ParallelGroup(members: Tensor | Sequence[Tensor], root: SupportsIndex) -> Group:
     """Name the members of a collective: one view on every device, or a list of views.
 
-    The members have one type and shape. root is the position of the one on the device that calls the collective.
+    The members have one type and shape. root is the position of the one on the calling device.
     """

@@ -1,6 +1,7 @@
 # Written by tools/gen_reference.py from the declarations in ptokit.isa. Do not edit.
 # fmt: off
 # isort: skip_file
+# ruff: noqa: F401
 from collections.abc import Sequence
 from typing import SupportsFloat, SupportsIndex, TypeAlias, overload
 

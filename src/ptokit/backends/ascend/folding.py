@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ptokit import ir
 from ptokit.backends.ascend.ranges import Range, counter_range, range_of
 from ptokit.dtypes import BOOL, I64, is_float
+from ptokit.isa.devices import communicates
 from ptokit.passes.known_values import Known, KnownValues, is_positive, set_by, value_of
 from ptokit.passes.rewriting import with_expressions
 
@@ -128,6 +129,7 @@ class Folded(KnownValues):
             if (
                 isinstance(step, ir.ReadElement | ir.WriteElement)
                 and type(step) is type(original)
+                and not communicates(step)
                 and _is_narrow(step.buffer)
             ):
                 self._note_element(step, known)
