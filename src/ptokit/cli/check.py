@@ -27,6 +27,7 @@ def check(
     entry: Annotated[str | None, typer.Option(help="The kernel or its launcher, if the file has several.")] = None,
     target: Annotated[str | None, typer.Option(help="a2a3 or a5. A .pto file may name its own.")] = None,
     cores: Annotated[int, typer.Option(help="How many cores to launch, or groups for a mixed kernel.")] = 1,
+    devices: Annotated[int | None, typer.Option(help="How many devices. Axis 0 of each array counts them.")] = None,
     include: Annotated[list[Path] | None, typer.Option("-I", "--include", help="A directory of headers.")] = None,
     define: Annotated[list[str] | None, typer.Option("-D", "--define", help="A macro, as NAME or NAME=VALUE.")] = None,
     output: Annotated[
@@ -42,7 +43,9 @@ def check(
     from ptokit.readers import from_file
 
     options: dict[str, Any] = {
-        name: value for name, value in (("kind", kind), ("step_limit", step_limit)) if value is not None
+        name: value
+        for name, value in (("kind", kind), ("step_limit", step_limit), ("devices", devices))
+        if value is not None
     }
     try:
         macros = {

@@ -235,9 +235,7 @@ DEVICE_CALLS = {name: _between_devices(form) for name, form in devices.TYPICAL.i
     f"{devices.PREFIX}ParallelGroup": Overload(
         Signature([_parameter("members", Tensor | Sequence[Tensor]), _parameter("root", int)], return_annotation=Group),
         "Name the members of a collective: one view on every device, or a list of views.",
-        (
-            "The members have one type and shape. root is the position of the one on the calling device.",
-        ),
+        ("The members have one type and shape. root is the position of the one on the calling device.",),
     )
 }
 

@@ -71,7 +71,7 @@ def _is_self_contained(run: ir.Block) -> bool:
         any(own_jumps(run))
         or any(isinstance(step, ir.Return | ir.FifoCall | ir.OpenFifo) for step in steps)
         or any(isinstance(step, ir.Leave) and step.label not in labels for step in steps)
-        or any(isinstance(tensor, ir.Entry) for tensor in _tensors_in(run))
+        or any(isinstance(tensor, ir.Entry | ir.Distributed) for tensor in _tensors_in(run))
         or any(communicates(step) or ir.DEVICE_ID in mentions(step) for step in steps)
     )
 

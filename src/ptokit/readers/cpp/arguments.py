@@ -13,7 +13,7 @@ from ptokit.dtypes import BOOL, Array, DType, is_float, unsigned
 from ptokit.isa.numerics.exact import cast_scalar
 from ptokit.lang import arguments
 from ptokit.lang.arguments import Role
-from ptokit.readers.cpp.channel import WINDOW_BYTES, WINDOWS
+from ptokit.readers.cpp.channel import DEVICE_BYTES, WINDOW_BYTES, WINDOWS
 from ptokit.readers.cpp.memory import pointer_to
 
 
@@ -30,14 +30,21 @@ class Parameter(NamedTuple):
 
 
 class Arguments:
-    """`arrays` are the ones that the kernel works on. Any that was not contiguous and native is a copy."""
+    """`arrays` are the ones that the kernel works on. Any that was not contiguous and native is a copy.
 
-    def __init__(self, function: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> None:
+    `packed` has the bytes for each device. There a number, or a struct, may be a list with one for each.
+    """
+
+    def __init__(
+        self, function: str, parameters: Sequence[Parameter], values: Sequence[Any], devices: int | None = None
+    ) -> None:
         if len(values) != len(parameters):
             listed = ", ".join(map(str, parameters))
             raise TypeError(f"{function}({listed}) takes {len(parameters)} arguments, not {len(values)}")
         self._given: dict[str, Array] = {}
-        self.packed = b"".join(map(self._packed, parameters, values))
+        self._devices = devices
+        each = list(map(self._on_each_device, parameters, values))
+        self.packed = [b"".join(parts[device] for parts in each) for device in range(devices or 1)]
         odd = [
             name for name, array in self._given.items() if not (arguments.is_native(array) and array.flags.c_contiguous)
         ]
@@ -54,12 +61,20 @@ class Arguments:
             if copy.flags.writeable:
                 self._given[name][...] = copy
 
+    def _on_each_device(self, parameter: Parameter, value: Any) -> list[bytes]:
+        count = self._devices or 1
+        if parameter.is_pointer:
+            if value is None or (type(value) is int and not value):
+                return [struct.pack("q", 0)] * count
+            number = self._array_number(parameter, value)
+            return [struct.pack("q", pointer_to(number, device)) for device in range(count)]
+        values = value if self._devices and isinstance(value, list | tuple | range) else [value] * count
+        if len(values) != count:
+            raise ValueError(f"{parameter.name} needs one value, or one for each of {count} devices, not {len(values)}")
+        return [self._packed(parameter, own) for own in values]
+
     def _packed(self, parameter: Parameter, value: Any) -> bytes:
-        name, is_pointer, dtype, size = parameter
-        if is_pointer:
-            return struct.pack(
-                "q", 0 if value is None or (type(value) is int and not value) else self._pointer(parameter, value)
-            )
+        name, _, dtype, size = parameter
         if dtype is None:
             given = value.tobytes() if isinstance(value, np.ndarray | np.void) else value
             if not isinstance(given, bytes) or len(given) != size:
@@ -76,7 +91,7 @@ class Arguments:
             raise ValueError(f"{name}={number} does not fit in {dtype}")
         return np.array(number, dtype).tobytes()
 
-    def _pointer(self, parameter: Parameter, value: Any) -> int:
+    def _array_number(self, parameter: Parameter, value: Any) -> int:
         name, wanted = parameter.name, parameter.dtype
         array = arguments.checked(name, Role.TENSOR, value)
         if isinstance(array, DeviceArray):
@@ -91,5 +106,11 @@ class Arguments:
             raise TypeError(f"{name} points to {wanted}, but the array holds {dtype}")
         if len(self._given) >= WINDOWS - 1 or array.nbytes > WINDOW_BYTES // 4:
             raise ValueError(f"a C++ kernel takes at most {WINDOWS - 1} arrays, of {WINDOW_BYTES // 4 >> 30} GiB each")
+        if self._devices:
+            arguments.require_device_axis({name: array}, self._devices)
+            if array.nbytes // self._devices > DEVICE_BYTES // 4:
+                raise ValueError(
+                    f"on several devices a C++ kernel's arrays have at most {DEVICE_BYTES >> 22} MiB on each"
+                )
         self._given[name] = array
-        return pointer_to(len(self._given) - 1)
+        return len(self._given) - 1

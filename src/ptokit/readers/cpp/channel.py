@@ -19,6 +19,7 @@ from ptokit.readers import CannotCheck
 FIRST_WINDOW = 1 << 44
 WINDOW_BYTES = 1 << 37
 WINDOWS = 256
+DEVICE_BYTES = 1 << 30  # From an array on one device to the same array on the next.
 # In place of the number of a launch.
 DESCRIBE, NO_LAUNCH = -2, -1
 # A kernel is taken to be in an endless loop after so many seconds of its own CPU time without a message.
@@ -32,8 +33,15 @@ _OUTPUT_KEPT = 1 << 16
 Message = enum.IntEnum(
     "Message",
     "STACK PARAMETER LAUNCH END CALL GET_VALUE SET_VALUE LOAD PEEK STORE SET_FLAG WAIT_FLAG BARRIER SYNC_ALL "
-    "SET_CROSS_CORE WAIT_CROSS_CORE SET_IN_GROUP WAIT_IN_GROUP OPEN_FIFO ALLOCATE PUSH POP FREE "
+    "SET_CROSS_CORE WAIT_CROSS_CORE SET_IN_GROUP WAIT_IN_GROUP OPEN_FIFO ALLOCATE PUSH POP FREE BETWEEN_DEVICES "
     "PRINT ASSERTION REFUSE CRASH STUCK",
+)
+# What a BETWEEN_DEVICES message asks for.
+Errand = enum.IntEnum(
+    "Errand",
+    "ERRAND_TPUT ERRAND_TGET ERRAND_BuildAsyncSession ERRAND_TPUT_ASYNC ERRAND_TGET_ASYNC ERRAND_Wait ERRAND_Test "
+    "ERRAND_TNOTIFY ERRAND_TWAIT ERRAND_TTEST ERRAND_Member ERRAND_TBROADCAST ERRAND_TGATHER ERRAND_TSCATTER "
+    "ERRAND_TREDUCE",
 )
 # What comes next among the words of a call.
 Tag = enum.IntEnum("Tag", "TILE VIEW NUMBER CONSTANT MODE ARRAY COUNTS")

@@ -95,8 +95,6 @@ def _explained(failure: str, errors: str) -> str:
     intrinsics = [name for name in names if _INTRINSICS.fullmatch(name)]
     if "kernel_operator.h: No such file" in errors or "'kernel_operator.h' file not found" in errors:
         intrinsics.append("AscendC (kernel_operator.h)")
-    if re.search(r"\bcomm\b.*(?:declared|namespace|name a type)|(?:identifier|named) 'comm'", errors):
-        return f"{failure}: it uses pto::comm, and ptokit checks a C++ kernel on one device only\n{shown}"
     if part := re.search(r"fatal error: '?(pto/[\w/.]+)", errors):
         return f"{failure}: it includes {part[1]}, a part of PTO's library that ptokit does not model\n{shown}"
     if intrinsics:

@@ -22,6 +22,7 @@ from ptokit.readers import CannotCheck
 from ptokit.readers.cpp import vocabulary
 from ptokit.readers.cpp.build import Executable
 from ptokit.readers.cpp.channel import FIRST_WINDOW, PATIENCE, WINDOW_BYTES, Channel, Message, words_of
+from ptokit.readers.cpp.comm import Communication
 from ptokit.readers.cpp.fifos import Fifos
 from ptokit.readers.cpp.instructions import Instructions, Shared
 from ptokit.readers.cpp.operands import Unseen, number_from, tile_at
@@ -30,6 +31,7 @@ _T = TypeVar("_T")
 _PIPES = vocabulary.PIPES
 # What a message costs of the step limit. A load that repeats the last is most likely a loop that polls.
 _STEPS, _POLL_STEPS = 20, 500
+_CALLS = (Message.CALL, Message.BETWEEN_DEVICES)
 _PEERS_BY_MODE = (ir.Peers.SameKind, ir.Peers.BothVectors, ir.Peers.Partners)
 _SECOND_VECTOR = 16  # What an A5 cube core adds to a flag's id to reach vector core 1.
 _CRASHES: dict[int, str] = {
@@ -74,6 +76,7 @@ class Driver:
         self._memory, self._known = shared.memory, shared.known.setdefault(executable, {})
         self._instructions = Instructions(core, shared, executable, channel.answer)
         self._fifos = Fifos(core, shared.memory, self._instructions, channel.answer)
+        self._comm = Communication(core, shared.memory, self._instructions, channel.answer)
         self._stack = 0
 
     @property
@@ -90,7 +93,7 @@ class Driver:
             if kind == Message.END:
                 return
             self._stack, polls, last = stack, kind == Message.LOAD and message == last, message
-            machine.steps -= _POLL_STEPS if polls else INSTRUCTION_STEPS if kind == Message.CALL else _STEPS
+            machine.steps -= _POLL_STEPS if polls else INSTRUCTION_STEPS if kind in _CALLS else _STEPS
             try:
                 if machine.steps < 0:
                     raise self._out_of_steps(polls)
@@ -102,6 +105,9 @@ class Driver:
                 raise refusal(str(unseen), self._location) from None
 
     def _out_of_steps(self, polls: bool) -> Exception:
+        machine = self._core.machine
+        if poll := machine.devices.last_poll:
+            return machine.deadlock({self._core.number: poll})
         if polls and self._core.machine.layout.cores > 1:
             return Unseen("a loop that polls global memory for another core's write")
         return Fault(
@@ -140,6 +146,9 @@ class Driver:
                 return self._fifos.open(self._location, words_of(payload))
             case Message.ALLOCATE | Message.PUSH | Message.POP | Message.FREE:
                 return self._fifos.call(kind, self._location, words_of(payload))
+            case Message.BETWEEN_DEVICES:
+                self._shared.findings.note_scalar_use(core.number)
+                return self._comm.call(self._location, words_of(payload))
             case Message.PRINT:
                 sys.stdout.write(payload.decode(errors="replace"))
             case Message.LAUNCH:

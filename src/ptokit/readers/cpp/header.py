@@ -44,7 +44,7 @@ def _plain_enum(kind: type[enum.IntEnum]) -> str:
 def _channel() -> Iterator[str]:
     yield f"enum pipe_t {{ {', '.join(f'PIPE_{pipe.name}' for pipe in vocabulary.PIPES)} }};"
     yield "namespace ptokit_check {"
-    yield from map(_plain_enum, (channel.Message, channel.Tag))
+    yield from map(_plain_enum, (channel.Message, channel.Tag, channel.Errand))
     for name in ("FIRST_WINDOW", "WINDOW_BYTES", "WINDOWS", "DESCRIBE"):
         yield f"constexpr long {name} = {getattr(channel, name)};"
     yield "}"

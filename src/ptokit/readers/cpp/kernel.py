@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ptokit.backends.sim import Profile
 from ptokit.backends.sim.timing import copied_together
 from ptokit.backends.sim.timing.replay import Replay
-from ptokit.dtypes import Array
+from ptokit.dtypes import U64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.isa.targets import TARGETS
 from ptokit.lang.arguments import tensor_types
+from ptokit.lang.kernel import checked_devices
 from ptokit.readers.cpp.arguments import Arguments, Parameter
 from ptokit.readers.cpp.build import KINDS, Build, Request
+from ptokit.readers.cpp.memory import pointer_to
 from ptokit.readers.cpp.running import Run, launches, parameters_of
 
 
@@ -26,6 +30,11 @@ class CppKernel:
     def parameter_names(self, target: str | None = None, kind: str | None = None) -> list[str]:
         return [parameter.name for parameter in self._built(target, kind)[1]]
 
+    @staticmethod
+    def peer_addresses(position: int, devices: int) -> Array:
+        """A table to pass: the address, on each device, of the array at this position among the arrays."""
+        return np.array([[pointer_to(position, peer) for peer in range(checked_devices(devices))]] * devices, U64)
+
     @in_default_float_mode
     def run(
         self,
@@ -33,6 +42,7 @@ class CppKernel:
         backend: str = "sim",
         target: str | None = None,
         cores: int = 1,
+        devices: int | None = None,
         kind: str | None = None,
         checks: bool = True,
         step_limit: int | None = None,
@@ -44,7 +54,7 @@ class CppKernel:
         if backend != "sim":
             raise ValueError(f'only the simulator runs a C++ kernel; pass backend="sim", not {backend!r}')
         build, parameters = self._built(target, kind)
-        arguments = Arguments(build.entry, parameters, args)
+        arguments = Arguments(build.entry, parameters, args, None if devices is None else checked_devices(devices))
         try:
             with Run(build, arguments.packed, arguments.arrays, checks, step_limit) as run:
                 for launch, layout in launches(build, arguments.packed, cores):
@@ -58,13 +68,17 @@ class CppKernel:
         *args: Any,
         target: str | None = None,
         cores: int = 1,
+        devices: int | None = None,
         kind: str | None = None,
         checks: bool = True,
         step_limit: int | None = None,
     ) -> Profile:
         """Simulate the kernel on the target's pipes, and estimate where its cycles go. It writes to no argument."""
         build, parameters = self._built(target, kind)
-        arguments, parts = Arguments(build.entry, parameters, args), []
+        arguments, parts = (
+            Arguments(build.entry, parameters, args, None if devices is None else checked_devices(devices)),
+            [],
+        )
         with Run(build, arguments.packed, _copies(arguments.arrays), checks, step_limit) as run:
             for launch, layout in launches(build, arguments.packed, cores):
                 replay = Replay(build.target, layout)

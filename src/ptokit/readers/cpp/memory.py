@@ -20,7 +20,7 @@ from ptokit.errors import Fault
 from ptokit.isa.model import Access
 from ptokit.lang.arguments import tensor_types
 from ptokit.readers.cpp import vocabulary
-from ptokit.readers.cpp.channel import FIRST_WINDOW, WINDOW_BYTES
+from ptokit.readers.cpp.channel import DEVICE_BYTES, FIRST_WINDOW, WINDOW_BYTES
 from ptokit.readers.cpp.operands import Unseen, ViewWords, dtype_of
 
 # For each layout, the dimensions of a GlobalTensor that make up a matrix's rows and its columns, outermost first,
@@ -31,19 +31,23 @@ _DIMENSIONS |= dict.fromkeys(("MX_A_ZZ", "MX_B_NN", "NC1HWC0", "FRACTAL_Z"), ((0
 _Axis = list[tuple[int, int]]  # Extents and strides.
 
 
-def pointer_to(number: int) -> int:
+def pointer_to(number: int, device: int = 0) -> int:
     """To the start of the array with this number."""
-    return FIRST_WINDOW + (number + 1) * WINDOW_BYTES + WINDOW_BYTES // 2
+    return FIRST_WINDOW + (number + 1) * WINDOW_BYTES + WINDOW_BYTES // 2 + device * DEVICE_BYTES
 
 
 class Memory:
-    """`arrays` are contiguous, and numbered in their order."""
+    """`arrays` are contiguous, and numbered in their order. On several devices, axis 0 of each counts those."""
 
     def __init__(self, machine: Machine, arrays: dict[str, Array]) -> None:
         self._arrays = list(arrays.values())
         types = tensor_types(self._arrays)
-        self._tensors = [ir.Tensor(name, U8, 1, kind.memory) for name, kind in zip(arrays, types, strict=True)]
-        in_bytes = [array.reshape(-1).view(U8) for array in self._arrays]
+        self._machine, self._devices = machine, machine.layout.devices
+        tensor = ir.Distributed if self._devices > 1 else ir.Tensor
+        self._tensors = [tensor(name, U8, 2, kind.memory) for name, kind in zip(arrays, types, strict=True)]
+        in_bytes = [
+            array.reshape(-1).view(U8).reshape(self._devices, array.nbytes // self._devices) for array in self._arrays
+        ]
         self._in_bytes = machine.bind(self._tensors, in_bytes, only_rings={kind.memory for kind in types})
         self._typed: dict[tuple[int, DType], TensorData] = {}
 
@@ -56,6 +60,10 @@ class Memory:
             )
             raise Fault(f"global memory is reached through {what}")
         return number, pointer - pointer_to(number)
+
+    def device_at(self, pointer: int) -> int:
+        """The device whose copy of the array lies nearest."""
+        return min(max(round(self.locate(pointer)[1] / DEVICE_BYTES), 0), self._devices - 1)
 
     def name_at(self, pointer: int) -> str:
         return self._tensors[self.locate(pointer)[0]].name
@@ -75,15 +83,17 @@ class Memory:
         """
         (number, offset), size = self.locate(pointer), dtype.itemsize
         array, name = self._arrays[number], self._tensors[number].name
+        device, length = self.device_at(pointer), array.nbytes // self._devices
+        offset -= device * DEVICE_BYTES
         steps = [stride * size * (extent > 1) for extent, stride in (down, across)]
         if down[0] and across[0]:
             reaches = [step * (extent - 1) for step, (extent, _) in zip(steps, (down, across), strict=True)]
             low, high = offset + sum(min(r, 0) for r in reaches), offset + sum(max(r, 0) for r in reaches) + size
-            if low < 0 or high > array.nbytes:
+            if low < 0 or high > length:
                 access, side = "write" if writes else "read", "before the start" if low < 0 else "past the end"
                 raise Fault(
                     f"a {access} {side} of a tensor: it reaches bytes {low} to {high} of {name}, which has "
-                    f"{array.nbytes}; narrow the access, or pass a larger array"
+                    f"{length}; narrow the access, or pass a larger array"
                 )
             if writes and not array.flags.writeable:
                 raise ValueError(f"{name} is read-only, but the kernel writes to it")
@@ -91,10 +101,12 @@ class Memory:
             tensor = self._tensors[number]
             typed = self._typed[number, dtype] = copy.copy(self._in_bytes[number])
             typed.tensor = dataclasses.replace(tensor, dtype=dtype)
-        owner = self._typed[number, dtype]
+        owner, offset = self._typed[number, dtype], offset + device * length
         if owner.memory and not whole_blocks:
             owner.memory.refine(owner.offset + offset, size)
-        return ViewData(owner, offset, down[0], across[0], (steps[0], steps[1]))
+        view = ViewData(owner, offset, down[0], across[0], (steps[0], steps[1]))
+        view.is_remote = device != self._machine.layout.seat(self._machine.timeline.pipes.core)[0]
+        return view
 
     def view(self, words: ViewWords, writes: bool) -> Elements:
         dtype, layout = dtype_of(words.code), vocabulary.name_in("Layout", words.layout)

@@ -58,28 +58,31 @@ def parameters_of(build: Build) -> list[Parameter]:
     ]
 
 
-def launches(build: Build, packed: bytes, cores: int) -> list[tuple[int, Layout]]:
+def launches(build: Build, packed: list[bytes], cores: int) -> list[tuple[int, Layout]]:
     """Each launch's number in the host code, and its cores."""
     counts = {NO_LAUNCH: checked_cores(cores)}
     if "launches" in build.main.uses:
         if cores != 1:
             raise ValueError(f"{build.entry} launches its kernels itself, on as many cores as it says; leave cores out")
         counts = {}
-        for number, (count,) in enumerate(_host_messages(build, NO_LAUNCH, packed, Message.LAUNCH)):
+        for number, (count,) in enumerate(_host_messages(build, NO_LAUNCH, packed[0], Message.LAUNCH)):
             if number == MOST_LAUNCHES:
                 raise CannotCheck(f"{build.entry} makes more than {MOST_LAUNCHES} launches")
             counts[number] = checked_cores(count)
         if not counts:
             raise CannotCheck(f"{build.entry} launches no kernel with these arguments")
     mixed = len(build.kinds) > 1
-    return [(number, Layout(count, mixed, None if mixed else build.kinds[0])) for number, count in counts.items()]
+    return [
+        (number, Layout(count, mixed, None if mixed else build.kinds[0], len(packed)))
+        for number, count in counts.items()
+    ]
 
 
 class Run:
     """The launches of one call. At the end of its `with` block, it raises all the faults that they had."""
 
     def __init__(
-        self, build: Build, packed: bytes, arrays: dict[str, Array], checks: bool, step_limit: int | None
+        self, build: Build, packed: list[bytes], arrays: dict[str, Array], checks: bool, step_limit: int | None
     ) -> None:
         if step_limit is not None and not step_limit >= 1:
             raise ValueError(f"step_limit must be positive, not {step_limit}")
@@ -116,7 +119,7 @@ class Run:
         layout, executable = core.machine.layout, self._build.executables[core.kind]
         paired = layout.mixed and core.kind is ir.CoreKind.Vector
         place = core.core_id, layout.count, core.subcore, ir.VECTORS_IN_GROUP if paired else 1
-        self._running.add(channel := Channel(executable.path, launch, place, self._packed))
+        self._running.add(channel := Channel(executable.path, launch, place, self._packed[core.device]))
         yield from Driver(core, executable, channel, shared).run()
         self._running.remove(channel)
         sys.stdout.write(channel.close())

@@ -10,6 +10,7 @@ from ptokit.backends.ascend.expressions import element_type
 from ptokit.dtypes import BOOL, ELEMENT_TYPES, F8_E8M0, F32, F64, FLOAT4S, INTEGERS, DType, name_of
 from ptokit.isa import INSTRUCTIONS
 from ptokit.isa.cpp import value_text
+from ptokit.isa.devices import TYPICAL
 from ptokit.isa.model import Form
 from ptokit.isa.removed import RENAMED
 
@@ -71,7 +72,9 @@ _CPP_ONLY: dict[str, dict[str, int]] = {
 def _declared_modes() -> dict[str, dict[str, enum.Enum]]:
     """The options' values, by the C++ names of their type and their own."""
     modes: dict[str, dict[str, enum.Enum]] = {}
-    for option in (option for forms in FORMS.values() for form in forms for option in form.options):
+    for option in (
+        option for forms in (*FORMS.values(), TYPICAL.values()) for form in forms for option in form.options
+    ):
         for kind in get_args(option.type) or (option.type,):
             for member in kind if issubclass(kind, enum.Enum) else ():
                 type_name, _, name = value_text(option, member).rpartition("::")

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <ptokit/builtins.hpp>
+#include <ptokit/comm.hpp>
 #include <ptokit/events.hpp>
 #include <ptokit/fifos.hpp>
 #include <ptokit/generated-instructions.hpp>
