@@ -49,7 +49,7 @@ def _plainest(node: ir.Expr) -> ir.Expr:
     if op == "and" and b is ir.const(-1, b.dtype):
         return a
     if op in ("floordiv", "mod") and b.dtype == I64 and b.value > 0 and b.value.bit_count() == 1:
-        return a >> (b.value.bit_length() - 1) if op == "floordiv" else a & (b.value - 1)
+        return a >> ir.const(b.value.bit_length() - 1) if op == "floordiv" else a & (b - 1)
     return node
 
 
