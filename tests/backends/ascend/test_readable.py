@@ -8,7 +8,7 @@ import pytest
 
 import ptokit.lang as pto
 from ptokit import ir
-from ptokit.backends.ascend import fixed_numbers
+from ptokit.backends.ascend import fixed_numbers, specialised
 from ptokit.backends.ascend.readable import Given, readable
 from ptokit.backends.device import CPU
 from ptokit.backends.sim import NO_LIMIT, Simulation
@@ -50,9 +50,10 @@ def test_the_statements_for_one_shape_give_the_operators_own_bits(operator, shap
         recording, job = CPU.record(launching=False), workload.job()
         workload.choice().plan.run(recording, job)
         program, values = recording.launches[0].for_chip(workload.target)
-        program = schedule(program)
         if is_printed:
-            body = readable(program.body, Given(fixed_numbers(program, values), is_automatic=True))
+            fixed = fixed_numbers(program, values)
+            program = schedule(specialised(program, fixed))
+            body = readable(program.body, Given(fixed, is_automatic=True))
             program = dataclasses.replace(program, body=body)
         Simulation(program, step_limit=NO_LIMIT)(recording.launches[0].cores, *values)
         results.append((job.values.tobytes(), job.indices.tobytes()))

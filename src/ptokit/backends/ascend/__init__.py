@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,15 @@ from typing import Any
 from ptokit import ir
 from ptokit.backends.ascend.example import simulated_example
 from ptokit.backends.ascend.files import Route, Sources
+from ptokit.backends.ascend.folding import Folded
 from ptokit.backends.ascend.readable import Given
 from ptokit.backends.export_files import write_files
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import I64
 from ptokit.passes.ascend import rewrite_for_chip
 from ptokit.passes.known_values import Known
+from ptokit.passes.scheduling.placement import NoRoom
+from ptokit.passes.scheduling.schedule import trial_placement
 
 __all__ = ["Route", "export", "rewrite_for_chip"]
 
@@ -29,6 +33,17 @@ def fixed_numbers(program: ir.Program, values: Sequence[Any]) -> Known:
         elif part.dtype == I64:
             fixed[part] = ir.const(value)
     return fixed
+
+
+def specialised(program: ir.Program, fixed: Known) -> ir.Program:
+    """Without the paths that these numbers rule out, which then cost no events and no room."""
+    assert program.target is not None
+    body = Folded(program.body, fixed).body
+    try:
+        trial_placement(body, program.target)
+    except NoRoom:  # Placement is greedy, so fewer tiles can fit worse.
+        return program
+    return dataclasses.replace(program, body=body)
 
 
 def export(
@@ -45,7 +60,10 @@ def export(
     The arrays among `values` are left as they are. An operator's export names its `route`, and holds only
     for the shapes and integers among `values`.
     """
-    simulation = Simulation(rewrite_for_chip(program), double_buffer=double_buffer, step_limit=step_limit)
+    program = rewrite_for_chip(program)
     given = Given(fixed_numbers(program, values) if route else {}, is_automatic=not program.manual)
+    if given.fixed and given.is_automatic:
+        program = specialised(program, given.fixed)
+    simulation = Simulation(program, double_buffer=double_buffer, step_limit=step_limit)
     sources = Sources(simulation.program, route, given)
     return write_files(directory, sources.files(simulated_example(simulation, cores, values)))

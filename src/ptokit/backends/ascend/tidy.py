@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Collection
 
 from ptokit import ir
@@ -61,8 +62,10 @@ def _pruned(block: ir.Block, needed: set[Thing]) -> ir.Block:
 
 def second_names(block: ir.Block) -> dict[ir.Tile, ir.Tile]:
     """The tiles that get another's contents with no instruction, by lying at its address."""
+    writes = Counter(effect.buffer for step in ir.walk(block) for effect in ir.effects(step) if effect.writes)
     calls = (step for step in ir.walk(block) if isinstance(step, ir.Call) and not is_issued(step))
-    return {call.arguments["dst"]: call.arguments["src"] for call in calls if Trait.WHOLE_COPY in call.form.traits}
+    copies = (call.arguments for call in calls if Trait.WHOLE_COPY in call.form.traits)
+    return {copy["dst"]: copy["src"] for copy in copies if writes[copy["dst"]] == 1}
 
 
 def without_unissued_calls(block: ir.Block) -> ir.Block:
