@@ -95,7 +95,8 @@ def batches(request, tmp_path_factory):
                 support.replace(folder / support.name)
             renamed = "".join(f"#undef {each}\n#define {each} {each}_{number}\n" for each in own)
             halves = "".join(
-                f"#undef {each}\n#define {each} {each}_{number}\n" for each in ("cube_half", "vector_half")
+                f"#undef {each}\n#define {each} {each}_{number}\n"
+                for each in ("cube_half", "vector_half", "helper", "cube_helper", "vector_helper")
             )
             includes.append(f'{renamed}{halves}#include "{number}/{export.source}"\n')
             launches.append(f"case {number}: {export.launch.replace('(', f'_{number}(', 1)} break;\n")
