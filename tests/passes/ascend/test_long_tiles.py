@@ -71,3 +71,16 @@ def test_a2a3_gathers_from_short_tables_and_long_ones(oob, dtype, index_type):
             expected[~inside] = 0
         look_up.run(out, table, positions, pto.GatherOOB[oob], backend="sim", target="a2a3")
         assert out.tobytes() == expected.tobytes()
+
+
+@pto.kernel
+def running_totals(out: pto.Tensor, x: pto.Tensor):
+    pto.store(out, pto.load(x, (8, 40)).cumsum(axis=1))
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("a5", "f4"), ("a2a3", "f4"), ("a2a3", "f2")])
+def test_a_few_rows_of_floats_are_added_a_column_at_a_time(target, dtype):
+    x = np.random.default_rng(0).standard_normal((7, 37)).astype(dtype)
+    out = np.empty_like(x)
+    running_totals.run(out, x, backend="sim", target=target)
+    np.testing.assert_array_equal(out, x.cumsum(axis=1))

@@ -8,12 +8,12 @@ from ptokit.passes.ascend.sequence import Sequence, replaces
 from ptokit.passes.ascend.terms import Term
 
 # From this many rows on, a vector instruction for each column costs less than scalar work for each element.
-_MANY_ROWS = 16
+_MANY_ROWS = {"a5": 8, "a2a3": 5}
 
 
 def _in_order(sequence: Sequence, dst: ir.Tile, src: ir.Tile) -> None:
     """Floats are added from left to right, since any other order would round differently."""
-    if src.shape[0] >= _MANY_ROWS:
+    if src.shape[0] >= _MANY_ROWS[sequence.target]:
         columns = sequence.transpose_of(src)
         total = sequence.tile("total", src.dtype, (1, columns.shape[1]), 1, columns.cols)
         sequence.TEXPANDS(total, -0.0)
