@@ -9,8 +9,8 @@ from support import ROOT
 import ptokit
 
 RING, TOPK = (runpy.run_path(str(ROOT / "examples" / f"{name}.py")) for name in ("ring_all_reduce", "sharded_topk"))
-SLOW_CHIP = pytest.param({"backend": "sim", "target": "a2a3"}, marks=pytest.mark.slow)
-WAYS = [{"backend": "sim", "target": "a5"}, SLOW_CHIP, {"backend": "cpu"}]
+CHIPS = [pytest.param({"backend": "sim", "target": target}, marks=pytest.mark.slow) for target in ("a5", "a2a3")]
+WAYS = [{"backend": "sim"}, {"backend": "cpu"}, *CHIPS]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -38,7 +38,8 @@ def test_the_top_k_of_the_shards_is_that_of_the_whole(way, vocabulary):
         assert values[device].tobytes() == whole.values.tobytes()
 
 
-@pytest.mark.parametrize("target", ["a5", pytest.param("a2a3", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_they_are_exported_with_their_peers_addresses(tmp_path, target):
     x = np.random.default_rng(0).standard_normal((3, 500), np.float32)
     RING["ring_all_reduce_kernel"].export(tmp_path, *RING["arguments"](x), devices=3, target=target)

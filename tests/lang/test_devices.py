@@ -172,6 +172,15 @@ def test_the_example_in_the_manual():
     output_of((ROOT / "docs" / "devices.md").read_text("utf-8").split("```python\n")[1].split("```")[0])
 
 
+def test_a_chip_refuses_a_view_whose_rows_are_scattered(tmp_path):
+    @pto.kernel
+    def turn(out: pto.Tensor, x: pto.Tensor):
+        pto.comm.TPUT(out.on(0), x.T, pto.Tile(x.dtype, (8, 8)))
+
+    with pytest.raises(KernelError, match="rows lie along the last axis of its tensor, and x's do not"):
+        turn.export(tmp_path, np.zeros((1, 8, 8), np.int32), np.zeros((1, 8, 8), np.int32), devices=1)
+
+
 def test_cuda_refuses(tmp_path):
     with pytest.raises(KernelError, match="the CUDA back end has neither devices="):
         kernels.put.export(tmp_path, *arguments(2), 1, devices=2, target="cuda")

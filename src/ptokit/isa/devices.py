@@ -146,8 +146,8 @@ def _refusal(**arguments: Any) -> str | None:
 
 
 def _form(name: str, summary: str, operands: Sequence[Operand], **fields: Any) -> DeviceForm:
-    fields = {"types": TRANSFER_TYPES, "pipe": ir.Pipe.S, "chip": ChipLimits(refusal=_refusal)} | fields
-    return DeviceForm(PREFIX + name, "devices", summary, tuple(operands), **fields)
+    usual: dict[str, Any] = {"types": TRANSFER_TYPES, "pipe": ir.Pipe.S, "chip": ChipLimits(refusal=_refusal)}
+    return DeviceForm(PREFIX + name, "devices", summary, tuple(operands), **usual | fields)
 
 
 def _staged(name: str, summary: str, operands: Sequence[Operand], tiles: Sequence[str], **fields: Any) -> DeviceForm:

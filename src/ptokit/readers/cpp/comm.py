@@ -30,7 +30,7 @@ class Communication:
 
     def __init__(self, core: Core, memory: Memory, instructions: Instructions, answer: Callable[[bytes], None]) -> None:
         self._core, self._memory, self._instructions = core, memory, instructions
-        self._answer = lambda word: answer(struct.pack("q", word))
+        self._send = answer
         self._members: list[ViewWords] = []
         self._scratches: list[Any] = []
         self._sites: dict[Hashable, Any] = {}
@@ -65,6 +65,9 @@ class Communication:
             yield from self._start(_ASYNCHRONOUS[name], views[0], views[1], self._scratch(number), modes)
         else:
             yield from self._await(name == "Wait", number, int(given[1]))
+
+    def _answer(self, word: int) -> None:
+        self._send(struct.pack("q", word))
 
     def _tile(self, words: TileWords) -> Any:
         return self._instructions.with_region(words, self._instructions.placed(words.key))
