@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ptokit import ir
@@ -14,13 +11,15 @@ from ptokit.backends.ascend import modes, tidy
 from ptokit.backends.ascend.carriers import Carriers
 from ptokit.backends.ascend.declarations import Declarations, tile_type
 from ptokit.backends.ascend.definitions import Definitions, Setting, mark
-from ptokit.backends.ascend.devices import DeviceCalls, peers_of
+from ptokit.backends.ascend.devices import DeviceCalls
 from ptokit.backends.ascend.expressions import Scalars, converted, element_type, negated, scalar_type
 from ptokit.backends.ascend.folding import Folded
 from ptokit.backends.ascend.functions import Give, Invoke, changed_in, with_functions
 from ptokit.backends.ascend.groups import Fifos, Invocation, flag_calls
 from ptokit.backends.ascend.inline import deduces_types, inline_reads, inline_scratch, named_types
+from ptokit.backends.ascend.lines import Lines
 from ptokit.backends.ascend.operands import Operands
+from ptokit.backends.ascend.pointers import Pointers
 from ptokit.backends.ascend.readable import Given, readable
 from ptokit.backends.ascend.remarks import Remarks, quotation, with_remark
 from ptokit.backends.ascend.text import INDENT, WIDTH, FunctionNames, Names, comment, wrapped
@@ -33,25 +32,12 @@ from ptokit.isa.model import Kind
 from ptokit.isa.traits import Trait
 from ptokit.passes.ascend.aliases import base_of, seen_arguments
 from ptokit.passes.ascend.layouts import is_column_major
-from ptokit.passes.ascend.limits import Limit, is_known_at_launch, line_stride, moves_by_columns
+from ptokit.passes.ascend.limits import Limit, is_known_at_launch, moves_by_columns
 from ptokit.passes.ascend.refusals import is_cube_kernel
 from ptokit.passes.known_values import Known, is_positive
 from ptokit.passes.mentions import Thing, mentions, subject
 
 _REMARKED = (ir.Call, ir.If, ir.For, ir.Loop, ir.Assign, ir.ReadElement, ir.WriteElement, Invoke)
-
-
-def _offset(view: ir.View, *position: ir.Expr) -> ir.Expr:
-    """Of an element of a C-ordered tensor, by default the view's first."""
-    index, offset = list(view.origin), ir.ZERO
-    if isinstance(view.tensor, ir.Distributed):
-        index[0] = ir.ZERO
-    for side, (axis, at) in enumerate(zip(view.axes, position, strict=False)):
-        if axis is not None:
-            index[axis] += at * view.step(side)
-    for axis, at in enumerate(index):
-        offset = offset * view.tensor.extent(axis) + at
-    return offset
 
 
 class _Kernel(NamedTuple):
@@ -80,15 +66,16 @@ def kernel_lines(program: ir.Program, names: Names, given: Given) -> tuple[list[
             return list(definitions.lines()), lines
 
 
-class _Body:
+class _Body(Lines):
     """`lines` is the text of the kernel or of a function, which is `given` some variables and tiles."""
 
     def __init__(
         self, kernel: _Kernel, body: ir.Block, names: Names, start: Location | None, given: tuple[Thing, ...] = ()
     ) -> None:
+        super().__init__(names)
         program = kernel.program
         assert program.target is not None
-        self._kernel, self._names, self._scalars, self._target = kernel, names, Scalars(names), program.target
+        self._kernel, self._scalars, self._target = kernel, Scalars(names), program.target
         self._operands = Operands(names, self._scalars, program.target)
         self._declarations, self._remarks = Declarations(body, given), Remarks(start)
         self._written = {tensor.memory for tensor in ir.written_tensors(program)}
@@ -103,43 +90,14 @@ class _Body:
         self._regions: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
         self._events: set[ir.Statement] = set()
         self._is_new = False  # Whether the statement in hand is where its subject is declared.
-        self._indent = INDENT
         self._core, self._fifos = program.core, Fifos(body, names, self._scalars)
+        self._pointers = Pointers(names, self._scalars, self._fifos, kernel.fixed)
         self.lines = [INDENT + self._fifos.entry_declaration(entry) for entry in self._fifos.entries]
-        self._devices = DeviceCalls(names, self._scalars, lambda view: self._global(view, False), self._pointer)
+        self._devices = DeviceCalls(
+            names, self._scalars, lambda view: self._global(view, False), self._pointers.pointer
+        )
         self.lines += (INDENT + line for line in self._devices.session_declarations(body))
         self._block(body)
-
-    def _line(self, text: str) -> None:
-        self.lines.append(self._indent + text)
-
-    def _call(self, opening: str, *arguments: str) -> None:
-        self.lines += wrapped(f"{opening}(", arguments, ");", self._indent)
-
-    def _invoke(self, invocations: Iterable[Invocation]) -> None:
-        for name, arguments, template in invocations:
-            *heading, callee = wrapped(f"{name}<", template, ">", self._indent) if template else [name]
-            self.lines += heading
-            self._call(callee.removeprefix(self._indent), *arguments)
-
-    @contextmanager
-    def _braces(self, heading: str) -> Iterator[None]:
-        if heading.startswith("else"):
-            self.lines[-1] += f" {heading} {{"
-        else:
-            self._line(f"{heading} {{".lstrip())
-        self._indent += INDENT
-        with self._names.scope():
-            yield
-        self._indent = self._indent.removesuffix(INDENT)
-        self._line("}")
-
-    def _on_one_line(self, opening: int) -> None:
-        """Put a branch or loop with one short statement on one line."""
-        if len(self.lines) == opening + 3:
-            heading, statement = self.lines[opening], self.lines[opening + 1].strip()
-            if len(line := f"{heading} {statement.partition('  // ')[0]} }}") <= WIDTH and '"' not in statement:
-                self.lines[opening:] = [line]
 
     def _joined(self, block: ir.Block) -> ir.Block:
         """Without the statements that are printed as part of another."""
@@ -265,33 +223,11 @@ class _Body:
     def _write_Place(self, step: ir.Place) -> None:
         self._call("TASSIGN", self._names[step.tile], self._address(step.tile.name, step.address))
 
-    def _as_laid_out(self, view: ir.View) -> ir.View:
-        """The left or right half of a ring's entry has the other half between its rows."""
-        if not isinstance(entry := view.tensor, ir.Entry):
-            return view
-        return view._replace(tensor=dataclasses.replace(entry, shape=(entry.shape[0], self._fifos.pitch(entry))))
-
-    def _offset(self, view: ir.View, *position: ir.Expr) -> ir.Expr:
-        return ir.substitute(_offset(view, *position), self._kernel.fixed)
-
-    def _pointer(self, view: ir.View, *position: ir.Expr) -> str:
-        name = self._names[view.tensor]
-        if isinstance(view.tensor, ir.Entry):
-            return self._scalars.added_to(f"{name}.data()", self._offset(self._as_laid_out(view), *position))
-        return self._scalars.added_to(self._start(view), self._offset(view, *position))
-
-    def _start(self, view: ir.View) -> str:
-        """The address of the view's tensor, on the view's device."""
-        name, device = self._names[view.tensor], ir.device_of(view)
-        if device is ir.DEVICE_ID:
-            return name
-        return f"on_device({name}, {self._names[peers_of(view.tensor)]}, {self._text(device)})"
-
     def _position(self, step: ir.ReadElement | ir.WriteElement) -> str:
         """An offset into a tile, or a pointer into a tensor."""
         buffer, row, col = step.buffer, step.row, step.col
         if isinstance(buffer, ir.View):
-            return self._pointer(buffer, row, col)
+            return self._pointers.pointer(buffer, row, col)
         return self._text(col * buffer.shape[0] + row if is_column_major(buffer) else row * buffer.shape[1] + col)
 
     def _write_ReadElement(self, step: ir.ReadElement) -> None:
@@ -304,7 +240,7 @@ class _Body:
         elif buffer.tensor.memory in self._written:
             value = f"load_scalar({self._position(step)})"
         else:
-            value = f"{self._start(buffer)}[{self._text(self._offset(buffer, step.row, step.col))}]"
+            value = f"{self._pointers.start(buffer)}[{self._text(self._pointers.offset(buffer, step.row, step.col))}]"
         self._assign(step.variable, converted(value, buffer.dtype, dtype) if is_float(dtype) else value)
 
     def _write_TestSignal(self, step: ir.TestSignal | ir.LatestTransfer | ir.TestTransfer) -> None:
@@ -318,8 +254,8 @@ class _Body:
 
     def _global(self, view: ir.View, by_columns: bool, may_be_unnamed: bool = False) -> str:
         base = base_of(view)
-        stride = line_stride(self._as_laid_out(base), by_columns) * (base.dtype.itemsize // view.dtype.itemsize)
-        stride, start = ir.substitute(stride, self._kernel.fixed), self._pointer(base)
+        stride = self._pointers.stride(base, by_columns) * (base.dtype.itemsize // view.dtype.itemsize)
+        start = self._pointers.pointer(base)
         if base.dtype != view.dtype:
             start = f"reinterpret_cast<__gm__ {element_type(view.dtype)}*>({start})"
         if may_be_unnamed and not by_columns and view.rows is ir.ONE and stride is view.cols:
@@ -410,7 +346,7 @@ class _Body:
         self._invoke(flag_calls(step, self._core, self._target, self._scalars))
 
     def _write_OpenFifo(self, step: ir.OpenFifo) -> None:
-        ring = self._pointer(step.ring) if step.ring else "nullptr"
+        ring = self._pointers.pointer(step.ring) if step.ring else "nullptr"
         declared = f"{self._fifos.type_of(step.fifo)} {self._names.declare(step.fifo, step.fifo.name)}"
         self._call(declared, ring, self._text(step.c2v_base), self._text(step.v2c_base))
 
