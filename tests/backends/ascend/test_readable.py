@@ -27,7 +27,7 @@ def code_of(paths):
 @pytest.mark.slow
 def test_the_guides_top_k_is_short_and_has_its_helpers(tmp_path):
     code = code_of(exporting.export(describe("topk", "2x16384", k=2048, target="a5"), tmp_path))
-    assert len(code.splitlines()) <= 600
+    assert len(code.splitlines()) <= 600  # Comments' own lines count.
     assert len(re.findall(r"^static PTO_INTERNAL", code, re.M)) > 5
     assert not re.search(r"\b(result|return|choice|product|unnamed)_?\d*\b *[{=]|goto |TASSIGN", code)
     for start, stop in re.findall(r"for \(int64_t \w+ = (\d+); \w+ < (\d+); \+\+", code):

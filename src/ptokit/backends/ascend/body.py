@@ -203,7 +203,7 @@ class _Body(Lines):
             opening = f"auto {self._tile_name(tile)} = tile_at<{tile_type(tile)}>"
             self._call(opening, self._address(tile.name, self._addresses[step]), *sides * (region != whole))
             if (first := self._kernel.second_names.get(tile)) and first.name != tile.name:
-                remarked = f"{self.lines[-1]}  {comment(f'The bytes of {first.name}.')}"
+                remarked = f"{self.lines[-1]}  {comment(f'The bytes of {self._names.get(first, first.name)}.')}"
                 self.lines[-1] = remarked if len(remarked) <= WIDTH else self.lines[-1]
         else:
             self._call(self._declared(tile) if self._is_new else f"{self._names[tile]}.SetValidShape", *sides)

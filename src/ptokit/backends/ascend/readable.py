@@ -40,4 +40,4 @@ def readable(block: ir.Block, given: Given) -> ir.Block:
     block = _simplified(Folded(without_empty_calls(tidy.structured(block)), given.fixed).body)
     if given.is_automatic:
         block = tidy.without_dead_code(tidy.without_dead_writes(block, kept))
-    return _simplified(with_tiles_reused(block))
+    return variables.with_better_names(_simplified(with_tiles_reused(block)))

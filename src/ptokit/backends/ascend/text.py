@@ -93,6 +93,9 @@ class Names:
         things = (thing for thing, given in reversed(self._given.items()) if given == name)
         return next(things, None) if name in self._visible else None
 
+    def get(self, thing: Hashable, default: str) -> str:
+        return self._given.get(thing, default)
+
     def spell(self, thing: Hashable, text: str) -> None:
         """Have an expression stand for a thing that is never declared."""
         self._given[thing] = text

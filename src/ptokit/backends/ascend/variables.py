@@ -133,3 +133,19 @@ def without_aliases(block: ir.Block) -> ir.Block:
         return steps
 
     return folded(block)
+
+
+def with_better_names(block: ir.Block) -> ir.Block:
+    """A variable that the author did not name is named for its first use, if that says more."""
+    passing = {step.variable for step in ir.walk(block) if isinstance(step, ir.Assign) and _is_passing(step)}
+    names: dict[ir.Expr, str] = {}
+    for step in ir.walk(block):
+        if isinstance(step, ir.SetValid):
+            for side, value in (("rows", step.rows), ("cols", step.cols)):
+                if value in passing and (is_unnamed(value) or value.payload in ("length", "size", "value")):
+                    names.setdefault(value, f"{step.tile.name}_{side}")
+        elif isinstance(step, ir.If):
+            for leaf in step.condition.leaves & passing:
+                if is_unnamed(leaf) and leaf.payload == "choice":
+                    names.setdefault(leaf, "condition")
+    return _substituted(block, {old: ir.variable(Placeholder(name), old.dtype) for old, name in names.items()})
