@@ -43,6 +43,7 @@ nav:
       - checking.md
       - cores.md
       - devices.md
+      - pto-text.md
       - formats.md
       - timing.md
       - export.md

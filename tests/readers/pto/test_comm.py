@@ -15,9 +15,8 @@ ROW, SIGNAL, TILE = (
 RING = module(
     function(
         "ring",
-        "%x: !pto.ptr<f32>, %inbox: !pto.ptr<f32>, %arrived: !pto.ptr<i32>, %next: !pto.ptr<i64>",
-        f"""%peer = pto.load_scalar %next[%c0] : !pto.ptr<i64> -> i64
-        %far = func.call @CommRemoteOffset_f32(%next, %peer) : (!pto.ptr<i64>, i64) -> index
+        "%x: !pto.ptr<f32>, %inbox: !pto.ptr<f32>, %arrived: !pto.ptr<i32>, %table: !pto.ptr<i64>, %peer: i64",
+        f"""%far = func.call @CommRemoteOffset_f32(%table, %peer) : (!pto.ptr<i64>, i64) -> index
         %their_inbox = pto.addptr %inbox, %far : !pto.ptr<f32> -> !pto.ptr<f32>
         %their_flag = pto.addptr %arrived, %far : !pto.ptr<i32> -> !pto.ptr<i32>
         {matrix("%mine", "%x", 1, 64)}
@@ -40,7 +39,7 @@ X = np.arange(3 * 64, dtype=np.float32).reshape(3, 4, 16)
 
 def passed_round(kernel, backend):
     x = X.copy()
-    kernel.run(x, np.zeros_like(x), np.zeros(3, np.int32), np.array([1, 2, 0]), backend=backend, devices=3)
+    kernel.run(x, np.zeros_like(x), np.zeros(3, np.int32), np.zeros(3, np.int64), [1, 2, 0], backend=backend, devices=3)
     return x
 
 

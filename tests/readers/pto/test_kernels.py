@@ -1,11 +1,17 @@
 """Kernels in .pto text against NumPy, and their faulty twins."""
 
+import re
+import shlex
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from support import ROOT
 from support.pto_text import flag, function, line_of, loaded, matrix, module
+from typer.testing import CliRunner
 
 import ptokit
+from ptokit.cli import app
 from ptokit.readers import CannotCheck
 
 BOTH = pytest.mark.parametrize("backend", ["sim", "cpu"])
@@ -354,3 +360,11 @@ def test_a_subview_inside_fractals_is_not_exported(tmp_path):
     with pytest.raises(ptokit.KernelError, match="cannot be exported"):
         kernel.export(tmp_path / "out", X)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_guides_example(monkeypatch):
+    page = (ROOT / "docs/pto-text.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(ROOT)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    command = shlex.split(re.search(r"\nptokit (check .*)", page)[1])
+    assert "no fault" in CliRunner().invoke(app, command).output

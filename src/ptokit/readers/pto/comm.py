@@ -7,8 +7,7 @@ from typing import Any
 
 from ptokit import ir
 from ptokit.dtypes import BOOL
-from ptokit.isa.devices import ReduceOp
-from ptokit.isa.enums import AtomicType
+from ptokit.isa.enums import AtomicType, ReduceOp
 from ptokit.lang import devices
 from ptokit.readers.pto import literals, pointers
 from ptokit.readers.pto.patterns import reads

@@ -64,7 +64,9 @@ def _role(parameter: Parameter) -> Role:
 class TextKernel(Kernel):
     """It takes an array for each pointer and a number for each scalar. `target=None` means the file's."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, by_device: frozenset[str] = frozenset()) -> None:
+        """`by_device` names the scalars that take a tuple, with a number for each device."""
+
         def function() -> None:
             """A kernel from a .pto file."""
 
@@ -73,7 +75,8 @@ class TextKernel(Kernel):
         self.location = Location(entry.file, entry.roots[0].line, function.__name__)
         self._entry, self._parameters = entry, parameters_of(entry)
         self._unexportable: KernelError | None = None
-        self.roles = {parameter.name: _role(parameter) for parameter in self._parameters}
+        self._by_device, self._variants = by_device, {by_device: self}
+        self.roles = {part.name: Role.CONST if part.name in by_device else _role(part) for part in self._parameters}
         make = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
         self.signature = inspect.Signature(
             [make(part.name, default=None) if part.is_optional else make(part.name) for part in self._parameters]
@@ -85,21 +88,33 @@ class TextKernel(Kernel):
 
     def run(self, *args: Any, target: str | None = None, **kwargs: Any) -> None:
         with _in_the_files_words():
-            super().run(*args, target=self._chip(target), **kwargs)
+            Kernel.run(self._variant(args, kwargs), *args, target=self._chip(target), **kwargs)
 
     def profile(self, *args: Any, target: str | None = None, **kwargs: Any) -> Profile:
         with _in_the_files_words():
-            return super().profile(*args, target=self._chip(target), **kwargs)
+            return Kernel.profile(self._variant(args, kwargs), *args, target=self._chip(target), **kwargs)
 
     def export(self, directory: str | os.PathLike[str], *args: Any, target: str | None = None, **kwargs: Any) -> Any:
         with _in_the_files_words():
+            kernel = self._variant(args, kwargs)
             if target != "cuda":
                 target = self._chip(target)
                 arguments = {name: value for name, value in kwargs.items() if name in self.roles or name == "devices"}
-                self.bind(*args, target=target, as_exported=True, **arguments)
-                if self._unexportable:
-                    raise self._unexportable
-            return super().export(directory, *args, target=target, **kwargs)
+                kernel.bind(*args, target=target, as_exported=True, **arguments)
+                if kernel._unexportable:
+                    raise kernel._unexportable
+            return Kernel.export(kernel, directory, *args, target=target, **kwargs)
+
+    def _variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TextKernel:
+        passed = dict(zip(self.roles, args, strict=False)) | kwargs
+        scalars = (part.name for part in self._parameters if not part.is_pointer and not part.is_optional)
+        names = frozenset(name for name in scalars if isinstance(passed.get(name), tuple | list | range))
+        for name in names:
+            if len(passed[name]) != kwargs.get("devices"):
+                raise ValueError(f"{name} has a number for each of {len(passed[name])} devices; pass that as devices=")
+        if names not in self._variants:
+            self._variants[names] = TextKernel(self._entry, names)
+        return self._variants[names]
 
     def _chip(self, target: str | None) -> str:
         if target is not None and target not in TARGETS:
@@ -111,14 +126,15 @@ class TextKernel(Kernel):
     def _checked(self, passed: dict[str, Any], gpu: bool = False) -> dict[str, Any]:
         # A null pointer is an array with no elements.
         nulls = [part for part in self._parameters if part.is_pointer and _is_null(passed[part.name])]
-        values = super()._checked(passed | {part.name: np.empty(0, part.dtype) for part in nulls}, gpu)
+        passed = passed | {part.name: np.empty(0, part.dtype) for part in nulls}
+        values = super()._checked(passed | {name: tuple(passed[name]) for name in self._by_device}, gpu)
         for name, dtype, is_pointer, is_optional in self._parameters:
             if is_pointer:
                 values[name] = _as_pointer(name, values[name], dtype)
-            elif not is_float(dtype) and not (is_optional and values[name] is None):
-                values[name], width = checked(name, Role.INT, values[name]), 1 if dtype == BOOL else bit_width(dtype)
-                if not -(1 << width - 1) <= values[name] < 1 << width:
-                    raise ValueError(f"{name}={values[name]} does not fit in {dtype}")
+            elif name in self._by_device:
+                values[name] = tuple(_as_scalar(name, number, dtype) for number in values[name])
+            elif not (is_optional and values[name] is None):
+                values[name] = _as_scalar(name, values[name], dtype)
         return values
 
     def _prepared(self, given: dict[str, Any], target: str | None, as_exported: bool, devices: int | None) -> Any:
@@ -146,6 +162,15 @@ class TextKernel(Kernel):
 
 def _is_null(value: Any) -> bool:
     return value is None or (isinstance(value, int) and not value)
+
+
+def _as_scalar(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
+    if is_float(dtype):
+        return checked(name, Role.FLOAT, value)
+    number, width = checked(name, Role.INT, value), 1 if dtype == BOOL else bit_width(dtype)
+    if not -(1 << width - 1) <= number < 1 << width:
+        raise ValueError(f"{name}={number} does not fit in {dtype}")
+    return number
 
 
 def _as_pointer(name: str, array: Any, dtype: np.dtype[Any]) -> Any:

@@ -75,12 +75,15 @@ class Translation(NamedTuple):
 
 
 def translate(entry: Entry, known: Mapping[str, Any], target: str, lenient: bool, devices: int | None) -> Translation:
-    """`known` has each pointer's `TensorType`, and each optional parameter's number or None."""
+    """`known` has each pointer's `TensorType`, and each optional parameter's number or None.
+
+    It has a tuple for a scalar that differs between devices. Other scalars are given at run time.
+    """
     tensor = ir.Distributed if devices else ir.Tensor
     parameters: list[ir.Tensor | ir.Expr] = [
         tensor(name, *known[name]) if is_pointer else ir.variable(name, F64 if is_float(dtype) else I64)
-        for name, dtype, is_pointer, is_optional in parameters_of(entry)
-        if not is_optional
+        for name, dtype, is_pointer, _ in parameters_of(entry)
+        if is_pointer or name not in known
     ]
     name = literals.identifier(entry.name)
     location = Location(entry.file, entry.roots[0].line, name)
@@ -101,17 +104,20 @@ def translate(entry: Entry, known: Mapping[str, Any], target: str, lenient: bool
 def _body(reader: Translator, parameters: list[ir.Tensor | ir.Expr], known: Mapping[str, Any]) -> ir.Block:
     builder, entry = reader.builder, reader.entry
     root = entry.roots[-1 if reader.core is ir.CoreKind.Vector else 0]
-    given = iter(parameters)
+    given, required = iter(parameters), iter(parameters_of(entry))
     arguments: list[Value] = []
     for text, token in root.parameters.items():
-        if name := _FROM_RUNTIME.get(text):
+        name = _FROM_RUNTIME.get(text) or next(required).name
+        if text in _FROM_RUNTIME:
             value = arithmetic.core_number(name, reader.core) if known[name] is None else ir.const(known[name])
             arguments.append(Number(value, arithmetic.number_type(literals.type_of(token.text))))
-        elif isinstance(parameter := next(given), ir.Tensor):
+            continue
+        parameter = _by_device(builder, known[name]) if type(known.get(name)) is tuple else next(given)
+        if isinstance(parameter, ir.Tensor):
             arguments.append(Pointer(parameter))
         else:
             number = arithmetic.as_number(parameter, arithmetic.number_type(literals.type_of(token.text)))
-            arguments.append(Number(builder.name(literals.identifier(text), number.expr), number.dtype))
+            arguments.append(Number(builder.name(name, number.expr), number.dtype))
     reader.function(root, arguments)
     if reader.stand_ins:
         users = {place.tile: call for place, call in reader.stand_ins.items()}
@@ -119,6 +125,13 @@ def _body(reader: Translator, parameters: list[ir.Tensor | ir.Expr], known: Mapp
         for place in reader.stand_ins:
             place.address = ir.const(extents[place.tile].start)
     return builder.block
+
+
+def _by_device(builder: Builder, numbers: tuple[Any, ...]) -> ir.Expr:
+    first, *others = (ir.const(number, F64 if isinstance(number, float) else I64) for number in numbers)
+    for device, number in enumerate(others, 1):
+        first = builder.name("own", ir.select(ir.DEVICE_ID.eq(device), number, first))
+    return first
 
 
 def _attending(body: ir.Block, reader: Translator) -> ir.Block:
