@@ -41,9 +41,9 @@ nav:
       - simulator.md
       - debugging.md
       - checking.md
+      - pto-text.md
       - cores.md
       - devices.md
-      - pto-text.md
       - formats.md
       - timing.md
       - export.md
