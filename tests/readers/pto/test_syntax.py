@@ -91,9 +91,8 @@ def test_choosing_among_several_kernels(tmp_path):
 
 
 def nested_loops(depth):
-    return module(
-        function("deep", "", "".join(f"scf.for %i{n} = %c0 to %c1 step %c1 {{\n" for n in range(depth)) + "}" * depth)
-    )
+    loops = "".join(f"scf.for %i{n} = %c0 to %c1 step %c1 {{\n" for n in range(depth))
+    return module(function("deep", "%p: !pto.ptr<f32>", f"{loops}{BODY}\n" + "}" * depth))
 
 
 def calling(name, callee, times):
@@ -119,7 +118,7 @@ def test_limits(tmp_path, text, message):
 
 
 def test_the_deepest_nest_runs(tmp_path):
-    assert loaded(tmp_path, nested_loops(MOST_NESTING - 2)).profile().cycles > 0
+    assert doubles(loaded(tmp_path, nested_loops(MOST_NESTING - 2)))
 
 
 def test_damaged_text_gives_only_clear_errors(tmp_path):
