@@ -102,7 +102,8 @@ def run_on_a_chip(route, target):
     """Rows that fill several rounds of a core's loops, and that take the guarded paths as well as the usual one."""
     random, device = np.random.default_rng(0), Checked("sim", target=target)
     width, cores = getattr(route, "width", None), 3 if "Split" in route.__name__ else 1
-    shapes = [(1, 9000 // width, width - 2)] if width else [(1, 2, 300), (1, 2, 8300)]
+    longest = 33000 if "Direct" in route.__name__ else 8300  # Three of its chunks.
+    shapes = [(1, 9000 // width, width - 2)] if width else [(1, 2, 300), (1, 2, longest)]
     for shape in [(1, 700, 64)] if "Argmax" in route.__name__ else shapes:
         for pattern, k in (("normal", min(shape[2], 1000)), ("normal", 5), ("ties", 5), ("bits", min(shape[2], 1000))):
             x = make_rows(random, pattern, shape, np.float32)
