@@ -6,7 +6,7 @@ import importlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 if TYPE_CHECKING:
     from ptokit.backends.sim import Profile
@@ -44,11 +44,10 @@ def from_file(
     if suffix != ".pto" and suffix not in _CPP_SUFFIXES:
         raise CannotCheck(f"{path} is neither PTO C++ ({', '.join(_CPP_SUFFIXES)}) nor PTO text (.pto)")
     path.open("rb").close()  # A missing file or a directory fails here, with the system's own words.
-    kernel: FileKernel
     if suffix != ".pto":
         kernel = importlib.import_module("ptokit.readers.cpp").read(path, entry, include, define or {})
     elif include or define:
         raise CannotCheck(f"include directories and macros are for C++, but {path} is PTO text")
     else:
         kernel = importlib.import_module("ptokit.readers.pto").read(path, entry)
-    return kernel
+    return cast("FileKernel", kernel)
