@@ -30,6 +30,22 @@ def fault(body, **options):
     return error.message, [location.text for location in (error.location, *(place for _, place in error.related))]
 
 
+@pytest.mark.parametrize("heeds", [False, True])
+def test_a_test_of_a_signal_orders_nothing_unless_its_answer_is_heeded(heeds):
+    def body(x, flags, tile):
+        pto.comm.TPUT(x[1].on(right_neighbour()), x[0], tile)
+        pto.comm.TNOTIFY(flags[0:1].on(right_neighbour()), 1, ADD)
+        while not pto.comm.TTEST(flags[0:1], 1, GE) and heeds:
+            pass
+        pto.TLOAD(tile, x[1])
+
+    if heeds:
+        x = run(body)
+        np.testing.assert_array_equal(x[:, 1], x[::-1, 0])
+    else:
+        assert "race between devices" in fault(body)[0]
+
+
 def test_a_race_names_the_device_and_line_of_each_side():
     def body(x, flags, tile):
         pto.comm.TPUT(x[1].on(right_neighbour()), x[0], tile)

@@ -247,10 +247,12 @@ def test_a_missing_compiler(tmp_path, monkeypatch):
 def test_paths_and_macros_stay_text_and_a_changed_header_is_compiled_again(tmp_path, capsys):
     folder = tmp_path / "-o 'a' $(touch x); é"
     folder.mkdir()
-    text = '#include <count.h>\n__global__ void k() { cce::printf("%s %d", WORDS, COUNT); }'
+    text = '#include <count.h>\n__global__ void k(int* y) { *y = 0, cce::printf("%s %d", WORDS, COUNT); }'
     for count in (1, 2):
         (folder / "count.h").write_text(f"#define COUNT {count}", encoding="utf-8")
-        written(folder, text, "@k.cpp", include=[folder], define={"WORDS": '"$(id) `id`; <<<"'}).run(target="a5")
+        written(folder, text, "@k.cpp", include=[folder], define={"WORDS": '"$(id) `id`; <<<"'}).run(
+            np.ones(1, np.int32), target="a5"
+        )
         assert capsys.readouterr().out == f"$(id) `id`; <<< {count}"
 
 

@@ -22,7 +22,7 @@ from ptokit.backends.sim.tensors import ViewData
 from ptokit.backends.sim.tiles import TileData
 from ptokit.backends.sim.waiting import Blocked, Blocking
 from ptokit.dtypes import I32, wrap
-from ptokit.errors import Fault, KernelError
+from ptokit.errors import Fault, KernelError, Location
 from ptokit.isa.model import Access
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Devices:
         self.sessions: dict[int, dict[int, _Session]] = {}
         self.numbers = itertools.count(1 << 48)  # For an observer, far from those of the flags between cores.
         self.last_poll: Polling | None = None  # The latest TTEST that gave False, if no signal has changed since.
+        self._told_late: set[tuple[int, Location | None]] = set()  # By core, the TTESTs that have had a late signal.
 
     def run(self, core: Core, site: DeviceSite, *operands: Any) -> Blocking:
         """A call, with its operands in its form's order."""
@@ -69,6 +70,11 @@ class Devices:
             yield polling
         holds = polling.holds()
         self.last_poll = None if holds else polling
+        # A signal that could still be on its way is late once, so that a kernel which counts on it is found out.
+        asker = core.number, site.statement.location
+        if holds and asker not in self._told_late and self.notifications.heard(core, signal, value, cmp)[1]:
+            self._told_late.add(asker)
+            holds = False
         if holds:
             self.hear(core, site, signal, value, cmp)
         elif core.observer:

@@ -17,6 +17,7 @@ from ptokit.readers.cpp import compiler, header, source
 from ptokit.readers.cpp.lines import GENERATED, Lines
 
 _RUNTIME = Path(__file__).with_name("runtime.cpp")
+_FIRST_HEADER = "ptokit/first.hpp"
 _CHIP_MACROS = {
     "a2a3": ("__CCE_AICORE__=220", "__NPU_ARCH__=2201", "PTO_NPU_ARCH_A2A3", "__DAV_C220__", "__DAV_C220_{}"),
     "a5": ("__CCE_AICORE__=310", "__NPU_ARCH__=3101", "PTO_NPU_ARCH_A5", "__DAV_C310__", "__DAV_C310_{}"),
@@ -63,6 +64,7 @@ class Build:
         for name, text in header.generated_files().items():
             (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self._folder / name).write_text(text, encoding="utf-8")
+        (self._folder / _FIRST_HEADER).write_text(_first_header(request.options), encoding="utf-8")
         texts = {core: self._preprocessed(request.path, core) for core in KINDS[kind or "mixed"]}
         self.entry = _chosen_entry(request, texts)
         lists = {core: list(source.parameter_lists(text, self.entry)) for core, text in texts.items()}
@@ -79,6 +81,13 @@ class Build:
     def main(self) -> Executable:
         """Any of the programs, for what is the same in all."""
         return self.executables[self.kinds[0]]
+
+    @property
+    def left_out(self) -> ir.CoreKind | None:
+        """The kind of core that has a program of its own, but seemed to have nothing to do."""
+        return next(
+            (core for core, own in self.executables.items() if core not in self.kinds and own is not self.main), None
+        )
 
     def _needed_kinds(self) -> tuple[ir.CoreKind, ...]:
         working = tuple(core for core, executable in self.executables.items() if executable.works_on(core))
@@ -98,9 +107,9 @@ class Build:
     def _preprocessed(self, path: Path, core: ir.CoreKind) -> str:
         own = KIND_MACROS[core]
         macros = [f"-D{macro.format(own.removeprefix('__DAV_'))}" for macro in (*_CHIP_MACROS[self.target], own)]
-        ours = ["-D__CCE__", f"-I{self._folder}", f"-I{header.INCLUDE}", "-include", "ptokit/builtins.hpp"]
-        theirs = self._request.options if path != _RUNTIME else ()
-        arguments = ["-E", *macros, *ours, "-include", "ptokit/entry.hpp", *theirs, "-x", "c++", str(path)]
+        ours = ["-D__CCE__", f"-I{self._folder}", f"-I{header.INCLUDE}", "-include"]
+        theirs = ["ptokit/builtins.hpp"] if path == _RUNTIME else [_FIRST_HEADER, *self._request.options]
+        arguments = ["-E", *macros, *ours, *theirs, "-x", "c++", str(path)]
         text = self._run([*arguments], f"{path} cannot be compiled")
         return re.sub(r'(?m)^(# \d+ ")(?:\./|' + re.escape(f"{self._folder}/") + ")", rf"\1{GENERATED}", text)
 
@@ -150,6 +159,14 @@ class Build:
             return (self._folder / "linked").read_bytes()
 
         return Executable(self._folder / core.name, cached(f"c++ kernel {self._key} {text}", compile_and_link))
+
+
+def _first_header(options: tuple[str, ...]) -> str:
+    """Our headers, read before the user's file and without its macros, since TILE or N may be a name in ours too."""
+    names = sorted({match[1] for option in options if (match := re.match(r"-D([A-Za-z]\w*)", option))})
+    hidden = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in names)
+    restored = "".join(f'#pragma pop_macro("{name}")\n' for name in names)
+    return f"{hidden}#include <pto/pto-inst.hpp>\n#include <ptokit/entry.hpp>\n{restored}"
 
 
 def _kernels_listed(texts: Mapping[ir.CoreKind, str]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import signal
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -32,6 +31,7 @@ _PIPES = vocabulary.PIPES
 # What a message costs of the step limit. A load that repeats the last is most likely a loop that polls.
 _STEPS, _POLL_STEPS = 20, 500
 _CALLS = (Message.CALL, Message.BETWEEN_DEVICES)
+_WITHOUT_EFFECT = (Message.BARRIER, Message.PRINT, Message.LAUNCH)
 _PEERS_BY_MODE = (ir.Peers.SameKind, ir.Peers.BothVectors, ir.Peers.Partners)
 _SECOND_VECTOR = 16  # What an A5 cube core adds to a flag's id to reach vector core 1.
 _CRASHES: dict[int, str] = {
@@ -71,7 +71,18 @@ def refusal(what: str, location: Location | None) -> CannotCheck:
 
 
 class Driver:
-    def __init__(self, core: Core, executable: Executable, channel: Channel, shared: Shared) -> None:
+    """It adds to `worked` each place at which the core issues an instruction, uses a flag or reaches memory."""
+
+    def __init__(
+        self,
+        core: Core,
+        executable: Executable,
+        channel: Channel,
+        shared: Shared,
+        worked: set[Location | None],
+        show: Callable[[str], object],
+    ) -> None:
+        self._worked, self._show = worked, show
         self._core, self._lines, self._channel, self._shared = core, executable.lines, channel, shared
         self._memory, self._known = shared.memory, shared.known.setdefault(executable, {})
         self._instructions = Instructions(core, shared, executable, channel.answer)
@@ -93,6 +104,8 @@ class Driver:
             if kind == Message.END:
                 return
             self._stack, polls, last = stack, kind == Message.LOAD and message == last, message
+            if kind not in _WITHOUT_EFFECT:
+                self._worked.add(self._location)
             machine.steps -= _POLL_STEPS if polls else INSTRUCTION_STEPS if kind in _CALLS else _STEPS
             try:
                 if machine.steps < 0:
@@ -150,7 +163,7 @@ class Driver:
                 self._shared.findings.note_scalar_use(core.number)
                 return self._comm.call(self._location, words_of(payload))
             case Message.PRINT:
-                sys.stdout.write(payload.decode(errors="replace"))
+                self._show(payload.decode(errors="replace"))
             case Message.LAUNCH:
                 pass
             case _:

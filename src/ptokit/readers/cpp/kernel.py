@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from ptokit.backends.sim import Profile
-from ptokit.backends.sim.timing import copied_together
 from ptokit.backends.sim.timing.replay import Replay
 from ptokit.dtypes import U64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.isa.targets import TARGETS
-from ptokit.lang.arguments import tensor_types
 from ptokit.lang.kernel import checked_devices
 from ptokit.readers.cpp.arguments import Arguments, Parameter
 from ptokit.readers.cpp.build import KINDS, Build, Request
 from ptokit.readers.cpp.memory import pointer_to
-from ptokit.readers.cpp.running import Run, launches, parameters_of
+from ptokit.readers.cpp.running import Run, copies_of, launches, parameters_of
 
 
 class CppKernel:
@@ -79,7 +77,7 @@ class CppKernel:
             Arguments(build.entry, parameters, args, None if devices is None else checked_devices(devices)),
             [],
         )
-        with Run(build, arguments.packed, _copies(arguments.arrays), checks, step_limit) as run:
+        with Run(build, arguments.packed, copies_of(arguments.arrays), checks, step_limit) as run:
             for launch, layout in launches(build, arguments.packed, cores):
                 replay = Replay(build.target, layout)
                 run.simulate(launch, layout, replay)
@@ -95,12 +93,3 @@ class CppKernel:
             build = Build(self._request, target, kind)
             self._builds[target, kind] = build, parameters_of(build)
         return self._builds[target, kind]
-
-
-def _copies(arrays: dict[str, Array]) -> dict[str, Array]:
-    memories = dict(zip(arrays, (kind.memory for kind in tensor_types(list(arrays.values()))), strict=True))
-    copies = dict(arrays)
-    for memory in set(memories.values()):
-        names = [name for name in arrays if memories[name] == memory and arrays[name].size]
-        copies |= zip(names, copied_together([arrays[name] for name in names]), strict=True)
-    return copies

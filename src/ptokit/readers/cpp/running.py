@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ptokit import ir
 from ptokit.backends.sim import Observer
@@ -12,10 +12,12 @@ from ptokit.backends.sim.core import Core
 from ptokit.backends.sim.layout import Layout
 from ptokit.backends.sim.machine import Machine, Settings
 from ptokit.backends.sim.simulation import BASE_STEPS, STEPS_PER_ELEMENT
+from ptokit.backends.sim.timing import copied_together
 from ptokit.backends.sim.waiting import Blocking
 from ptokit.dtypes import Array
-from ptokit.errors import KernelError
+from ptokit.errors import KernelError, Location
 from ptokit.isa.targets import TARGETS
+from ptokit.lang.arguments import tensor_types
 from ptokit.lang.kernel import checked_cores
 from ptokit.readers import CannotCheck
 from ptokit.readers.cpp import vocabulary
@@ -91,13 +93,18 @@ class Run:
         self._settings = Settings(build.target, checks, step_limit=limit, buffer_sizes=buffers, whole_buffers=True)
         self._build, self._packed, self._arrays = build, packed, arrays
         self._findings, self._running = Findings(), set[Channel]()
+        self._worked = set[Location | None]()
+        self._show: Callable[[str], object] = sys.stdout.write
+        # What the kind of core that is left out would start from.
+        self._untouched = copies_of(arrays) if checks and build.left_out else None
+        self._launched: list[tuple[int, Layout]] = []
 
     def __enter__(self) -> Run:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         for channel in self._running:
-            sys.stdout.write(channel.close())
+            self._show(channel.close())
         faults = list(self._findings.found.values())
         if isinstance(error, KernelError) or (faults and isinstance(error, CannotCheck)):
             faults.append(error if isinstance(error, KernelError) else KernelError(str(error)))
@@ -105,8 +112,38 @@ class Run:
             return
         if faults:
             raise Faults([in_cpp(fault, self._build.target) for fault in faults]) from None
+        if self._settings.checks:
+            self._require_nothing_left_out()
+            self._require_work()
+
+    def _require_nothing_left_out(self) -> None:
+        """A half with no tiles may still use flags or pointers, and only running it shows that."""
+        build, kind = self._build, self._build.left_out
+        if kind is None or self._untouched is None:
+            return
+        trial = Run(build, self._packed, self._untouched, False, self._settings.step_limit)
+        trial._show = len  # What it prints is dropped.
+        with contextlib.suppress(KernelError, CannotCheck), trial:
+            for launch, layout in self._launched:
+                trial.simulate(launch, Layout(layout.count, False, kind, layout.devices), None)
+        if places := sorted(place.describe() for place in trial._worked - self._worked if place):
+            raise CannotCheck(
+                f"{build.entry} ran on {kind.other.noun}s alone, but a {kind.noun} would have work of its own; say how "
+                f"it is launched, with kind= or --kind: mixed or {kind.other.name.lower()}\n{places[0]}"
+            )
+
+    def _require_work(self) -> None:
+        """A body that an #if has removed must not pass for a clean one."""
+        build = self._build
+        uses = {name for kind in build.kinds for name in build.executables[kind].uses}
+        if not self._worked and not uses & {"vector_tiles", "cube_tiles"}:
+            raise CannotCheck(
+                f"{build.entry} has no instructions when compiled for {build.target}, and reached no memory, so "
+                "nothing was checked; if its body is under an #if, choose the target, kind or macros that keep it"
+            )
 
     def simulate(self, launch: int, layout: Layout, observer: Observer | None) -> None:
+        self._launched.append((launch, layout))
         machine = Machine(self._settings._replace(observer=observer), layout)
         self._findings.watch(machine.timeline)
         shared = Shared(Memory(machine, self._arrays), self._findings)
@@ -120,6 +157,16 @@ class Run:
         paired = layout.mixed and core.kind is ir.CoreKind.Vector
         place = core.core_id, layout.count, core.subcore, ir.VECTORS_IN_GROUP if paired else 1
         self._running.add(channel := Channel(executable.path, launch, place, self._packed[core.device]))
-        yield from Driver(core, executable, channel, shared).run()
+        yield from Driver(core, executable, channel, shared, self._worked, self._show).run()
         self._running.remove(channel)
-        sys.stdout.write(channel.close())
+        self._show(channel.close())
+
+
+def copies_of(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Those that share memory still do."""
+    memories = dict(zip(arrays, (kind.memory for kind in tensor_types(list(arrays.values()))), strict=True))
+    copies = dict(arrays)
+    for memory in set(memories.values()):
+        names = [name for name in arrays if memories[name] == memory and arrays[name].size]
+        copies |= zip(names, copied_together([arrays[name] for name in names]), strict=True)
+    return copies
