@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.cpp_files import needs_compiler
+from support.pto_text import flag, function, module
 
 from ptokit.cli import main
 
@@ -33,6 +34,13 @@ def test_a_clean_kernel_gives_status_0_and_writes_its_arrays_and_profile(tmp_pat
     np.savez(folder / "arrays.npz", mine=x)
     assert main(command) == 2
     assert "is not as ptokit wrote it" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", ["", flag("MTE2", "V")])
+def test_it_says_when_the_flags_are_not_the_files(tmp_path, capsys, flags):
+    (tmp_path / "k.pto").write_text(module(function("k", "", flags)), encoding="utf-8")
+    assert main(["check", str(tmp_path / "k.pto")]) == 0
+    assert ("inserted its own" in capsys.readouterr().out) == (not flags)
 
 
 def test_a_negative_number_is_an_argument():

@@ -41,6 +41,7 @@ def check(
     """Check a kernel for races, deadlocks and misused memory. Exits with 0 if clean, 1 on a fault, 2 if unchecked."""
     from ptokit.cli import check_files
     from ptokit.readers import from_file
+    from ptokit.readers.pto.kernel import TextKernel
 
     options: dict[str, Any] = {
         name: value
@@ -70,6 +71,8 @@ def check(
     except Exception as error:  # Python's own status for an uncaught error would read as a fault in the kernel.
         raise _failed(f"ptokit itself failed, so nothing is known of the kernel: {error!r}", UNCHECKED) from None
     print(f"{printable(str(file))}: no fault with these arguments")
+    if isinstance(kernel, TextKernel) and not kernel.has_flags:
+        print("It has no flags, so ptokit inserted its own. To check the assembler's, check its output.")
     if written:
         print(f"\n{report}\n\nwrote {', '.join(printable(str(path)) for path in written)}")
 

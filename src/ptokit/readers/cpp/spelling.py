@@ -15,6 +15,7 @@ _REWORDINGS = (
     (r"declare it as \((\d+), (\d+)\)", r"declare it as \1 × \2"),
     (r"; leave both out to get those", "; declare it as a TileLeft, TileRight or TileAcc"),
     (r"has layout (\w+) and inner_layout (\w+)", r"has BLayout::\1 and SLayout::\2"),
+    (r"(^|: )(?=of line \d)", r"\1the tile "),
     (r"\bset_valid\b", "SetValidShape"),
     (r"pto\.core_id\(\)", "get_block_idx()"),
     (r"pto\.subcore_id\(\)", "get_subblockid()"),

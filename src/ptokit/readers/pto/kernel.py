@@ -82,6 +82,11 @@ class TextKernel(Kernel):
             [make(part.name, default=None) if part.is_optional else make(part.name) for part in self._parameters]
         )
 
+    @property
+    def has_flags(self) -> bool:
+        """Whether the flags are the file's. If not, ptokit inserts its own."""
+        return self._entry.has_flags
+
     def parameter_names(self, target: str | None = None) -> list[str]:
         """Those that need an argument."""
         return [parameter.name for parameter in self._parameters if not parameter.is_optional]
