@@ -42,7 +42,8 @@ def _plain_enum(kind: type[enum.IntEnum]) -> str:
 
 
 def _channel() -> Iterator[str]:
-    yield f"enum pipe_t {{ {', '.join(f'PIPE_{pipe.name}' for pipe in vocabulary.PIPES)} }};"
+    pipes = ", ".join(f"PIPE_{pipe.name} = {number}" for number, pipe in vocabulary.PIPES.items())
+    yield f"enum pipe_t {{ {pipes} }};"
     yield "namespace ptokit_check {"
     yield from map(_plain_enum, (channel.Message, channel.Tag, channel.Errand))
     for name in ("FIRST_WINDOW", "WINDOW_BYTES", "WINDOWS", "DESCRIBE"):

@@ -124,4 +124,5 @@ EVENT_PIPES: dict[str, ir.Pipe] = {
     **{name: forms[0].pipe for name, forms in FORMS.items() if isinstance(forms[0].pipe, ir.Pipe) and "." not in name},
     **{name: pipe for pipe, names in _OPERATIONS.items() for name in names.split()},
 }
-PIPES = list(ir.Pipe)
+# By the chips' own numbers, which some kernels write in place of the names.
+PIPES = {**dict(enumerate(_Pipe[name] for name in ("S", "V", "M", "MTE1", "MTE2", "MTE3", "ALL"))), 10: _Pipe.FIX}

@@ -11,7 +11,7 @@ struct AnyEvent {};
 // Each pair of pipes hands out its eight ids in rotation.
 inline event_t next_id(pipe_t source, pipe_t target)
 {
-    static uint8_t handed_out[PIPE_ALL + 1][PIPE_ALL + 1];
+    static uint8_t handed_out[PIPE_FIX + 1][PIPE_FIX + 1];
     return event_t(handed_out[source][target]++ % 8);
 }
 
