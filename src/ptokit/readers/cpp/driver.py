@@ -254,6 +254,6 @@ def _peeked(data: Any, col: int) -> bytes:
 
 
 def _pipe(number: int) -> ir.Pipe:
-    if not 0 <= number < len(_PIPES):
+    if number not in _PIPES:
         raise Fault(f"{number} is not a pipe")
     return _PIPES[number]
