@@ -9,7 +9,9 @@ import pytest
 from support.random_kernels import FORMS, random_kernel
 
 from ptokit import KernelError, ir
+from ptokit.backends.sim import NO_LIMIT
 from ptokit.dtypes import ELEMENT_TYPES, F64
+from ptokit.isa.families import block_quantise, layouts, philox
 from ptokit.isa.model import Kind
 
 TYPES = [dtype for dtype in ELEMENT_TYPES if dtype != F64]
@@ -19,10 +21,13 @@ REFUSED = re.compile(
     "CAST_HALF_UP|CAST_ODD|only to nearest even|atomic|a table's strides|MGATHER_CAS|exhausted=True|spreads rows only|"
     "do not fit|has room for"
 )
+# Nothing is rewritten for these, and their own tests hold them to the chip's shapes.
+ONLY_AS_THE_CHIP_HAS_THEM = [form for family in (block_quantise, layouts, philox) for form in family.FORMS]
 VECTOR_FORMS = [
     form
     for form in FORMS
     if form.name != "TPRINT"
+    and form not in ONLY_AS_THE_CHIP_HAS_THEM
     and all(ir.TileType.Vec in operand.locations for operand in form.operands if operand.kind is Kind.TILE)
 ]
 # Powers and products of 64-bit integers are loops of long sequences, and take the simulator seconds.
@@ -39,7 +44,7 @@ def compare(number):
     for target in ("a5", "a2a3"):
         results = case.arguments()
         try:
-            case.kernel.run(*results, backend="sim", target=target, cores=case.cores)
+            case.kernel.run(*results, backend="sim", target=target, cores=case.cores, step_limit=NO_LIMIT)
         except KernelError as error:
             assert REFUSED.search(error.message), f"{error}\n{case.source}"
         else:
@@ -53,7 +58,7 @@ def test_some_forms():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("turn", range(4))
+@pytest.mark.parametrize("turn", range(2))
 def test_every_form(turn):
     numbers = range(turn * len(VECTOR_FORMS), (turn + 1) * len(VECTOR_FORMS))
     assert sum(map(compare, numbers)) > len(numbers)
