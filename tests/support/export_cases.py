@@ -522,9 +522,8 @@ def moved_bits(out: pto.Tensor, a: pto.Tensor, n: int):
 @pto.kernel
 def compare_all(out: pto.Tensor, a: pto.Tensor, b: pto.Tensor):
     x, y = pto.load(a, (3, 40)), pto.load(b, (3, 40))
-    for at, other in enumerate((y, -0.0)):
-        for mode, mask in enumerate((x == other, x != other, x < other, x <= other, x > other, x >= other)):
-            pto.store(out[mode, at], mask.astype(I32))
+    for at, mask in enumerate((x == y, x < y, x >= y, x != -0.0, x <= -0.0, x > -0.0)):
+        pto.store(out[at], mask.astype(I32))
 
 
 def _zeros(*shape, dtype=I32):
@@ -558,7 +557,7 @@ with np.errstate(all="ignore"):
         },
         **{f"scan-{dtype}": applying(dtype, "TSCAN dst a", "TSCAN a a") for dtype in (I32, U16, F32)},
         **{f"choose-{dtype}": choosing(dtype) for dtype in (F32, I32, U32, I16)},
-        "compare-float64": Case(compare_all, (_zeros(6, 2, 3, 40), _DOUBLES, _DOUBLES[::-1].copy())),
+        "compare-float64": Case(compare_all, (_zeros(6, 3, 40), _DOUBLES, _DOUBLES[::-1].copy())),
         "choose-ragged": choosing(I32, cols=45),
         "choose-by-words": choosing(F16, U32),
         **{

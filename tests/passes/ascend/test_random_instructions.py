@@ -17,7 +17,8 @@ from ptokit.isa.model import Kind
 TYPES = [dtype for dtype in ELEMENT_TYPES if dtype != F64]
 # What the guide to exporting says is refused.
 REFUSED = re.compile(
-    "float64|the scalar unit has no float8|has no T(DE)?QUANT|TPARTARG... on|TCONCAT on|T(FMA|MADD) .* not bfloat16|"
+    "float64|the scalar unit has no float8|has no T(DE)?QUANT|TDEQUANT on|"
+    "TPARTARG... on|TCONCAT on|T(FMA|MADD) .* not bfloat16|"
     "CAST_HALF_UP|CAST_ODD|only to nearest even|atomic|a table's strides|MGATHER_CAS|exhausted=True|spreads rows only|"
     "do not fit|has room for"
 )

@@ -8,6 +8,7 @@ from ptokit.isa.costs import COSTS
 from ptokit.isa.enums import CmpMode, Coalesce, GatherOOB
 from ptokit.isa.families.global_indexed import ELEMENT_COSTS
 from ptokit.isa.model import Form
+from ptokit.passes.ascend.aliases import base_of
 from ptokit.passes.ascend.global_indexed import plain
 from ptokit.passes.ascend.layouts import are_plain, is_contiguous
 from ptokit.passes.ascend.sequence import Rule, Sequence, replaces
@@ -47,7 +48,8 @@ def rule_for(program: ir.Program) -> Rule:
     def gather(sequence: Sequence, form: Form, dst: ir.Tile, table: ir.View, idx: ir.Tile, **others: Any) -> bool:
         is_row = table.rows is ir.ONE and is_contiguous(table, 1) and table.tensor.memory not in written
         suits = others["coalesce"] is Coalesce.Elem and others["oob"] is not GatherOOB.Wrap and are_plain(dst, idx)
-        if not (is_row and suits) or dst.dtype.itemsize not in (2, 4):
+        # A table of 64-bit elements comes here seen as words, and no part can be cut from such a view.
+        if not (is_row and suits) or base_of(table).dtype.itemsize not in (2, 4):
             return False
         sequence.check_as_written()
         with sequence.when(_is_quicker(table, idx) & (table.cols > 0)) as otherwise:

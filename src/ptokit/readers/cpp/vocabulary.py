@@ -125,4 +125,7 @@ EVENT_PIPES: dict[str, ir.Pipe] = {
     **{name: pipe for pipe, names in _OPERATIONS.items() for name in names.split()},
 }
 # By the chips' own numbers, which some kernels write in place of the names.
-PIPES = {**dict(enumerate(_Pipe[name] for name in ("S", "V", "M", "MTE1", "MTE2", "MTE3", "ALL"))), 10: _Pipe.FIX}
+PIPES: dict[int, ir.Pipe] = {
+    **dict(enumerate(ir.Pipe[name] for name in ("S", "V", "M", "MTE1", "MTE2", "MTE3", "ALL"))),
+    10: ir.Pipe.FIX,
+}
