@@ -123,5 +123,6 @@ def test_every_instruction_writes_the_simulators_bytes_and_no_others(seed):
         launch(1, *case.kernel.bind(*arguments)[1], buffer)
         results.append((arguments, buffer))
     assert not case.differences(results[0][0], results[1][0]), case.source
-    if not any(form.ulps for form in case.forms):
+    # Past its counts, a gather by comparison leaves dst undefined, and the two fill it differently.
+    if not any(form.ulps or any(operand.name == "counts" for operand in form.operands) for form in case.forms):
         assert (results[0][1] == results[1][1]).all(), case.source

@@ -121,6 +121,9 @@ def write_best(
     """Write as many of each row's best as the outputs hold, in the row's order."""
     order, k = tuning.order(x.dtype, descending), values.shape[2]
     for task in _my_tasks(x, lengths, totals, parts, span):
+        stop = min(task.number * span + span, k)
+        padded = Results(values[task.at][:stop], indices[task.at][:stop])
+        padded.pad(order, max(task.number * span, task.row.length), tuning.chunk)
         if task.segment.length:
             bucket, last = task.bucket(order, k - 1, Nans.ORDERED, True, totals.shape[1])
             earlier, own = _tallies(task, bucket)
@@ -129,9 +132,6 @@ def write_best(
             if own.before + quota:
                 results, here = Results(values[task.at], indices[task.at]), Bucket(bucket.low, bucket.high, *own)
                 write_winners(order, results, earlier.before + taken, task.segment, here, quota, tuning.chunk)
-        stop = min(task.number * span + span, k)
-        padded = Results(values[task.at][:stop], indices[task.at][:stop])
-        padded.pad(order, max(task.number * span, task.row.length), tuning.chunk)
 
 
 @pto.kernel
