@@ -1,9 +1,10 @@
 """A helper is compiled from the text that Python imported, or not at all."""
 
 import importlib
+import re
+import subprocess
 import sys
 
-import numpy as np
 import pytest
 from support.scalar_functions import results
 
@@ -62,18 +63,25 @@ def test_lambdas_on_one_line_are_told_apart():
         assert results(function, pairs=[(5, 2)]) == [function(5, 2)]
 
 
+IN_IPYTHON = r"""
+import IPython, numpy as np
+
+shell = IPython.InteractiveShell()
+shell.run_cell("%%time\n\nimport ptokit.lang as pto\ndef seventh(n):\n    return 7 // n").raise_error()
+shell.run_cell("%%time\n@pto.kernel\ndef divide(out: pto.Tensor, n: int):\n    out[0] = seventh(n)\n").raise_error()
+out = np.zeros(1)
+shell.user_ns["divide"].run(out, 2, backend="sim")
+print("quotient", out[0])
+try:
+    shell.user_ns["divide"].run(out, 0, backend="sim")
+except Exception as error:
+    print(type(error).__name__, error)
+"""
+
+
 def test_kernels_and_helpers_under_ipythons_cell_magics(tmp_path, monkeypatch):
+    """In another process, since a shell changes the built-ins for good, and other libraries notice."""
+    pytest.importorskip("IPython")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # A shell replaces it.
-    shell = pytest.importorskip("IPython").InteractiveShell()
-    cells = [
-        "%%time\n\nimport ptokit.lang as pto\ndef seventh(n):\n    return 7 // n",
-        "%%time\n@pto.kernel\ndef divide(out: pto.Tensor, n: int):\n    out[0] = seventh(n)\n",
-    ]
-    for cell in cells:
-        shell.run_cell(cell).raise_error()
-    out = np.zeros(1)
-    shell.user_ns["divide"].run(out, 2, backend="sim")
-    assert out[0] == 3
-    with pytest.raises(KernelError, match=r"(?s)division by zero.*out\[0\] = seventh\(n\).*return 7 // n"):
-        shell.user_ns["divide"].run(out, 0, backend="sim")
+    output = subprocess.run([sys.executable, "-c", IN_IPYTHON], capture_output=True, text=True, check=True).stdout
+    assert re.search(r"(?s)quotient 3.0.*KernelError division by zero.*out\[0\] = seventh\(n\).*return 7 // n", output)
