@@ -8,6 +8,7 @@ from ptokit import forks as forks  # First, so that a fork in another thread wai
 from ptokit.backends.threads import get_num_threads, set_num_threads
 from ptokit.errors import KernelError
 from ptokit.ops.operators import Selection, kthvalue, median, nanmedian, sort, topk
+from ptokit.ops.quantiles.operators import nanquantile, quantile
 from ptokit.readers import from_file
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "kthvalue",
     "median",
     "nanmedian",
+    "nanquantile",
+    "quantile",
     "set_num_threads",
     "sort",
     "topk",

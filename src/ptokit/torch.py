@@ -4,4 +4,5 @@ Calls need no such import, since the first that torch has to see registers them.
 """
 
 import ptokit.numpy.torch_ops
-import ptokit.ops.torch.operators  # noqa: F401
+import ptokit.ops.torch.operators
+import ptokit.ops.torch.statistics  # noqa: F401

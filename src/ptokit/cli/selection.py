@@ -71,7 +71,7 @@ def quantile(
     json: Json = False,
 ) -> None:
     """Exact quantiles, as numpy.quantile defines them."""
-    from ptokit.numpy.reduction import statistic_for
+    from ptokit.ops.quantiles.reduction import statistic_for
 
     try:
         fractions = np.array([float(part) for text in q for part in text.split(",")])

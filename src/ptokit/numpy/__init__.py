@@ -6,7 +6,8 @@ The input is never written to, whatever `overwrite_input` says. See docs/numpy.m
 from typing import Any
 
 from ptokit.numpy.partitioning import partitioned
-from ptokit.numpy.reduction import NO_VALUE, reduce
+from ptokit.numpy.reduction import reduce
+from ptokit.ops.quantiles.reduction import NO_VALUE
 
 __all__ = ["argpartition", "median", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "quantile"]
 

@@ -46,11 +46,9 @@ def clamped_lengths(lengths: Any, shape: Shape, request: Request) -> DeviceArray
 
 def run_on_copy(job: Job, valid: Array | None, missing_last: bool) -> None:
     """As `calls.run`, but on a GPU. The valid elements of a row are packed on the host, where its mask is."""
-    if valid is None or not job.values.size:
-        _there_and_back(job)
-        return
-    for packed in packed_jobs(CPU, job, valid, missing_last, get_num_threads()):
-        if isinstance(packed.goal, Best):
+    whole = valid is None or not job.values.size
+    for packed in [job] if whole else packed_jobs(CPU, job, valid, missing_last, get_num_threads()):
+        if isinstance(packed.goal, Best) or packed.given.size <= 1:
             _there_and_back(packed)
             continue
         for rank in np.unique(packed.given):  # A launch takes one rank for all of its rows.

@@ -9,13 +9,11 @@ import numpy as np
 from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
 from ptokit.arrays.gpu import check_library
-from ptokit.backends.device import CPU, Checked, Device
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops import requests, shortcuts
+from ptokit.ops import requests, running, shortcuts
 from ptokit.ops.requests import Call, Request, integer
 from ptokit.ops.shortcuts import repeated
-from ptokit.selection import calls
 from ptokit.selection.plans import Selection
 from ptokit.selection.rows import as_rows
 
@@ -73,8 +71,7 @@ def nanmedian(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend:
 
 def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection:
     """Where torch has to see the call, it becomes a custom op, whose kernel comes back to `select`."""
-    if backend not in (None, "cpu", "cuda", "sim"):
-        raise ValueError(f"backend must be 'cpu', 'cuda', 'sim' or None, not {backend!r}")
+    running.check_backend(backend)
     if tensors.needs_custom_op(x, lengths):
         from ptokit.ops.torch.operators import dispatch
 
@@ -96,7 +93,7 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
     if source.place is Place.DASK:
         from ptokit.ops.chunked import dask_operators
 
-        values, indices = dask_operators.select(_device_for(backend), request, source.array, lengths)
+        values, indices = dask_operators.select(running.device_for(backend), request, source.array, lengths)
     elif source.place is Place.GPU:
         from ptokit.ops import gpu
 
@@ -128,28 +125,13 @@ def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
     return as_rows(checked.astype(I64, copy=False).reshape(*shape[:axis], 1, *shape[axis:]), axis)[..., 0]
 
 
-def _device_for(backend: str | None) -> Device:
-    if backend == "cuda":
-        raise ValueError("a Dask array is selected from on the CPU; leave out backend, or pass x.compute()")
-    if backend == "sim":
-        from ptokit.backends.sim import NO_LIMIT
-
-        return Checked("sim", step_limit=NO_LIMIT)
-    return CPU
-
-
 @in_default_float_mode
 def _on_host(backend: str | None, request: Request, source: Adapted, lengths: Array | None) -> tuple[Array, Array]:
     x = arrays.addressable(source.array)
     valid = None if source.valid is None else request.rows_of_input(source.valid)
     values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
     job = request.job(values, indices, x, request.given(valid) if lengths is None else lengths)
-    if backend == "cuda":
-        from ptokit.ops import gpu
-
-        gpu.run_on_copy(job, valid, request.missing_last)
-    else:
-        calls.run(_device_for(backend), job, valid, request.missing_last)
+    running.run(backend, job, valid, request.missing_last)
     return values, indices
 
 

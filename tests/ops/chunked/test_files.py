@@ -5,10 +5,10 @@ import pytest
 from support.selection import assert_same, expected_best, expected_ranks, make_rows
 
 from ptokit.backends.device import CPU, Checked
-from ptokit.numpy.statistic import Statistic
 from ptokit.ops.chunked import files
 from ptokit.ops.chunked.npy import open_npy
 from ptokit.ops.chunked.questions import BestOf, RankOf
+from ptokit.ops.quantiles.statistic import Statistic
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best
 

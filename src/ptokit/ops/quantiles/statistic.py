@@ -12,10 +12,11 @@ from ptokit.arrays.adapted import count_valid
 from ptokit.backends.device import CPU
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
-from ptokit.numpy import blending, methods
+from ptokit.ops import running
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
-from ptokit.selection.calls import along, order_statistics
+from ptokit.ops.quantiles import blending, methods
+from ptokit.selection.calls import along
 from ptokit.selection.contract import Nans, lower_middle, rank_among
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
@@ -94,7 +95,9 @@ class Statistic(NamedTuple):
         numbers = np.array(n, I64, ndmin=2)
         return numbers, self.places(numbers, n)
 
-    def of_block(self, block: Array, axes: tuple[int, ...], valid: Array | None = None) -> tuple[Array, ...]:
+    def of_block(
+        self, block: Array, axes: tuple[int, ...], valid: Array | None = None, backend: str | None = None
+    ) -> tuple[Array, ...]:
         """The result for a row with no valid element is undefined."""
         rows = rows_along(block, axes, in_order=valid is not None)
         if not rows.size:
@@ -102,7 +105,9 @@ class Statistic(NamedTuple):
             return (np.zeros((count, *rows.shape[:2]), dtype),)
         valid = None if valid is None else rows_along(valid, axes, in_order=True)
         numbers, (ranks, weights), nans = self.search(rows, valid)
-        values = order_statistics(CPU, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid)
+        values = running.order_statistics(
+            backend, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid
+        )
         return (self._combined(values, weights, numbers),)
 
     def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:

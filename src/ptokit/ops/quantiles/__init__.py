@@ -1,0 +1,1 @@
+"""The medians and quantiles that blend two elements, for `ptokit.quantile` and `ptokit.numpy` alike."""

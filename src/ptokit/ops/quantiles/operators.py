@@ -1,0 +1,52 @@
+"""quantile and nanquantile: the operators' arguments, and NumPy's methods and results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ptokit import arrays
+from ptokit.arrays import tensors
+from ptokit.ops import running
+
+
+def quantile(
+    x: Any, q: Any, axis: Any = -1, *, method: str = "linear", keepdims: bool = False, backend: str | None = None
+) -> Any:
+    """The quantiles `q`, from 0 to 1, along an axis or a tuple of axes. q's own axes lead the result.
+
+    The methods and result types are `numpy.quantile`'s. A row with a NaN or NaT gets that. Masked and null elements
+    take no part, and a row with no other gets NaN or NaT.
+    """
+    return _reduce("quantile", x, axis, bool(keepdims), {"q": q, "method": method}, backend)
+
+
+def nanquantile(
+    x: Any, q: Any, axis: Any = -1, *, method: str = "linear", keepdims: bool = False, backend: str | None = None
+) -> Any:
+    """As `quantile`, of the elements that are not NaN or NaT."""
+    return _reduce("nanquantile", x, axis, bool(keepdims), {"q": q, "method": method}, backend)
+
+
+def _reduce(name: str, x: Any, axis: Any, keepdims: bool, asked: dict[str, Any], backend: str | None) -> Any:
+    running.check_backend(backend)
+    if tensors.needs_custom_op(x, asked["q"]):
+        from ptokit.ops.torch.statistics import dispatch_statistic
+
+        return dispatch_statistic(name, x, _axis_of(x, axis), None, keepdims, asked)
+    if tensors.in_compiled_region():
+        from ptokit.arrays import uncompiled
+
+        return uncompiled.call(_reduce, name, x, axis, keepdims, asked, backend)
+    from ptokit.ops.quantiles import reduction
+
+    source = arrays.adapt(x)
+    if source.place is not arrays.Place.GPU:
+        arrays.element_type(source.array.dtype)
+    if type(asked["q"]) is not float and (q := arrays.numbers(asked["q"], "q")).dtype.kind not in "biufV":
+        raise TypeError(f"q must be numbers from 0 to 1, not {q.dtype}")
+    return reduction.of_adapted(name, source, _axis_of(source.array, axis), None, keepdims, asked, backend)
+
+
+def _axis_of(x: Any, axis: Any) -> Any:
+    """An array with no axes is one row of one element."""
+    return None if not x.ndim and axis in (0, -1) else axis
