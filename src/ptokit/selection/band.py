@@ -5,7 +5,7 @@ known to lie in. After a few proposals, or one that holds too much, radix rounds
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32, U32, DType
@@ -101,6 +101,36 @@ def find_band(order: Order, row: Row, rank: int, sample: pto.Tile, pool: radix.P
         known, proposals = side_of(known, band, rank), 0 if band.holds(rank) else proposals - 1
 
 
+def sample_size_for(n: int, chunk: int) -> int:
+    """Sorting the sample balances selecting in the band at about n^(2/3) keys."""
+    return min(1 << (2 * n.bit_length() // 3 - 1), chunk) if n > 192 else 0
+
+
+def sample_spots(n: int, size: int, tuning: Tuning) -> pto.Tile:
+    return jittered(0, size, n // max(size, 1), tuning.chunk, I32)
+
+
+def found_ranks(
+    row: Row, asked: pto.Tensor, spots: pto.Tile, locates: bool, nans: Nans, tuning: Tuning
+) -> Iterator[tuple[int, int, int]]:
+    """For each rank that is asked of a row: its number, its key and, if the search `locates` it, its column."""
+    order, n = tuning.order(row.x.dtype), row.length
+    numbers = n - row.count_nans(order, tuning.chunk) if order.counts_nans(nans) else n
+    sample = tuning.sorted_keys(order, keys_of(order, row.gather(spots)).astype(order.wide_type))
+    pool, band = radix.new_pool(order.wide_type, tuning.capacity), Bucket(0, 0, 0, 0)
+    for slot in range(asked.shape[0]):
+        rank = rank_among(nans, asked[slot], n, numbers)
+        if not band.holds(rank):  # A neighbouring rank reuses the band.
+            band = find_band(order, row, rank, sample, pool, tuning)
+        key, column = band.low, 0
+        if band.low < band.high:
+            key, place = radix.select(order, pool.keys, rank - band.before, tuning)
+            column = pool.positions[0, place]
+        elif locates:
+            column = radix.position_in(order, row, band, rank - band.before, tuning.chunk) - row.start
+        yield slot, key, column
+
+
 @pto.kernel
 def select_ranks(
     values: pto.Tensor,
@@ -115,24 +145,11 @@ def select_ranks(
 
     The sample is at most a chunk.
     """
-    order, n = tuning.order(x.dtype), x.shape[2]
-    spots = jittered(0, sample_size, n // max(sample_size, 1), tuning.chunk, I32)
+    order, spots = tuning.order(x.dtype), sample_spots(x.shape[2], sample_size, tuning)
     for at in my_rows(x):
         row, asked = Row(x[at]), ranks[min(at[0], ranks.shape[0] - 1), min(at[1], ranks.shape[1] - 1)]
-        numbers = n - row.count_nans(order, tuning.chunk) if order.counts_nans(nans) else n
-        sample = tuning.sorted_keys(order, keys_of(order, row.gather(spots)).astype(order.wide_type))
-        pool, band = radix.new_pool(order.wide_type, tuning.capacity), Bucket(0, 0, 0, 0)
-        for slot in range(asked.shape[0]):
-            rank = rank_among(nans, asked[slot], n, numbers)
-            if not band.holds(rank):  # A neighbouring rank reuses the band.
-                band = find_band(order, row, rank, sample, pool, tuning)
-            key, position = band.low, 0
-            if band.low < band.high:
-                key, column = radix.select(order, pool.keys, rank - band.before, tuning)
-                position = pool.positions[0, column]
-            elif indices.shape[0]:
-                position = radix.position_in(order, row, band, rank - band.before, tuning.chunk)
+        for slot, key, column in found_ranks(row, asked, spots, indices.shape[0] > 0, nans, tuning):
             if indices.shape[0]:
-                Results(values[at], indices[at]).take_one(slot, row, position)
+                Results(values[at], indices[at]).take_one(slot, row, column)
             else:
                 pto.store(values[at][slot : slot + 1], values_of(order, pto.full(1, key, order.key_type)))

@@ -20,8 +20,7 @@ class Band(NamedTuple):
     def fit(cls, problem: Problem) -> Self | None:
         if not isinstance(problem.goal, Ranks) or problem.n > LONGEST_ROW:
             return None
-        # Sorting the sample balances selecting in the band at about n^(2/3) keys.
-        sample = min(1 << (2 * problem.n.bit_length() // 3 - 1), BAND.chunk) if problem.n > 192 else 0
+        sample = band.sample_size_for(problem.n, BAND.chunk)
         work = problem.rows * (3 * problem.n + 2048) * problem.goal.count
         return cls(cores_for(work, problem.rows, problem.cores), sample)
 
