@@ -24,6 +24,8 @@ F64: DType = np.dtype(np.float64)
 F8_E4M3: DType = np.dtype(ml_dtypes.float8_e4m3fn)
 F8_E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
 F8_E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
+# What a kernel sees as the type of a tensor of datetime64 or timedelta64, in any unit. Its tiles hold int64 ticks.
+TIME: DType = np.dtype("m8[ns]")
 # NumPy has no packed types, so each of these is a record of one byte: two 4-bit numbers, the first in the low bits.
 F4_E2M1: DType = np.dtype([("float4_e2m1x2", U8)])
 F4_E1M2: DType = np.dtype([("float4_e1m2x2", U8)])
@@ -48,6 +50,15 @@ _HELD_AS_BITS = frozenset((BOOL, F16, BF16, *FLOAT8S, *BLOCK_TYPES))
 
 def is_float(dtype: DType) -> bool:
     return dtype in _FLOATING
+
+
+def is_time(dtype: DType) -> bool:
+    return dtype.kind in "mM"
+
+
+def has_nans(dtype: DType) -> bool:
+    """Whether the type has NaN, or NaT."""
+    return dtype in _FLOATING or is_time(dtype)
 
 
 def name_of(dtype: DType) -> str:

@@ -196,7 +196,7 @@ def test_errors(call, error, words):
 
 def test_what_tiles_cannot_hold_gets_numpys_answer():
     x = np.arange(6)
-    for other in (x.astype(object), x * 1j, x.astype("m8[s]"), x.astype(np.longdouble)):
+    for other in (x.astype(object), x * 1j, x.astype(np.longdouble)):
         assert_as_numpy("median", other)
     assert_as_numpy("quantile", x, Fraction(1, 3))
     assert_as_numpy("quantile", x, 0.5, method="inverted_cdf", weights=x)

@@ -104,7 +104,7 @@ def test_lengths():
         (lambda: ptokit.sort(X, (0, 1)), TypeError, r"axis must be an integer, not \(0, 1\)"),
         (lambda: ptokit.nanmedian(X[..., :0]), ValueError, r"\(3, 4, 2, 0\) is empty"),
         (lambda: ptokit.sort(np.zeros(3, complex)), TypeError, "complex128"),
-        (lambda: ptokit.sort(np.zeros(3, "M8[s]")), TypeError, "datetime64"),
+        (lambda: ptokit.sort(np.zeros(3, "S3")), TypeError, "S3"),
         (lambda: ptokit.sort("text"), TypeError, "U4"),
         (lambda: ptokit.sort([1 << 70]), TypeError, "object"),
         (lambda: ptokit.sort(X, backend="npu"), ValueError, "not 'npu'"),

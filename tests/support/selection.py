@@ -30,6 +30,8 @@ def random_bits(rng, shape, dtype):
 def special_values(dtype):
     if dtype == np.bool_:
         return np.array([False, True])
+    if dtype.kind in "mM":  # The least int64 is NaT.
+        return special_values(np.dtype(np.int64)).view(dtype)
     if dtype in INTEGER_TYPES:
         info = np.iinfo(dtype)
         return np.array([info.min, info.min + 1, 0, 1, info.max // 2, info.max // 2 + 1, info.max - 1, info.max], dtype)
@@ -42,6 +44,8 @@ def special_values(dtype):
 def make_rows(rng, pattern, shape, dtype):
     dtype, n = np.dtype(dtype), shape[-1]
     x = random_bits(rng, shape, dtype)
+    if pattern == "normal" and dtype.kind in "mM":
+        return make_rows(rng, pattern, shape, np.int64).view(dtype)
     if pattern == "normal":
         return (
             (rng.standard_normal(shape) * 30 + (0 if dtype.kind != "u" else 128))
@@ -74,6 +78,8 @@ def stable_order(x, descending=False):
 def worst_value(dtype, descending):
     if dtype in FLOAT_TYPES:
         return dtype.type(-np.inf if descending else np.nan)
+    if dtype.kind in "mM":
+        return special_values(dtype)[int(descending)]
     return special_values(dtype)[0 if descending else -1]
 
 

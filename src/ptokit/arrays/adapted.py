@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType
+from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType, is_time
 from ptokit.float_mode import in_default_float_mode
 
 OPERATOR_TYPES = frozenset((*INTEGERS, *FLOATS, BOOL))
@@ -70,11 +70,11 @@ def would_lose(name: str, what: str | None, mend: str = "pass its bare numbers")
 
 
 def is_operator_type(dtype: DType) -> bool:
-    return (dtype if dtype.isnative else dtype.newbyteorder("=")) in OPERATOR_TYPES
+    return (dtype if dtype.isnative else dtype.newbyteorder("=")) in OPERATOR_TYPES or is_time(dtype)
 
 
 def unsupported_type(dtype: object) -> TypeError:
-    return TypeError(f"ptokit selects among integers, bools and 16- to 64-bit floats, not {dtype}")
+    return TypeError(f"ptokit selects among integers, bools, times and 16- to 64-bit floats, not {dtype}")
 
 
 def element_type(dtype: DType) -> DType:
@@ -86,7 +86,8 @@ def element_type(dtype: DType) -> DType:
 
 def addressable(array: Array) -> Array:
     """The array as the operators' kernels can read it: a copy if it is unaligned or in the other byte order."""
-    return array if array.dtype in OPERATOR_TYPES and array.flags.aligned else array.astype(element_type(array.dtype))
+    native = array.dtype in OPERATOR_TYPES or (is_time(array.dtype) and array.dtype.isnative)
+    return array if native and array.flags.aligned else array.astype(element_type(array.dtype))
 
 
 def read_only(array: Array) -> Array:
@@ -120,19 +121,23 @@ def table_of(columns: Sequence[Adapted], rows: int, name: str) -> Adapted:
         return Adapted(np.empty((rows, 0)))
     dtypes = {column.array.dtype for column in columns}
     listed = " and ".join(sorted(map(str, dtypes)))
-    if len({dtype.kind in "mM" for dtype in dtypes}) > 1:
+    if len({is_time(dtype) and dtype.kind for dtype in dtypes}) > 1:
         raise TypeError(f"{name} has columns of {listed}, which have no common order; pass one column at a time")
     common = np.result_type(*dtypes)
     for column in columns:
-        if column.array.dtype.kind in "iu" and common.kind == "f":
+        if column.array.dtype != common and column.array.dtype.kind + common.kind in ("if", "uf", "mm", "MM"):
             present = column.array if column.valid is None else column.array[column.valid]
             if not converts_exactly(present, common):
-                raise TypeError(f"{name} has columns of {listed}, and {common} would round them; convert them first")
+                harm = "cannot hold" if is_time(common) else "would round"
+                raise TypeError(f"{name} has columns of {listed}, and {common} {harm} them; convert them first")
     return joined(columns, lambda arrays: np.moveaxis(np.stack(arrays), 0, 1))
 
 
 def converts_exactly(integers: Array, dtype: DType) -> bool:
+    """The integers may be the ticks of times, which a finer unit wraps round."""
     rounded = integers.astype(dtype)
+    if is_time(dtype):
+        return np.array_equal(rounded.astype(integers.dtype).view(I64), integers.view(I64))
     if integers.dtype != BOOL and np.any(rounded >= float(np.iinfo(integers.dtype).max + 1)):
         return False
     return np.array_equal(rounded.astype(integers.dtype), integers)

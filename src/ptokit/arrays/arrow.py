@@ -16,9 +16,12 @@ _TYPES: dict[str, DType] = {
     **dict(zip("bcCsSiIlLefg", (BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64), strict=True)),
     **{f"ts{code}:": np.dtype(f"M8[{unit}]") for code, unit in _TIME_UNITS.items()},
     **{f"tD{code}": np.dtype(f"m8[{unit}]") for code, unit in _TIME_UNITS.items()},
+    **{f"tt{code}": np.dtype(f"m8[{unit}]") for code, unit in _TIME_UNITS.items()},  # Since midnight.
     "tdD": np.dtype("M8[D]"),
     "tdm": np.dtype("M8[ms]"),
 }
+_STORED_IN_32_BITS = ("tdD", "tts", "ttm")
+_UTC = ("", "UTC", "ETC/UTC", "Z", "+00:00")
 _ORDERED = 1  # The flag of a dictionary whose entries are in the order of their meaning.
 
 
@@ -34,8 +37,10 @@ def ordered_categories(name: str) -> TypeError:
     return would_lose(name, "the order of its categories", "pass their codes")
 
 
-def time_zone(name: str, zone: object) -> TypeError:
-    return would_lose(name, f"the time zone {zone}", "convert it to UTC and remove the zone")
+def check_time_zone(name: str, zone: object) -> None:
+    """datetime64 has no zone, and shows an instant as a clock in UTC does."""
+    if str(zone).upper() not in _UTC:
+        raise would_lose(name, f"the time zone {zone}", "convert it to UTC, which copies nothing")
 
 
 def decoded(categories: Adapted, codes: Adapted) -> Adapted:
@@ -76,8 +81,9 @@ def _read(schema: Any, chunk: Any, name: str) -> Adapted:
     start, stop = (0, 0) if chunk is None else (chunk.offset, chunk.offset + len(chunk))
     if extension := dict(schema.metadata.items() if schema.metadata else ()).get(b"ARROW:extension:name"):
         raise would_lose(name, f"the Arrow extension type {extension.decode()}")
-    if form.startswith("ts") and not form.endswith(":"):
-        raise time_zone(name, form.partition(":")[2])
+    if form.startswith("ts"):
+        check_time_zone(name, form[4:])
+        form = form[:4]
     valid = _bits(chunk.buffer(0), start, stop) if stop and chunk.null_count else None
     if form == "+s":
         columns = [_sliced(_child(schema, chunk, at, name), start, stop) for at in range(schema.n_children)]
@@ -108,7 +114,7 @@ def _elements(chunk: Any, form: str, start: int, stop: int) -> Array:
         return np.empty(0, dtype)
     if dtype == BOOL:
         return read_only(_bits(chunk.buffer(1), start, stop))
-    stored = np.frombuffer(chunk.buffer(1), I32 if form == "tdD" else dtype)[start:stop]
+    stored = np.frombuffer(chunk.buffer(1), I32 if form in _STORED_IN_32_BITS else dtype)[start:stop]
     return read_only(stored.astype(dtype, copy=False))
 
 

@@ -40,7 +40,8 @@ def _column(x: Any, name: str) -> Adapted:
             raise arrow.ordered_categories(name)
         return arrow.decoded(_column(dtype.categories, name), Adapted(column.codes, valid=column.codes >= 0))
     if isinstance(dtype, pd.DatetimeTZDtype):
-        raise arrow.time_zone(name, dtype.tz)
+        arrow.check_time_zone(name, dtype.tz)
+        return Adapted(read_only(np.asarray(column, dtype.base)))
     if isinstance(column, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         # The public way, to_numpy, would copy the whole column in order to fill its nulls.
         array = column._data

@@ -134,7 +134,7 @@ def _keyed_program(
 ) -> tuple[str, Callable[[], ir.Program]]:
     names = [name for name, role in kernel.roles.items() if role is not Role.CONST]
     known = constants | {
-        name: None if value is None else TensorType(value.dtype, value.ndim, number)
+        name: None if value is None else TensorType.of(value, number)
         for number, (name, value) in enumerate(zip(names, arguments, strict=True))
         if kernel.roles[name] is Role.TENSOR
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from ptokit.dtypes import I64, DType
@@ -107,6 +107,7 @@ class Tensor:
     dtype: DType
     rank: int
     memory: int
+    holds_times: bool = field(default=False, kw_only=True)  # Only the front end asks. The dtype is then int64.
 
     def extent(self, axis: int) -> Expr:
         return node("extent", (), I64, (self, axis))

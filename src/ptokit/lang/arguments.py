@@ -9,18 +9,19 @@ import operator
 import typing
 from collections.abc import Collection, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ptokit import device_arrays
+from ptokit import device_arrays, ir
 from ptokit.arrays import Place, adapt_bare, tensors
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import STORED_TYPES, Array, DType, name_of
+from ptokit.dtypes import I64, STORED_TYPES, TIME, Array, DType, is_time, name_of
 from ptokit.errors import KernelError, Location
 from ptokit.lang import types
 
 _ELEMENT_TYPES = frozenset(STORED_TYPES)
+_Tensor = TypeVar("_Tensor", bound=ir.Tensor)
 
 
 class Role(enum.Enum):
@@ -36,6 +37,15 @@ class TensorType(NamedTuple):
     dtype: DType
     rank: int
     memory: int
+
+    @classmethod
+    def of(cls, array: Array | DeviceArray, memory: int) -> TensorType:
+        """Times of every kind and unit share their code."""
+        return cls(TIME if is_time(array.dtype) else array.dtype, array.ndim, memory)
+
+    def parameter(self, kind: type[_Tensor], name: str) -> _Tensor:
+        times = is_time(self.dtype)
+        return kind(name, I64 if times else self.dtype, self.rank, self.memory, holds_times=times)
 
 
 def roles_of(function: FunctionType, location: Location) -> dict[str, Role]:
@@ -87,10 +97,16 @@ def _checked_array(name: str, value: Any) -> Array | DeviceArray:
         if adapted.place is Place.GPU:
             return device_arrays.from_dlpack(adapted.array, name)
         value = adapted.on_host(name).array
-    if value.dtype not in _ELEMENT_TYPES and value.dtype.newbyteorder("=") not in _ELEMENT_TYPES:
+    known = value.dtype in _ELEMENT_TYPES or is_time(value.dtype)
+    if not known and value.dtype.newbyteorder("=") not in _ELEMENT_TYPES:
         mend = "ptokit.float4.pack" if "float4" in value.dtype.name else ", ".join(map(name_of, STORED_TYPES))
         raise TypeError(f"{name} holds {value.dtype}, which tiles cannot; use {mend}")
     return value  # type: ignore[no-any-return]
+
+
+def as_ticks(value: Any) -> Any:
+    """An argument as a back end takes it, which knows nothing of times."""
+    return value.view(I64) if type(value) is np.ndarray and is_time(value.dtype) else value
 
 
 def require_device_axis(arrays: dict[str, Any], devices: int) -> None:
@@ -162,4 +178,4 @@ def tensor_types(arrays: Sequence[Array | DeviceArray]) -> list[TensorType]:
             if device_arrays.may_overlap(array, arrays[earlier]):
                 pair = (memory[earlier], memory[later])
                 memory = [min(pair) if number in pair else number for number in memory]
-    return [TensorType(array.dtype, array.ndim, number) for array, number in zip(arrays, memory, strict=True)]
+    return [TensorType.of(array, number) for array, number in zip(arrays, memory, strict=True)]

@@ -8,6 +8,7 @@ from types import DynamicClassAttribute, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ptokit import ir
+from ptokit.dtypes import TIME
 from ptokit.errors import Fault, OutsideKernel
 from ptokit.lang import conv_tiles, devices, groups, intrinsics, scalars
 from ptokit.lang.compile_time.captures import MISSING
@@ -112,7 +113,7 @@ def _of_run_time_value(scope: Evaluator, owner: Any, name: str) -> Any:
             case "shape":
                 return tuple(map(scalars.lower, owner.shape))
             case "dtype":
-                return owner.dtype
+                return TIME if owner.tensor.holds_times else owner.dtype
             case "ndim":
                 return len(owner.shape)
             case "size":

@@ -267,7 +267,8 @@ class Kernel:
         return [name for name, role in self.roles.items() if role is Role.CONST]
 
     def _at_run_time(self, values: dict[str, Any]) -> list[Any]:
-        return [values[name] for name in self.roles if name not in self._constants and values[name] is not None]
+        passed = (values[name] for name in self.roles if name not in self._constants)
+        return [arguments.as_ticks(value) for value in passed if value is not None]
 
     def _compile(
         self, values: dict[str, Any], arrays: dict[str, Any], target: str | None, as_exported: bool, devices: int | None

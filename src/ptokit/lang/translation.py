@@ -52,10 +52,10 @@ def _parameters(
         if role is Role.CONST or (role is Role.TENSOR and known[name] is None):
             names[name] = known[name]
         elif role is Role.TENSOR and devices:
-            parameters.append(copies := ir.Distributed(name, *known[name]))
+            parameters.append(copies := known[name].parameter(ir.Distributed, name))
             names[name] = copies.on(ir.DEVICE_ID)
         elif role is Role.TENSOR:
-            parameters.append(tensor := ir.Tensor(name, *known[name]))
+            parameters.append(tensor := known[name].parameter(ir.Tensor, name))
             names[name] = tensor.whole()
         else:
             names[name] = ir.variable(name, I64 if role is Role.INT else F64)

@@ -2,8 +2,9 @@
 
 Every algorithm works on *keys*: signed integers whose ascending order is the order wanted. A float's key is its
 magnitude's bits with its sign, so the two zeros share a key, and every NaN has the one key above infinity's.
-Otherwise keys are reversible. A descending order has the complements of those keys, so kernels only ever look for
-the smallest keys, and ties keep the lower index first both ways.
+Otherwise keys are reversible. A time's key is one less than its ticks, which wraps NaT round to the greatest key, and
+all that is said of NaNs holds for it. A descending order has the complements of those keys, so kernels only ever look
+for the smallest keys, and ties keep the lower index first both ways.
 """
 
 import enum
@@ -14,7 +15,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ptokit.lang as pto
-from ptokit.dtypes import BOOL, F32, F64, I16, I32, I64, U8, Array, DType, bit_width, is_float, signed
+from ptokit.dtypes import (
+    BOOL,
+    F32,
+    F64,
+    I16,
+    I32,
+    I64,
+    U8,
+    Array,
+    DType,
+    bit_width,
+    has_nans,
+    is_float,
+    is_time,
+    signed,
+)
 
 
 class Nans(enum.Enum):
@@ -58,6 +74,8 @@ class Order(NamedTuple):
     sign: int  # The sign bit of an element of 16 bits or more, as a negative number.
     worst: int  # The bits of the value that comes last, as a signed integer.
     direct: bool  # Whether values are compared as they are, which is one instruction where making a key is five.
+    has_nans: bool  # Or NaT. Ascending, only they have the last key.
+    times: bool
 
     @property
     def wide_type(self) -> DType:
@@ -65,7 +83,7 @@ class Order(NamedTuple):
         return I64 if self.key_type == I64 else I32
 
     def counts_nans(self, nans: Nans) -> bool:
-        return bool(self.infinity) and nans is not Nans.ORDERED
+        return self.has_nans and nans is not Nans.ORDERED
 
 
 @functools.cache
@@ -77,13 +95,16 @@ def order_of(dtype: DType, descending: bool = False, narrowest: DType = I16) -> 
     if is_float(dtype):
         infinity = int(np.array(np.inf, dtype).view(signed(dtype)))
         (first, last), ends = (-infinity, infinity + 1), (-np.inf, np.nan)
+    elif is_time(dtype):
+        (first, last), ends = (sign, ~sign), (sign + 1, sign)
     else:
         ends = (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
         first, last = (sign, ~sign) if dtype.itemsize > 1 else map(int, ends)
     if descending:
         first, last = ~last, ~first
-    worst = int(np.array(ends[not descending], dtype).view(signed(dtype)))
-    return Order(dtype, descending, key_type, first, last, infinity, sign, worst, dtype in (F32, F64))
+    worst = int(np.array(ends[not descending], I64 if is_time(dtype) else dtype).view(signed(dtype)))
+    traits = dtype in (F32, F64), has_nans(dtype), is_time(dtype)
+    return Order(dtype, descending, key_type, first, last, infinity, sign, worst, *traits)
 
 
 def distance(low: int, high: int) -> int:
@@ -122,6 +143,8 @@ def _ascending(order: Order, values: pto.Tile) -> pto.Tile:
     if order.infinity:
         magnitudes = bits & ~order.sign
         return pto.where(bits <= order.sign + order.infinity, -magnitudes, magnitudes)
+    if order.times:
+        return bits - 1
     return bits ^ order.sign if order.dtype.kind == "u" else bits
 
 
@@ -142,12 +165,16 @@ def values_of(order: Order, keys: pto.Tile) -> pto.Tile:
         bits = pto.where(magnitudes <= order.infinity, magnitudes | (bits & order.sign), quiet_nan)
     elif order.dtype.kind == "u" and order.dtype.itemsize > 1:
         bits = bits ^ order.sign
+    elif order.times:
+        bits = bits + 1
     return bits.astype(signed(order.dtype)).view(order.dtype)
 
 
 def is_nan(order: Order, values: pto.Tile) -> pto.Mask:
     if order.direct and values.dtype == order.dtype:
         return values != values
+    if order.times:
+        return values == order.sign
     return _bits(order, values) & ~order.sign > order.infinity
 
 

@@ -140,3 +140,11 @@ def test_a_real_graph_replays_on_new_data(shape):
     x.normal_()
     graph.replay()
     assert_same(on_host(result), ptokit.topk(x.cpu().numpy(), 50))
+
+
+@pytest.mark.slow
+def test_times_and_quantiles_of_host_arrays(gpu):
+    x = make_rows(np.random.default_rng(1), "special", (3, 40), "M8[ms]")
+    for call in (ptokit.median, ptokit.nanmedian):
+        assert_same(call(x, backend="cuda"), call(x))
+    np.testing.assert_array_equal(ptokit.nanquantile(x, 0.3, backend="cuda"), ptokit.nanquantile(x, 0.3), strict=True)

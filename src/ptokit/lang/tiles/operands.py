@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 
 from ptokit import ir
-from ptokit.dtypes import BLOCK_TYPES, BOOL, ELEMENT_TYPES, FROM_TORCH, I64, STORED_TYPES, U64, DType, is_float, name_of
+from ptokit.dtypes import (
+    BLOCK_TYPES,
+    BOOL,
+    ELEMENT_TYPES,
+    FROM_TORCH,
+    I64,
+    STORED_TYPES,
+    TIME,
+    U64,
+    DType,
+    is_float,
+    name_of,
+)
 from ptokit.errors import Fault
 from ptokit.isa import INSTRUCTIONS
 from ptokit.lang import scalars
@@ -23,7 +35,7 @@ def element_type(dtype: Any) -> DType:
             (each for each in ELEMENT_TYPES if f"torch.{each.name}" == str(dtype)), FROM_TORCH.get(str(dtype), dtype)
         )
     else:
-        element = np.dtype(dtype)
+        element = I64 if np.dtype(dtype) == TIME else np.dtype(dtype)
     if not isinstance(element, np.dtype) or element not in STORED_TYPES:
         raise Fault(f"a tile cannot hold {element}; use one of {', '.join(map(name_of, STORED_TYPES))}")
     return element

@@ -12,7 +12,7 @@ from ptokit import arrays
 from ptokit.arrays import Adapted, Place
 from ptokit.arrays.adapted import converts_exactly, is_operator_type, would_lose
 from ptokit.arrays.ndarrays import carried_by
-from ptokit.dtypes import BF16, F32, F64, Array, DType
+from ptokit.dtypes import BF16, F32, F64, Array, DType, is_time
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.quantiles import by_numpy, methods
 from ptokit.ops.quantiles.statistic import Statistic
@@ -66,7 +66,7 @@ def statistic_for(
     if q is NO_VALUE:
         return _MEDIANS[skips_nans], ()
     fractions = arrays.numbers(q, "q")
-    if weights is not None or not is_operator_type(fractions.dtype):
+    if weights is not None or not is_operator_type(fractions.dtype) or is_time(fractions.dtype):
         return None
     flat = fractions.astype(F32 if fractions.dtype == BF16 else arrays.element_type(fractions.dtype)).reshape(-1)
     if percent := name.endswith("percentile"):
@@ -130,7 +130,7 @@ def _with_gaps(
             " results of the other rows; leave that row out"
         )
     result = result.astype(dtype)
-    result[gaps] = "NaT" if dtype.kind in "mM" else np.nan
+    result[gaps] = "NaT" if is_time(dtype) else np.nan
     return result
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from ptokit.arrays.adapted import count_valid
 from ptokit.backends.device import CPU
 from ptokit.backends.threads import get_num_threads
-from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, is_float
+from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, has_nans, is_time
 from ptokit.ops import running
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
-from ptokit.ops.quantiles import blending, methods
+from ptokit.ops.quantiles import blending, methods, times
 from ptokit.selection.calls import along
 from ptokit.selection.contract import Nans, lower_middle, rank_among
 from ptokit.selection.plans import Ranks
@@ -50,7 +50,7 @@ class Statistic(NamedTuple):
 
     def _result_type(self, dtype: DType) -> DType:
         if self.q is None:
-            return dtype if is_float(dtype) else F64
+            return dtype if has_nans(dtype) else F64
         return _quantile_type(self.method, self.q.dtype, self.weak, dtype)
 
     def places(self, numbers: Array, n: int) -> Places:
@@ -77,10 +77,10 @@ class Statistic(NamedTuple):
         treatment = Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
         if valid is not None:
             numbers = count_valid(valid)
-            if self.skips_nans and is_float(rows.dtype):
+            if self.skips_nans and has_nans(rows.dtype):
                 numbers -= count_nans(CPU, rows, get_num_threads(), valid)
             return numbers, self.places(numbers, n), treatment
-        if self.skips_nans and is_float(rows.dtype):
+        if self.skips_nans and has_nans(rows.dtype):
             nans = count_nans(CPU, rows, get_num_threads(), None)
             if np.count_nonzero(nans):
                 numbers = np.subtract(n, nans, out=nans)
@@ -149,6 +149,12 @@ class Statistic(NamedTuple):
         dtype = self._result_type(values.dtype)
         if weights is None:
             return values.astype(dtype, copy=False)
+        if is_time(dtype):
+            return (
+                times.mean(*values[:, None])
+                if self.q is None
+                else times.interpolated(values[::2], values[1::2], weights)
+            )
         if self.q is None:
             return blending.mean(values[:1], values[1:], dtype)
         return blending.interpolated(values[::2], values[1::2], weights, dtype)
@@ -163,10 +169,10 @@ def _remembered_whole_rows(q: tuple[bytes, DType] | None, method: str, n: int) -
 @functools.cache
 def _quantile_type(method: str, q_type: DType, weak: bool, dtype: DType) -> DType:
     _, weights = methods.neighbours(method, np.zeros(1, q_type), np.ones(1, I64), 1)
-    if weights is None:
+    if weights is None or is_time(dtype):
         return dtype
     if dtype == BOOL:
         raise TypeError(f"method {method!r} cannot interpolate between bools; convert them, or use method='lower'")
     if weak:
-        return dtype if is_float(dtype) else F64
+        return dtype if has_nans(dtype) else F64
     return np.promote_types(F32 if dtype == BF16 else dtype, weights.dtype)

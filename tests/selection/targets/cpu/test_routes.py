@@ -74,7 +74,7 @@ def test_routes_in_the_simulator(route):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype not in QUICK], ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in (*DTYPES, np.dtype("M8[us]")) if dtype not in QUICK], ids=str)
 def test_routes_on_every_other_dtype(dtype):
     for route in ROUTES:
         force(route, "cpu", dtype, 20, 100_000, [True, False], list(Nans)[: 1 if dtype.kind in "iub" else 3])

@@ -152,7 +152,7 @@ class _Search:
         counts = np.zeros((cores, len(listed), rounds, self.run), I32)
         totals = np.zeros((cores, len(listed), 16), I64)  # Wide enough that no two cores share a cache line.
         arguments = (pieces, counts, totals, self.source, np.array(listed, I64))
-        self.device.launch(split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.infinity > 0)
+        self.device.launch(split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.has_nans)
         sums, fullest = totals.sum(0).tolist(), totals[:, :, 1].max(0).tolist()
         sifted = []
         for at, (low, high) in enumerate(listed):

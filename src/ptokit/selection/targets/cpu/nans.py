@@ -1,10 +1,10 @@
-"""How many NaNs each row has."""
+"""How many NaNs or NaTs each row has."""
 
 import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
-from ptokit.dtypes import I64, Array, is_float
+from ptokit.dtypes import I64, Array, has_nans
 from ptokit.selection.contract import is_nan, order_of
 from ptokit.selection.rows import my_blocks, my_segments
 from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for, segments_for
@@ -32,7 +32,7 @@ def count_across_rows(counts: pto.Tensor, x: pto.Tensor) -> None:
 def count_nans(device: Device, x: Array, threads: int, valid: Array | None = None) -> Array:
     """int64 counts with the axes (outer, inner), of the NaNs that are `valid`."""
     outer, inner, n = x.shape
-    if not is_float(x.dtype) or not x.size:
+    if not has_nans(x.dtype) or not x.size:
         return np.zeros((outer, inner), I64)
     if valid is None and inner >= 16 and (n < 16 or abs(x.strides[1]) < abs(x.strides[2])):
         counts: Array = device.allocate((outer, inner), I64)

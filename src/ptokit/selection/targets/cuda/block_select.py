@@ -20,7 +20,7 @@ def is_settled(bucket: Bucket, rank: int, best: bool) -> bool:
 
 def first_bucket(order: Order, n: int, nans: Nans) -> Bucket:
     """If NaNs change the rank, this leaves them out. Its counts then tell how many there are, with no further read."""
-    return Bucket(order.first, order.infinity, 0, n) if order.counts_nans(nans) else radix.whole(order, n)
+    return Bucket(order.first, order.last - 1, 0, n) if order.counts_nans(nans) else radix.whole(order, n)
 
 
 def find_bucket(
