@@ -1,4 +1,4 @@
-"""NumPy's medians, quantiles and partitions, with its signatures and results, on tile kernels.
+"""NumPy's medians, quantiles, partitions and sorts, with its signatures and results, on tile kernels.
 
 The input is never written to, whatever `overwrite_input` says. See docs/numpy.md for where the results differ.
 """
@@ -7,9 +7,21 @@ from typing import Any
 
 from ptokit.numpy.partitioning import partitioned
 from ptokit.numpy.reduction import reduce
+from ptokit.numpy.sorting import in_order
 from ptokit.ops.quantiles.reduction import NO_VALUE
 
-__all__ = ["argpartition", "median", "nanmedian", "nanpercentile", "nanquantile", "partition", "percentile", "quantile"]
+__all__ = [
+    "argpartition",
+    "argsort",
+    "median",
+    "nanmedian",
+    "nanpercentile",
+    "nanquantile",
+    "partition",
+    "percentile",
+    "quantile",
+    "sort",
+]
 
 
 def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False) -> Any:
@@ -92,3 +104,13 @@ def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect"
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Any:
     """The indices that would partition the array, as `numpy.argpartition`."""
     return partitioned("argpartition", a, kth, axis, kind, order)
+
+
+def sort(a: Any, axis: int | None = -1, kind: str | None = None, order: Any = None, *, stable: Any = None) -> Any:
+    """A sorted copy, as `numpy.sort`. It is stable whatever the `kind`."""
+    return in_order("sort", a, axis, kind, order, stable)
+
+
+def argsort(a: Any, axis: int | None = -1, kind: str | None = None, order: Any = None, *, stable: Any = None) -> Any:
+    """The indices that would sort the array, as `numpy.argsort`. It is stable whatever the `kind`."""
+    return in_order("argsort", a, axis, kind, order, stable)

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ptokit import arrays
-from ptokit.arrays import Adapted, Place, tensors
+from ptokit.arrays import Adapted, tensors
 from ptokit.arrays.adapted import is_operator_type, would_lose
 from ptokit.backends.device import CPU
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import handover
+from ptokit.numpy.sorting import in_memory
 from ptokit.ops import operators
 from ptokit.selection import calls, rows
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job
@@ -43,11 +44,7 @@ def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -
 
 @in_default_float_mode
 def _partitioned(name: str, source: Adapted, kth: Array, axis: Any, order: Any) -> Any:
-    if source.place is Place.DASK:
-        raise TypeError(
-            f"{name} would move a whole Dask array; use ptokit.topk or ptokit.kthvalue, or pass a.compute()"
-        )
-    array, wants_indices = source.on_host("a").array, name == "argpartition"
+    array, wants_indices = in_memory(name, source), name == "argpartition"
     if order is None and is_operator_type(array.dtype) and array.ndim:
         values, indices = of_adapted(source, kth, axis, wants_indices)
         result = indices if wants_indices else values.astype(array.dtype, copy=False)

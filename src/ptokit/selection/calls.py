@@ -26,7 +26,7 @@ def run(device: Device, job: Job, valid: Array | None = None, missing_last: bool
     `valid` has the rows' shape, and is False for the elements that take no part: ranks count among the others. A
     slot that nothing can fill gets the worst value, and index -1 or, with `missing_last`, a missing one's position.
     """
-    if not job.values.size:
+    if not (job.values.size or job.indices.size):
         return
     x, threads = job.x, get_num_threads()
     if valid is None:

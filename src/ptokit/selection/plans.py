@@ -21,11 +21,16 @@ class Selection(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The first k of each row in the stable order: topk, and sort with k = n. Unless `ordered`, by position."""
+    """The first k of each row in the stable order: topk, and sort with k = n. Unless `ordered`, by position.
+
+    A sort of whole rows on the CPU may go without one of its outputs, whose place an empty array takes.
+    """
 
     k: int
     descending: bool = False
     ordered: bool = True
+    with_values: bool = True
+    with_indices: bool = True
 
 
 class Ranks(NamedTuple):

@@ -23,6 +23,7 @@ from ptokit.selection.targets.cpu import (
     sides,
     sizes,
     split_band,
+    tile_sort,
 )
 from ptokit.selection.targets.cpu.planner import ROUTES
 from ptokit.selection.tuning import Tuning
@@ -203,7 +204,7 @@ def test_rows_side_by_side_need_at_most_a_quarter_of_their_size():
 @pytest.mark.parametrize(
     ("goal", "rows", "n", "side_by_side", "route"),
     [
-        (Best(1000), 100, 1024, False, best.TileSort),
+        (Best(1000), 100, 1024, False, tile_sort.TileSort),
         (Best(50), 8, 128_000, False, best.Threshold),
         (Best(50), 1, 2**33, False, best.SegmentThreshold),
         (Best(10**5), 1, 10**7, False, long_sort.RadixSort),

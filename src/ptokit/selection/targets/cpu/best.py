@@ -1,4 +1,4 @@
-"""The routes of topk and sort for results that fit on chip."""
+"""The routes of topk for results that fit on chip."""
 
 from __future__ import annotations
 
@@ -8,29 +8,10 @@ import numpy as np
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64
-from ptokit.selection import sort, threshold
+from ptokit.selection import threshold
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.targets.cpu import sizes
 from ptokit.selection.targets.cpu.sizes import GRAIN, LONGEST_ROW, SORT_COST, cores_for, segments_for
-
-
-class TileSort(NamedTuple):
-    """Sort each row on chip, and keep the first k."""
-
-    cores: int
-
-    @classmethod
-    def fit(cls, problem: Problem) -> Self | None:
-        goal = problem.goal
-        if not isinstance(goal, Best) or not goal.ordered or problem.n > sizes.for_sorts(problem.dtype).capacity:
-            return None
-        return cls(cores_for(problem.rows * problem.n * SORT_COST, problem.rows, problem.cores))
-
-    def run(self, device: Device, job: Job) -> None:
-        goal, *arrays = job
-        device.launch(
-            sort.sort_rows, self.cores, *arrays, descending=goal.descending, tuning=sizes.for_sorts(job.x.dtype)
-        )
 
 
 class Threshold(NamedTuple):

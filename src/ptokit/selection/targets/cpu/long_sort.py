@@ -15,9 +15,9 @@ from ptokit.selection.contract import distance, order_of
 from ptokit.selection.plans import Best, Job, Problem
 from ptokit.selection.targets.cpu import distribution
 from ptokit.selection.targets.cpu.batches import each_prefix
-from ptokit.selection.targets.cpu.best import TileSort
 from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for, for_sorts, places
+from ptokit.selection.targets.cpu.tile_sort import TileSort
 
 SHARED_FROM = 1 << 16  # Below this, one core has sorted a row before several have split it.
 LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, each workspace is at most a tenth of the row.
@@ -35,6 +35,10 @@ class RadixSort(NamedTuple):
         return cls(problem.cores) if isinstance(problem.goal, Best) and problem.goal.ordered else None
 
     def run(self, device: Device, job: Job) -> None:
+        if not job.goal.with_values:
+            job = job._replace(values=np.empty(job.indices.shape, job.x.dtype))
+        if not job.goal.with_indices:
+            job = job._replace(indices=np.empty(job.values.shape, I64))
         for part in each_prefix(job):
             for at in np.ndindex(part.x.shape[:2]):
                 _RowSort(device, self.cores, part.x[at], job.goal.descending).fill(part.values[at], part.indices[at])

@@ -1,7 +1,7 @@
 """Choose a CPU route. The limits are where the measured costs of two routes meet."""
 
 from ptokit.selection.plans import Best, Choice, Plan, Problem, Ranks
-from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold, TileSort, useful_segments
+from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold, useful_segments
 from ptokit.selection.targets.cpu.long_ranks import SplitBand, rank_plan
 from ptokit.selection.targets.cpu.long_sort import RadixSort, sort_plan
 from ptokit.selection.targets.cpu.many_ranks import SortThenPick
@@ -9,6 +9,7 @@ from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
 from ptokit.selection.targets.cpu.sides import Extract
+from ptokit.selection.targets.cpu.tile_sort import TileSort
 
 ROUTES: tuple[type[Plan], ...] = (
     *(Tournament, TileSort, Threshold, SegmentThreshold, RadixSort, Extract),
@@ -28,6 +29,8 @@ def choose(problem: Problem) -> Choice:
 
 
 def _best(problem: Problem, goal: Best) -> Choice:
+    if not (goal.with_values and goal.with_indices):
+        return Choice(sort_plan(problem), "it is a whole sort with one output")
     many = max(problem.outer, problem.inner) >= LEAST_LANES and (goal.k <= 8 or problem.n > 32 or problem.side_by_side)
     most_merges = 384 if problem.side_by_side or problem.dtype.itemsize <= 2 else 256
     if many and (lanes := Tournament.fit(problem)) and lanes.merges(problem.n, goal.k) <= most_merges:

@@ -4,6 +4,7 @@ import functools
 
 from ptokit.dtypes import Array, DType
 from ptokit.selection import threshold
+from ptokit.selection.targets.cpu.short_records import CpuTuning
 from ptokit.selection.tuning import Tuning
 
 CHUNK = 8192
@@ -17,7 +18,7 @@ BAND = Tuning(capacity=1 << 17, chunk=CHUNK)
 @functools.cache
 def for_sorts(dtype: DType) -> Tuning:
     """A 16-bit key shares 32 bits with its column, and 64-bit ones need most room."""
-    return Tuning({4: 1 << 18, 8: 1 << 17}.get(dtype.itemsize, 1 << 16), CHUNK)
+    return CpuTuning({4: 1 << 18, 8: 1 << 17}.get(dtype.itemsize, 1 << 16), CHUNK)
 
 
 def most_k(dtype: DType) -> int:
