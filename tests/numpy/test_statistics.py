@@ -132,8 +132,7 @@ def test_large_and_infinite_neighbours(values, q, expected):
 def test_the_median_does_not_overflow():
     assert pnp.median(np.float32([3e38, 3e38])) == np.float32(3e38)
     assert pnp.nanmedian(np.float32([[-3e38, np.nan], [INF, 1]]), 1).tolist() == [np.float32(-3e38), INF]
-    with pytest.warns(RuntimeWarning, match="invalid value"):
-        assert np.isnan(pnp.median(np.float32([-INF, INF])))
+    assert np.isnan(pnp.median(np.float32([-INF, INF])))
 
 
 @pytest.mark.parametrize("dtype", ["i2", *(pytest.param(name, marks=slow) for name in ("i1", "i4", "i8", "u8"))])

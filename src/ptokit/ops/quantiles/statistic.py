@@ -15,11 +15,12 @@ from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, has_nans, is_
 from ptokit.ops import running
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
-from ptokit.ops.quantiles import blending, methods, times
+from ptokit.ops.quantiles import methods, times
 from ptokit.selection.calls import along
 from ptokit.selection.contract import Nans, lower_middle, rank_among
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
+from ptokit.selection.targets.cpu.blends import blended
 from ptokit.selection.targets.cpu.nans import count_nans
 
 _MOST_WARNINGS = 100
@@ -147,17 +148,13 @@ class Statistic(NamedTuple):
             for _ in range(min(numbers.size - int(np.count_nonzero(numbers)), _MOST_WARNINGS)):
                 warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)
         dtype = self._result_type(values.dtype)
-        if weights is None:
-            return values.astype(dtype, copy=False)
-        if is_time(dtype):
-            return (
-                times.mean(*values[:, None])
-                if self.q is None
-                else times.interpolated(values[::2], values[1::2], weights)
-            )
-        if self.q is None:
-            return blending.mean(values[:1], values[1:], dtype)
-        return blending.interpolated(values[::2], values[1::2], weights, dtype)
+        if weights is None and dtype == values.dtype:
+            return values
+        low, high = (values, None) if weights is None else (values[::2], values[1::2])
+        shares = None if self.q is None else weights
+        if is_time(dtype) and high is not None:
+            return times.mean(low, high) if shares is None else times.interpolated(low, high, shares)
+        return blended(CPU, low, high, shares, dtype, get_num_threads())
 
 
 @functools.lru_cache(maxsize=256)
