@@ -1,0 +1,1 @@
+"""Selection within the groups that labels make of a row."""

@@ -1,0 +1,94 @@
+"""The operators by group, on rows with the axes (outer, inner, along the row) that all have the same labels.
+
+Results are dense, with the axes (outer, inner, group, result).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ptokit.backends.device import Device
+from ptokit.backends.threads import get_num_threads
+from ptokit.dtypes import I32, I64, Array
+from ptokit.selection.contract import lower_middle
+from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.targets.cpu.batches import BATCH
+from ptokit.selection.targets.cpu.groups import sifting
+from ptokit.selection.targets.cpu.groups.arranging import arranged
+from ptokit.selection.targets.cpu.groups.labels import Labels
+from ptokit.selection.targets.cpu.groups.stretches import Stretches, traced
+
+
+class Batch(NamedTuple):
+    """Some rows joined into one, in which each has groups of its own."""
+
+    rows: slice  # Counted over outer and inner together.
+    x: Array
+    valid: Array | None
+    labels: Labels
+
+    def stretches(self, device: Device, with_origins: bool) -> Stretches:
+        threads = get_num_threads()
+        return Stretches(device, arranged(device, *self[1:], with_origins, threads), threads)
+
+
+def batches(x: Array, valid: Array | None, labels: Labels) -> Iterator[Batch]:
+    """A long row is a batch by itself, and is not copied."""
+    (outer, inner, n), groups = x.shape, labels.groups
+    most = min(max(BATCH * get_num_threads() // (n + groups), 1), outer * inner)
+    planes, joined = max(most // inner, 1), labels
+    if most > 1:
+        own = labels.array.astype(I32)
+        own = np.where(labels.array < 0, -1, own + np.arange(0, most * groups, groups, I32)[:, None])
+        joined = Labels(own.reshape(-1), 0, labels.ascending and bool(own[:1, :1].min(initial=0) >= 0))
+    for plane in range(0, outer, planes):
+        for start in range(0, inner, most):
+            at = slice(plane, plane + planes), slice(start, start + most)
+            first, count = plane * inner + start, x[at].shape[0] * x[at].shape[1]
+            own = Labels(joined.array[: count * n], count * groups, joined.ascending)
+            yield Batch(
+                slice(first, first + count), x[at].reshape(-1), None if valid is None else valid[at].reshape(-1), own
+            )
+
+
+def select(
+    device: Device, goal: Best | Ranks, rank: int | None, x: Array, valid: Array | None, labels: Labels
+) -> tuple[Array, Array]:
+    """Values and indices. Ranks have one `rank`, or None for each group's lower middle."""
+    (outer, inner, n), width = x.shape, goal.k if isinstance(goal, Best) else 1
+    shape = (outer * inner, labels.groups, width)
+    values, indices = np.empty(shape, x.dtype), np.empty(shape, I64)
+    for batch in batches(x, valid, labels) if values.size else ():
+        outputs = values[batch.rows].reshape(-1, width), indices[batch.rows].reshape(-1, width)
+        if isinstance(goal, Best):
+            _best(device, goal, *batch[1:], *outputs)
+        else:
+            groups = batch.stretches(device, True)
+            ranks = lower_middle(groups.sizes).astype(I64) if rank is None else np.full(groups.sizes.size, rank, I64)
+            groups.ranks(goal, ranks[:, None], *outputs)
+        if len(found := indices[batch.rows]) > 1:
+            found -= np.arange(len(found))[:, None, None] * n
+            np.maximum(found, -1, out=found)
+    return values.reshape(outer, inner, *shape[1:]), indices.reshape(outer, inner, *shape[1:])
+
+
+def _best(
+    device: Device, goal: Best, x: Array, valid: Array | None, labels: Labels, values: Array, indices: Array
+) -> None:
+    threads, origins = get_num_threads(), None
+    in_place = labels.ascending and valid is None
+    if not in_place and (spread := sifting.spread_for(x.size, values.size)):
+        sieve = sifting.Sieve(device, x, valid, labels, goal.descending, threads)
+        sample = sieve.sifted(spread, x.size)
+        assert sample is not None
+        _best(device, goal._replace(ordered=True), sample.x, None, sample.labels, values, indices)
+        last = indices[:, -1].copy()
+        traced(device, last, sample.origins, threads)
+        sieve.tighten(values[:, -1], last)
+        if candidates := sieve.sifted(1, 4 * spread * values.size + sifting.LEAST_ROW):
+            (x, labels, origins), valid = candidates, None
+    Stretches(device, arranged(device, x, valid, labels, True, threads), threads).best(goal, values, indices)
+    traced(device, indices, origins, threads)
