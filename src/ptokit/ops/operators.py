@@ -15,7 +15,6 @@ from ptokit.ops import requests, running, shortcuts
 from ptokit.ops.requests import Call, Request, integer
 from ptokit.ops.shortcuts import repeated
 from ptokit.selection.plans import Selection
-from ptokit.selection.rows import as_rows
 
 __all__ = ["Selection", "kthvalue", "median", "nanmedian", "select", "sort", "topk"]
 
@@ -31,6 +30,7 @@ def topk(
     largest: bool = True,
     sorted: bool = True,
     lengths: Any = None,
+    groups: Any = None,
     backend: str | None = None,
 ) -> Selection:
     """The k largest or smallest elements along an axis, best first.
@@ -38,8 +38,13 @@ def topk(
     NaN is the greatest value, and among ties the lower index comes first. With `sorted=False` the same elements
     come in an unspecified order. `lengths` gives each row's valid prefix. Masked and null elements take no part.
     Slots that a row cannot fill get index -1 and the dtype's worst value.
+
+    `groups` has an integer label for each position along the axis, from 0, or negative for no group. The axis then
+    becomes one for the groups and one for k, and indices are still positions along the input's axis.
     """
     call = ("topk", k, axis, largest, sorted)
+    if groups is not None:
+        return _by_groups(call, x, lengths, groups, backend)
     simple = lengths is None and backend in _ON_CPU and type(k) is int and type(axis) in _AXES
     return (simple and repeated(call, x)) or _operate(call, x, lengths, backend)
 
@@ -50,23 +55,44 @@ def sort(x: Any, axis: int | None = -1, *, descending: bool = False, backend: st
     return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
 
 
-def kthvalue(x: Any, k: int, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
-    """The k-th smallest element along an axis, counting from 1, as a stable sort would place it."""
+def kthvalue(
+    x: Any, k: int, axis: int | None = -1, *, keepdims: bool = False, groups: Any = None, backend: str | None = None
+) -> Selection:
+    """The k-th smallest element along an axis, counting from 1, as a stable sort would place it.
+
+    With `groups`, as in `topk`, the axis becomes one for the groups.
+    """
     call = ("kthvalue", k, axis, keepdims)
+    if groups is not None:
+        return _by_groups(call, x, None, groups, backend)
     simple = backend in _ON_CPU and type(k) is int and type(axis) in _AXES
     return (simple and repeated(call, x)) or _operate(call, x, None, backend)
 
 
-def median(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
-    """The lower middle element along an axis. For a row with a NaN, its first NaN."""
+def median(
+    x: Any, axis: int | None = -1, *, keepdims: bool = False, groups: Any = None, backend: str | None = None
+) -> Selection:
+    """The lower middle element along an axis. For a row with a NaN, its first NaN. `groups` is as in `kthvalue`."""
     call = ("median", axis, keepdims)
+    if groups is not None:
+        return _by_groups(call, x, None, groups, backend)
     return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
 
 
-def nanmedian(x: Any, axis: int | None = -1, *, keepdims: bool = False, backend: str | None = None) -> Selection:
+def nanmedian(
+    x: Any, axis: int | None = -1, *, keepdims: bool = False, groups: Any = None, backend: str | None = None
+) -> Selection:
     """The lower middle of the elements along an axis that are not NaN. For a row of NaNs, the first of them."""
     call = ("nanmedian", axis, keepdims)
+    if groups is not None:
+        return _by_groups(call, x, None, groups, backend)
     return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
+
+
+def _by_groups(call: Call, x: Any, lengths: Any, groups: Any, backend: str | None) -> Selection:
+    from ptokit.ops.groups.operators import operate
+
+    return operate(call, x, lengths, groups, backend)  # type: ignore[no-any-return]
 
 
 def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection:
@@ -109,20 +135,12 @@ def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
     """Each row's length as int64, with the axes (outer, inner), or None."""
     if lengths is None:
         return None
-    shape = requests.rows_shape(tuple(lengths.array.shape), tuple(source.array.shape), request.axis)
     if source.place is lengths.place is Place.GPU:
         from ptokit.ops import gpu
 
+        shape = requests.rows_shape(tuple(lengths.array.shape), tuple(source.array.shape), request.axis)
         return gpu.clamped_lengths(lengths.array, shape, request)
-    given, axis = lengths.on_host("lengths").array, request.axis or 0
-    if given.dtype.kind not in "iu" and given.size:
-        raise TypeError(f"lengths must be integers, not {given.dtype}")
-    checked = np.empty(shape, given.dtype)  # A copy, which no other thread can change.
-    checked[...] = given
-    if checked.size and not 0 <= checked.min() <= checked.max() <= request.n:
-        wrong = checked.min() if checked.min() < 0 else checked.max()
-        raise ValueError(f"lengths must be from 0 to {request.n}, not {wrong}")
-    return as_rows(checked.astype(I64, copy=False).reshape(*shape[:axis], 1, *shape[axis:]), axis)[..., 0]
+    return requests.row_lengths(lengths, tuple(source.array.shape), request)
 
 
 @in_default_float_mode

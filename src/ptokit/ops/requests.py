@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ptokit.arrays.adapted import count_valid
+from ptokit.arrays.adapted import Adapted, count_valid
 from ptokit.dtypes import I64, Array
 from ptokit.selection.contract import Nans, lower_middle
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Ranks
@@ -143,3 +143,17 @@ def rows_shape(lengths: Shape, shape: Shape, axis: int | None) -> Shape:
     if len(lengths) > len(rows) or True in mismatched:
         raise ValueError(f"lengths has shape {lengths}, but the rows have shape {rows}")
     return rows
+
+
+def row_lengths(lengths: Adapted, of_input: Shape, request: Request) -> Array:
+    """Each row's length as int64 on the host, with the axes (outer, inner)."""
+    shape = rows_shape(tuple(lengths.array.shape), of_input, request.axis)
+    given, axis = lengths.on_host("lengths").array, request.axis or 0
+    if given.dtype.kind not in "iu" and given.size:
+        raise TypeError(f"lengths must be integers, not {given.dtype}")
+    checked = np.empty(shape, given.dtype)  # A copy, which no other thread can change.
+    checked[...] = given
+    if checked.size and not 0 <= checked.min() <= checked.max() <= request.n:
+        wrong = checked.min() if checked.min() < 0 else checked.max()
+        raise ValueError(f"lengths must be from 0 to {request.n}, not {wrong}")
+    return as_rows(checked.astype(I64, copy=False).reshape(*shape[:axis], 1, *shape[axis:]), axis)[..., 0]

@@ -10,43 +10,68 @@ from ptokit.ops import running
 
 
 def quantile(
-    x: Any, q: Any, axis: Any = -1, *, method: str = "linear", keepdims: bool = False, backend: str | None = None
+    x: Any,
+    q: Any,
+    axis: Any = -1,
+    *,
+    method: str = "linear",
+    keepdims: bool = False,
+    groups: Any = None,
+    backend: str | None = None,
 ) -> Any:
     """The quantiles `q`, from 0 to 1, along an axis or a tuple of axes. q's own axes lead the result.
 
     The methods and result types are `numpy.quantile`'s. A row with a NaN or NaT gets that. Masked and null elements
-    take no part, and a row with no other gets NaN or NaT.
+    take no part, and a row with no other gets NaN or NaT. With `groups`, as in `topk`, the axis becomes one for the
+    groups.
     """
-    return _reduce("quantile", x, axis, bool(keepdims), {"q": q, "method": method}, backend)
+    return _reduce("quantile", x, axis, bool(keepdims), {"q": q, "method": method}, groups, backend)
 
 
 def nanquantile(
-    x: Any, q: Any, axis: Any = -1, *, method: str = "linear", keepdims: bool = False, backend: str | None = None
+    x: Any,
+    q: Any,
+    axis: Any = -1,
+    *,
+    method: str = "linear",
+    keepdims: bool = False,
+    groups: Any = None,
+    backend: str | None = None,
 ) -> Any:
     """As `quantile`, of the elements that are not NaN or NaT."""
-    return _reduce("nanquantile", x, axis, bool(keepdims), {"q": q, "method": method}, backend)
+    return _reduce("nanquantile", x, axis, bool(keepdims), {"q": q, "method": method}, groups, backend)
 
 
-def _reduce(name: str, x: Any, axis: Any, keepdims: bool, asked: dict[str, Any], backend: str | None) -> Any:
+def _reduce(
+    name: str, x: Any, axis: Any, keepdims: bool, asked: dict[str, Any], groups: Any, backend: str | None
+) -> Any:
     running.check_backend(backend)
+    if groups is not None:
+        from ptokit.ops.groups import quantiles
+
+        return quantiles.reduce(name, x, axis, keepdims, asked, groups, backend)
     if tensors.needs_custom_op(x, asked["q"]):
         from ptokit.ops.torch.statistics import dispatch_statistic
 
-        return dispatch_statistic(name, x, _axis_of(x, axis), None, keepdims, asked)
+        return dispatch_statistic(name, x, axis_of(x, axis), None, keepdims, asked)
     if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
-        return uncompiled.call(_reduce, name, x, axis, keepdims, asked, backend)
+        return uncompiled.call(_reduce, name, x, axis, keepdims, asked, None, backend)
     from ptokit.ops.quantiles import reduction
 
     source = arrays.adapt(x)
+    check_types(source, asked["q"])
+    return reduction.of_adapted(name, source, axis_of(source.array, axis), None, keepdims, asked, backend)
+
+
+def check_types(source: arrays.Adapted, fractions: Any) -> None:
     if source.place is not arrays.Place.GPU:
         arrays.element_type(source.array.dtype)
-    if type(asked["q"]) is not float and (q := arrays.numbers(asked["q"], "q")).dtype.kind not in "biufV":
+    if type(fractions) is not float and (q := arrays.numbers(fractions, "q")).dtype.kind not in "biufV":
         raise TypeError(f"q must be numbers from 0 to 1, not {q.dtype}")
-    return reduction.of_adapted(name, source, _axis_of(source.array, axis), None, keepdims, asked, backend)
 
 
-def _axis_of(x: Any, axis: Any) -> Any:
+def axis_of(x: Any, axis: Any) -> Any:
     """An array with no axes is one row of one element."""
     return None if not x.ndim and axis in (0, -1) else axis

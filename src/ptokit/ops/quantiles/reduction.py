@@ -123,11 +123,15 @@ def _with_gaps(
         gaps = np.True_
         if result.size:  # For NumPy's own warnings, which follow np.errstate.
             (np.nanmean if name.startswith("nan") else np.mean)(np.empty(0))
+    return with_gaps_at(result, gaps)
+
+
+def with_gaps_at(result: Array, gaps: Any) -> Array:
     gaps, dtype = np.broadcast_to(gaps, result.shape), type_with_gaps(result.dtype)
     if dtype != result.dtype and not converts_exactly(result[~gaps], dtype):
         raise ValueError(
-            f"a row with nothing but masked or null elements gets NaN, and float64 would round the {result.dtype}"
-            " results of the other rows; leave that row out"
+            "an empty group, or a row with nothing but masked or null elements, gets NaN, and float64 would round the"
+            f" {result.dtype} results of the others; leave it out"
         )
     result = result.astype(dtype)
     result[gaps] = "NaT" if is_time(dtype) else np.nan

@@ -109,7 +109,7 @@ class Statistic(NamedTuple):
         values = running.order_statistics(
             backend, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid
         )
-        return (self._combined(values, weights, numbers),)
+        return (self.combined(values, weights, numbers),)
 
     def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
         """Where in its row the two elements behind each result are, and their shares in it.
@@ -141,9 +141,9 @@ class Statistic(NamedTuple):
 
     def _finished(self, dtype: DType, n: int, search: digits.Search) -> tuple[Array, ...]:
         weights = self._places_in_strip(n, search.numbers).weights
-        return (self._combined(digits.values_at(CPU, dtype, search), weights, search.numbers),)
+        return (self.combined(digits.values_at(CPU, dtype, search), weights, search.numbers),)
 
-    def _combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
+    def combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
         if self.skips_nans:
             for _ in range(min(numbers.size - int(np.count_nonzero(numbers)), _MOST_WARNINGS)):
                 warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)

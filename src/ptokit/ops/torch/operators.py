@@ -127,5 +127,10 @@ def _with_gradient(call: Call, x: Tensor, backend: str | None) -> Selection:
     values, indices = found or operators.select(call, tensors.adapt(plain, "x"), None, backend)
     if not values.is_cpu:  # A result that was reshaped there is a view, which could not be changed in place.
         values = values.detach()
-    derivative = _Picked(shape := tuple(x.shape), requests.checked(call, shape), indices)
-    return Selection(custom_ops.attach(derivative, (values,), x), indices)
+    return with_derivative(x, requests.checked(call, tuple(x.shape)), Selection(values, indices))
+
+
+def with_derivative(x: Tensor, request: Request, found: Selection) -> Selection:
+    """Tell autograd that the values were picked from x."""
+    derivative = _Picked(tuple(x.shape), request, found.indices)
+    return Selection(custom_ops.attach(derivative, (found.values,), x), found.indices)

@@ -1,0 +1,1 @@
+"""The operators and the quantiles with `groups=`."""

@@ -1,0 +1,130 @@
+"""Groups along an axis of a Dask array, with labels in memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import dask.array
+import numpy as np
+
+from ptokit import arrays
+from ptokit.backends.threads import one_thread
+from ptokit.dtypes import I64, Array, DType
+from ptokit.float_mode import in_default_float_mode
+from ptokit.ops.groups import operators
+from ptokit.ops.groups import quantiles as host_quantiles
+from ptokit.ops.groups.arguments import Grouping
+from ptokit.ops.quantiles.reduction import type_with_gaps
+from ptokit.ops.quantiles.statistic import Statistic
+from ptokit.ops.requests import Request, Shape
+from ptokit.selection import calls
+from ptokit.selection.plans import Best
+from ptokit.selection.rows import other_axes
+from ptokit.selection.targets.cpu.groups.labels import Labels
+
+
+def select(request: Request, by: Grouping, x: Any) -> tuple[Any, Any]:
+    """Lazy values and indices."""
+    pair = np.dtype([("value", arrays.element_type(x.dtype)), ("index", I64)])
+    is_best = isinstance(request.goal, Best)
+    if is_best and request.axis is not None and x.numblocks[request.axis] > 1:
+        found = _best_over_chunks(request, by, x, pair)
+    else:
+        trailing = (request.width,) if is_best else ()
+        found = _by_blocks(functools.partial(_selected, request, pair, 0), by, x, pair, (), trailing)
+    return found["value"], found["index"]
+
+
+def quantiles(statistic: Statistic, leading: Shape, by: Grouping, x: Any) -> Any:
+    (dtype,) = statistic.layout(arrays.element_type(x.dtype))[1]
+    if dtype != type_with_gaps(dtype):
+        used = np.zeros(by.labels.groups, bool)
+        used[by.labels.array[by.labels.array >= 0]] = True
+        dtype = dtype if used.all() else type_with_gaps(dtype)
+    return _by_blocks(functools.partial(host_quantiles.of_block, statistic, leading), by, x, dtype, leading, ())
+
+
+def _by_blocks(
+    function: Callable[[Grouping, Array], Array], by: Grouping, x: Any, dtype: DType, leading: Shape, trailing: Shape
+) -> Any:
+    """Answer for each chunk by itself, which must hold whole rows."""
+    if split := {axis: -1 for axis in by.axes if x.numblocks[axis] > 1}:
+        raise ValueError(
+            "this call with groups= needs each row of a Dask array in one chunk, since a group's ranks depend on all of"
+            f" it; pass x.rechunk({split})"
+        )
+    last, kept = by.axes[-1] if by.axes else 0, other_axes(x.ndim, by.axes)
+    before = [at if at in kept else f"kept {at}" for at in range(last) if by.keepdims or at in kept]
+    first, own = [f"q {at}" for at in range(len(leading))], ["group", "k"][: 1 + len(trailing)]
+    extents = dict.fromkeys((name for name in before if isinstance(name, str)), 1)
+    extents |= dict(zip(first + own, (*leading, by.labels.groups, *trailing), strict=True))
+    names = [*first, *before, *own, *range(last + 1, x.ndim)]
+    inputs = (x, tuple(range(x.ndim)), _lazy_labels(by, -1), ("label",))
+    task = functools.partial(_on_chunk, function, _without_labels(by))
+    meta = np.empty((0,) * len(names), dtype)
+    return dask.array.blockwise(task, names, *inputs, new_axes=extents, concatenate=True, meta=meta, token="groups")
+
+
+def _best_over_chunks(request: Request, by: Grouping, x: Any, pair: DType) -> Any:
+    """Each chunk's best of each group, and then the best of those, a few chunks at a time."""
+    axis, sizes = by.axes[0], x.chunks[by.axes[0]]
+    starts = dask.array.from_array(np.cumsum((0, *sizes[:-1])), chunks=1)
+    names = [*range(axis), "group", axis, *range(axis + 1, x.ndim)]
+    meta = np.empty((0,) * len(names), pair)
+    candidates = dask.array.blockwise(
+        functools.partial(_best_of_chunk, request, pair, _without_labels(by)),
+        names,
+        *(x, tuple(range(x.ndim)), _lazy_labels(by, (sizes,)), (axis,), starts, (axis,)),
+        new_axes={"group": by.labels.groups},
+        adjust_chunks={axis: request.width},
+        align_arrays=False,
+        meta=meta,
+        token="groups",
+    )
+    merge = functools.partial(_merged, request.goal._replace(ordered=True), by.device)
+    options = {"axis": axis + 1, "keepdims": True, "output_size": request.width, "dtype": pair, "meta": meta}
+    return dask.array.reduction(candidates, _as_it_is, merge, combine=merge, name="groups", **options)
+
+
+def _lazy_labels(by: Grouping, chunks: Any) -> Any:
+    return dask.array.from_array(by.labels.array, chunks=chunks)
+
+
+def _without_labels(by: Grouping) -> Grouping:
+    """Labels travel as chunks of their own, and not inside every task."""
+    return by._replace(labels=by.labels._replace(array=np.empty(0, I64)))
+
+
+def _on_chunk(function: Callable[[Grouping, Array], Array], by: Grouping, x: Any, labels: Array) -> Array:
+    with one_thread():
+        return function(by._replace(labels=Labels(labels, *by.labels[1:])), arrays.numbers(x, "each chunk of x"))
+
+
+def _selected(request: Request, pair: DType, start: int, by: Grouping, x: Array) -> Array:
+    values, indices = operators.of_block(request, by, x)
+    return _paired(pair, values, np.where(indices < 0, -1, indices + start))
+
+
+def _best_of_chunk(request: Request, pair: DType, by: Grouping, x: Any, labels: Array, start: Array) -> Array:
+    return _on_chunk(functools.partial(_selected, request, pair, start.item()), by, x, labels)
+
+
+def _paired(pair: DType, values: Array, indices: Array) -> Array:
+    found = np.empty(values.shape, pair)
+    found["value"], found["index"] = values, indices
+    return found
+
+
+def _as_it_is(candidates: Array, axis: Any, keepdims: bool) -> Array:
+    return candidates
+
+
+@in_default_float_mode
+def _merged(goal: Best, device: Any, candidates: Array, axis: tuple[int], keepdims: bool) -> Array:
+    """Candidates are in the order of their chunks, so that of two ties the earlier still wins."""
+    values, origins = candidates["value"].copy(), candidates["index"]
+    with one_thread():
+        values, slots = calls.along(device, goal, values, axis[0], goal.k, valid=origins >= 0)
+    return _paired(candidates.dtype, values, np.where(slots < 0, -1, np.take_along_axis(origins, slots, axis[0])))

@@ -1,0 +1,66 @@
+"""The quantiles of each group."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ptokit import arrays
+from ptokit.arrays import Place, tensors
+from ptokit.dtypes import BOOL, I64, Array, has_nans
+from ptokit.float_mode import in_default_float_mode
+from ptokit.ops.groups.arguments import Grouping, grouping
+from ptokit.ops.quantiles import reduction
+from ptokit.ops.quantiles.operators import axis_of, check_types
+from ptokit.ops.quantiles.statistic import Statistic
+from ptokit.ops.requests import Shape
+from ptokit.selection.contract import Nans, canonical
+from ptokit.selection.plans import Ranks
+from ptokit.selection.rows import rows_along
+from ptokit.selection.targets.cpu.groups.operators import batches
+
+_NO_INDICES: Array = np.empty((0, 0), I64)
+
+
+@tensors.outside_graphs  # The result's shape depends on the labels' values.
+@in_default_float_mode
+def reduce(
+    name: str, x: Any, axis: Any, keepdims: bool, quantile: dict[str, Any], groups: Any, backend: str | None
+) -> Any:
+    source = arrays.adapt(x)
+    check_types(source, quantile["q"])
+    asked = reduction.statistic_for(name, **quantile)
+    if asked is None:
+        raise TypeError("q must be integers or floats of up to 64 bits")
+    (statistic, leading), axes = asked, reduction.reduced_axes(axis_of(source.array, axis), source.array.ndim)
+    if not axes and source.array.ndim:
+        raise ValueError("groups needs an axis to lie along, not ()")
+    by = grouping(groups, source, axes, keepdims, math.prod(leading), backend)
+    if source.place is Place.DASK:
+        from ptokit.ops.groups import dask_groups
+
+        return dask_groups.quantiles(statistic, leading, by, source.array)
+    return source.as_values(of_block(statistic, leading, by, source.array, source.valid))
+
+
+@in_default_float_mode
+def of_block(statistic: Statistic, leading: Shape, by: Grouping, x: Array, valid: Array | None = None) -> Array:
+    rows = rows_along(arrays.addressable(x), by.axes, in_order=True)
+    valid = None if valid is None else rows_along(valid, by.axes, in_order=True)
+    count, (dtype,) = statistic.layout(rows.dtype)
+    shape = (rows.shape[0] * rows.shape[1], by.labels.groups)
+    result, gaps = np.empty((count, *shape), dtype), np.zeros(shape, BOOL)
+    nans = Nans.ORDERED if statistic.skips_nans else Nans.PROPAGATE
+    for batch in batches(rows, valid, by.labels) if result.size else ():
+        groups = batch.stretches(by.device, with_origins=False)
+        numbers = groups.sizes - groups.nans() if statistic.skips_nans and has_nans(rows.dtype) else groups.sizes
+        ranks, weights = statistic.places(numbers.astype(I64), groups.longest)
+        values = np.empty(ranks.shape, rows.dtype)
+        groups.ranks(Ranks(len(ranks), nans, False), ranks.T, values.T, _NO_INDICES)
+        # An empty group is no cause for NumPy's warning about a row of NaNs.
+        found = statistic._replace(skips_nans=False).combined(canonical(values), weights, numbers)
+        result[:, batch.rows] = found.reshape(count, -1, shape[1])
+        gaps[batch.rows] = (groups.sizes == 0).reshape(-1, shape[1])
+    return by.in_place(reduction.with_gaps_at(result, gaps) if gaps.any() else result, x.shape, leading)
