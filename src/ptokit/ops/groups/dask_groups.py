@@ -55,13 +55,13 @@ def _by_blocks(
             "this call with groups= needs each row of a Dask array in one chunk, since a group's ranks depend on all of"
             f" it; pass x.rechunk({split})"
         )
-    last, kept = by.axes[-1] if by.axes else 0, other_axes(x.ndim, by.axes)
-    before = [at if at in kept else f"kept {at}" for at in range(last) if by.keepdims or at in kept]
-    first, own = [f"q {at}" for at in range(len(leading))], ["group", "k"][: 1 + len(trailing)]
-    extents = dict.fromkeys((name for name in before if isinstance(name, str)), 1)
-    extents |= dict(zip(first + own, (*leading, by.labels.groups, *trailing), strict=True))
-    names = [*first, *before, *own, *range(last + 1, x.ndim)]
-    inputs = (x, tuple(range(x.ndim)), _lazy_labels(by, -1), ("label",))
+    last, kept, given = by.axes[-1] if by.axes else 0, other_axes(x.ndim, by.axes), _axis_names(x)
+    ones = {f"{given[at]} kept": 1 for at in by.axes[:-1] if by.keepdims}
+    first = {f"q {at}": extent for at, extent in enumerate(leading)}
+    own = dict(zip(("group", "k"), (by.labels.groups, *trailing), strict=False))
+    before = [given[at] if at in kept else f"{given[at]} kept" for at in range(last) if by.keepdims or at in kept]
+    names, extents = [*first, *before, *own, *given[last + 1 :]], ones | first | own
+    inputs = (x, given, _lazy_labels(by, -1), ["label"])
     task = functools.partial(_on_chunk, function, _without_labels(by))
     meta = np.empty((0,) * len(names), dtype)
     return dask.array.blockwise(task, names, *inputs, new_axes=extents, concatenate=True, meta=meta, token="groups")
@@ -71,14 +71,15 @@ def _best_over_chunks(request: Request, by: Grouping, x: Any, pair: DType) -> An
     """Each chunk's best of each group, and then the best of those, a few chunks at a time."""
     axis, sizes = by.axes[0], x.chunks[by.axes[0]]
     starts = dask.array.from_array(np.cumsum((0, *sizes[:-1])), chunks=1)
-    names = [*range(axis), "group", axis, *range(axis + 1, x.ndim)]
+    given = _axis_names(x)
+    names, along = [*given[:axis], "group", *given[axis:]], given[axis]
     meta = np.empty((0,) * len(names), pair)
     candidates = dask.array.blockwise(
         functools.partial(_best_of_chunk, request, pair, _without_labels(by)),
         names,
-        *(x, tuple(range(x.ndim)), _lazy_labels(by, (sizes,)), (axis,), starts, (axis,)),
+        *(x, given, _lazy_labels(by, (sizes,)), [along], starts, [along]),
         new_axes={"group": by.labels.groups},
-        adjust_chunks={axis: request.width},
+        adjust_chunks={along: request.width},
         align_arrays=False,
         meta=meta,
         token="groups",
@@ -86,6 +87,10 @@ def _best_over_chunks(request: Request, by: Grouping, x: Any, pair: DType) -> An
     merge = functools.partial(_merged, request.goal._replace(ordered=True), by.device)
     options = {"axis": axis + 1, "keepdims": True, "output_size": request.width, "dtype": pair, "meta": meta}
     return dask.array.reduction(candidates, _as_it_is, merge, combine=merge, name="groups", **options)
+
+
+def _axis_names(x: Any) -> list[str]:
+    return [f"axis {at}" for at in range(x.ndim)]
 
 
 def _lazy_labels(by: Grouping, chunks: Any) -> Any:
