@@ -17,6 +17,8 @@ from torch.autograd import forward_ad  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
+import ptokit.torch as pt  # noqa: E402
+
 pytestmark = [
     pytest.mark.filterwarnings("ignore:There is a performance drop.*aten::"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning"),
@@ -45,6 +47,10 @@ def with_nans(x):
     return x.where(x != x.max(), np.nan)
 
 
+def tied(x):
+    return x - x.detach() + x.detach().round()
+
+
 PAIRS = {
     "topk": (lambda x: ptokit.topk(x, 2).values, lambda x: x.topk(2).values),
     "flat": (lambda x: ptokit.topk(x, 4, None, largest=False).values, lambda x: x.flatten().sort().values[:4]),
@@ -63,6 +69,11 @@ PAIRS = {
         lambda x: pnp.nanpercentile(with_nans(x), [10, 75.0], (1, 0), method="higher"),
         lambda x: with_nans(x).nanquantile(Q[:, 0], interpolation="higher"),
     ),
+    "q": (lambda x: pnp.percentile(x, 100 * x[0, :2].sigmoid(), 1), lambda x: x.quantile(x[0, :2].sigmoid(), 1)),
+    "torch topk": (lambda x: pt.topk(x, 2, axis=0).values, lambda x: x.topk(2, 0).values),
+    "torch median": (lambda x: pt.median(tied(x)), lambda x: tied(x).median()),
+    "torch sorts": (lambda x: pt.msort(x) * pt.argsort(x, descending=True), lambda x: x.msort() * x.argsort(-1, True)),
+    "torch quantile": (lambda x: pt.nanquantile(with_nans(x), 0.3, -1), lambda x: with_nans(x).nanquantile(0.3, -1)),
     "partition": (lambda x: pnp.partition(x, [1, 4])[:, 4], lambda x: x.sort().values[:, 4]),
     "argpartition": (lambda x: pnp.argpartition(x, 2)[:, 2:3] * x, lambda x: x.argsort()[:, 2:3] * x),
 }
@@ -253,8 +264,6 @@ def test_infinite_elements_and_empty_rows_have_gradients():
         (lambda x: ptokit.topk(x.requires_grad_(), torch.tensor(2.0)), TypeError, "k must be an integer"),
         (lambda x: ptokit.sort(x.to("meta", torch.complex64)), TypeError, "complex64"),
         (lambda x: func.vmap(lambda row: ptokit.topk(row, 1, lengths=[1, 2, 3]))(x), ValueError, "lengths has shape"),
-        (lambda x: pnp.quantile(x, Q.clone().requires_grad_()), TypeError, r"q\.detach"),
-        (lambda x: func.jvp(lambda q: pnp.quantile(x, q), (Q,), (Q,)), TypeError, r"q\.detach"),
         (lambda x: pnp.median(x.requires_grad_(), out=np.empty(())), TypeError, "out="),
         (lambda x: ptokit.sort([x.requires_grad_()]), TypeError, "an item of x requires a gradient"),
         (lambda x: make_fx(lambda q: pnp.quantile(np.ones(3), q))(Q), TypeError, "q is a tensor under"),

@@ -43,6 +43,13 @@ def neighbours(method: str, q: Array, numbers: Array, n: int) -> tuple[Array, Ar
     return _clipped(lower, last), weight.astype(given) if too_coarse else weight
 
 
+def slope(method: str, numbers: Array) -> Array:
+    """How fast q moves a quantile of `numbers` values from rank to rank. Most methods only jump."""
+    if method in _PLOTTING_POSITIONS:
+        return numbers + (1 - sum(_PLOTTING_POSITIONS[method]))
+    return numbers - 1 if method == "linear" else np.zeros_like(numbers)
+
+
 def _clipped(position: Array, last: Array) -> Array:
     return np.minimum(np.maximum(position.astype(I64), 0), last)  # type: ignore[no-any-return]
 

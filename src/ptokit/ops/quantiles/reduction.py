@@ -59,7 +59,7 @@ def of_adapted(
 
 
 def statistic_for(
-    name: str, q: Any = NO_VALUE, method: str = "linear", weights: Any = None
+    name: str, q: Any = NO_VALUE, method: str = "linear", weights: Any = None, warns: bool = True
 ) -> tuple[Statistic, tuple[int, ...]] | None:
     """What is asked for, and q's shape; or None if only NumPy can do it."""
     skips_nans = name.startswith("nan")
@@ -79,7 +79,7 @@ def statistic_for(
         raise ValueError(f"q must have at most two axes, not the shape {fractions.shape}")
     if method not in methods.METHODS:
         raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(methods.METHODS)}")
-    return Statistic(skips_nans, flat, method, type(q) in (int, float)), fractions.shape
+    return Statistic(skips_nans, flat, method, type(q) in (int, float), warns), fractions.shape
 
 
 def _bare(quantile: dict[str, Any]) -> dict[str, Any]:

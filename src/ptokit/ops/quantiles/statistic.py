@@ -42,6 +42,7 @@ class Statistic(NamedTuple):
     q: Array | None = None
     method: str = "linear"
     weak: bool = False
+    warns: bool = True  # Of a row with nothing but NaNs to skip.
 
     def layout(self, dtype: DType) -> tuple[int, tuple[DType, ...]]:
         return 1 if self.q is None else self.q.size, (self._result_type(dtype),)
@@ -111,22 +112,26 @@ class Statistic(NamedTuple):
         )
         return (self.combined(values, weights, numbers),)
 
-    def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
-        """Where in its row the two elements behind each result are, and their shares in it.
+    def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
+        """Where in its row the two elements behind each result are, their shares in it, and how fast q moves those.
 
-        Both have the axes (outer, inner, result, 2). An element with no share has the position -1.
+        The axes are (outer, inner, result), and then the two elements. One with no share has the position -1.
         """
         rows = rows_along(block, axes, in_order=True)
         shape = (*rows.shape[:2], self.layout(rows.dtype)[0], 2)
-        positions, shares = np.full(shape, -1, I64), np.zeros(shape, F64)
+        positions, shares, slopes = np.full(shape, -1, I64), np.zeros(shape, F64), np.zeros(shape[:3], F64)
         if rows.size and positions.size:
-            _, (ranks, weights), nans = self.search(rows)
-            _, found = along(CPU, Ranks(len(ranks), nans), rows, 2, len(ranks), ranks.transpose(1, 2, 0))
+            numbers, (ranks, weights), nans = self.search(rows)
+            values, found = along(CPU, Ranks(len(ranks), nans), rows, 2, len(ranks), ranks.transpose(1, 2, 0))
             positions[...] = found.reshape(*shape[:3], -1)
             np.moveaxis(shares[..., 1], 2, 0)[...] = 0 if weights is None else weights
             shares[..., 0] = 1 - shares[..., 1]
             positions[shares == 0] = -1
-        return positions, shares
+            lower = values.reshape(*shape[:3], -1)[..., 0]
+            np.copyto(
+                slopes, methods.slope(self.method, numbers)[..., None], where=(shares[..., 1] > 0) & (lower == lower)
+            )
+        return positions, shares, slopes
 
     def of_strip(self, engine: Engine) -> Any:
         search = digits.find_keys(engine, CPU, functools.partial(self._ranks, engine.n))
@@ -144,7 +149,7 @@ class Statistic(NamedTuple):
         return (self.combined(digits.values_at(CPU, dtype, search), weights, search.numbers),)
 
     def combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
-        if self.skips_nans:
+        if self.skips_nans and self.warns:
             for _ in range(min(numbers.size - int(np.count_nonzero(numbers)), _MOST_WARNINGS)):
                 warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)
         dtype = self._result_type(values.dtype)

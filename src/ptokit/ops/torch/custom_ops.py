@@ -9,32 +9,41 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd.forward_ad import _set_fwd_grad_enabled
+from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from ptokit import arrays
 from ptokit.arrays import tensors
 from ptokit.arrays.adapted import OPERATOR_TYPES, unsupported_type
 from ptokit.dtypes import DType
 from ptokit.float_mode import in_default_float_mode
+from ptokit.ops.derivatives import Library
 from ptokit.ops.requests import integer
 
 Tensor: TypeAlias = Any
 Results: TypeAlias = tuple[Tensor, ...]
 
+TORCH = Library(
+    where=torch.where,
+    moveaxis=torch.movedim,
+    take_along_axis=lambda x, indices, axis: x.gather(axis, indices),
+    astype=lambda x, dtype: x.to(dtype),
+    stop_gradient=torch.detach,
+)
 _LIBRARY = torch.library.Library("ptokit", "DEF")
 _NUMPY_TYPES = {getattr(torch, dtype.name): dtype for dtype in OPERATOR_TYPES}
 
 
 class Derivative(abc.ABC):
-    """The linear map from a change in x to the change in an op's first result. `saved` is what it needs of tensors."""
+    """The linear map from changes in an op's tensors to that in its first result. `saved` is what it needs of them."""
 
     saved: tuple[Tensor | None, ...]
 
     @abc.abstractmethod
-    def forward(self, tangent: Tensor, *saved: Tensor) -> Tensor: ...
+    def forward(self, tangents: Sequence[Tensor | None], *saved: Tensor) -> Tensor: ...
 
     @abc.abstractmethod
-    def backward(self, gradient: Tensor, *saved: Tensor) -> Tensor: ...
+    def backward(self, gradient: Tensor, wanted: Sequence[bool], *saved: Tensor) -> Results:
+        """The gradients of the first tensors, x among them. One that is not wanted may be None."""
 
 
 class CustomOp(abc.ABC):
@@ -66,7 +75,11 @@ class CustomOp(abc.ABC):
 
     def call(self, x: Tensor, options: dict[str, Any]) -> Results:
         results = self.op(x, *(options[name] for name in self._names))
-        return (results,) if len(self.op._schema.returns) == 1 else (results[0], results[1])
+        return (
+            (results,)
+            if len(self.op._schema.returns) == 1
+            else tuple(results[at] for at in range(len(self.op._schema.returns)))
+        )
 
     def one_by_one(self, x: Tensor, options: dict[str, Any], batched: set[str]) -> Results:
         """As `batch`, for options that cannot differ from row to row of one call."""
@@ -102,8 +115,6 @@ class CustomOp(abc.ABC):
         if derivative is None or not results[0].is_floating_point():
             return returned
         others = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-        if torch.is_grad_enabled() and any(other.requires_grad for other in others):
-            raise TypeError("ptokit has no gradient with respect to q or weights; pass q.detach()")
         with enable_single_level_autograd_function():
             return _returned((attach(derivative, results[:1], x, *others), *results[1:]))
 
@@ -113,7 +124,7 @@ def _returned(results: Sequence[Tensor]) -> Any:
 
 
 class _Attached(torch.autograd.Function):  # type: ignore[misc]
-    """Gives a result that has been computed its derivative with respect to x. The other tensors have none."""
+    """Gives a result that has been computed its derivative with respect to the tensors that follow it."""
 
     @staticmethod
     def forward(context: Any, derivative: Derivative, result: tuple[Tensor], *_: Tensor) -> Tensor:
@@ -126,15 +137,15 @@ class _Attached(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor | None) -> tuple[Tensor | None, ...]:
-        of_x = None if gradient is None else context.derivative.backward(gradient, *context.saved_tensors)
-        return (None, None, of_x, *(None for _ in context.needs_input_grad[3:]))
+        wanted = context.needs_input_grad[2:]
+        found = () if gradient is None else context.derivative.backward(gradient, wanted, *context.saved_tensors)
+        return (None, None, *found, *(None for _ in wanted[len(found) :]))
 
     @staticmethod
-    def jvp(context: Any, _: None, __: None, tangent: Tensor, *others: Tensor | None) -> Tensor:
-        if any(other is not None for other in others):
-            raise TypeError("ptokit has no derivative with respect to q or weights; pass q.detach()")
+    def jvp(context: Any, _: None, __: None, *tangents: Tensor | None) -> Tensor:
         with _set_fwd_grad_enabled(True):  # It is off here, which would hide this step from an enclosing jvp.
-            return context.derivative.forward(tangent, *context.saved_tensors)
+            saved = [None if tensor is None else unpack_dual(tensor).primal for tensor in context.saved_tensors]
+            return context.derivative.forward(tangents, *saved)
 
 
 # `_Attached.apply` would hand the call to torch.func, which has already chosen a level for the op's kernel.
@@ -147,13 +158,8 @@ def define_composite(name: str, signature: str, function: Callable[..., Any]) ->
     _LIBRARY.impl(name, function, "CompositeImplicitAutograd")
 
 
-def gathered(x: Tensor, axis: int, indices: Tensor) -> Tensor:
-    """x at the indices along an axis, and 0 where an index is -1."""
-    return x.gather(axis, indices.clamp(min=0)).masked_fill(indices < 0, 0)
-
-
 def scattered(parts: Tensor, axis: int, indices: Tensor, n: int) -> Tensor:
-    """The transpose of `gathered`, for an axis of length n."""
+    """The transpose of `Library.gathered`, for an axis of length n."""
     zeros = parts.new_zeros((*parts.shape[:axis], n, *parts.shape[axis + 1 :]))
     return zeros.scatter_add(axis, indices.clamp(min=0), parts.masked_fill(indices < 0, 0))
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import abc
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from ptokit.arrays import tensors
-from ptokit.ops import operators, requests, shortcuts
+from ptokit.ops import derivatives, operators, requests, shortcuts
 from ptokit.ops.requests import Call, Request, Shape
 from ptokit.ops.torch import custom_ops
 from ptokit.ops.torch.custom_ops import CustomOp, Derivative, Results, Tensor
@@ -21,19 +22,15 @@ class _Picked(Derivative):
 
     def __init__(self, shape: Shape, request: Request, indices: Tensor) -> None:
         self.saved, self._shape, self._request = (indices,), shape, request
-        self._axis = request.axis or 0
 
-    @property
-    def _with_axis(self) -> Shape:
-        return requests.in_place_of(self._shape, self._request.axis, self._request.width)
+    def forward(self, tangents: Sequence[Tensor], *saved: Tensor) -> Tensor:
+        return derivatives.picked(custom_ops.TORCH, tangents[0], self._request, saved[0])
 
-    def forward(self, tangent: Tensor, *saved: Tensor) -> Tensor:
-        rows = tangent.reshape(self._request.n) if self._request.axis is None else tangent
-        return custom_ops.gathered(rows, self._axis, saved[0].reshape(self._with_axis)).reshape(self._request.shape)
-
-    def backward(self, gradient: Tensor, *saved: Tensor) -> Tensor:
-        parts, indices = gradient.reshape(self._with_axis), saved[0].reshape(self._with_axis)
-        return custom_ops.scattered(parts, self._axis, indices, self._request.n).reshape(self._shape)
+    def backward(self, gradient: Tensor, wanted: Sequence[bool], *saved: Tensor) -> Results:
+        request = self._request
+        with_axis = requests.in_place_of(self._shape, request.axis, request.width)
+        parts, indices = gradient.reshape(with_axis), saved[0].reshape(with_axis)
+        return (custom_ops.scattered(parts, request.axis or 0, indices, request.n).reshape(self._shape),)
 
 
 class SelectionOp(CustomOp):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,48 @@ import torch
 
 from ptokit.arrays import addressable, tensors
 from ptokit.dtypes import Array
+from ptokit.ops.derivatives import Blend, sources_shape
 from ptokit.ops.quantiles import reduction
 from ptokit.ops.quantiles.statistic import Statistic
 from ptokit.ops.requests import Shape
 from ptokit.ops.torch import custom_ops
 from ptokit.ops.torch.custom_ops import CustomOp, Derivative, Results, Tensor, as_integer, as_tensor
-from ptokit.selection.rows import other_axes
 
-# `function` is NumPy's name for it. A `weak` q was a Python number, which has no say in the result's type.
+# `function` is NumPy's name for it, or torch's with "torch." before it.
+# A `weak` q was a Python number, which has no say in the result's type.
 _STATISTIC = "(Tensor x, str function, Tensor? q, int[]? axis, bool keepdims, str method, bool weak, Tensor? weights)"
+_LONGEST_IN_TORCH = 1 << 24  # Elements in a row.
 
 
 def numbers_of(tensor: Tensor, name: str) -> Array:
     return tensors.adapt(tensor, name).on_host(name).array  # type: ignore[no-any-return]
 
 
-def _quantile_arguments(options: dict[str, Any], q: Array | None) -> dict[str, Any]:
-    return {} if q is None else {"q": q.item() if options["weak"] else q, "method": options["method"]}
+def _on_host(tensor: Tensor | None) -> Array | None:
+    return None if tensor is None else numbers_of(tensor.detach().cpu(), "an argument")
+
+
+def _asked(x: Tensor, options: dict[str, Any], q: Array | None) -> tuple[str, dict[str, Any]]:
+    """NumPy's function, and its arguments about quantiles."""
+    function = options["function"]
+    if q is None:
+        return function, {}
+    if not function.startswith("torch."):
+        return function, {"q": q.item() if options["weak"] else q, "method": options["method"]}
+    given: Any = q.item() if options["weak"] else q
+    if not (0 <= given <= 1 if options["weak"] else ((q >= 0) & (q <= 1)).all()):
+        raise RuntimeError(f"quantile() q must be in the range [0, 1] but got {given}")
+    n = x.numel() if options["axis"] is None else math.prod(x.shape[axis] for axis in options["axis"])
+    if options["weak"] and (n <= _LONGEST_IN_TORCH) is True:  # torch finds the ranks in the tensor's own type.
+        given = q.astype(custom_ops.numpy_type(x))
+    return function.removeprefix("torch."), {"q": given, "method": options["method"], "warns": False}
+
+
+def _computed(x: Tensor, options: dict[str, Any], q: Array | None, weights: Array | None = None) -> Tensor:
+    function, quantile = _asked(x, options, q)
+    axis = None if options["axis"] is None else tuple(options["axis"])
+    quantile |= {} if weights is None else {"weights": weights}
+    return reduction.of_adapted(function, tensors.adapt(x, "a"), axis, None, options["keepdims"], quantile)
 
 
 class _StatisticOp(CustomOp):
@@ -36,8 +62,9 @@ class _StatisticOp(CustomOp):
     def _leading(self, options: dict[str, Any]) -> Shape:
         return () if options["q"] is None else tuple(options["q"].shape)
 
-    def _statistic(self, options: dict[str, Any], q: Array | None) -> Statistic:
-        asked = reduction.statistic_for(options["function"], **_quantile_arguments(options, q))
+    def _statistic(self, x: Tensor, options: dict[str, Any], q: Array | None) -> Statistic:
+        function, quantile = _asked(x, options, q)
+        asked = reduction.statistic_for(function, **quantile)
         assert asked is not None
         return asked[0]
 
@@ -50,16 +77,12 @@ class _StatisticOp(CustomOp):
 
 class _Statistic(_StatisticOp):
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
-        q, weights = (None if options[name] is None else numbers_of(options[name], name) for name in ("q", "weights"))
-        quantile = _quantile_arguments(options, q) | ({} if weights is None else {"weights": weights})
-        axis = None if options["axis"] is None else tuple(options["axis"])
-        source = tensors.adapt(x, "a").on_host("a")
-        return (reduction.of_adapted(options["function"], source, axis, None, options["keepdims"], quantile),)
+        return (_computed(x, options, _on_host(options["q"]), _on_host(options["weights"])),)
 
     def describe(self, x: Tensor, options: dict[str, Any]) -> Results:
         axes, leading = self._axes(x.shape, options), self._leading(options)
         q = None if options["q"] is None else np.zeros((1,) * len(leading), custom_ops.numpy_type(options["q"]))
-        (dtype,) = self._statistic(options, q).layout(custom_ops.numpy_type(x))[1]
+        (dtype,) = self._statistic(x, options, q).layout(custom_ops.numpy_type(x))[1]
         shape = reduction.result_shape(leading, tuple(x.shape), axes, options["keepdims"])
         if any(isinstance(x.shape[axis], int) and x.shape[axis] == 0 for axis in axes):
             dtype = reduction.type_with_gaps(dtype)
@@ -76,19 +99,21 @@ class _Statistic(_StatisticOp):
 
 
 class _Sources(_StatisticOp):
-    """The two elements that each result is blended from, and their shares, with the axes (*those kept, result, 2)."""
+    """What a `Blend` is made of. It is found on the host."""
 
-    def _shape(self, x: Tensor, options: dict[str, Any]) -> Shape:
-        kept = (x.shape[axis] for axis in other_axes(x.ndim, self._axes(x.shape, options)))
-        return (*kept, math.prod(self._leading(options)), 2)
+    def _shapes(self, x: Tensor, options: dict[str, Any]) -> tuple[Shape, ...]:
+        shape = sources_shape(tuple(x.shape), self._axes(x.shape, options), self._leading(options))
+        return (*shape, 2), (*shape, 2), shape
 
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
-        statistic = self._statistic(options, None if options["q"] is None else numbers_of(options["q"], "q"))
-        found = statistic.sources(addressable(numbers_of(x, "a")), self._axes(x.shape, options))
-        return tuple(torch.from_numpy(array.reshape(self._shape(x, options))) for array in found)
+        statistic = self._statistic(x, options, _on_host(options["q"]))
+        found = statistic.sources(addressable(numbers_of(x.detach().cpu(), "a")), self._axes(x.shape, options))
+        shapes = self._shapes(x, options)
+        return tuple(torch.from_numpy(a.reshape(shape)).to(x.device) for a, shape in zip(found, shapes, strict=True))
 
     def describe(self, x: Tensor, options: dict[str, Any]) -> Results:
-        return tuple(x.new_empty(self._shape(x, options), dtype=dtype) for dtype in (torch.int64, torch.float64))
+        dtypes = torch.int64, torch.float64, torch.float64
+        return tuple(x.new_empty(s, dtype=dtype) for s, dtype in zip(self._shapes(x, options), dtypes, strict=True))
 
     def batch(self, x: Tensor, options: dict[str, Any], batched: set[str]) -> Results:
         return self._rows_together(x, options, batched) or self.one_by_one(x, options, batched)
@@ -99,37 +124,47 @@ class _Blended(Derivative):
 
     def __init__(self, x: Tensor, axes: tuple[int, ...], options: dict[str, Any], result: Tensor) -> None:
         self.saved, self._weighted = (x, options["q"]), options["weights"] is not None
-        self._options, self._order = options | {"q": None, "weights": None}, (*other_axes(x.ndim, axes), *axes)
-        self._kept, self._n = x.ndim - len(axes), math.prod(x.shape[axis] for axis in axes)
+        self._options, self._axes = options | {"q": None, "weights": None}, axes
+        self._n = math.prod(x.shape[axis] for axis in axes)
         self._shape, self._dtype = tuple(result.shape), result.dtype
 
-    def _sources(self, x: Tensor, q: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _blend(self, x: Tensor, q: Tensor | None) -> tuple[Blend, Tensor | None]:
+        """Also q where x is, if it can change smoothly."""
         if self._weighted:
             raise TypeError("NumPy computes a quantile with weights, and so it has no derivative; pass a.detach()")
-        indices, shares = _SOURCES.call(x.detach(), self._options | {"q": q})
-        return indices.flatten(-2), shares.to(self._dtype)
+        positions, shares, slopes = _SOURCES.call(x.detach(), self._options | {"q": None if q is None else q.detach()})
+        slopes = slopes / 100 if self._options["function"].endswith("percentile") else slopes
+        blend = Blend(custom_ops.TORCH, self._axes, positions, shares, slopes)
+        return blend, q.to(x.device) if q is not None and q.is_floating_point() else None
 
-    def forward(self, tangent: Tensor, *saved: Tensor) -> Tensor:
-        if not self._n:
-            return tangent.new_zeros(self._shape, dtype=self._dtype)
-        indices, shares = self._sources(*saved)
-        rows = tangent.permute(self._order).reshape(*shares.shape[:-2], self._n)
-        picked = custom_ops.gathered(rows, self._kept, indices).reshape(shares.shape)
-        return (picked * shares).sum(-1).movedim(-1, 0).reshape(self._shape)
-
-    def backward(self, gradient: Tensor, *saved: Tensor) -> Tensor:
+    def forward(self, tangents: Sequence[Tensor | None], *saved: Tensor) -> Tensor:
         x = saved[0]
         if not self._n:
-            return gradient.new_zeros(x.shape, dtype=x.dtype)
-        indices, shares = self._sources(*saved)
-        parts = gradient.reshape(shares.shape[-2], *shares.shape[:-2]).movedim(0, -1)[..., None] * shares
-        rows = custom_ops.scattered(parts.reshape(indices.shape), self._kept, indices, self._n).to(x.dtype)
-        moved = rows.reshape([x.shape[axis] for axis in self._order])
-        return moved.permute([self._order.index(axis) for axis in range(x.ndim)])
+            return x.new_zeros(self._shape, dtype=self._dtype)
+        blend, q = self._blend(*saved)
+        of_q = None if q is None or tangents[1] is None else tangents[1].to(x.device)
+        return blend.tangent(x, q, tangents[0], of_q, self._shape, self._dtype)
+
+    def backward(self, gradient: Tensor, wanted: Sequence[bool], *saved: Tensor) -> Results:
+        x, given_q = saved
+        if not self._n:
+            return (gradient.new_zeros(x.shape, dtype=x.dtype) if wanted[0] else None,)
+        blend, q = self._blend(*saved)
+        *kept, count = blend.slopes.shape
+        by_row, of_x = gradient.reshape(count, *kept).movedim(0, -1), None
+        if wanted[0]:
+            parts = (by_row[..., None] * torch.stack(blend.shares_at(q), -1)).reshape(*kept, 2 * count).to(x.dtype)
+            rows = custom_ops.scattered(parts, len(kept), blend.positions.reshape(parts.shape), self._n)
+            moved = rows.reshape([*kept, *(x.shape[axis] for axis in self._axes)])
+            of_x = moved.movedim(tuple(range(len(kept), x.ndim)), self._axes)
+        if q is None or not wanted[1]:
+            return (of_x,)
+        of_q = (by_row * blend.rates(x)).reshape(math.prod(kept), count).sum(0)
+        return of_x, of_q.reshape(q.shape).to(given_q.device, q.dtype)
 
 
 _Statistic("statistic", f"{_STATISTIC} -> Tensor")
-_SOURCES = _Sources("statistic_sources", f"{_STATISTIC} -> (Tensor, Tensor)")
+_SOURCES = _Sources("statistic_sources", f"{_STATISTIC} -> (Tensor, Tensor, Tensor)")
 
 
 def dispatch_statistic(name: str, a: Tensor, axis: Any, out: Any, keepdims: bool, quantile: dict[str, Any]) -> Tensor:
@@ -140,3 +175,12 @@ def dispatch_statistic(name: str, a: Tensor, axis: Any, out: Any, keepdims: bool
     q, weights = as_tensor(quantile.get("q"), "q"), as_tensor(quantile.get("weights"), "weights")
     method, weak = quantile.get("method", "linear"), type(quantile.get("q")) in (int, float)
     return torch.ops.ptokit.statistic.default(a, name, q, axis, keepdims, method, weak, weights)
+
+
+def torch_quantile(name: str, x: Tensor, q: Any, dim: int | None, keepdim: bool, method: str) -> Tensor:
+    """torch's function of that name, for arguments that have been checked, but for the range of q."""
+    function, axis, weak = f"torch.{name}", None if dim is None else [dim], not isinstance(q, torch.Tensor)
+    if tensors.needs_custom_op(x, q) or tensors.in_compiled_region():
+        return torch.ops.ptokit.statistic.default(x, function, as_tensor(q, "q"), axis, keepdim, method, weak, None)
+    options = {"function": function, "axis": axis, "keepdims": keepdim, "method": method, "weak": weak}
+    return _computed(x, options, np.array(q) if weak else _on_host(q)).contiguous()
