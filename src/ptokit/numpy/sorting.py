@@ -25,8 +25,11 @@ def in_order(name: str, a: Any, axis: Any, kind: Any, order: Any, stable: Any) -
     if stable is not None or kind not in (None, "stable"):
         np.empty(0).sort(kind=kind, stable=stable)  # For NumPy's checks of these two.
     if order is None and tensors.needs_custom_op(a, None):
-        _check_axis(name, axis, a.ndim)
-        values, indices = operators.sort(a if a.ndim else a[None], axis)
+        if (a.ndim == 0) is True:  # Under symbolic_trace even the rank is unknown.
+            if name == "sort" and axis is not None:
+                raise np.exceptions.AxisError(axis, 0)
+            a = a[None]
+        values, indices = operators.sort(a, axis)
         return indices if name == "argsort" else values
     if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
@@ -55,7 +58,7 @@ def _in_order(name: str, source: Adapted, axis: Any, order: Any) -> Any:
     array, wants_indices = in_memory(name, source), name == "argsort"
     if order is None and is_operator_type(array.dtype):
         along = _check_axis(name, axis, array.ndim)
-        result = _of_adapted(source, along if array.ndim else None, wants_indices)
+        result = of_adapted(source, along if array.ndim else None, wants_indices)
     elif source.valid is None:
         result = getattr(np, name)(array, axis=axis, order=order, stable=True)
     else:
@@ -63,15 +66,16 @@ def _in_order(name: str, source: Adapted, axis: Any, order: Any) -> Any:
     return source.as_indices(result) if wants_indices else source.as_values(result.astype(array.dtype, copy=False))
 
 
-def _of_adapted(source: Adapted, axis: int | None, wants_indices: bool) -> Array:
+def of_adapted(source: Adapted, axis: int | None, wants_indices: bool, descending: bool = False) -> Array:
+    """Only the values of a sort, or only its indices, which is quicker than both."""
     if source.valid is not None:
         bare = Adapted(source.array, valid=source.valid)
-        return operators.select(("sort", axis, False), bare, None, None)[wants_indices]  # type: ignore[no-any-return]
+        return operators.select(("sort", axis, descending), bare, None, None)[wants_indices]  # type: ignore[no-any-return]
     x = arrays.addressable(source.array)
     x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
     result = np.empty(x.shape, I64 if wants_indices else x.dtype)
     rows = as_rows(result, axis)
     outputs = (np.empty((0, 0, 0), x.dtype), rows) if wants_indices else (rows, NO_INDICES)
-    goal = Best(x.shape[axis], with_values=not wants_indices, with_indices=wants_indices)
+    goal = Best(x.shape[axis], descending, with_values=not wants_indices, with_indices=wants_indices)
     calls.run(CPU, Job(goal, *outputs, as_rows(x, axis), WHOLE_ROWS))
     return result

@@ -11,12 +11,15 @@ from typing import Any
 import torch
 
 import ptokit.numpy.torch_ops  # noqa: F401
+from ptokit.arrays import tensors
+from ptokit.float_mode import in_default_float_mode
+from ptokit.numpy import sorting
 from ptokit.ops import operators
 from ptokit.ops.torch.custom_ops import Tensor
 from ptokit.ops.torch.medians import median_of_all
 from ptokit.ops.torch.statistics import torch_quantile
 from ptokit.torch import arguments, outputs
-from ptokit.torch.arguments import NOT_GIVEN, flag, integer, parsed_as_by_torch, require
+from ptokit.torch.arguments import NOT_GIVEN, flag, integer, parsed_as_by_torch, require_within
 from ptokit.torch.kernels import kernel_op
 
 __all__ = [
@@ -32,17 +35,17 @@ __all__ = [
     "topk",
 ]
 
+_sorted_on_host = in_default_float_mode(sorting.of_adapted)
+
 
 @parsed_as_by_torch
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, out: Any = None) -> Any:
     """The k largest or smallest elements along a dimension and their indices, as `torch.topk`."""
     k, largest, sorted = integer("topk", "k", k), flag("topk", "largest", largest), flag("topk", "sorted", sorted)
     dim, n = arguments.row("topk", input, dim)
-    require((k >= 0) & (k <= n), "selected index k out of range")
-    if input.ndim:
-        found = operators.topk(input, k, dim, largest=largest, sorted=sorted)
-    else:  # torch gives the one element, even for a k of 0.
-        found = operators.sort(input)
+    require_within(0, k, n, "selected index k out of range")
+    # With no dimensions, torch gives the one element even for a k of 0.
+    found = operators.topk(input, k, dim, largest=largest, sorted=sorted) if input.ndim else operators.sort(input)
     return outputs.pair("topk", input, found, out)
 
 
@@ -51,7 +54,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out
     """The k-th smallest element along a dimension, counting from 1, and its index, as `torch.kthvalue`."""
     k, keepdim = integer("kthvalue", "k", k), flag("kthvalue", "keepdim", keepdim)
     dim, n = arguments.nonempty_row("kthvalue", input, dim)
-    require((k >= 1) & (k <= n), f"kthvalue(): selected number k out of range for dimension {dim}")
+    require_within(1, k, n, f"kthvalue(): selected number k out of range for dimension {dim}")
     return outputs.pair("kthvalue", input, operators.kthvalue(input, k, dim, keepdims=keepdim), out)
 
 
@@ -83,14 +86,14 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
     """The indices of `sort`, as `torch.argsort`."""
     flag("argsort", "stable", stable)
     descending, (dim, _) = flag("argsort", "descending", descending), arguments.row("argsort", input, dim)
-    return outputs.single("argsort", operators.sort(input.detach(), dim, descending=descending).indices, out)
+    return outputs.single("argsort", _half_of_sort(input.detach(), dim, descending, wants_indices=True), out)
 
 
 @parsed_as_by_torch
 def msort(input: Tensor, *, out: Any = None) -> Tensor:
     """The elements in order along the first dimension, as `torch.msort`."""
     arguments.check_elements("msort", input)
-    return outputs.single("msort", operators.sort(input, 0).values, out)
+    return outputs.single("msort", _half_of_sort(input, 0, False, wants_indices=False), out)
 
 
 @parsed_as_by_torch
@@ -119,6 +122,12 @@ def nanquantile(
 ) -> Tensor:
     """As `quantile`, of the elements that are not NaN."""
     return _quantile("nanquantile", input, q, dim, keepdim, interpolation, out)
+
+
+def _half_of_sort(input: Tensor, dim: int, descending: bool, wants_indices: bool) -> Tensor:
+    if tensors.needs_custom_op(input) or tensors.in_compiled_region() or not (input.is_cpu and input.ndim):
+        return operators.sort(input, dim, descending=descending)[int(wants_indices)]
+    return tensors.from_numpy(_sorted_on_host(tensors.adapt(input, "input"), dim, wants_indices, descending))
 
 
 def _median(name: str, input: Tensor, dim: Any, keepdim: Any, out: Any) -> Any:

@@ -59,6 +59,11 @@ def require(condition: Any, message: str, error: type[Exception] = RuntimeError)
         raise error(message)
 
 
+def require_within(least: int, k: Any, most: Any, message: str) -> None:
+    require(least <= k, message)
+    require(k <= most, message)
+
+
 def flag(function: str, name: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise wrong_type(function, name, "bool", value)
@@ -115,9 +120,8 @@ def checked_quantiles(function: str, input: Tensor, q: Any, interpolation: Any) 
     else:
         raise wrong_type(function, "q", "Tensor or float", q)
     if interpolation not in _INTERPOLATIONS:
-        raise RuntimeError(
-            f"quantile() interpolation must be one of linear, lower, higher, midpoint or nearest, but got {interpolation}"
-        )
+        choices = "linear, lower, higher, midpoint or nearest"
+        raise RuntimeError(f"quantile() interpolation must be one of {choices}, but got {interpolation}")
     require(not is_empty(input), "quantile() input tensor must be non-empty")
     require(input.dtype in _FLOATS[:2], "quantile() input tensor must be either float or double dtype")
     return q

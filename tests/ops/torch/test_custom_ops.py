@@ -70,6 +70,7 @@ PAIRS = {
         lambda x: with_nans(x).nanquantile(Q[:, 0], interpolation="higher"),
     ),
     "q": (lambda x: pnp.percentile(x, 100 * x[0, :2].sigmoid(), 1), lambda x: x.quantile(x[0, :2].sigmoid(), 1)),
+    "numpy sorts": (lambda x: pnp.sort(x, 0) * pnp.argsort(x), lambda x: x.msort() * x.argsort()),
     "torch topk": (lambda x: pt.topk(x, 2, axis=0).values, lambda x: x.topk(2, 0).values),
     "torch median": (lambda x: pt.median(tied(x)), lambda x: tied(x).median()),
     "torch sorts": (lambda x: pt.msort(x) * pt.argsort(x, descending=True), lambda x: x.msort() * x.argsort(-1, True)),
