@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
+import sys
+import traceback
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,3 +56,9 @@ class Fault(Exception):
 
 class OutsideKernel(RuntimeError):
     """A function of the kernel language was called by ordinary Python."""
+
+
+def frames_to_caller() -> int:
+    """The level at which a warning points at the line that called ptokit."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    return sum(1 for _ in itertools.takewhile(lambda name: name.startswith("ptokit."), modules))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ptokit import ir
 from ptokit.backends import cache
+from ptokit.backends.notes import NOTES
 from ptokit.device_arrays import DeviceArray, dense_strides
 from ptokit.dtypes import DType
 from ptokit.errors import KernelError
@@ -80,8 +81,11 @@ class Cpu(Device):
 
     def launch(self, kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
         start = loaded(load_on_cpu, kernel, arguments, constants)
+        given = [argument for argument in arguments if argument is not None]
+        if (notes := NOTES.get()) is not None:
+            notes.launched(start, cores, given)
         try:
-            start(cores, *[argument for argument in arguments if argument is not None])
+            start(cores, *given)
         except KernelError as fault:
             raise InputChanged from fault
 

@@ -25,7 +25,7 @@ _SORTED_IN_ALL = 4096  # Elements that are sorted before the passes of a partiti
 _MOST_RANKS = 16
 
 
-def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -> Any:
+def partitioned(a: Any, name: str, kth: Any, axis: Any, kind: Any, order: Any) -> Any:
     """NumPy's function of that name."""
     if kind != "introselect":
         raise ValueError(f"select kind must be 'introselect' (got {kind!r})")
@@ -36,7 +36,7 @@ def partitioned(name: str, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -
     if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
-        return uncompiled.call(partitioned, name, a, kth, axis, kind, order)
+        return uncompiled.call(partitioned, a, name, kth, axis, kind, order)
     if handover.has_own_rules(a):
         return handover.whole(name, a, kth=kth, axis=axis, order=order)
     return _partitioned(name, arrays.adapt(a, "a"), arrays.numbers(kth, "kth"), axis, order)

@@ -11,6 +11,7 @@ from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
 from ptokit.arrays.adapted import is_operator_type, would_lose
 from ptokit.backends.device import CPU
+from ptokit.backends.notes import repeatable
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import handover
@@ -20,7 +21,7 @@ from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job
 from ptokit.selection.rows import as_rows
 
 
-def in_order(name: str, a: Any, axis: Any, kind: Any, order: Any, stable: Any) -> Any:
+def in_order(a: Any, name: str, axis: Any, kind: Any, order: Any, stable: Any) -> Any:
     """NumPy's function of that name. Every kind of sort is the stable one."""
     if stable is not None or kind not in (None, "stable"):
         np.empty(0).sort(kind=kind, stable=stable)  # For NumPy's checks of these two.
@@ -34,7 +35,7 @@ def in_order(name: str, a: Any, axis: Any, kind: Any, order: Any, stable: Any) -
     if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
-        return uncompiled.call(in_order, name, a, axis, kind, order, stable)
+        return uncompiled.call(in_order, a, name, axis, kind, order, stable)
     if handover.has_own_rules(a):
         return handover.whole(name, a, axis=axis, kind=kind, order=order, stable=stable)
     return _in_order(name, arrays.adapt(a, "a"), axis, order)
@@ -78,4 +79,5 @@ def of_adapted(source: Adapted, axis: int | None, wants_indices: bool, descendin
     outputs = (np.empty((0, 0, 0), x.dtype), rows) if wants_indices else (rows, NO_INDICES)
     goal = Best(x.shape[axis], descending, with_values=not wants_indices, with_indices=wants_indices)
     calls.run(CPU, Job(goal, *outputs, as_rows(x, axis), WHOLE_ROWS))
+    repeatable(1, (result,), ())
     return result

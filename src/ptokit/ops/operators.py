@@ -9,17 +9,15 @@ import numpy as np
 from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
 from ptokit.arrays.gpu import check_library
+from ptokit.backends.notes import repeatable
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops import requests, running, shortcuts
+from ptokit.ops import requests, running
 from ptokit.ops.requests import Call, Request, integer
-from ptokit.ops.shortcuts import repeated
+from ptokit.ops.shortcuts import shortest
 from ptokit.selection.plans import Selection
 
 __all__ = ["Selection", "kthvalue", "median", "nanmedian", "select", "sort", "topk"]
-
-# The arguments of a call that may take the short path. It finds earlier calls by equality, under which 1.0 is 1.
-_ON_CPU, _AXES = (None, "cpu"), (int, type(None))
 
 
 def topk(
@@ -42,17 +40,12 @@ def topk(
     `groups` has an integer label for each position along the axis, from 0, or negative for no group. The axis then
     becomes one for the groups and one for k, and indices are still positions along the input's axis.
     """
-    call = ("topk", k, axis, largest, sorted)
-    if groups is not None:
-        return _by_groups(call, x, lengths, groups, backend)
-    simple = lengths is None and backend in _ON_CPU and type(k) is int and type(axis) in _AXES
-    return (simple and repeated(call, x)) or _operate(call, x, lengths, backend)
+    return shortest(_operate, x, ("topk", k, axis, largest, sorted), lengths, groups, backend)
 
 
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, backend: str | None = None) -> Selection:
     """A stable sort along an axis. NaN is the greatest value, and masked and null elements come last."""
-    call = ("sort", axis, descending)
-    return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
+    return shortest(_operate, x, ("sort", axis, descending), None, None, backend)
 
 
 def kthvalue(
@@ -62,41 +55,29 @@ def kthvalue(
 
     With `groups`, as in `topk`, the axis becomes one for the groups.
     """
-    call = ("kthvalue", k, axis, keepdims)
-    if groups is not None:
-        return _by_groups(call, x, None, groups, backend)
-    simple = backend in _ON_CPU and type(k) is int and type(axis) in _AXES
-    return (simple and repeated(call, x)) or _operate(call, x, None, backend)
+    return shortest(_operate, x, ("kthvalue", k, axis, keepdims), None, groups, backend)
 
 
 def median(
     x: Any, axis: int | None = -1, *, keepdims: bool = False, groups: Any = None, backend: str | None = None
 ) -> Selection:
     """The lower middle element along an axis. For a row with a NaN, its first NaN. `groups` is as in `kthvalue`."""
-    call = ("median", axis, keepdims)
-    if groups is not None:
-        return _by_groups(call, x, None, groups, backend)
-    return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
+    return shortest(_operate, x, ("median", axis, keepdims), None, groups, backend)
 
 
 def nanmedian(
     x: Any, axis: int | None = -1, *, keepdims: bool = False, groups: Any = None, backend: str | None = None
 ) -> Selection:
     """The lower middle of the elements along an axis that are not NaN. For a row of NaNs, the first of them."""
-    call = ("nanmedian", axis, keepdims)
-    if groups is not None:
-        return _by_groups(call, x, None, groups, backend)
-    return (backend in _ON_CPU and type(axis) in _AXES and repeated(call, x)) or _operate(call, x, None, backend)
+    return shortest(_operate, x, ("nanmedian", axis, keepdims), None, groups, backend)
 
 
-def _by_groups(call: Call, x: Any, lengths: Any, groups: Any, backend: str | None) -> Selection:
-    from ptokit.ops.groups.operators import operate
-
-    return operate(call, x, lengths, groups, backend)  # type: ignore[no-any-return]
-
-
-def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection:
+def _operate(x: Any, call: Call, lengths: Any, groups: Any, backend: str | None) -> Selection:
     """Where torch has to see the call, it becomes a custom op, whose kernel comes back to `select`."""
+    if groups is not None:
+        from ptokit.ops.groups.operators import operate
+
+        return operate(call, x, lengths, groups, backend)  # type: ignore[no-any-return]
     running.check_backend(backend)
     if tensors.needs_custom_op(x, lengths):
         from ptokit.ops.torch.operators import dispatch
@@ -105,7 +86,7 @@ def _operate(call: Call, x: Any, lengths: Any, backend: str | None) -> Selection
     if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
-        return uncompiled.call(_operate, call, x, lengths, backend)  # type: ignore[no-any-return]
+        return uncompiled.call(_operate, x, call, lengths, None, backend)  # type: ignore[no-any-return]
     source = arrays.adapt(x)
     return select(call, source, None if lengths is None else arrays.adapt_bare(lengths, "lengths"), backend)
 
@@ -124,8 +105,6 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
         from ptokit.ops import gpu
 
         values, indices = gpu.select(backend, request, source.array, _lengths(lengths, source, request))
-    elif backend in _ON_CPU and lengths is None and source.valid is None:
-        values, indices = shortcuts.select(call, request, arrays.addressable(source.array))
     else:
         values, indices = _on_host(backend, request, source, _lengths(lengths, source, request))
     return Selection(source.as_values(values), source.as_indices(indices))
@@ -150,6 +129,8 @@ def _on_host(backend: str | None, request: Request, source: Adapted, lengths: Ar
     values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
     job = request.job(values, indices, x, request.given(valid) if lengths is None else lengths)
     running.run(backend, job, valid, request.missing_last)
+    if valid is None and lengths is None:
+        repeatable(1, (values, indices), (job.given,))
     return values, indices
 
 

@@ -3,13 +3,17 @@
 import math
 
 import ptokit.lang as pto
-from ptokit.dtypes import BF16, F32, F64, DType, is_float, unsigned
+from ptokit.dtypes import BF16, F32, F64, I64, TIME, U64, DType, is_float, unsigned
+from ptokit.selection.contract import is_nan, order_of
 from ptokit.selection.rows import my_blocks
 
 WIDTH = 1024
 
 
 def mean(low: pto.Tile, high: pto.Tile, dtype: DType) -> pto.Tile:
+    if dtype == TIME:  # Rounded towards zero.
+        floor = (low & high) + ((low ^ high) >> 1)
+        return _unless_nat(pto.where(floor < 0, floor + ((low ^ high) & 1), floor), high)
     wide = F32 if dtype.itemsize == 2 else dtype
     a, b = low.astype(wide), high.astype(wide)
     middle = (a + b) * 0.5
@@ -20,9 +24,18 @@ def mean(low: pto.Tile, high: pto.Tile, dtype: DType) -> pto.Tile:
 
 def interpolated(low: pto.Tile, high: pto.Tile, weights: pto.Tile, dtype: DType) -> pto.Tile:
     """A step from the nearer end, which is exact at both ends and monotonic between them."""
+    if dtype == TIME:  # Only the step is ever a float, so no tick is lost to the times' size.
+        from_high = weights >= 0.5
+        step = (high - low).view(U64).astype(F64) * pto.where(from_high, 1 - weights, weights).astype(F64)
+        ticks = step.astype(U64, mode=pto.RoundMode.CAST_TRUNC).view(I64)
+        return _unless_nat(pto.where(from_high, high - ticks, low + ticks), high)
     if low.dtype == BF16:
         return _stepped(low.astype(F32), high.astype(F32), weights, F32 if dtype == BF16 else dtype).astype(dtype)
     return _stepped(low, high, weights, dtype)
+
+
+def _unless_nat(ticks: pto.Tile, high: pto.Tile) -> pto.Tile:
+    return pto.where(is_nan(order_of(TIME), high), high, ticks)
 
 
 def _stepped(low: pto.Tile, high: pto.Tile, weights: pto.Tile, dtype: DType) -> pto.Tile:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ptokit.arrays import tensors
+from ptokit.ops.shortcuts import shortest
 from ptokit.ops.torch.custom_ops import Tensor, as_integer
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -33,20 +34,28 @@ def parsed_as_by_torch(function: _Function) -> _Function:
     """Accept NumPy's names for keywords, insist on a tensor, and be one node under torch.fx.symbolic_trace."""
     name = function.__name__
 
-    @functools.wraps(function)
-    def parsed(*arguments: Any, **keywords: Any) -> Any:
-        if keywords:
-            given, keywords = keywords, {_NUMPY_NAMES.get(key, key): value for key, value in keywords.items()}
-            if len(keywords) < len(given):
-                raise TypeError(f"{name}() got one argument under two names, among {', '.join(given)}")
-        input = arguments[0] if arguments else keywords.get("input")
+    def long_way(input: Any, others: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
         if isinstance(input, torch.Tensor):
-            return function(*arguments, **keywords)
+            return function(input, *others, **_renamed(name, keywords))
         if isinstance(input, torch.fx.Proxy):
-            return input.tracer.create_proxy("call_function", parsed, arguments, keywords)
+            return input.tracer.create_proxy("call_function", parsed, (input, *others), dict(keywords))
         raise wrong_type(name, "input", "Tensor", input)
 
+    @functools.wraps(function)
+    def parsed(input: Any = NOT_GIVEN, /, *others: Any, **keywords: Any) -> Any:
+        if input is NOT_GIVEN:
+            keywords = _renamed(name, tuple(keywords.items()))
+            input = keywords.pop("input", None)
+        return shortest(long_way, input, others, tuple(keywords.items()) if keywords else ())
+
     return cast(_Function, parsed)
+
+
+def _renamed(function: str, keywords: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
+    renamed = {_NUMPY_NAMES.get(key, key): value for key, value in keywords}
+    if len(renamed) < len(keywords):
+        raise TypeError(f"{function}() got one argument under two names, among {', '.join(dict(keywords))}")
+    return renamed
 
 
 def wrong_type(function: str, name: str, wanted: str, value: Any) -> TypeError:

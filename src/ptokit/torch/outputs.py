@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ptokit.arrays import tensors
+from ptokit.errors import frames_to_caller
 from ptokit.ops.torch.custom_ops import Tensor
 from ptokit.torch.arguments import wrong_type
 
@@ -47,7 +48,7 @@ def _write(function: str, results: Sequence[Tensor], outs: Sequence[Any]) -> Non
                 warnings.warn(
                     f"An output with one or more elements was resized since it had shape {list(out.shape)}, which does"
                     f" not match the required output shape {list(result.shape)}. Resize it to zero elements first.",
-                    stacklevel=6 if function.endswith(("median", "quantile")) else 5,
+                    stacklevel=frames_to_caller(),
                 )
             out.resize_(result.shape)
         out.copy_(result)

@@ -92,6 +92,10 @@ class _NativeKernel:
         generated = codegen.generate(self._program(), self._machine)
         return " ".join(generated.routines).encode() + b"\n" + jit.object_code(generated.text, self._machine)
 
+    def request(self, cores: int) -> tuple[int, int, int] | None:
+        """The `layout.Request` of a launch, unless Python has to reserve threads for it."""
+        return None if self._synchronises and cores > 1 else (self._descriptor, cores, min(cores, get_num_threads()))
+
     def __call__(self, cores: int, /, *arguments: Any) -> None:
         if cores == 1:
             report = self._pool.launch(self._descriptor, 1, 1, *arguments)

@@ -8,6 +8,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from ctypes import c_char_p, c_int, c_int64, c_void_p
+from typing import Any
 
 import numpy as np
 
@@ -49,12 +50,16 @@ class Pool:
             jit.provide(name, self._symbol(name))
         self.process = process = layout.Process.from_address(self._symbol("process"))
         process.array_type, process.float_type, process.none = id(np.ndarray), id(float), id(None)
-        self._method = _MethodDef(b"launch", self._symbol("launch"), _METH_FASTCALL, None)
-        self.launch: Callable[..., bytes | None] = _new_function(ctypes.addressof(self._method), None, None)
+        self.launch: Callable[..., bytes | None] = self.function("launch")
         self._grow = ctypes.PYFUNCTYPE(None, c_int64)(self._symbol("grow"))
         self._note_main_thread = self._symbol("note_main_thread")
         self._start_afresh()
         forks.in_child(self._start_afresh)
+
+    def function(self, name: str) -> Any:
+        """One of the runtime's functions, for Python to call."""
+        _keep_forever(method := _MethodDef(name.encode(), self._symbol(name), _METH_FASTCALL, None))
+        return _new_function(ctypes.addressof(method), None, None)
 
     def _start_afresh(self) -> None:
         """The child of a fork has only the thread that forked, which has become the main one."""

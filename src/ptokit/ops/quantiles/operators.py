@@ -7,6 +7,7 @@ from typing import Any
 from ptokit import arrays
 from ptokit.arrays import tensors
 from ptokit.ops import running
+from ptokit.ops.shortcuts import shortest
 
 
 def quantile(
@@ -25,7 +26,7 @@ def quantile(
     take no part, and a row with no other gets NaN or NaT. With `groups`, as in `topk`, the axis becomes one for the
     groups.
     """
-    return _reduce("quantile", x, axis, bool(keepdims), {"q": q, "method": method}, groups, backend)
+    return shortest(_reduce, x, "quantile", q, axis, method, keepdims, groups, backend)
 
 
 def nanquantile(
@@ -39,12 +40,11 @@ def nanquantile(
     backend: str | None = None,
 ) -> Any:
     """As `quantile`, of the elements that are not NaN or NaT."""
-    return _reduce("nanquantile", x, axis, bool(keepdims), {"q": q, "method": method}, groups, backend)
+    return shortest(_reduce, x, "nanquantile", q, axis, method, keepdims, groups, backend)
 
 
-def _reduce(
-    name: str, x: Any, axis: Any, keepdims: bool, asked: dict[str, Any], groups: Any, backend: str | None
-) -> Any:
+def _reduce(x: Any, name: str, q: Any, axis: Any, method: str, keepdims: bool, groups: Any, backend: str | None) -> Any:
+    asked, keepdims = {"q": q, "method": method}, bool(keepdims)
     running.check_backend(backend)
     if groups is not None:
         from ptokit.ops.groups import quantiles
@@ -57,7 +57,7 @@ def _reduce(
     if tensors.in_compiled_region():
         from ptokit.arrays import uncompiled
 
-        return uncompiled.call(_reduce, name, x, axis, keepdims, asked, None, backend)
+        return uncompiled.call(_reduce, x, name, q, axis, method, keepdims, None, backend)
     from ptokit.ops.quantiles import reduction
 
     source = arrays.adapt(x)

@@ -10,12 +10,14 @@ import numpy as np
 
 from ptokit.arrays.adapted import count_valid
 from ptokit.backends.device import CPU
+from ptokit.backends.notes import repeatable
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, has_nans, is_time
+from ptokit.errors import frames_to_caller
 from ptokit.ops import running
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
-from ptokit.ops.quantiles import methods, times
+from ptokit.ops.quantiles import methods
 from ptokit.selection.calls import along
 from ptokit.selection.contract import Nans, lower_middle, rank_among
 from ptokit.selection.plans import Ranks
@@ -25,7 +27,6 @@ from ptokit.selection.targets.cpu.nans import count_nans
 
 _MOST_WARNINGS = 100
 _MOST_REMEMBERED = 128  # Quantiles in one call.
-_CALLER = 7  # Frames from the warning up to the caller of a public function.
 
 
 class Places(NamedTuple):
@@ -110,7 +111,11 @@ class Statistic(NamedTuple):
         values = running.order_statistics(
             backend, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid
         )
-        return (self.combined(values, weights, numbers),)
+        result = self.combined(values, weights, numbers)
+        if valid is None and not (self.skips_nans and has_nans(rows.dtype)):
+            made = (result,) if result is values else (result, values)
+            repeatable(len(made), made, (ranks,) if weights is None else (ranks, weights))
+        return (result,)
 
     def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
         """Where in its row the two elements behind each result are, their shares in it, and how fast q moves those.
@@ -151,15 +156,12 @@ class Statistic(NamedTuple):
     def combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
         if self.skips_nans and self.warns:
             for _ in range(min(numbers.size - int(np.count_nonzero(numbers)), _MOST_WARNINGS)):
-                warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=_CALLER)
+                warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=frames_to_caller())
         dtype = self._result_type(values.dtype)
         if weights is None and dtype == values.dtype:
             return values
         low, high = (values, None) if weights is None else (values[::2], values[1::2])
-        shares = None if self.q is None else weights
-        if is_time(dtype) and high is not None:
-            return times.mean(low, high) if shares is None else times.interpolated(low, high, shares)
-        return blended(CPU, low, high, shares, dtype, get_num_threads())
+        return blended(CPU, low, high, None if self.q is None else weights, dtype, get_num_threads())
 
 
 @functools.lru_cache(maxsize=256)

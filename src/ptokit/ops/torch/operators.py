@@ -117,11 +117,14 @@ def _as_integer(name: str, value: Any) -> Any:
     return value if is_tensor_k else custom_ops.as_integer(name, value)
 
 
+def _unwatched(x: Tensor, call: Call, backend: str | None) -> Selection:
+    return operators.select(call, tensors.adapt(x, "x"), None, backend)
+
+
 def _with_gradient(call: Call, x: Tensor, backend: str | None) -> Selection:
     """What the op would do when nothing but autograd is watching, in half of the time."""
     call, plain = requests.normalised(call, requests.integer), x.detach()
-    found = shortcuts.repeated(call, plain) if backend is None else None
-    values, indices = found or operators.select(call, tensors.adapt(plain, "x"), None, backend)
+    values, indices = shortcuts.shortest(_unwatched, plain, call, backend)
     if not values.is_cpu:  # A result that was reshaped there is a view, which could not be changed in place.
         values = values.detach()
     return with_derivative(x, requests.checked(call, tuple(x.shape)), Selection(values, indices))

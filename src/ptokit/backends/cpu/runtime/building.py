@@ -130,3 +130,13 @@ def return_if(code: Function, condition: Value, result: Value | None = None) -> 
 
 def negated(code: Function, condition: Value) -> Value:
     return code.op("xor", condition, TRUE)
+
+
+def return_if_raised(code: Function) -> None:
+    return_if(code, code.op("icmp ne", code.call("PyErr_Occurred", [], "ptr"), NULL), NULL)
+
+
+def new_none(code: Function) -> Value:
+    none = process(code).none.get()
+    code.call("Py_IncRef", [none])
+    return none

@@ -3,10 +3,10 @@
 import ctypes
 
 from ptokit.backends.cpu.machine import Machine
-from ptokit.backends.cpu.runtime import layout, services, workers
-from ptokit.backends.cpu.runtime.building import NULL, Record, process, return_if, routine
+from ptokit.backends.cpu.runtime import layout, replays, services, signatures, workers
+from ptokit.backends.cpu.runtime.building import Record, new_none, process, return_if_raised, routine
 from ptokit.backends.cpu.runtime.layout import ArrayObject, Job
-from ptokit.backends.cpu.writer import Function, Module, Slot, Value, constant, i64
+from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64
 
 _MOST_WORDS_PER_ARGUMENT = 1 + 2 * layout.MAX_AXES
 
@@ -14,7 +14,7 @@ _MOST_WORDS_PER_ARGUMENT = 1 + 2 * layout.MAX_AXES
 def module_text(machine: Machine) -> str:
     module = Module(machine)
     for_kernels = services.barrier, services.lock, services.publish, services.sleep
-    for entry in (launch, workers.grow, services.note_main_thread, *for_kernels):
+    for entry in (launch, signatures.signature, replays.replay, workers.grow, services.note_main_thread, *for_kernels):
         entry.define(module)
     return module.text()
 
@@ -26,27 +26,16 @@ def launch(code: Function, _: Value, objects: Value, count: Value) -> Value:
     cursor = code.slot_with(words)
     with code.count(0, count) as index:
         _pack(code, code.load(code.offset(objects, "ptr", index), "ptr"), cursor)
-    _return_if_raised(code)
+    return_if_raised(code)
 
     job = Record(code, Job, code.buffer(ctypes.sizeof(Job)))
-    code.store(job.address, constant("i64", 0, ctypes.sizeof(Job) // 8))
-    job.request.set(words)
-    job.thread_state.set(code.call("PyEval_SaveThread", [], "ptr"))
-    workers.run_job(code, job)
-    code.call("PyEval_RestoreThread", [job.thread_state.get()])
-
+    workers.run_job(code, job, words)
     with code.when(services.is_sound(code, job)):
-        none = process(code).none.get()
-        code.call("Py_IncRef", [none])
-        code.finish(none)
-    _return_if_raised(code)  # By a signal's handler.
+        code.finish(new_none(code))
+    return_if_raised(code)  # By a signal's handler.
     return code.call(
         "PyBytes_FromStringAndSize", [job.fault.address, i64(ctypes.sizeof(Job) - Job.fault.offset)], "ptr"
     )
-
-
-def _return_if_raised(code: Function) -> None:
-    return_if(code, code.op("icmp ne", code.call("PyErr_Occurred", [], "ptr"), NULL), NULL)
 
 
 def _pack(code: Function, argument: Value, cursor: Slot) -> None:

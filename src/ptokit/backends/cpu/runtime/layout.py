@@ -8,6 +8,8 @@ import numpy as np
 MAX_WORKERS = 4096
 MAX_AXES = 64  # NumPy's limit.
 REPORT_VALUES = 6
+ALIGNMENT = 64
+DLPACK_MAJOR = 1
 
 # A positive fault is the number of a site in the kernel. These are the others.
 NO_MEMORY = -1
@@ -69,10 +71,68 @@ class Process(Structure):
         ("worker_count", c_int64),
         ("main_thread", c_int64),
         ("forks", c_int64),
-        ("array_type", c_void_p),
-        ("float_type", c_void_p),
-        ("none", c_void_p),
         ("callers_arena", c_void_p),
+        *((name, c_void_p) for name in ("array_type", "float_type", "int_type", "tuple_type", "list_type", "str_type")),
+        *((name, c_void_p) for name in ("none", "true", "false", "no_value", "empty_tuple", "new_array")),
+        ("argument_errors", c_void_p),  # The exceptions which only mean that a call has no signature.
+        ("contents_of", c_void_p),  # A Python function that gives any other option as bytes, or else None.
+        ("read_tensor", c_void_p),  # DLPack's dltensor_from_py_object_no_sync.
+        ("wrap_tensor", c_void_p),  # Its managed_tensor_to_py_object_no_sync.
+    )
+
+
+class DLTensor(Structure):
+    _fields_ = (
+        *(("data", c_void_p), ("device", c_int64), ("rank", c_int32), ("dtype", c_int32)),
+        *(("shape", c_void_p), ("strides", c_void_p), ("byte_offset", c_int64)),
+    )
+
+
+class DLManagedTensor(Structure):
+    """DLPack's DLManagedTensorVersioned."""
+
+    _fields_ = (
+        *(("major", c_int32), ("minor", c_int32), ("context", c_void_p), ("deleter", c_void_p), ("flags", c_int64)),
+        ("tensor", DLTensor),
+    )
+
+
+class DLPackExchange(Structure):
+    """DLPack's table of C functions."""
+
+    _fields_ = (
+        *(("major", c_int32), ("minor", c_int32), ("earlier_version", c_void_p)),
+        *((name, c_void_p) for name in ("allocate", "borrow_tensor", "wrap_tensor", "read_tensor")),
+    )
+
+
+# What a word of a script counts from. The results follow.
+ABSOLUTE, INPUT, SCRATCH, FIRST_RESULT = range(4)
+
+
+class ScriptResult(Structure):
+    """An array, unless it is a scalar or a tensor."""
+
+    _fields_ = (
+        ("shape_and_dtype", c_void_p),  # A Python tuple.
+        ("is_scalar", c_int64),
+        ("tensor_bytes", c_int64),
+        ("managed", DLManagedTensor),
+    )
+
+
+class Script(Structure):
+    """Launches that can be run again on another input, and the results to make for them."""
+
+    _fields_ = (
+        ("results", c_void_p),
+        ("result_count", c_int64),
+        ("words", c_void_p),  # Pairs: what the word counts from, and how far. Each launch's begin with a Request.
+        ("word_count", c_int64),
+        ("starts", c_void_p),  # Where each launch's words begin.
+        ("launch_count", c_int64),
+        ("scratch_bytes", c_int64),
+        ("objection", c_int64),  # Where in the scratch a word says that the results will not do, or -1.
     )
 
 

@@ -30,7 +30,6 @@ from ptokit.backends.cpu.writer import Function, Value, constant, i64
 _SPINNING, _ASLEEP, _BUSY = range(3)
 _SPINS_BEFORE_SLEEP = 400
 _CORES_BETWEEN_POLLS = 16  # A core that ends soon never polls for itself, but there may be thousands of them.
-_ARENA_ALIGNMENT = 64
 
 
 def _worker(code: Function, index: Value) -> Record:
@@ -47,7 +46,7 @@ def with_room(code: Function, block: Value, size: Value) -> Value:
     with code.when(code.op("icmp ne", block, NULL)):
         return_if(code, code.op("icmp uge", code.load(block, "i64"), size), block)
         code.call("free", [block])
-    new = code.call("malloc", [code.op("add", size, 2 * _ARENA_ALIGNMENT)], "ptr")
+    new = code.call("malloc", [code.op("add", size, 2 * layout.ALIGNMENT)], "ptr")
     with code.when(code.op("icmp ne", new, NULL)):
         code.store(new, size)
     return new
@@ -61,8 +60,8 @@ def run_cores(code: Function, job: Record, arena_home: Value) -> None:
     with code.when(code.op("icmp eq", block, NULL)):
         claim_fault(job, layout.NO_MEMORY)
         code.finish()
-    misalignment = code.op("and", code.cast("ptrtoint", block, "i64"), _ARENA_ALIGNMENT - 1)
-    arena = code.offset(block, "i8", code.op("sub", i64(2 * _ARENA_ALIGNMENT), misalignment))
+    misalignment = code.op("and", code.cast("ptrtoint", block, "i64"), layout.ALIGNMENT - 1)
+    arena = code.offset(block, "i8", code.op("sub", i64(2 * layout.ALIGNMENT), misalignment))
 
     mode = system.swap_float_mode(code, system.default_float_mode(code))
     request, kernel = request_of(code, job), _descriptor(code, job).function.get()
@@ -160,7 +159,12 @@ def dismiss(code: Function, job: Record) -> None:
         wait_a_moment(code, job)
 
 
-def run_job(code: Function, job: Record) -> None:
+@routine(Job, "ptr")
+def run_job(code: Function, job: Record, words: Value) -> None:
+    """Run the launch whose `Request` and arguments are in `words`, without the GIL."""
+    code.store(job.address, constant("i64", 0, ctypes.sizeof(Job) // 8))
+    job.request.set(words)
+    job.thread_state.set(code.call("PyEval_SaveThread", [], "ptr"))
     missing = code.slot_with(code.op("sub", request_of(code, job).threads.get(), 1))
     with forever(code) as leave_if:
         missing.set(offer(code, job, missing.get()))
@@ -169,3 +173,4 @@ def run_job(code: Function, job: Record) -> None:
         leave_if(negated(code, wait_a_moment(code, job)))
     run_cores(code, job, process(code).callers_arena.address)
     dismiss(code, job)
+    code.call("PyEval_RestoreThread", [job.thread_state.get()])

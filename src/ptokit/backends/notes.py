@@ -1,0 +1,49 @@
+"""What a call on the CPU launched, and whether launching that again would answer another call like it."""
+
+from __future__ import annotations
+
+import contextvars
+from typing import Any, NamedTuple
+
+from ptokit import ir
+from ptokit.dtypes import Array
+
+_MOST_LAUNCHES = 4
+_MOST_MADE = 1 << 21  # Bytes. Beside the time to fill more, Python's is nothing.
+_MOST_FIXED = 1 << 17
+
+
+class Promise(NamedTuple):
+    made: tuple[Array, ...]
+    fixed: tuple[Array, ...]
+    objection: Array | None
+
+
+class Notes:
+    def __init__(self) -> None:
+        self.launches: list[tuple[ir.Launch, int, list[Any]]] = []
+        self.count = 0
+        self.promise: Promise | None = None
+
+    def launched(self, start: ir.Launch, cores: int, arguments: list[Any]) -> None:
+        self.count, self.promise = self.count + 1, None
+        if self.count <= _MOST_LAUNCHES:
+            self.launches.append((start, cores, arguments))
+        else:
+            self.launches.clear()  # They keep their workspaces alive.
+
+
+NOTES: contextvars.ContextVar[Notes | None] = contextvars.ContextVar("notes", default=None)
+
+
+def repeatable(steps: int, made: tuple[Array, ...], fixed: tuple[Array, ...], objection: Array | None = None) -> None:
+    """Promise that the call has so far only run so many steps, and that Python reads no element before it returns.
+
+    The steps fill the dense arrays that are `made`, and the `fixed` ones follow from the call's signature alone. The
+    promise lapses if a step took several launches or any other array, since Python may then have had a hand in it.
+    It also lapses on an input for which the kernels leave `objection`, one int64 among those made, other than 0.
+    """
+    notes = NOTES.get()
+    if notes is not None and notes.count == steps:
+        small = sum(a.nbytes for a in made) <= _MOST_MADE and sum(a.nbytes for a in fixed) <= _MOST_FIXED
+        notes.promise = Promise(made, fixed, objection) if small else None
