@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -106,7 +107,7 @@ def row(function: str, input: Tensor, dim: Any) -> tuple[int, Any]:
     if not -rank <= dim < rank:
         raise IndexError(f"Dimension out of range (expected to be in range of [{-rank}, {rank - 1}], but got {dim})")
     check_elements(function, input)
-    dim = range(rank)[dim]  # A constant, even where torch.compile has made a symbol of it.
+    dim = operator.index(dim) % rank  # A constant, even where torch.compile has made a symbol of it.
     return dim, input.shape[dim] if input.ndim else 1
 
 
