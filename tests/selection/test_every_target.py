@@ -47,14 +47,16 @@ def launched(device, kernel, count, x, *arguments, **constants):
 def test_the_sampled_threshold(target):
     (device, tuning), x = target, rows_of(N)
     for sample in (threshold.sample_for(N, K), threshold.Sample(0, 0, 0)):
-        found = launched(device, threshold.top_k, K, x, WHOLE_ROWS, K, *sample, True, descending=True, tuning=tuning)
+        found = launched(
+            device, threshold.top_k, K, x, WHOLE_ROWS, None, None, K, *sample, True, descending=True, tuning=tuning
+        )
         assert_same(found, expected_best(x, Best(K, True)))
 
 
 def test_radix_select_in_a_band(target):
     (device, tuning), x, ranks = target, rows_of(N), np.array([[[700, N - 1]]])
     for sample in (64, 0):
-        found = launched(device, band.select_ranks, 2, x, ranks, sample, nans=Nans.ORDERED, tuning=tuning)
+        found = launched(device, band.select_ranks, 2, x, ranks, None, None, sample, nans=Nans.ORDERED, tuning=tuning)
         assert_same(found, expected_ranks(x, ranks))
 
 

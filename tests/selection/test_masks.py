@@ -12,7 +12,7 @@ from ptokit.selection.targets.cpu import batches
 from ptokit.selection.targets.cpu.nans import count_nans
 
 each_input = pytest.mark.parametrize(
-    ("shape", "dtype"), [((2, 20, 9), np.float32), ((1, 5, 9000), np.float32), ((3, 4, 300), np.int64)]
+    ("shape", "dtype"), [((2, 20, 9), np.float32), ((1, 5, 9000), np.float32), ((2, 3, 300), np.int64)]
 )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.arrays import arrow, dlpack, gpu, lazy, ndarrays, pandas, tensors
+from ptokit.arrays import arrow, columns, dlpack, gpu, lazy, ndarrays, pandas, tensors
 from ptokit.arrays.adapted import Adapted, Place, addressable, element_type, is_instance, would_lose
 from ptokit.device_arrays import is_on_gpu
 from ptokit.dtypes import Array
@@ -23,6 +23,7 @@ __all__ = [
     "Place",
     "adapt",
     "adapt_bare",
+    "adapt_in_place",
     "addressable",
     "element_type",
     "is_instance",
@@ -38,13 +39,20 @@ _converted = in_default_float_mode(np.asanyarray)  # Widening a float32 item mus
 
 def adapt(x: Any, name: str = "x") -> Adapted:
     """An argument as ptokit reads it, which shares its memory where it can. `name` is for errors."""
+    return adapt_in_place(x, name).as_one_array()
+
+
+def adapt_in_place(x: Any, name: str = "x") -> Adapted:
+    """The same for a caller that can read a `Column`, whose chunks and nulls then stay as they are."""
     adapted = _adapt(x, name)
+    if adapted.place is Place.COLUMN and adapted.array.size <= columns.SHORT:
+        adapted = adapted.as_one_array()
     return replace(adapted, valid=None) if adapted.valid is not None and adapted.valid.all() else adapted
 
 
 def adapt_bare(x: Any, name: str) -> Adapted:
     """An argument that may carry nothing but its numbers."""
-    adapted = _adapt(x, name)
+    adapted = _adapt(x, name).as_one_array()
     if adapted.valid is not None:
         raise would_lose(name, "a mask or nulls", "fill the masked or null elements first")
     if adapted.like is not None:
@@ -99,7 +107,7 @@ def _adapt_other(x: Any, name: str) -> Adapted:
         return replace(_adapt(inner, name), to_library=None)
     _check_items(x, name)
     adapted = ndarrays.adapt(_converted(x), name)
-    if adapted.valid is None and ndarrays.has_mask(x):
+    if adapted.valid is None and adapted.place is Place.HOST and ndarrays.has_mask(x):
         raise would_lose(name, "a mask", "pass a numpy.ma array")
     return adapted
 

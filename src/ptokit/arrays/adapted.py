@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ptokit.arrays.columns import masked
 from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType, is_time
 from ptokit.float_mode import in_default_float_mode
 
@@ -21,6 +22,7 @@ class Place(enum.Enum):
     HOST = enum.auto()
     GPU = enum.auto()
     DASK = enum.auto()
+    COLUMN = enum.auto()  # On the host, as a `columns.Column`. Only for callers that ask for it.
 
 
 @dataclass(slots=True)
@@ -43,7 +45,14 @@ class Adapted:
             raise TypeError(f"{name} is on a GPU, and cannot be read there for this call; move it to the CPU")
         if self.place is Place.DASK:
             raise TypeError(f"{name} cannot be a lazy Dask array; compute it first")
-        return self
+        return self.as_one_array()
+
+    def as_one_array(self) -> Adapted:
+        """Itself, with the chunks of a column joined and its marks made into bools."""
+        if self.place is not Place.COLUMN:
+            return self
+        array, valid = self.array.joined()
+        return replace(self, array=read_only(array), place=Place.HOST, valid=valid)
 
     def as_indices(self, result: Array) -> Any:
         """A result as an array of the caller's library. As in NumPy, one with no axes is a scalar."""
@@ -86,8 +95,18 @@ def element_type(dtype: DType) -> DType:
 
 def addressable(array: Array) -> Array:
     """The array as the operators' kernels can read it: a copy if it is unaligned or in the other byte order."""
-    native = array.dtype in OPERATOR_TYPES or (is_time(array.dtype) and array.dtype.isnative)
-    return array if native and array.flags.aligned else array.astype(element_type(array.dtype))
+    return array if _is_addressable(array) else array.astype(element_type(array.dtype))
+
+
+def _is_addressable(array: Array) -> bool:
+    return (array.dtype in OPERATOR_TYPES or (is_time(array.dtype) and array.dtype.isnative)) and array.flags.aligned
+
+
+def with_mask(array: Array, mask: Array) -> Adapted:
+    """The mask is True for the elements that are missing, and need not have the array's axes."""
+    if mask.shape == array.shape == (array.size,) and _is_addressable(array) and mask.any():
+        return Adapted(masked(array, mask), Place.COLUMN)
+    return Adapted(array, valid=np.broadcast_to(~mask, array.shape))
 
 
 def read_only(array: Array) -> Array:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.arrays.adapted import Adapted, joined, read_only, table_of, would_lose
+from ptokit.arrays.adapted import Adapted, Place, joined, read_only, table_of, would_lose
+from ptokit.arrays.columns import of_chunks, unpacked
 from ptokit.dtypes import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Array, DType
 
 _TIME_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
@@ -61,8 +62,17 @@ def adapt(x: Any, name: str) -> Adapted:
         nothing = _read(schema, None, name)
     except _NoElementType as error:
         return _as_objects(x, name, str(error))
-    chunks = [_read(schema, chunk.view(), name) for chunk in stream if len(chunk)] or [nothing]
-    return chunks[0] if len(chunks) == 1 else joined(chunks, np.concatenate)
+    chunks = [chunk for chunk in stream if len(chunk)]
+    scattered = len(chunks) > 1 or any(chunk.null_count for chunk in chunks)
+    if scattered and _is_stored_as_numpys(schema) and (column := of_chunks(chunks, nothing.array.dtype)):
+        return Adapted(column, Place.COLUMN)
+    parts = [_read(schema, chunk.view(), name) for chunk in chunks] or [nothing]
+    return parts[0] if len(parts) == 1 else joined(parts, np.concatenate)
+
+
+def _is_stored_as_numpys(schema: Any) -> bool:
+    form = schema.format[:4]
+    return form in _TYPES and form not in ("b", *_STORED_IN_32_BITS) and schema.dictionary is None
 
 
 def _as_objects(x: Any, name: str, form: str) -> Adapted:
@@ -119,8 +129,7 @@ def _elements(chunk: Any, form: str, start: int, stop: int) -> Array:
 
 
 def _bits(buffer: Any, start: int, stop: int) -> Array:
-    whole_bytes = np.frombuffer(buffer, U8)[start // 8 : -(-stop // 8)]
-    return np.unpackbits(whole_bytes, bitorder="little")[start % 8 :][: stop - start].view(BOOL)
+    return unpacked(np.frombuffer(buffer, U8), start, stop)
 
 
 def _sliced(column: Adapted, start: int, stop: int) -> Adapted:

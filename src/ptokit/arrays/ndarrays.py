@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.arrays.adapted import Adapted, is_instance, would_lose
+from ptokit.arrays.adapted import Adapted, is_instance, with_mask, would_lose
 from ptokit.dtypes import Array
 
 
@@ -27,19 +27,19 @@ def carried_by(x: Array) -> str | None:
 
 
 def adapt(x: Array, name: str) -> Adapted:
-    array, valid, like, attributes = np.asarray(x), None, x, _attributes(x)
+    adapted, like, attributes = Adapted(np.asarray(x)), x, _attributes(x)
     if is_instance(x, "numpy.ma", "MaskedArray"):
         for_the_mask = vars(np.ma.array(0))
         attributes = {attribute: value for attribute, value in attributes.items() if attribute not in for_the_mask}
-        valid = _valid(x)
+        adapted = with_mask(adapted.array, _mask(x))
         like = np.ma.getdata(x) if type(x) is np.ma.MaskedArray else np.ma.filled(np.empty_like(x, shape=(0,)))
     elif has_mask(x) and hasattr(x, "unmasked"):  # As astropy's arrays have.
-        return replace(adapt(x.unmasked, name), valid=_valid(x))
+        return replace(with_mask(np.asarray(x.unmasked), _mask(x)), like=adapt(x.unmasked, name).like)
     if not attributes and not carried_by(like):
-        return Adapted(array, valid=valid)
+        return adapted
     if lost := _not_handed_on(x, attributes, like):
         raise would_lose(name, lost, f"pass np.asarray({name})")
-    return Adapted(array, valid=valid, like=like)
+    return replace(adapted, like=like)
 
 
 def _not_handed_on(x: Array, attributes: dict[str, Any], like: Array) -> str | None:
@@ -68,8 +68,8 @@ def _attributes(x: Any) -> dict[str, Any]:
     return {name: value for name, value in state.items() if value is not None}
 
 
-def _valid(x: Any) -> Array:
+def _mask(x: Any) -> Array:
     mask = np.asarray(x.mask)
     if mask.dtype.names:
         raise TypeError("a masked array with fields has no one order; pass one of its fields")
-    return np.broadcast_to(~mask, x.shape)
+    return mask

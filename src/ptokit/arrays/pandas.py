@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptokit.arrays import arrow
-from ptokit.arrays.adapted import Adapted, is_instance, read_only, table_of, would_lose
+from ptokit.arrays.adapted import Adapted, is_instance, read_only, table_of, with_mask, would_lose
 
 
 def is_pandas(x: Any) -> bool:
@@ -25,7 +25,8 @@ def adapt(x: Any, name: str) -> Adapted:
     dtypes = set(x.dtypes)
     if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
         return Adapted(read_only(x.to_numpy()))
-    return table_of([_column(column, f"column {label!r} of {name}") for label, column in x.items()], len(x), name)
+    columns = [_column(column, f"column {label!r} of {name}").as_one_array() for label, column in x.items()]
+    return table_of(columns, len(x), name)
 
 
 def _column(x: Any, name: str) -> Adapted:
@@ -38,16 +39,16 @@ def _column(x: Any, name: str) -> Adapted:
     if isinstance(dtype, pd.CategoricalDtype):
         if dtype.ordered:
             raise arrow.ordered_categories(name)
-        return arrow.decoded(_column(dtype.categories, name), Adapted(column.codes, valid=column.codes >= 0))
+        return arrow.decoded(
+            _column(dtype.categories, name).as_one_array(), Adapted(column.codes, valid=column.codes >= 0)
+        )
     if isinstance(dtype, pd.DatetimeTZDtype):
         arrow.check_time_zone(name, dtype.tz)
         return Adapted(read_only(np.asarray(column, dtype.base)))
     if isinstance(column, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
-        # The public way, to_numpy, would copy the whole column in order to fill its nulls.
-        array = column._data
+        array, nulls = column._data, column._mask  # The public ways, to_numpy and isna, would copy both.
     elif isinstance(dtype, pd.StringDtype):
-        array = np.asarray(column)
+        array, nulls = np.asarray(column), column.isna()
     else:
         raise would_lose(name, f"the pandas type {dtype}")
-    nulls = column.isna()
-    return Adapted(read_only(array), valid=~nulls if nulls.any() else None)
+    return with_mask(read_only(array), nulls) if nulls.any() else Adapted(read_only(array))

@@ -25,4 +25,4 @@ def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: An
         return of_adapted(name, tensors.adapt(a, "a"), axis, out, keepdims, quantile)
     if handover.has_own_rules(a):
         return handover.whole(name, a, axis=axis, out=out, keepdims=keepdims, **quantile)
-    return of_adapted(name, arrays.adapt(a, "a"), axis, out, keepdims, quantile)
+    return of_adapted(name, arrays.adapt_in_place(a, "a"), axis, out, keepdims, quantile)

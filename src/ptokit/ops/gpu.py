@@ -17,6 +17,7 @@ from ptokit.device_arrays import DeviceArray, from_dlpack
 from ptokit.dtypes import I64, Array
 from ptokit.ops.requests import Request, Shape, in_place_of
 from ptokit.selection import planner, rows
+from ptokit.selection.layouts import Layout
 from ptokit.selection.plans import Best, Job, Problem, Ranks
 from ptokit.selection.targets.cpu.masks import packed_jobs
 
@@ -47,7 +48,7 @@ def clamped_lengths(lengths: Any, shape: Shape, request: Request) -> DeviceArray
 def run_on_copy(job: Job, valid: Array | None, missing_last: bool) -> None:
     """As `calls.run`, but on a GPU. The valid elements of a row are packed on the host, where its mask is."""
     whole = valid is None or not job.values.size
-    for packed in [job] if whole else packed_jobs(CPU, job, valid, missing_last, get_num_threads()):
+    for packed in [job] if whole else packed_jobs(CPU, job, Layout(valid), missing_last, get_num_threads()):
         if isinstance(packed.goal, Best) or packed.given.size <= 1:
             _there_and_back(packed)
             continue

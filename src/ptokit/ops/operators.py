@@ -8,13 +8,17 @@ import numpy as np
 
 from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
+from ptokit.arrays.columns import Column
 from ptokit.arrays.gpu import check_library
+from ptokit.backends.device import CPU
 from ptokit.backends.notes import repeatable
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops import requests, running
 from ptokit.ops.requests import Call, Request, integer
 from ptokit.ops.shortcuts import shortest
+from ptokit.selection import calls
+from ptokit.selection.layouts import layout_of_column
 from ptokit.selection.plans import Selection
 
 __all__ = ["Selection", "kthvalue", "median", "nanmedian", "select", "sort", "topk"]
@@ -87,7 +91,7 @@ def _operate(x: Any, call: Call, lengths: Any, groups: Any, backend: str | None)
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(_operate, x, call, lengths, None, backend)  # type: ignore[no-any-return]
-    source = arrays.adapt(x)
+    source = arrays.adapt_in_place(x) if backend in (None, "cpu") else arrays.adapt(x)
     return select(call, source, None if lengths is None else arrays.adapt_bare(lengths, "lengths"), backend)
 
 
@@ -105,6 +109,8 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
         from ptokit.ops import gpu
 
         values, indices = gpu.select(backend, request, source.array, _lengths(lengths, source, request))
+    elif source.place is Place.COLUMN:
+        values, indices = _of_column(request, source.array, _lengths(lengths, source, request))
     else:
         values, indices = _on_host(backend, request, source, _lengths(lengths, source, request))
     return Selection(source.as_values(values), source.as_indices(indices))
@@ -127,10 +133,18 @@ def _on_host(backend: str | None, request: Request, source: Adapted, lengths: Ar
     x = arrays.addressable(source.array)
     valid = None if source.valid is None else request.rows_of_input(source.valid)
     values, indices = np.empty(request.shape, x.dtype), np.empty(request.shape, I64)
-    job = request.job(values, indices, x, request.given(valid) if lengths is None else lengths)
+    job = request.job(values, indices, x, request.given(valid is not None) if lengths is None else lengths)
     running.run(backend, job, valid, request.missing_last)
     if valid is None and lengths is None:
         repeatable(1, (values, indices), (job.given,))
+    return values, indices
+
+
+@in_default_float_mode
+def _of_column(request: Request, column: Column, lengths: Array | None) -> tuple[Array, Array]:
+    values, indices = np.empty(request.shape, column.dtype), np.empty(request.shape, I64)
+    job = request.job(values, indices, column.elements, request.given(True) if lengths is None else lengths)
+    calls.run(CPU, job, layout_of_column(column), request.missing_last)
     return values, indices
 
 

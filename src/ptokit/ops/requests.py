@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ptokit.arrays.adapted import Adapted, count_valid
+from ptokit.arrays.adapted import Adapted
 from ptokit.dtypes import I64, Array
-from ptokit.selection.contract import Nans, lower_middle
+from ptokit.selection.contract import MIDDLE, Nans, lower_middle
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Ranks
 from ptokit.selection.rows import as_rows
 
@@ -53,14 +53,13 @@ class Request(NamedTuple):
             values, indices = as_rows(values, self.axis), as_rows(indices, self.axis)
         return Job(self.goal, values, indices, self.rows_of_input(x), given)
 
-    def given(self, valid: Array | None = None) -> Array:
-        """What `Job.given` holds, unless there are lengths. `valid` has the axes (outer, inner, along the row)."""
+    def given(self, with_layout: bool = False) -> Array:
+        """What `Job.given` holds, unless there are lengths."""
         if isinstance(self.goal, Best):
             return WHOLE_ROWS
         if self.rank is not None:
             return np.array(self.rank, I64, ndmin=3)
-        counts = np.array(self.n, I64, ndmin=3) if valid is None else count_valid(valid)[..., None]
-        return lower_middle(counts)  # type: ignore[no-any-return]
+        return np.array(MIDDLE if with_layout else lower_middle(self.n), I64, ndmin=3)
 
 
 def integer(name: str, value: Any) -> int:

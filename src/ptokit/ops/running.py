@@ -8,6 +8,7 @@ from ptokit.backends.device import CPU, Checked, Device
 from ptokit.dtypes import I64, Array
 from ptokit.selection import calls
 from ptokit.selection.contract import canonical
+from ptokit.selection.layouts import Layout
 from ptokit.selection.plans import Job, Ranks
 
 
@@ -36,11 +37,11 @@ def run(backend: str | None, job: Job, valid: Array | None = None, missing_last:
         calls.run(device_for(backend), job, valid, missing_last)
 
 
-def order_statistics(backend: str | None, rows: Array, ranks: Array, goal: Ranks, valid: Array | None) -> Array:
-    """As `calls.order_statistics`."""
+def order_statistics(backend: str | None, rows: Array, ranks: Array, goal: Ranks, layout: Layout) -> Array:
+    """As `calls.order_statistics`. For a GPU, the layout has at most bools."""
     if backend != "cuda":
-        return calls.order_statistics(device_for(backend), rows, ranks, goal, valid)
+        return calls.order_statistics(device_for(backend), rows, ranks, goal, None if layout.is_plain else layout)
     values, indices = np.empty((goal.count, *rows.shape[:2], 1), rows.dtype), np.empty((*rows.shape[:2], 1), I64)
     for at, found in enumerate(values):  # The GPU's routes find one rank, with its index.
-        run(backend, Job(Ranks(1, goal.nans), found, indices, rows, ranks[..., at : at + 1]), valid)
+        run(backend, Job(Ranks(1, goal.nans), found, indices, rows, ranks[..., at : at + 1]), layout.marks)
     return canonical(values[..., 0])

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 import ptokit.lang as pto
 from ptokit.dtypes import I32, U32, DType
 from ptokit.selection import radix
-from ptokit.selection.contract import Nans, Order, keys_of, rank_among, sieve, values_of
+from ptokit.selection.contract import Nans, Order, keys_of, rank_among, resolved, sieve, values_of
 from ptokit.selection.radix import Bucket
-from ptokit.selection.rows import Results, Row, my_rows, undefined
+from ptokit.selection.rows import Results, Row, length_of, my_rows, only, undefined, whole_row
 from ptokit.selection.tuning import Tuning
 
 PROPOSALS = 3
@@ -69,17 +69,18 @@ def side_of(known: Bucket, band: Bucket, rank: int) -> Bucket:
 def _fill(order: Order, row: Row, low: int, high: int, pool: radix.Pool, chunk: int) -> Bucket:
     """Count the keys below a band and in it. Those in it are stored for as long as they fit."""
     test, before, size = sieve(order, low, high), 0, 0
-    for start, values in row.chunks(chunk):
+    for part in row.parts(chunk):
+        present, values = part.takes_part(chunk), part.values(chunk)
         below, inside = test.sides(values)
-        lower, found = below.sum(axis=1), pto.arange_like(values, start)[inside]
+        lower, found = only(below, present).sum(axis=1), pto.arange_like(values)[only(inside, present)]
         if low < high and size + found.valid_cols <= pool.keys.shape[1]:
-            pool.put(size, keys_of(order, row.gather(found)), found)
+            pool.put(size, keys_of(order, part.gather(found)), found + (part.start - row.start))
         before, size = before + lower[0, 0], size + found.valid_cols
     return Bucket(low, high, before, size)
 
 
-def find_band(order: Order, row: Row, rank: int, sample: pto.Tile, pool: radix.Pool, tuning: Tuning) -> Bucket:
-    """A band that holds the rank. It is one key, or else it is in the pool."""
+def find_band(order: Order, row: Row, n: int, rank: int, sample: pto.Tile, pool: radix.Pool, tuning: Tuning) -> Bucket:
+    """A band that holds a rank of the row's n elements that take part. It is one key, or else it is in the pool."""
 
     def fits(bucket: Bucket, _: int = 0) -> bool:
         return bucket.low == bucket.high or bucket.size <= tuning.capacity
@@ -87,8 +88,8 @@ def find_band(order: Order, row: Row, rank: int, sample: pto.Tile, pool: radix.P
     def count(bucket: Bucket, _: int) -> pto.Tile:
         return radix.count_row(order, row, bucket, tuning)
 
-    known, proposals = radix.whole(order, row.length), PROPOSALS
-    places = sample_places(row.length, rank, sample.valid_cols)
+    known, proposals = radix.whole(order, n), PROPOSALS
+    places = sample_places(n, rank, sample.valid_cols)
     while True:
         if proposals:
             low, high = propose(order, known, places, sample.valid_cols, lambda place: sample[0, place])
@@ -113,19 +114,27 @@ def sample_spots(n: int, size: int, tuning: Tuning) -> pto.Tile:
 def found_ranks(
     row: Row, asked: pto.Tensor, spots: pto.Tile, locates: bool, nans: Nans, tuning: Tuning
 ) -> Iterator[tuple[int, int, int]]:
-    """For each rank that is asked of a row: its number, its key and, if the search `locates` it, its column."""
-    order, n = tuning.order(row.x.dtype), row.length
-    numbers = n - row.count_nans(order, tuning.chunk) if order.counts_nans(nans) else n
-    sample = tuning.sorted_keys(order, keys_of(order, row.gather(spots)).astype(order.wide_type))
+    """For each rank that is asked of a row: its number, its key and, if the search `locates` it, its column.
+
+    A rank that the missing elements leave no element for gets the last key, and the column -1.
+    """
+    order = tuning.order(row.x.dtype)
+    n, numbers = row.count(order, tuning.chunk, order.counts_nans(nans))
+    sample = tuning.sorted_keys(order, keys_of(order, row.gather(row.without_missing(spots))).astype(order.wide_type))
     pool, band = radix.new_pool(order.wide_type, tuning.capacity), Bucket(0, 0, 0, 0)
     for slot in range(asked.shape[0]):
-        rank = rank_among(nans, asked[slot], n, numbers)
-        if not band.holds(rank):  # A neighbouring rank reuses the band.
-            band = find_band(order, row, rank, sample, pool, tuning)
+        rank = rank_among(nans, asked[slot] if row.is_plain else resolved(asked[slot], n), n, numbers)
+        absent = row.valid is not None and rank >= n
+        if absent:
+            band = Bucket(order.last, order.last, 0, 0)
+        elif not band.holds(rank):  # A neighbouring rank reuses the band.
+            band = find_band(order, row, n, rank, sample, pool, tuning)
         key, column = band.low, 0
         if band.low < band.high:
             key, place = radix.select(order, pool.keys, rank - band.before, tuning)
             column = pool.positions[0, place]
+        elif absent:
+            column = -1
         elif locates:
             column = radix.position_in(order, row, band, rank - band.before, tuning.chunk) - row.start
         yield slot, key, column
@@ -137,6 +146,8 @@ def select_ranks(
     indices: pto.Tensor,
     x: pto.Tensor,
     ranks: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
     sample_size: int,
     nans: pto.Const[Nans],
     tuning: pto.Const[Tuning],
@@ -145,11 +156,14 @@ def select_ranks(
 
     The sample is at most a chunk.
     """
-    order, spots = tuning.order(x.dtype), sample_spots(x.shape[2], sample_size, tuning)
+    order, spots = tuning.order(x.dtype), sample_spots(length_of(x, fragments), sample_size, tuning)
     for at in my_rows(x):
-        row, asked = Row(x[at]), ranks[min(at[0], ranks.shape[0] - 1), min(at[1], ranks.shape[1] - 1)]
+        row = whole_row(x, at, marks, fragments)
+        asked = ranks[min(at[0], ranks.shape[0] - 1), min(at[1], ranks.shape[1] - 1)]
         for slot, key, column in found_ranks(row, asked, spots, indices.shape[0] > 0, nans, tuning):
-            if indices.shape[0]:
+            if marks is not None and indices.shape[0] and column < 0:
+                Results(values[at][slot : slot + 1], indices[at][slot : slot + 1]).pad(order, 0, 1)
+            elif indices.shape[0]:
                 Results(values[at], indices[at]).take_one(slot, row, column)
             else:
                 pto.store(values[at][slot : slot + 1], values_of(order, pto.full(1, key, order.key_type)))

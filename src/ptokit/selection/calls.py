@@ -6,10 +6,12 @@ import functools
 
 import numpy as np
 
+from ptokit.arrays.columns import SHORT
 from ptokit.backends.device import Device
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array, DType
 from ptokit.selection import planner
+from ptokit.selection.layouts import Layout, layout_of
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Plan, Problem, Ranks
 from ptokit.selection.rows import as_rows
 
@@ -20,11 +22,12 @@ def _plan(goal: Best | Ranks, shape: tuple[int, ...], strides: tuple[int, ...], 
     return planner.choose(Problem(goal, shape[0], shape[1], shape[2], dtype, cores, None, side_by_side)).plan
 
 
-def run(device: Device, job: Job, valid: Array | None = None, missing_last: bool = False) -> None:
+def run(device: Device, job: Job, valid: Array | Layout | None = None, missing_last: bool = False) -> None:
     """Plan a job and do it.
 
-    `valid` has the rows' shape, and is False for the elements that take no part: ranks count among the others. A
-    slot that nothing can fill gets the worst value, and index -1 or, with `missing_last`, a missing one's position.
+    `valid` is a layout, or bools of the rows' shape that are False for the elements that take no part. Ranks count
+    among the others, and may then be MIDDLE. A slot that nothing can fill gets the worst value, and index -1 or, with
+    `missing_last`, a missing one's position.
     """
     if not (job.values.size or job.indices.size):
         return
@@ -32,10 +35,19 @@ def run(device: Device, job: Job, valid: Array | None = None, missing_last: bool
     if valid is None:
         _plan(job.goal, x.shape, x.strides, x.dtype, threads).run(device, job)
         return
-    from ptokit.selection.targets.cpu.masks import packed_jobs
+    from ptokit.selection.targets.cpu import masks
 
-    for packed in packed_jobs(device, job, valid, missing_last, threads):
+    layout = layout_of(valid)
+    plan = plan_for(job.goal, x, layout)
+    if isinstance(plan, masks.READ_IN_PLACE) and not missing_last and (x.size > SHORT or layout.fragments is not None):
+        plan.run(device, job, layout=layout)
+        return
+    for packed in masks.packed_jobs(device, job, layout, missing_last, threads):
         run(device, packed)
+
+
+def plan_for(goal: Best | Ranks, x: Array, layout: Layout) -> Plan:
+    return _plan(goal, layout.shape_of(x), x.strides, x.dtype, get_num_threads())
 
 
 def along(
@@ -57,7 +69,9 @@ def along(
     return values, indices
 
 
-def order_statistics(device: Device, rows: Array, ranks: Array, goal: Ranks, valid: Array | None = None) -> Array:
+def order_statistics(
+    device: Device, rows: Array, ranks: Array, goal: Ranks, valid: Array | Layout | None = None
+) -> Array:
     """The values at `ranks` (see `Job`) of rows from `as_rows`, with the axes (rank, outer, inner).
 
     Neighbouring ranks that are listed next to each other share their work.

@@ -48,8 +48,16 @@ def lower_middle(n: Any) -> Any:
     return abs(n - 1) >> 1
 
 
+MIDDLE = -1  # Stands for the lower middle rank of a row whose missing elements have yet to be counted.
+
+
 def _either(condition: bool, chosen: int, otherwise: int) -> int:
     return chosen if condition else otherwise
+
+
+def resolved(rank: Any, present: Any, where: Callable[..., Any] = _either) -> Any:
+    """A rank that may be MIDDLE, in a row with so many elements that are not missing."""
+    return where(rank == MIDDLE, lower_middle(present), rank)
 
 
 def rank_among(nans: Nans, rank: Any, n: Any, numbers: Any, where: Callable[..., Any] = _either) -> Any:

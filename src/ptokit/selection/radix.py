@@ -12,7 +12,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, U16, U32, DType, unsigned
 from ptokit.selection.contract import Order, distance, keys_of
 from ptokit.selection.records import extremes
-from ptokit.selection.rows import Row, undefined
+from ptokit.selection.rows import Row, only, undefined
 from ptokit.selection.tuning import Tuning
 
 HISTOGRAM_BITS = 8
@@ -94,9 +94,11 @@ def count_digits(keys: pto.Tile, bucket: Bucket, bits: int) -> pto.Tile:
 def count_row(order: Order, row: Row, bucket: Bucket, tuning: Tuning, packs: bool = True) -> pto.Tile:
     """`count_digits` of a row of under 2**32. It `packs` the bucket's keys first where counting is the dear part."""
     counts = pto.full(1 << tuning.digit_bits, 0, U32)
-    for _, values in row.chunks(tuning.chunk):
-        keys = keys_of(order, values)
-        counts += count_digits(keys[bucket.contains(keys)] if packs else keys, bucket, tuning.digit_bits)
+    for part in row.parts(tuning.chunk):
+        present = part.takes_part(tuning.chunk)
+        keys = keys_of(order, part.values(tuning.chunk))
+        counted = keys[only(bucket.contains(keys), present)] if packs or present is not None else keys
+        counts += count_digits(counted, bucket, tuning.digit_bits)
     return counts
 
 
@@ -147,10 +149,11 @@ def not_after(keys: pto.Tile, key: int, column: int) -> pto.Mask:
 
 def position_in(order: Order, row: Row, bucket: Bucket, earlier: int, chunk: int) -> int:
     """Where in a row the member of a bucket lies that has so many members before it."""
-    for start, values in row.chunks(chunk):
-        members = pto.arange_like(values)[bucket.contains(keys_of(order, values))]
+    for part in row.parts(chunk):
+        present, values = part.takes_part(chunk), part.values(chunk)
+        members = pto.arange_like(values)[only(bucket.contains(keys_of(order, values)), present)]
         if earlier < members.valid_cols:
-            return row.start + start + int(members[0, earlier])
+            return part.start + int(members[0, earlier])
         earlier -= members.valid_cols
     assert earlier < 0, "a key that was counted is not there"
     return row.start

@@ -14,8 +14,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import ptokit.lang as pto
 from ptokit.device_arrays import DeviceArray
-from ptokit.dtypes import I32, U8, Array, DType
+from ptokit.dtypes import I32, I64, Array, DType
+from ptokit.selection import layouts
 from ptokit.selection.contract import Order, is_nan, worst_like
+from ptokit.selection.layouts import BIT, ELEMENT, POSITION
 
 RowIndex: TypeAlias = tuple[int, int]  # Outer and inner.
 
@@ -92,22 +94,49 @@ def undefined(dtype: DType, capacity: int, length: int) -> pto.Tile:
     return tile
 
 
+def only(mask: pto.Mask, present: Any) -> pto.Mask:
+    """A mask without the missing elements, given what `Row.takes_part` gave."""
+    return mask if present is None else mask & present
+
+
 class Row(NamedTuple):
     """A row, or a stretch of one, inside a kernel. Its *columns* count from the stretch's own first element.
 
-    The algorithms reach elements only through this, so another layout of rows changes nothing in them.
+    The algorithms reach elements only through this, so another layout of rows changes nothing in them. Only
+    neighbours in memory can be loaded together: what `stretch` and `parts` give always are.
     """
 
     x: pto.Tensor
-    valid: pto.Tensor | None = None  # False where an element is missing.
+    valid: pto.Tensor | None = None  # Its marks, as `layouts.py` has them.
     start: int = 0  # The position of column 0 in the whole row.
+    first_bit: int = 0  # Of column 0, in a bitmap.
+    fragments: pto.Tensor | None = None
+    stop: int = 0  # With fragments, the position after the last column.
 
     @property
     def length(self) -> int:
-        return self.x.shape[0]
+        return self.x.shape[0] if self.fragments is None else self.stop - self.start
+
+    @property
+    def is_plain(self) -> bool:
+        return self.valid is None and self.fragments is None
 
     def part(self, start: int, stop: int) -> Row:
+        if self.fragments is not None:
+            return Row(self.x, self.valid, self.start + start, 0, self.fragments, self.start + stop)
+        if layouts.is_bitmap(self.valid):
+            return Row(self.x[start:stop], self.valid, self.start + start, self.first_bit + start)
         return Row(self.x[start:stop], None if self.valid is None else self.valid[start:stop], self.start + start)
+
+    def stretch(self, start: int, most: int) -> Row:
+        """The part from a column on that has `most` elements, or fewer if its fragment ends first."""
+        if self.fragments is None:
+            return self.part(start, start + most)
+        table, position = self.fragments, self.start + start
+        number = layouts.fragment_at(table, position)
+        within, count = position - table[POSITION, number], min(most, table[POSITION, number + 1] - position)
+        first = table[ELEMENT, number] + within
+        return Row(self.x[first : first + count], self.valid, position, table[BIT, number] + within)
 
     def segment(self, number: int, count: int) -> Row:
         return self.part(*equal_part(self.length, number, count))
@@ -117,34 +146,91 @@ class Row(NamedTuple):
         return self.part(0, min(max(position - self.start, 0), self.length))
 
     def load(self, start: int, count: int, capacity: int) -> pto.Tile:
+        assert self.fragments is None
         return pto.load(self.x[start : start + count], capacity)
 
     def chunks(self, capacity: int) -> Iterator[tuple[int, pto.Tile]]:
-        """Each tile of values in turn, after its first column."""
+        """Each tile of a plain row's values in turn, after its first column."""
         for start in range(0, self.length, capacity):
             yield start, self.load(start, min(capacity, self.length - start), capacity)
 
     def parts(self, size: int) -> Iterator[Row]:
-        for start in range(0, self.length, size):
-            yield self.part(start, start + min(size, self.length - start))
+        if self.fragments is None:
+            for start in range(0, self.length, size):
+                yield self.part(start, start + min(size, self.length - start))
+        else:
+            start = 0
+            while start < self.length:
+                part = self.stretch(start, min(size, self.length - start))
+                start += part.length
+                yield part
 
     def values(self, capacity: int) -> pto.Tile:
         return self.load(0, self.length, capacity)
 
-    def takes_part(self, capacity: int) -> pto.Mask:
-        """The mask of the elements that are not missing."""
-        assert self.valid is not None
-        return pto.load(self.valid, capacity).view(U8) != 0
+    def takes_part(self, capacity: int) -> Any:
+        """The mask or packed predicate of the elements that are not missing, or None if the row has no marks.
+
+        Ask for it before the values, whose loop it would otherwise split.
+        """
+        if self.valid is None:
+            return None
+        if layouts.is_bitmap(self.valid):
+            return layouts.predicate(self.valid, self.first_bit, self.length, capacity)
+        return layouts.present_among(pto.load(self.valid, capacity))
+
+    def count(self, order: Order, chunk: int, skips_nans: bool) -> tuple[int, int]:
+        """How many elements take part, and how many of those are left if it `skips_nans`."""
+        present, nans = self.length if self.valid is None else 0, 0
+        if skips_nans or self.valid is not None:
+            for part in self.parts(chunk):
+                marked = part.takes_part(chunk)
+                if skips_nans:
+                    nans += only(is_nan(order, part.values(chunk)), marked).sum(axis=1)[0, 0]
+                if marked is not None:
+                    present += part.count_marked(marked)
+        return present, present - nans
+
+    def count_marked(self, marked: Any) -> int:
+        """How many `takes_part` has."""
+        if layouts.is_bitmap(self.valid):
+            return layouts.count_bits(marked, self.length)
+        return int(marked.sum(axis=1)[0, 0])
 
     def count_nans(self, order: Order, chunk: int) -> int:
-        total = 0
-        for part in self.parts(chunk):
-            nans = is_nan(order, part.values(chunk))
-            total += (nans if self.valid is None else nans & part.takes_part(chunk)).sum(axis=1)[0, 0]
-        return total
+        present, numbers = self.count(order, chunk, True)
+        return present - numbers
 
     def gather(self, columns: pto.Tile) -> pto.Tile:
-        return self.x[columns]
+        if self.fragments is None:
+            return self.x[columns]
+        return self.x[layouts.places_of(self.fragments, columns.astype(I64) + self.start, ELEMENT)]
+
+    def present_at(self, columns: pto.Tile) -> pto.Mask:
+        """Which of some columns take part, in a row with marks."""
+        assert self.valid is not None
+        if self.fragments is not None:
+            return layouts.bits_at(self.valid, layouts.places_of(self.fragments, columns.astype(I64) + self.start, BIT))
+        if layouts.is_bitmap(self.valid):
+            return layouts.bits_at(self.valid, columns.astype(I64) + self.first_bit)
+        return layouts.present_among(self.valid[columns])
+
+    def without_missing(self, columns: pto.Tile) -> pto.Tile:
+        return columns if self.valid is None else columns[self.present_at(columns)]
+
+
+def row_of(x: pto.Tensor, marks: pto.Tensor | None, fragments: pto.Tensor | None) -> Row:
+    """A whole row, from the tensors of its `Layout`."""
+    return Row(x, marks) if fragments is None else Row(x, marks, 0, 0, fragments, length_of(x, fragments))
+
+
+def length_of(x: pto.Tensor, fragments: pto.Tensor | None) -> int:
+    """That of a whole row."""
+    return x.shape[-1] if fragments is None else fragments[POSITION, fragments.shape[1] - 1]
+
+
+def whole_row(x: pto.Tensor, at: RowIndex, marks: pto.Tensor | None, fragments: pto.Tensor | None) -> Row:
+    return row_of(x[at], None if marks is None else marks[at], fragments)
 
 
 class Results(NamedTuple):
@@ -167,7 +253,8 @@ class Results(NamedTuple):
 
     def take_one(self, slot: int, row: Row, column: int) -> None:
         """The value goes through a tile, since a scalar would lose a NaN's bits."""
-        self.put(slot, row.load(column, 1, 1), pto.full(1, 0, I32), row.start + column)
+        value = row.load(column, 1, 1) if row.fragments is None else row.stretch(column, 1).values(1)
+        self.put(slot, value, pto.full(1, 0, I32), row.start + column)
 
     def pad(self, order: Order, slot: int, chunk: int) -> None:
         """Give the worst value and index -1 to every slot from `slot` on."""
@@ -181,8 +268,15 @@ def length_at(lengths: pto.Tensor, at: RowIndex, n: int) -> int:
     return lengths[at] if lengths.shape[0] else n
 
 
-def row_at(x: pto.Tensor, at: RowIndex, lengths: pto.Tensor, valid: pto.Tensor | None = None) -> Row:
-    return Row(x[at], None if valid is None else valid[at]).part(0, length_at(lengths, at, x.shape[2]))
+def row_at(
+    x: pto.Tensor,
+    at: RowIndex,
+    lengths: pto.Tensor,
+    valid: pto.Tensor | None = None,
+    fragments: pto.Tensor | None = None,
+) -> Row:
+    row = whole_row(x, at, valid, fragments)
+    return row.part(0, length_at(lengths, at, row.length))
 
 
 def equal_part(n: int, number: int, count: int) -> tuple[int, int]:
@@ -207,12 +301,14 @@ def my_rows(x: pto.Tensor) -> Iterator[RowIndex]:
         yield place_of(number, x.shape[1])
 
 
-def my_segments(x: pto.Tensor, segments: int, valid: pto.Tensor | None = None) -> Iterator[tuple[RowIndex, int, Row]]:
+def my_segments(
+    x: pto.Tensor, segments: int, valid: pto.Tensor | None = None, fragments: pto.Tensor | None = None
+) -> Iterator[tuple[RowIndex, int, Row]]:
     """This core's share of the equal segments of all rows: each one's row, its number there, and its elements."""
     for task in range(*share(x.shape[0] * x.shape[1] * segments)):
         row, number = (task, 0) if segments == 1 else divmod(task, segments)
         at = place_of(row, x.shape[1])
-        yield at, number, Row(x[at], None if valid is None else valid[at]).segment(number, segments)
+        yield at, number, whole_row(x, at, valid, fragments).segment(number, segments)
 
 
 def my_blocks(x: pto.Tensor, width: int) -> Iterator[tuple[int, slice]]:

@@ -78,7 +78,7 @@ def logic(builder: Builder, op: str, left: Any, right: Any) -> Mask:
     if scalars.is_scalar(right) and scalars.lift(right).dtype == BOOL:
         byte = ir.select(scalars.lift(right), 0xFF, 0)
         return emitting.new_mask(builder, region_of(a), f"{instruction}S", a, byte)
-    b = as_mask(builder, f"`{symbol}` with a mask", right)
+    b = as_mask(builder, f"`{symbol}` with a mask", right, a)
     region = operands.broadcast_region(builder, f"`{symbol}`", a, b)
     return emitting.new_mask(builder, region, instruction, _expanded(builder, a, region), _expanded(builder, b, region))
 

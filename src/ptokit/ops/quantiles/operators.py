@@ -60,7 +60,7 @@ def _reduce(x: Any, name: str, q: Any, axis: Any, method: str, keepdims: bool, g
         return uncompiled.call(_reduce, x, name, q, axis, method, keepdims, None, backend)
     from ptokit.ops.quantiles import reduction
 
-    source = arrays.adapt(x)
+    source = arrays.adapt_in_place(x)
     check_types(source, asked["q"])
     return reduction.of_adapted(name, source, axis_of(source.array, axis), None, keepdims, asked, backend)
 

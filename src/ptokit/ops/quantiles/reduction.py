@@ -39,11 +39,14 @@ def of_adapted(
         if backend not in (None, "cpu"):
             raise ValueError("quantiles of a Dask array are found on the CPU; leave out backend, or pass x.compute()")
         return _lazily(name, source.array, axis, out, keepdims, asked, quantile)
-    array, valid = source.on_host("a").array, source.valid
-    axes, whole_rows = reduced_axes(axis, array.ndim), valid is None and array.size > 0
+    axes = reduced_axes(axis, source.array.ndim)
+    in_place = source.place is Place.COLUMN and asked is not None and bool(axes) and backend in (None, "cpu")
+    source = source if in_place else source.on_host("a")
+    array, valid = source.array, np.zeros(1, bool) if in_place and source.array.is_all_missing else source.valid
+    whole_rows = valid is None and array.size > 0
     if asked is not None and is_operator_type(array.dtype):
         statistic, leading = asked
-        (result,) = statistic.of_block(arrays.addressable(array), axes, valid, backend)
+        (result,) = statistic.of_block(array if in_place else arrays.addressable(array), axes, valid, backend)
     elif whole_rows:
         result = getattr(np, name)(array, axis=axis, out=out, keepdims=keepdims, **_bare(quantile))
         return result if out is not None or source.returns_plain_arrays else source.as_values(np.asarray(result))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptokit.arrays.adapted import count_valid
+from ptokit.arrays.columns import Column
 from ptokit.backends.device import CPU
 from ptokit.backends.notes import repeatable
 from ptokit.backends.threads import get_num_threads
@@ -18,12 +18,14 @@ from ptokit.ops import running
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Engine
 from ptokit.ops.quantiles import methods
-from ptokit.selection.calls import along
-from ptokit.selection.contract import Nans, lower_middle, rank_among
+from ptokit.selection.calls import along, plan_for
+from ptokit.selection.contract import Nans, canonical, lower_middle, rank_among
+from ptokit.selection.layouts import PLAIN, Layout, layout_of_column
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
 from ptokit.selection.targets.cpu.blends import blended
-from ptokit.selection.targets.cpu.nans import count_nans
+from ptokit.selection.targets.cpu.long_ranks import SplitBand
+from ptokit.selection.targets.cpu.nans import count_nans, count_present
 
 _MOST_WARNINGS = 100
 _MOST_REMEMBERED = 128  # Quantiles in one call.
@@ -56,6 +58,10 @@ class Statistic(NamedTuple):
             return dtype if has_nans(dtype) else F64
         return _quantile_type(self.method, self.q.dtype, self.weak, dtype)
 
+    @property
+    def _treatment(self) -> Nans:
+        return Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
+
     def places(self, numbers: Array, n: int) -> Places:
         """For rows of n elements, of which `numbers` count."""
         if self.q is None:
@@ -74,14 +80,11 @@ class Statistic(NamedTuple):
         ranks[1::2] += weights > 0
         return Places(ranks, weights)
 
-    def search(self, rows: Array, valid: Array | None = None) -> tuple[Array, Places, Nans]:
+    def search(self, rows: Array, layout: Layout = PLAIN) -> tuple[Array, Places, Nans]:
         """What to select from rows with the axes (outer, inner, along the row), and how many values of each count."""
-        n = rows.shape[2]
-        treatment = Nans.ORDERED if self.skips_nans else Nans.PROPAGATE
-        if valid is not None:
-            numbers = count_valid(valid)
-            if self.skips_nans and has_nans(rows.dtype):
-                numbers -= count_nans(CPU, rows, get_num_threads(), valid)
+        n, treatment = layout.shape_of(rows)[2], self._treatment
+        if not layout.is_plain:
+            _, numbers = count_present(CPU, rows, get_num_threads(), layout, self.skips_nans)
             return numbers, self.places(numbers, n), treatment
         if self.skips_nans and has_nans(rows.dtype):
             nans = count_nans(CPU, rows, get_num_threads(), None)
@@ -99,23 +102,45 @@ class Statistic(NamedTuple):
         return numbers, self.places(numbers, n)
 
     def of_block(
-        self, block: Array, axes: tuple[int, ...], valid: Array | None = None, backend: str | None = None
+        self, block: Array | Column, axes: tuple[int, ...], valid: Array | None = None, backend: str | None = None
     ) -> tuple[Array, ...]:
         """The result for a row with no valid element is undefined."""
-        rows = rows_along(block, axes, in_order=valid is not None)
-        if not rows.size:
-            count, (dtype,) = self.layout(rows.dtype)
-            return (np.zeros((count, *rows.shape[:2]), dtype),)
-        valid = None if valid is None else rows_along(valid, axes, in_order=True)
-        numbers, (ranks, weights), nans = self.search(rows, valid)
-        values = running.order_statistics(
-            backend, rows, ranks.transpose(1, 2, 0), Ranks(len(ranks), nans, False), valid
-        )
+        if isinstance(block, Column):
+            rows, layout = block.elements[None, None], layout_of_column(block)
+        else:
+            rows = rows_along(block, axes, in_order=valid is not None)
+            layout = PLAIN if valid is None else Layout(rows_along(valid, axes, in_order=True))
+        count = 1 if self.q is None else self.q.size
+        if not rows.size or not count:
+            return (np.zeros((count, *rows.shape[:2]), self._result_type(rows.dtype)),)
+        if backend in (None, "cpu") and (layout.marks is not None or (self.skips_nans and has_nans(rows.dtype))):
+            plan = plan_for(Ranks(2 * count, self._treatment, False), rows, layout)
+            if isinstance(plan, SplitBand):
+                return (self.combined(*self._counted_on_the_way(plan, rows, layout)),)
+        numbers, (ranks, weights), nans = self.search(rows, layout)
+        goal = Ranks(len(ranks), nans, False)
+        values = running.order_statistics(backend, rows, ranks.transpose(1, 2, 0), goal, layout)
         result = self.combined(values, weights, numbers)
-        if valid is None and not (self.skips_nans and has_nans(rows.dtype)):
+        if layout.is_plain and not (self.skips_nans and has_nans(rows.dtype)):
             made = (result,) if result is values else (result, values)
             repeatable(len(made), made, (ranks,) if weights is None else (ranks, weights))
         return (result,)
+
+    def _counted_on_the_way(self, plan: SplitBand, rows: Array, layout: Layout) -> tuple[Array, Array | None, Array]:
+        """The values, weights and numbers for long rows, whose one read also counts what takes part."""
+        n, counted, found = layout.shape_of(rows)[2], np.empty(rows.shape[:2], I64), []
+
+        def choose(at: tuple[int, ...], present: int, numbers: int) -> list[int]:
+            counted[at] = numbers if self.skips_nans else present
+            ranks = self.places(counted[at][None], n).ranks.ravel().tolist()
+            return [rank_among(self._treatment, rank, present, numbers) for rank in ranks]
+
+        for at in np.ndindex(counted.shape):
+            found.append(plan.search(CPU, rows[at], layout.of_rows(at), functools.partial(choose, at), True)[0])
+        ranks, weights = self.places(counted, n)
+        # A row that by itself needs no weights has one rank where the others have a pair.
+        values = np.stack([row.repeat(len(ranks) // row.size) for row in found], 1).reshape(ranks.shape)
+        return canonical(values), weights, counted
 
     def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
         """Where in its row the two elements behind each result are, their shares in it, and how fast q moves those.
@@ -147,7 +172,7 @@ class Statistic(NamedTuple):
 
     def _ranks(self, n: int, numbers: Array) -> Array:
         ranks = self._places_in_strip(n, numbers).ranks
-        return np.asarray(rank_among(Nans.ORDERED if self.skips_nans else Nans.PROPAGATE, ranks, n, numbers, np.where))
+        return np.asarray(rank_among(self._treatment, ranks, n, numbers, np.where))
 
     def _finished(self, dtype: DType, n: int, search: digits.Search) -> tuple[Array, ...]:
         weights = self._places_in_strip(n, search.numbers).weights

@@ -141,7 +141,7 @@ def test_ranks_when_the_sample_misses(route, backend):
     n = 400_000
     size = route.fit(Problem(Ranks(), 1, 1, n, np.dtype(np.float32), 2)).sample
     sampled = np.empty(size, np.int32)
-    CPU.launch(split_band.sample_keys, 1, sampled, np.arange(n, dtype=np.int32))
+    CPU.launch(split_band.sample_keys, 1, sampled, None, np.arange(n, dtype=np.int32), None, None)
     x = misleading(np.random.default_rng(0), n, sampled, 1000)[None, None]
 
     device = DEVICES[backend].record()

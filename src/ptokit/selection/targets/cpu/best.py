@@ -9,6 +9,7 @@ import numpy as np
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64
 from ptokit.selection import threshold
+from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.targets.cpu import sizes
 from ptokit.selection.targets.cpu.sizes import GRAIN, LONGEST_ROW, SORT_COST, cores_for, segments_for
@@ -29,10 +30,10 @@ class Threshold(NamedTuple):
         work = tasks * (length + SORT_COST * (goal.k + 32))
         return cls(cores_for(work, tasks, problem.cores), threshold.sample_for(length, goal.k))
 
-    def run(self, device: Device, job: Job, most_k: int = 0) -> None:
+    def run(self, device: Device, job: Job, most_k: int = 0, layout: Layout = PLAIN) -> None:
         """Results that are not sorted may be more than a tile can sort, and then come with a `most_k` of their own."""
         goal, tuning = job.goal, sizes.for_thresholds(most_k or sizes.most_k(job.x.dtype))
-        arguments = (*job[1:], goal.k, *self.sample, goal.ordered)
+        arguments = (*job[1:], *layout, goal.k, *self.sample, goal.ordered)
         device.launch(threshold.top_k, self.cores, *arguments, descending=goal.descending, tuning=tuning)
 
 
@@ -52,12 +53,16 @@ class SegmentThreshold(NamedTuple):
         first, second = Threshold.fit(problem, segments), Threshold.fit(problem._replace(n=segments * k))
         return cls(segments, first, second) if first and second else None
 
-    def run(self, device: Device, job: Job) -> None:
+    def run(self, device: Device, job: Job, layout: Layout = PLAIN) -> None:
         shape = (*job.x.shape[:2], self.segments * job.goal.k)
         candidates, origins = device.allocate(shape, job.x.dtype), device.allocate(shape, I64)
-        self.first.run(device, Job(job.goal._replace(ordered=False), candidates, origins, job.x, job.given))
-        self.second.run(device, job._replace(x=candidates, given=WHOLE_ROWS))
-        job.indices[...] = np.take_along_axis(origins, job.indices, 2)
+        self.first.run(
+            device, Job(job.goal._replace(ordered=False), candidates, origins, job.x, job.given), layout=layout
+        )
+        # A slot that one segment could not fill must not win a tie with an element of a later one.
+        filled = PLAIN if layout.marks is None or origins.min() >= 0 else Layout(origins >= 0)
+        self.second.run(device, job._replace(x=candidates, given=WHOLE_ROWS), layout=filled)
+        np.copyto(job.indices, np.take_along_axis(origins, job.indices, 2), where=job.indices >= 0)
 
 
 def useful_segments(problem: Problem) -> int:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Self
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from ptokit.backends.device import Device, InputChanged
-from ptokit.dtypes import I32, I64, Array
+from ptokit.dtypes import BOOL, I32, I64, Array
 from ptokit.selection import band, radix
-from ptokit.selection.contract import Nans, canonical, order_of, rank_among
+from ptokit.selection.contract import Nans, canonical, order_of, rank_among, resolved, worst_value
+from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.plans import NO_INDICES, Job, Problem, Ranks
 from ptokit.selection.radix import Bucket
 from ptokit.selection.targets.cpu import split_band
-from ptokit.selection.targets.cpu.nans import count_nans
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.sizes import BAND, CHUNK, cores_for
+
+# Gives ranks, from how many of a row's elements take part and how many of those are not NaN.
+RankChooser: TypeAlias = Callable[[int, int], list[int]]
 
 SHARED_FROM = 5 << 19  # Below this a band fits on chip, and one core is done before several have been arranged.
 _ROUNDS = 64  # Longer runs of chunks stream better, but each core needs room for one that is all in the band.
@@ -33,18 +38,31 @@ class SplitBand(NamedTuple):
             return None
         return cls(problem.cores, sample_size(problem.n))
 
-    def run(self, device: Device, job: Job) -> None:
-        ranks = np.broadcast_to(job.given, job.values.shape)
+    def run(self, device: Device, job: Job, layout: Layout = PLAIN) -> None:
+        ranks, nans = np.broadcast_to(job.given, job.values.shape), job.goal.nans
         for at in np.ndindex(job.x.shape[:2]):
-            source, wanted = job.x[at], ranks[at].tolist()
-            if job.goal.nans is Nans.MEDIAN_OF_REST:
-                numbers = source.size - count_nans(device, source[None, None], self.cores).item()
-                wanted = [rank_among(job.goal.nans, rank, source.size, numbers) for rank in wanted]
-            positions = _Search(self, device, source).positions(wanted, job.goal.nans is Nans.PROPAGATE)
+            choose = functools.partial(_ranks_among, nans, ranks[at].tolist())
+            values, positions = self.search(device, job.x[at], layout.of_rows(at), choose, nans is not Nans.ORDERED)
             if job.goal.with_indices:
-                job.values[at], job.indices[at] = source[positions], positions
+                job.values[at], job.indices[at] = values, positions
             else:
-                job.values[at] = canonical(source[positions])
+                job.values[at] = canonical(values)
+
+    def search(
+        self, device: Device, row: Array, layout: Layout, choose: RankChooser, counts_nans: bool
+    ) -> tuple[Array, Array]:
+        """The values and positions at ranks that depend on how many elements a row has, which takes no further read.
+
+        `choose` is first asked with the sample's estimates, and last with the true counts.
+        """
+        positions = np.array(_Search(self, device, row, layout).positions(choose, counts_nans), I64)
+        values = row[layout.places(np.maximum(positions, 0))]
+        values[positions < 0] = worst_value(order_of(row.dtype))
+        return values, positions
+
+
+def _ranks_among(nans: Nans, asked: list[int], present: int, numbers: int) -> list[int]:
+    return [rank_among(nans, resolved(rank, present), present, numbers) for rank in asked]
 
 
 def rank_plan(problem: Problem) -> Band | SplitBand:
@@ -72,11 +90,12 @@ def sample_size(n: int) -> int:
     return min(int(n ** (2 / 3)) // 3 + 1, n)
 
 
-def sample_of(device: Device, source: Array, size: int, threads: int) -> Array:
-    """Ascending keys from all along a row."""
+def sample_of(device: Device, source: Array, size: int, threads: int, layout: Layout = PLAIN) -> Array:
+    """Ascending keys from so many places all along a row, but for those where the element is missing."""
     sample = np.empty(size, order_of(source.dtype).key_type)
-    device.launch(split_band.sample_keys, cores_for(64 * size, size, threads), sample, source)
-    return sample
+    kept = None if layout.marks is None else np.empty(size, BOOL)
+    device.launch(split_band.sample_keys, cores_for(64 * size, size, threads), sample, kept, source, *layout)
+    return sample if kept is None else sample[kept]
 
 
 class _Sifted(NamedTuple):
@@ -88,25 +107,36 @@ class _Sifted(NamedTuple):
 
 
 class _Search:
-    def __init__(self, plan: SplitBand, device: Device, source: Array) -> None:
-        self.device, self.source, self.threads = device, source, plan.cores
-        self.order = order_of(source.dtype)
-        self.cores = min(cores_for(source.size, source.size // CHUNK, plan.cores), 2 * plan.cores)
-        self.run = max(source.size // (_ROUNDS * self.cores * CHUNK), 1)
-        self.sample = sample_of(device, source, plan.sample, plan.cores)
+    def __init__(self, plan: SplitBand, device: Device, source: Array, layout: Layout) -> None:
+        self.device, self.source, self.threads = device, (source, *layout), plan.cores
+        self.order, self.n = order_of(source.dtype), layout.shape_of(source)[-1]
+        self.cores = min(cores_for(self.n, self.n // CHUNK, plan.cores), 2 * plan.cores)
+        self.run = max(self.n // (_ROUNDS * self.cores * CHUNK), 1)
+        self.sample, self.spacing = sample_of(device, source, plan.sample, plan.cores, layout), self.n / plan.sample
+        self.has_marks = layout.marks is not None
 
-    def positions(self, ranks: list[int], propagate_nans: bool) -> list[int]:
-        pending = dict.fromkeys(ranks, radix.whole(self.order, self.source.size))
+    def positions(self, choose: RankChooser, counts_nans: bool) -> list[int]:
+        """A rank that no element has gets -1."""
+        counts_nans = counts_nans and self.order.has_nans
+        sampled_nans = int(np.count_nonzero(self.sample == self.order.last)) if counts_nans else 0
+        present = max(round(self.sample.size * self.spacing), 1)
+        numbers = max(present - round(sampled_nans * self.spacing), 0)
+        ranks = [min(rank, present - 1) for rank in choose(present, numbers)]
+        pending = {rank: self._known(rank, present, numbers) for rank in ranks}
         found: dict[int, int] = {}
         for attempt in range(band.PROPOSALS + 1):
             if any(known.low > known.high for known in pending.values()):
                 break
-            choose = self._propose if attempt < band.PROPOSALS else self._narrow
-            bands = {rank: choose(rank, known) for rank, known in pending.items()}
-            parts, nans = self._sift(set(bands.values()) if attempt else _merged(bands), propagate_nans and not attempt)
-            if nans:
-                (only_nans,), _ = self._sift({(self.order.last, self.order.last)}, False)
-                return self._finish(only_nans, [only_nans.band.before]) * len(ranks)
+            bands = {
+                rank: self._propose(rank, present, known) if attempt < band.PROPOSALS else self._narrow(rank, known)
+                for rank, known in pending.items()
+            }
+            parts, totals = self._sift(set(bands.values()) if attempt else _merged(bands), counts_nans and not attempt)
+            if not attempt:
+                present = totals[split_band.PRESENT] if self.has_marks else self.n
+                numbers = present - totals[split_band.NANS]
+                ranks = choose(present, numbers)
+                pending = {rank: self._known(rank, present, numbers) for rank in ranks if rank < present}
             for part in parts:
                 held = [rank for rank in pending if part.band.holds(rank)]
                 if held and (part.band.low == part.band.high or part.pieces is not None):
@@ -116,14 +146,19 @@ class _Search:
                     if known.low <= part.band.low and part.band.high <= known.high:
                         pending[rank] = band.side_of(known, part.band, rank)
             if not pending:
-                return [found[rank] for rank in ranks]
+                return [found.get(rank, -1) for rank in ranks]
         raise InputChanged
 
-    def _propose(self, rank: int, known: Bucket) -> tuple[int, int]:
+    def _known(self, rank: int, present: int, numbers: int) -> Bucket:
+        """Where a rank is, by the counts alone."""
+        last = self.order.last
+        return radix.whole(self.order, present) if rank < numbers else Bucket(last, last, numbers, present - numbers)
+
+    def _propose(self, rank: int, present: int, known: Bucket) -> tuple[int, int]:
         size = self.sample.size
-        places = band.sample_places(self.source.size, rank, size)
+        places = band.sample_places(present, rank, size)
         inside = [place for place in places if 0 <= place < size]
-        keys = dict(zip(inside, keys_at(self.device, self.sample, inside), strict=True))
+        keys = dict(zip(inside, keys_at(self.device, self.sample, inside), strict=True)) if inside else {}
         return band.propose(self.order, known, places, size, keys.__getitem__)
 
     def _narrow(self, rank: int, known: Bucket) -> tuple[int, int]:
@@ -131,7 +166,7 @@ class _Search:
 
         def count(bucket: Bucket, _: int) -> Array:
             counts: Array = self.device.allocate((self.cores, 1 << BAND.digit_bits), I64)
-            self.device.launch(split_band.radix_round, self.cores, counts, self.source, bucket.low, bucket.high)
+            self.device.launch(split_band.radix_round, self.cores, counts, *self.source, bucket.low, bucket.high)
             return np.array([counts.sum(0)])
 
         def fits(bucket: Bucket, _: int) -> bool:
@@ -142,23 +177,23 @@ class _Search:
     def _room(self, low: int, high: int) -> int:
         """A core's space for a band: its share of what the sample foretells, and a margin."""
         sampled = int(np.count_nonzero((self.sample >= low) & (self.sample <= high)))
-        expected = (sampled + 4 * sampled**0.5 + 16) * self.source.size / self.sample.size
-        return 0 if low == high else int(min(expected, self.source.size / 12) / self.cores) + self.run * CHUNK
+        expected = (sampled + 4 * sampled**0.5 + 16) * self.spacing
+        return 0 if low == high else int(min(expected, self.n / 12) / self.cores) + self.run * CHUNK
 
-    def _sift(self, bands: set[tuple[int, int]], with_nans: bool) -> tuple[list[_Sifted], int]:
+    def _sift(self, bands: set[tuple[int, int]], with_nans: bool) -> tuple[list[_Sifted], list[int]]:
         listed, cores = list(bands), self.cores
-        room, rounds = max(self._room(*ends) for ends in listed), -(-self.source.size // (cores * self.run * CHUNK))
+        room, rounds = max(self._room(*ends) for ends in listed), -(-self.n // (cores * self.run * CHUNK))
         pieces = self.device.allocate((cores, len(listed), room), self.order.key_type)
         counts = np.zeros((cores, len(listed), rounds, self.run), I32)
         totals = np.zeros((cores, len(listed), 16), I64)  # Wide enough that no two cores share a cache line.
-        arguments = (pieces, counts, totals, self.source, np.array(listed, I64))
-        self.device.launch(split_band.sift_bands, cores, *arguments, with_nans=with_nans and self.order.has_nans)
-        sums, fullest = totals.sum(0).tolist(), totals[:, :, 1].max(0).tolist()
+        arguments = (pieces, counts, totals, *self.source, np.array(listed, I64))
+        self.device.launch(split_band.sift_bands, cores, *arguments, with_nans=with_nans)
+        sums, fullest = totals.sum(0).tolist(), totals[:, :, split_band.INSIDE].max(0).tolist()
         sifted = []
         for at, (low, high) in enumerate(listed):
             stored = pieces[:, at] if low < high and fullest[at] <= room else None
             sifted.append(_Sifted(Bucket(low, high, *sums[at][:2]), stored, counts[:, at]))
-        return sifted, sums[0][2]
+        return sifted, sums[0]
 
     def _finish(self, part: _Sifted, ranks: list[int]) -> list[int]:
         """Select within a band, and trace each result back to its place in the row."""
@@ -169,13 +204,12 @@ class _Search:
             arguments = (keys, part.pieces, part.counts, ends.reshape(-1, self.cores, self.run))
             self.device.launch(split_band.join_pieces, self.cores, *arguments)
             places = _select(self.device, keys, places, self.threads, True)
-        positions, within = [], np.empty(1, I64)
+        positions, position = [], np.empty(1, I64)
         for place in places:
             chunk = int(ends.searchsorted(place, "right"))
             earlier = place - int(ends[chunk - 1]) if chunk else place
-            source = self.source[chunk * CHUNK : (chunk + 1) * CHUNK]
-            self.device.launch(split_band.locate, 1, within, source, *part.band[:2], earlier)
-            positions.append(chunk * CHUNK + within.item())
+            self.device.launch(split_band.locate, 1, position, *self.source, chunk * CHUNK, *part.band[:2], earlier)
+            positions.append(position.item())
         return positions
 
 

@@ -1,4 +1,4 @@
-"""Rows with missing elements. The others are packed to the front, so that every route takes them as they are.
+"""Rows that are not plain, for the routes that cannot read them in place: what takes part is packed to the front.
 
 The rest of a packed row is the worst value, with position -1. That sorts last and loses its ties, so a slot or rank
 past the valid elements gets just what the contract gives it.
@@ -10,13 +10,19 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
-from ptokit.dtypes import I32, I64, Array
-from ptokit.selection.contract import Nans, order_of, rank_among, worst_like
+from ptokit.dtypes import I32, I64
+from ptokit.selection.contract import Nans, order_of, rank_among, resolved, worst_like
+from ptokit.selection.layouts import Layout
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job
 from ptokit.selection.rows import Results, my_rows, row_at
 from ptokit.selection.targets.cpu.batches import batches
+from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold
+from ptokit.selection.targets.cpu.long_ranks import SplitBand
 from ptokit.selection.targets.cpu.nans import count_nans
+from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for
+
+READ_IN_PLACE = (Threshold, SegmentThreshold, Band, SplitBand)  # Their `run` takes a layout.
 
 
 @pto.kernel
@@ -25,7 +31,8 @@ def pack(
     positions: pto.Tensor | None,
     counts: pto.Tensor,
     x: pto.Tensor,
-    valid: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
     lengths: pto.Tensor,
     lists_missing: int,
     descending: pto.Const[bool],
@@ -33,15 +40,16 @@ def pack(
     """With `lists_missing`, the rest of a row has the positions of the missing elements."""
     order = order_of(x.dtype, descending)
     for at in my_rows(x):
-        row, results = row_at(x, at, lengths, valid), Results(packed[at], None if positions is None else positions[at])
+        row = row_at(x, at, lengths, marks, fragments)
+        results = Results(packed[at], None if positions is None else positions[at])
         count = 0
         for part in row.parts(CHUNK):
-            values, takes_part = part.values(CHUNK), part.takes_part(CHUNK)
-            kept = values[takes_part]
-            results.put(count, kept, None if positions is None else pto.arange_like(values)[takes_part], part.start)
+            present, values = part.takes_part(CHUNK), part.values(CHUNK)
+            kept, columns = (tile if present is None else tile[present] for tile in (values, pto.arange_like(values)))
+            results.put(count, kept, columns, part.start)
             count += kept.valid_cols
         counts[at] = count
-        if lists_missing:
+        if marks is not None and lists_missing:
             for part in row.parts(CHUNK):
                 missing = pto.arange_like(part.values(CHUNK))[~part.takes_part(CHUNK)]
                 results.put(count, worst_like(order, missing), missing, part.start)
@@ -49,14 +57,14 @@ def pack(
         results.pad(order, count, CHUNK)
 
 
-def packed_jobs(device: Device, job: Job, valid: Array, missing_last: bool, threads: int) -> Iterator[Job]:
+def packed_jobs(device: Device, job: Job, layout: Layout, missing_last: bool, threads: int) -> Iterator[Job]:
     """Jobs without a mask, which together do this one. Each is to be run before the next is asked for."""
-    goal, n, best = job.goal, job.x.shape[2], isinstance(job.goal, Best)
+    goal, n, best = job.goal, layout.shape_of(job.x)[2], isinstance(job.goal, Best)
     for at in batches(job, threads):
         part = job.of_rows(at)
-        packed, counts = device.allocate(part.x.shape, part.x.dtype), device.allocate(part.x.shape[:2], I64)
+        packed, counts = device.allocate(layout.shape_of(part.x), part.x.dtype), device.allocate(part.x.shape[:2], I64)
         positions = device.allocate(packed.shape, I32 if n < 1 << 31 else I64) if part.indices.size else None
-        inputs = (part.x, valid[at], part.given if best else WHOLE_ROWS, missing_last)
+        inputs = (part.x, *layout.of_rows(at), part.given if best else WHOLE_ROWS, missing_last)
         cores = cores_for(2 * packed.size, counts.size, threads)
         device.launch(pack, cores, packed, positions, counts, *inputs, descending=best and goal.descending)
         if best:
@@ -65,7 +73,8 @@ def packed_jobs(device: Device, job: Job, valid: Array, missing_last: bool, thre
             counts = numbers = counts[..., None]
             if order_of(packed.dtype).counts_nans(goal.nans):
                 numbers = n - count_nans(device, packed, threads)[..., None]  # The rest of a row is NaN too.
-            ranks = np.broadcast_to(rank_among(goal.nans, part.given, counts, numbers, np.where), part.values.shape)
+            asked = resolved(part.given, counts, np.where)
+            ranks = np.broadcast_to(rank_among(goal.nans, asked, counts, numbers, np.where), part.values.shape)
             rows = packed[..., : max(counts.max(), ranks.max() + 1)]
             yield part._replace(goal=goal._replace(nans=Nans.ORDERED), x=rows, given=ranks)
         if positions is not None:

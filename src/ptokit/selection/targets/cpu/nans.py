@@ -1,4 +1,4 @@
-"""How many NaNs or NaTs each row has."""
+"""How many NaNs or NaTs each row has, and how many elements that are not missing."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ import ptokit.lang as pto
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, has_nans
 from ptokit.selection.contract import is_nan, order_of
+from ptokit.selection.layouts import Layout
 from ptokit.selection.rows import my_blocks, my_segments
 from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for, segments_for
 
@@ -13,9 +14,16 @@ _LANES = 1024
 
 
 @pto.kernel
-def count_along_rows(counts: pto.Tensor, x: pto.Tensor, valid: pto.Tensor | None) -> None:
-    for at, number, segment in my_segments(x, counts.shape[2], valid):
-        counts[at][number] = segment.count_nans(order_of(x.dtype), CHUNK)
+def count_along_rows(
+    counts: pto.Tensor,
+    x: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
+    skips_nans: pto.Const[bool],
+) -> None:
+    """counts[outer, inner, segment] = the two numbers of `Row.count`."""
+    for at, number, segment in my_segments(x, counts.shape[2], marks, fragments):
+        counts[at][number, 0], counts[at][number, 1] = segment.count(order_of(x.dtype), CHUNK, skips_nans)
 
 
 @pto.kernel
@@ -38,6 +46,16 @@ def count_nans(device: Device, x: Array, threads: int, valid: Array | None = Non
         counts: Array = device.allocate((outer, inner), I64)
         device.launch(count_across_rows, cores_for(x.size, outer * inner // 256, threads), counts, x)
         return counts
-    parts: Array = device.allocate((outer, inner, segments_for(outer * inner, n, threads)), I64)
-    device.launch(count_along_rows, cores_for(x.size, parts.size, threads), parts, x, valid)
-    return parts[..., 0] if parts.shape[2] == 1 else parts.sum(2)
+    present, numbers = count_present(device, x, threads, Layout(valid), True)
+    return present - numbers  # type: ignore[no-any-return]
+
+
+def count_present(device: Device, x: Array, threads: int, layout: Layout, skips_nans: bool) -> tuple[Array, Array]:
+    """How many elements of each row take part, and how many of those are left if it `skips_nans`."""
+    outer, inner, n = layout.shape_of(x)
+    segments = segments_for(outer * inner, n, threads)
+    parts: Array = device.allocate((outer, inner, segments, 2), I64)
+    cores = cores_for(outer * inner * (n if skips_nans else n // 8), parts.size // 2, threads)
+    device.launch(count_along_rows, cores, parts, x, *layout, skips_nans=skips_nans and has_nans(x.dtype))
+    totals = parts[:, :, 0] if segments == 1 else parts.sum(2)
+    return totals[..., 0], totals[..., 1]

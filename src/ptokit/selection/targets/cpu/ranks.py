@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from ptokit.backends.device import Device
 from ptokit.selection import band
+from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.plans import Job, Problem, Ranks
 from ptokit.selection.targets.cpu.sizes import BAND, LONGEST_ROW, cores_for
 
@@ -24,5 +25,5 @@ class Band(NamedTuple):
         work = problem.rows * (3 * problem.n + 2048) * problem.goal.count
         return cls(cores_for(work, problem.rows, problem.cores), sample)
 
-    def run(self, device: Device, job: Job) -> None:
-        device.launch(band.select_ranks, self.cores, *job[1:], self.sample, nans=job.goal.nans, tuning=BAND)
+    def run(self, device: Device, job: Job, layout: Layout = PLAIN) -> None:
+        device.launch(band.select_ranks, self.cores, *job[1:], *layout, self.sample, nans=job.goal.nans, tuning=BAND)

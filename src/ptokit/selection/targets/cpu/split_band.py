@@ -7,19 +7,25 @@ import ptokit.lang as pto
 from ptokit.dtypes import I64
 from ptokit.selection import band, radix
 from ptokit.selection.contract import is_nan, keys_of, order_of, sieve
-from ptokit.selection.rows import Row, share
+from ptokit.selection.rows import only, row_of, share
 from ptokit.selection.targets.cpu.sizes import BAND, CHUNK, LONGEST_ROW
 
+BELOW, INSIDE, NANS, PRESENT = range(4)  # What `sift_bands` totals.
 _SPOTS = 1024
 
 
 @pto.kernel
-def sample_keys(sample: pto.Tensor, x: pto.Tensor) -> None:
-    first, stop = share(sample.shape[0])
+def sample_keys(
+    sample: pto.Tensor, kept: pto.Tensor | None, x: pto.Tensor, marks: pto.Tensor | None, fragments: pto.Tensor | None
+) -> None:
+    """With marks, `kept` gets whether each key's element takes part."""
+    row, (first, stop) = row_of(x, marks, fragments), share(sample.shape[0])
     for start in range(first, stop, _SPOTS):
         count = min(_SPOTS, stop - start)
-        spots = band.jittered(start, count, x.shape[0] // sample.shape[0], _SPOTS, I64)
-        pto.store(sample[start : start + count], keys_of(order_of(x.dtype), Row(x).gather(spots)))
+        spots = band.jittered(start, count, row.length // sample.shape[0], _SPOTS, I64)
+        pto.store(sample[start : start + count], keys_of(order_of(x.dtype), row.gather(spots)))
+        if kept is not None:
+            pto.store(kept[start : start + count], row.present_at(spots))
 
 
 @pto.kernel
@@ -28,33 +34,40 @@ def sift_bands(
     counts: pto.Tensor,
     totals: pto.Tensor,
     x: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
     bands: pto.Tensor,
     with_nans: pto.Const[bool],
 ) -> None:
     """One read of the row for all bands, each a row (low, high) of `bands`.
 
-    pieces[core, band] gets the keys in the band while they fit, and counts[core, band, round, step] how many
-    there are in each chunk of each run. totals[core, band] is increased by the keys below the band, in it, and NaNs.
+    pieces[core, band] gets the keys in the band while they fit, and counts[core, band, round, step] is increased by
+    how many there are in each chunk of each run. totals[core, band] is increased by the keys below the band, in it,
+    and NaNs, and the first band's also by the elements that the marks let take part.
     """
-    order, core, run = order_of(x.dtype), pto.core_id(), counts.shape[3]
+    order, core, run, row = order_of(x.dtype), pto.core_id(), counts.shape[3], row_of(x, marks, fragments)
     for turn in range(counts.shape[2] * run):
         round_, step = divmod(turn, run)
-        start = min(((round_ * pto.core_count() + core) * run + step) * CHUNK, x.shape[0])
-        part = Row(x).part(start, min(start + CHUNK, x.shape[0]))
-        for number in range(bands.shape[0]):
-            low, high, total = bands[number, 0], bands[number, 1], totals[core, number]
-            test, stored = sieve(order, low, high), total[1]
-            values = part.values(CHUNK)
-            nans = is_nan(order, values).sum(axis=1) if with_nans else None
-            below, inside = test.sides(values)
-            lower, found = below.sum(axis=1), pto.arange_like(values)[inside]
-            if low < high and stored + found.valid_cols <= pieces.shape[2]:
-                pto.store(pieces[core, number, stored : stored + found.valid_cols], keys_of(order, part.gather(found)))
-            counts[core, number, round_, step] = found.valid_cols
-            total[0] += lower[0, 0]
-            total[1] += found.valid_cols
-            if nans is not None:
-                total[2] += nans[0, 0]
+        start = min(((round_ * pto.core_count() + core) * run + step) * CHUNK, row.length)
+        for part in row.part(start, min(start + CHUNK, row.length)).parts(CHUNK):
+            present = part.takes_part(CHUNK)
+            if present is not None:
+                totals[core, 0, PRESENT] += part.count_marked(present)
+            for number in range(bands.shape[0]):
+                low, high, total = bands[number, 0], bands[number, 1], totals[core, number]
+                test, stored = sieve(order, low, high), total[INSIDE]
+                values = part.values(CHUNK)
+                nans = only(is_nan(order, values), present).sum(axis=1) if with_nans else None
+                below, inside = test.sides(values)
+                lower, found = only(below, present).sum(axis=1), pto.arange_like(values)[only(inside, present)]
+                if low < high and stored + found.valid_cols <= pieces.shape[2]:
+                    room = pieces[core, number, stored : stored + found.valid_cols]
+                    pto.store(room, keys_of(order, part.gather(found)))
+                counts[core, number, round_, step] += found.valid_cols
+                total[BELOW] += lower[0, 0]
+                total[INSIDE] += found.valid_cols
+                if nans is not None:
+                    total[NANS] += nans[0, 0]
 
 
 @pto.kernel
@@ -69,13 +82,27 @@ def join_pieces(keys: pto.Tensor, pieces: pto.Tensor, counts: pto.Tensor, ends: 
 
 
 @pto.kernel
-def locate(result: pto.Tensor, x: pto.Tensor, low: int, high: int, earlier: int) -> None:
-    result[0] = radix.position_in(order_of(x.dtype), Row(x), radix.Bucket(low, high, 0, 0), earlier, CHUNK)
+def locate(
+    result: pto.Tensor,
+    x: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
+    start: int,
+    low: int,
+    high: int,
+    earlier: int,
+) -> None:
+    """The position of the band's member that has so many before it in the chunk at `start`."""
+    row = row_of(x, marks, fragments)
+    chunk = row.part(start, min(start + CHUNK, row.length))
+    result[0] = radix.position_in(order_of(x.dtype), chunk, radix.Bucket(low, high, 0, 0), earlier, CHUNK)
 
 
 @pto.kernel
-def radix_round(counts: pto.Tensor, x: pto.Tensor, low: int, high: int) -> None:
-    totals = pto.full(1 << BAND.digit_bits, 0, I64)
-    for part in Row(x).part(*share(x.shape[0])).parts(LONGEST_ROW):
+def radix_round(
+    counts: pto.Tensor, x: pto.Tensor, marks: pto.Tensor | None, fragments: pto.Tensor | None, low: int, high: int
+) -> None:
+    row, totals = row_of(x, marks, fragments), pto.full(1 << BAND.digit_bits, 0, I64)
+    for part in row.part(*share(row.length)).parts(LONGEST_ROW):
         totals += radix.count_row(order_of(x.dtype), part, radix.Bucket(low, high, 0, 0), BAND).astype(I64)
     pto.store(counts[pto.core_id()], totals)
