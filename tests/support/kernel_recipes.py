@@ -444,6 +444,13 @@ def _histogram(w, form, dtype, region):
     w.call(form, dtype, region, src=src, idx=idx, byte=byte, dst=w.result(U32, region[0], 256))
 
 
+@recipe("TCOUNT")
+def _count_values(w, form, dtype, region):
+    bins = w.between(1, 200)
+    counts = w.loaded(w.any_values(w.pick((I32, U32)), (region[0], bins)))
+    w.call(form, dtype, region, dst=counts, src=integers(w, dtype, region, 0, bins + 9))
+
+
 @recipe("TROWSORT")
 def _sort_rows(w, form, dtype, region):
     bits = w.between(1, min(8 * dtype.itemsize - 1, 62))

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ptokit.dtypes import BF16, F16, F32, I8, I32
-from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr
+from ptokit.ir.expr import FALSE, TRUE, ZERO, Expr, acc
 from ptokit.ir.memory import Memory, Tile, Window
 from ptokit.ir.statements import Condition, Print, Statement
 
@@ -194,10 +194,12 @@ class Fused(Primitive):
     """One loop that runs its steps in order at each position: Let, Map, PackBits, Require, Reduce, Compress.
 
     Only the fusion pass makes these. A loop with a column Reduce has no row Reduce and no Compress. The results
-    of Reduce and Compress are not touched by other steps, and a Compress reads no memory itself.
+    of Reduce and Compress are not touched by other steps, and a Compress reads no memory itself. For a back end that
+    asks, a Scatter that `counts` is a step too. The extents are at most `room`, where that is known.
     """
 
     steps: list[Primitive]
+    room: tuple[int, int] | None = None
 
 
 FUSIBLE = (Map, PackBits, Require, Reduce, Compress)
@@ -209,6 +211,15 @@ def steps_of(primitive: Primitive) -> list[Primitive]:
 
 def folds_columns(primitive: Primitive) -> bool:
     return any(isinstance(step, Reduce) and step.axis == 0 for step in steps_of(primitive))
+
+
+def counts(step: Statement) -> bool:
+    """Whether a step only adds to 32- or 64-bit integers, in a tile or atomically. Its order then does not matter."""
+    if not isinstance(step, Scatter) or step.previous or not (step.atomic or isinstance(step.dst, Tile)):
+        return False
+    value, old = step.value, acc(step.value.dtype)
+    adds = value.op == "add" and value.args[0] is old and old not in value.args[1].leaves
+    return adds and step.dst.dtype.kind in "iu" and step.dst.dtype.itemsize >= 4
 
 
 def is_serial(step: Statement) -> bool:

@@ -251,7 +251,9 @@ def _product_problems(step: primitives.Matmul) -> Iterator[str]:
 
 
 def _loop_problems(loop: primitives.Fused) -> Iterator[str]:
-    if not all(isinstance(step, (primitives.Let, *primitives.FUSIBLE)) for step in loop.steps):
+    if not all(
+        isinstance(step, (primitives.Let, *primitives.FUSIBLE)) or primitives.counts(step) for step in loop.steps
+    ):
         yield "a loop has a step that cannot be fused"
     if any(step.rows is not loop.rows or step.cols is not loop.cols for step in loop.steps):
         yield "a step's extents are not its loop's"

@@ -1102,6 +1102,11 @@ def THISTOGRAM(dst: Tile, src: Tile, idx: Tile, byte: HistByte, *, wait: _Wait =
     high byte must equal idx[r, 0]; on a5 idx is ColMajor. A uint32's higher bytes, from the top, must equal
     idx[0, 0], idx[1, 0] and so on, in every row; on a5 idx has one row for each and src's columns.
     """
+def TCOUNT(dst: Tile, src: Tile, *, wait: _Wait = None) -> Event:
+    """Add to dst[r, b] the number of elements of row r that equal b.
+
+    An extension: Ascend has no intrinsic for it. dst is int32 or uint32, and has a valid row for each of src's.
+    """
 def TSORT32(dst: Tile, src: Tile, idx: Tile, tmp: Tile | None = None, *, wait: _Wait = None) -> Event:
     """Sort each run of 32 columns into (value, index) records: descending, ties by smaller index.
 

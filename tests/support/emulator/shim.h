@@ -46,6 +46,12 @@ inline const Word* in_warp(unsigned mask, int line, Word given) {
 
 inline unsigned match_any(unsigned mask, int line, Word given) { return lanes_giving(in_warp(mask, line, given), given); }
 
+template <class T, class Combine> T folded(const Word* given, T, Combine combine) {
+  T total = T(given[0]);
+  for (int lane = 1; lane < 32; ++lane) total = combine(total, T(given[lane]));
+  return total;
+}
+
 inline bool any_in_block(int line, bool given) {
   const Word* all = meet(BLOCK, line, given, true);
   for (unsigned thread = 0; thread < blockDim.x; ++thread) given |= all[thread];
@@ -78,6 +84,11 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), const Wo
 #define __syncthreads_or(given) shim::any_in_block(__LINE__, given)
 #define __syncwarp() void(shim::meet(shim::WARP, __LINE__, 0, true))
 #define __shfl_sync(mask, given, lane) shim::in_warp(mask, __LINE__, given)[lane]
+#define __shfl_xor_sync(mask, given, bits) __shfl_sync(mask, given, (threadIdx.x ^ (bits)) % 32)
+#define __shfl_up_sync(mask, given, by) __shfl_sync(mask, given, threadIdx.x % 32 - (threadIdx.x % 32 >= (by)) * (by))
+#define __reduce_add_sync(mask, given) shim::folded(shim::in_warp(mask, __LINE__, given), given, Add())
+#define __reduce_min_sync(mask, given) shim::folded(shim::in_warp(mask, __LINE__, given), given, Min())
+#define __reduce_max_sync(mask, given) shim::folded(shim::in_warp(mask, __LINE__, given), given, Max())
 #define __ballot_sync(mask, given) shim::lanes_giving(shim::in_warp(mask, __LINE__, bool(given)), 1)
 #define __any_sync(mask, given) (__ballot_sync(mask, given) != 0)
 #define __match_any_sync(mask, given) shim::match_any(mask, __LINE__, given)
@@ -91,6 +102,8 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), const Wo
 
 #define memcpy __builtin_memcpy
 #define __popc __builtin_popcount
+#define __ffs __builtin_ffs
+#define __funnelshift_l(low, high, shift) unsigned((shim::Word(high) << 32 | (low)) << ((shift) & 31) >> 32)
 #define __clzll(value) ((value) ? __builtin_clzll(value) : 64)
 #define __fadd_rn(a, b) ((a) + (b))
 #define __fsub_rn(a, b) ((a) - (b))
@@ -104,6 +117,13 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), const Wo
 #define __dsqrt_rn __builtin_sqrt
 #define __fmaf_rn __builtin_fmaf
 #define __fma_rn __builtin_fma
+
+inline float widen_half(unsigned short bits) {
+  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const float finite = exponent ? float(1024 + fraction) * float(1 << (exponent - 1)) : float(fraction);
+  const float magnitude = exponent < 31 ? finite / (1 << 24) : fraction ? __builtin_nanf("") : __builtin_inff();
+  return bits >> 15 ? -magnitude : magnitude;
+}
 
 extern "C" {
 float fmodf(float, float), floorf(float), ceilf(float), truncf(float), rintf(float);

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from ptokit import ir
 from ptokit.backends.cuda.frame import Frame, padded_bytes
-from ptokit.backends.cuda.teams import LOOPS, teams_for
+from ptokit.backends.cuda.teams import LOOPS, is_in_place, writes_in_place
 
 
 class _Access(NamedTuple):
@@ -31,6 +31,7 @@ class _Access(NamedTuple):
 
 Pending: TypeAlias = frozenset[_Access]
 _NONE: Pending = frozenset()
+_COUNTING = "counting"  # As an owner: atomic additions, which need no order among themselves.
 
 
 def needing_barriers(body: ir.Block, frame: Frame) -> set[ir.Statement]:
@@ -87,21 +88,21 @@ class _Analysis:
             head |= again
 
     def _accesses(self, statement: ir.Statement) -> Iterator[_Access]:
-        if not isinstance(statement, LOOPS):
-            yield from (self._access(effect.buffer, effect.writes, None) for effect in ir.effects(statement))
+        for buffer, writes, owner in self._touches(statement):
+            if not isinstance(buffer, ir.Tile):
+                yield _Access(buffer.tensor.memory, 0, 1, writes, None)
+            elif not self.frame.registers.holds(buffer):
+                start = self.frame.arena.offsets[buffer]
+                yield _Access(None, start, start + padded_bytes(buffer), writes, (buffer, owner) if owner else None)
+
+    def _touches(self, statement: ir.Statement) -> Iterator[tuple[ir.Memory, bool, Hashable | None]]:
+        registers = self.frame.registers
+        if not isinstance(statement, LOOPS) or registers.is_scalar_code(statement):
+            yield from ((effect.buffer, effect.writes, None) for effect in ir.effects(statement))
             return
-        teams = teams_for(statement, self.frame.threads)
+        teams = registers.teams[statement]
         for step in ir.steps_of(statement):
             for load in (load for expr in ir.expressions(step) for load in expr.loads):
-                in_place = load.op == "load" and load.args == (ir.ROW, ir.COL)
-                yield self._access(load.payload, False, teams if in_place else None)
-            in_place = isinstance(step, ir.Scan) or (isinstance(step, ir.Map) and step.row is step.col is ir.ZERO)
-            for effect in ir.effects(step):
-                if effect.writes:
-                    yield self._access(effect.buffer, True, teams if in_place else None)
-
-    def _access(self, buffer: ir.Memory, writes: bool, teams: Hashable | None) -> _Access:
-        if not isinstance(buffer, ir.Tile):
-            return _Access(buffer.tensor.memory, 0, 1, writes, None)
-        start = self.frame.arena.offsets[buffer]
-        return _Access(None, start, start + padded_bytes(buffer), writes, (buffer, teams) if teams else None)
+                yield load.payload, False, teams if is_in_place(load) else None
+            owner = _COUNTING if ir.counts(step) else teams if writes_in_place(step) else None
+            yield from ((effect.buffer, True, owner) for effect in ir.effects(step) if effect.writes)

@@ -9,8 +9,10 @@ from ptokit.backends import printf
 from ptokit.backends.cuda.barriers import needing_barriers
 from ptokit.backends.cuda.frame import Frame, padded_bytes
 from ptokit.backends.cuda.loops import Loop
+from ptokit.backends.cuda.occupancy import resident_blocks
 from ptokit.backends.cuda.prelude import prelude
-from ptokit.backends.cuda.teams import LOOPS, default_threads
+from ptokit.backends.cuda.sweeps import Sweep
+from ptokit.backends.cuda.teams import LOOPS, default_threads, swept_load
 from ptokit.backends.cuda.values import Values
 from ptokit.backends.cuda.writer import comment, stored_as
 from ptokit.backends.export_files import ascii_name
@@ -21,9 +23,6 @@ from ptokit.passes.native.pipeline import to_loops
 
 _TILES_LISTED = 6
 _OPEN_BYTES = 64 * 1024  # For addresses that cannot be bounded. Every GPU gives a block at least 99 KiB.
-# Asking that only this many threads fit on a multiprocessor allows each 128 registers. Left to itself, the assembler
-# spills registers in order to fit more.
-_RESIDENT_THREADS = 512
 
 
 class Generated(NamedTuple):
@@ -69,13 +68,13 @@ def generate(program: ir.Program, threads: int | None = None, entry: str | None 
             '"sim", or export it for a5 or a2a3',
             first.location,
         )
-    fused = to_loops(program, apart=ir.is_striped, open_bytes=_OPEN_BYTES)
+    fused = to_loops(program, apart=ir.is_striped, open_bytes=_OPEN_BYTES, fused_counts=True)
     frame = Frame(fused, threads or default_threads(program))
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)
     synchronises = ir.synchronises(fused)
     entry = entry or f"ptokit_{ascii_name(program.name)}"
     parameters = [*(f"{kind} {name}" for kind, name in frame.parameters), "Report* report", "u64* meeting"]
-    resident = max(_RESIDENT_THREADS // frame.threads, 1)
+    resident = resident_blocks(frame.threads, frame.shared_bytes)
     lines = [
         "namespace pto {",
         "",
@@ -91,7 +90,7 @@ def generate(program: ir.Program, threads: int | None = None, entry: str | None 
         "}  // namespace pto",
         "",
     ]
-    tiles = list(frame.arena.offsets)
+    tiles = [tile for tile in frame.arena.offsets if not frame.registers.holds(tile)]
     return Generated(
         entry, "\n".join(lines), frame.parameters, frame.threads, frame.shared_bytes, synchronises, tiles, frame.sites
     )
@@ -108,6 +107,8 @@ class _Statements:
     def block(self, block: ir.Block) -> None:
         for statement in block:
             if isinstance(statement, ir.Declare):
+                if statement.tile in self.frame.registers.packs:  # Or else its registers are taken for ever.
+                    self.code.line(f"{self.frame.name(statement.tile)} = {{}};")
                 continue
             self.frame.location = location = statement.location
             if location and location != self.quoted:
@@ -121,8 +122,11 @@ class _Statements:
     def statement(self, statement: ir.Statement, value: Values) -> None:
         code = self.code
         match statement:
+            case ir.Fused() if self.frame.registers.is_scalar_code(statement):
+                self.scalar_loop(statement, value.inner(known={ir.ROW: "i64(0)", ir.COL: "i64(0)"}))
             case ir.Primitive() if isinstance(statement, LOOPS):
-                Loop(self.frame, statement).emit()
+                load = swept_load(statement)
+                (Loop(self.frame, statement) if load is None else Sweep(self.frame, statement, load)).emit()
             case ir.Primitive():
                 self.routine(statement, value)
             case ir.Assign():
@@ -159,6 +163,14 @@ class _Statements:
             case _:
                 raise NotImplementedError(statement)
 
+    def scalar_loop(self, loop: ir.Fused, value: Values) -> None:
+        for step in loop.steps:
+            if isinstance(step, ir.Let):
+                value.known[step.variable] = value(step.value)
+            elif isinstance(step, ir.Map) and isinstance(step.dst, ir.Tile):
+                self.code.line(f"{self.frame.name(step.dst)} = {value(step.value)};")
+                value.forget_loads(step.dst)
+
     def fail_unless(self, holds: str, condition: ir.Condition, value: Values) -> None:
         with self.code.braces(f"if (!{holds})"):
             report = self.frame.fault(condition, [value(shown) for shown in condition.values])
@@ -173,8 +185,6 @@ class _Statements:
             return f"int({value(extent)})"
 
         match step:
-            case ir.Histogram():
-                name, arguments = "histogram", [tile(step.dst), tile(step.bins), count(step.rows), count(step.cols)]
             case ir.Sort():
                 name, arguments = "sort", [tile(step.dst), count(step.rows), count(step.cols), str(step.run or 0)]
             case ir.Merge():

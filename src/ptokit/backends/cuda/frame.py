@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ptokit import ir
+from ptokit.backends.cuda.registers import Registers
+from ptokit.backends.cuda.teams import PACK_BYTES, WARP
 from ptokit.backends.cuda.writer import Writer, stored_as, type_name
 from ptokit.errors import Location
 from ptokit.passes.native.arena import lay_out
 from ptokit.passes.native.arguments import argument_words
 from ptokit.passes.native.faults import FaultSites
-
-WARP = 32
-PACK_BYTES = 16
 
 
 def padded_bytes(tile: ir.Tile) -> int:
@@ -22,7 +21,8 @@ def padded_bytes(tile: ir.Tile) -> int:
 class Frame:
     def __init__(self, program: ir.Program, threads: int) -> None:
         self.code, self.threads = Writer(depth=1), threads
-        self.arena = lay_out(program, padded_bytes)
+        self.registers = registers = Registers(program.body, threads)
+        self.arena = lay_out(program, lambda tile: 0 if registers.holds(tile) else padded_bytes(tile))
         self.shared_bytes = self.arena.size + 2 * 8 * threads // WARP  # The tiles, and then the Core's mailboxes.
         self.sites = FaultSites()
         self.location: Location | None = None
@@ -33,8 +33,18 @@ class Frame:
         for meaning in argument_words(program):
             self._add_word(meaning)
         for tile, offset in self.arena.offsets.items():
-            kind, self._names[tile] = stored_as(tile.dtype), self.code.name(tile.name)
-            self.variables.append(f"{kind}* const {self._names[tile]} = reinterpret_cast<{kind}*>(arena + {offset});")
+            self._add_tile(tile, offset)
+
+    def _add_tile(self, tile: ir.Tile, offset: int) -> None:
+        kind, name, registers = stored_as(tile.dtype), self.code.name(tile.name), self.registers
+        self._names[tile] = name
+        if tile in registers.scalars:
+            self.variables.append(f"{kind} {name} = 0;")
+        elif tile in registers.packs:
+            packs = f"Held<{kind}, {registers.packs[tile].width}, {registers.turns(tile)}>"
+            self.variables.append(f"{packs} {name} = {{}};")
+        else:
+            self.variables.append(f"{kind}* const {name} = reinterpret_cast<{kind}*>(arena + {offset});")
 
     def _add_word(self, meaning: ir.Tensor | ir.Expr) -> None:
         if isinstance(meaning, ir.Tensor):
@@ -49,7 +59,7 @@ class Frame:
         self.parameters.append((kind, self._names[meaning]))
 
     def name(self, thing: ir.Expr | ir.Tile | ir.Tensor) -> str:
-        """A leaf of an expression, or the address of a tile or tensor."""
+        """A leaf of an expression, the address of a tile or tensor, or the registers that hold a tile."""
         if isinstance(thing, ir.Overlay):
             return f"reinterpret_cast<{stored_as(thing.dtype)}*>({self._names[thing.block]})"
         if thing not in self._names:

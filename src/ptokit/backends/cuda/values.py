@@ -5,7 +5,8 @@ from __future__ import annotations
 from ptokit import ir
 from ptokit.backends.cuda.frame import Frame
 from ptokit.backends.cuda.writer import type_name
-from ptokit.dtypes import BOOL, is_float
+from ptokit.dtypes import BOOL, F16, F32, is_float, lane_type
+from ptokit.isa.numerics.formats import widen
 
 _INFIX = {"and": "&", "or": "|", "xor": "^", "eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 
@@ -54,7 +55,7 @@ class Values:
             return self._load(expr)
         if expr.op == "bit":
             return f"{self.guard} && load_bit({self.address(expr.payload, ir.ROW, ir.ZERO)}, int({self(ir.COL)}))"
-        args = [self(arg) for arg in expr.args]
+        args = [self._compared(arg) if expr.dtype == BOOL else self(arg) for arg in expr.args]
         if expr.op in _INFIX:
             return f"{args[0]} {_INFIX[expr.op]} {args[1]}"
         if expr.op == "select":
@@ -66,7 +67,17 @@ class Values:
             return f"saturate<{kind}>({args[0]})" if truncates else f"{kind}({args[0]})"
         return f"op_{expr.op}({', '.join(args)})"
 
+    def _compared(self, operand: ir.Expr) -> str:
+        """The hardware widens a float16 in one instruction. That may change a NaN's bits, which no comparison sees."""
+        if operand.op == "bitcast" and operand.dtype == F32:
+            for node in ir.nodes(operand):
+                if node.dtype == lane_type(F16) and widen(node, F16) is operand:
+                    return f"widen_half({self(node)})"
+        return self(operand)
+
     def _load(self, expr: ir.Expr) -> str:
+        if expr.payload in self.frame.registers.scalars:
+            return self.frame.name(expr.payload)
         buffer, address = expr.payload, self.address(expr.payload, *expr.args)
         if self.guard:
             return f"{self.guard} ? *({address}) : {type_name(expr.dtype)}(0)"

@@ -1,4 +1,4 @@
-"""Running totals along rows, and what is built on them: compaction and the cumulative histogram."""
+"""Running totals along rows, and what is built on them: compaction and histograms."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ from ptokit.ir import (
     Histogram,
     Map,
     Scan,
+    Scatter,
     Statement,
     Tile,
     acc,
@@ -135,6 +136,22 @@ def _expand_histogram(dst: Tile, src: Tile, idx: Tile, byte: HistByte) -> Iterat
     yield Scan(src.rows, const(BINS), dst, load(dst), acc(U32) + item(U32), const(0, U32))
 
 
+def _check_count(dst: Tile, **others: object) -> None:
+    need_type("TCOUNT", "dst", dst, (I32, U32))
+
+
+def _count(dst: Data, src: Data) -> None:
+    values, counts = src.read(), dst.read(src.rows, dst.cols).copy()
+    counted = values < dst.cols
+    np.add.at(counts, (counted.nonzero()[0], values[counted]), 1)
+    dst.write(counts)
+
+
+def _expand_count(dst: Tile, src: Tile) -> Iterator[Statement]:
+    place = load(src).convert(U32)
+    yield Scatter(src.rows, src.cols, dst, ROW, place.convert(I64), acc(dst.dtype) + 1, place < dst.cols.convert(U32))
+
+
 _DST = Operand("dst", access=Access.WRITE)
 _CHIP_SCANS = (I16, U16, I32, U32)
 
@@ -214,5 +231,25 @@ FORMS = (
             "idx": Given([[1]], U8),
             "byte": HistByte.BYTE_0,
         },
+    ),
+    Form(
+        "TCOUNT",
+        "irregular",
+        "Add to dst[r, b] the number of elements of row r that equal b.",
+        (Operand("dst", access=Access.UPDATE), Operand("src")),
+        reference=_count,
+        expand=_expand_count,
+        check=_check_count,
+        requires=lambda dst, src: [at_least(dst, src.rows, 0)],
+        types=on_targets((U8, U16, U32)),
+        typed="src",
+        distinct=(("dst", "src"),),
+        extension=True,
+        constraints=("dst is int32 or uint32, and has a valid row for each of src's.",),
+        rulings=(
+            "Each valid column of dst is a bin, and a value past the last is not counted. Counts wrap.",
+            "It exists because THISTOGRAM has only 256 bins, and starts afresh for each tile.",
+        ),
+        example={"dst": Given([[0, 10, 0, 0]], U32), "src": Given([[3, 1, 3, 9, 0, 3]], U16)},
     ),
 )

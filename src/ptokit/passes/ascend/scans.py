@@ -1,4 +1,4 @@
-"""TSCAN, which no chip has."""
+"""TSCAN and TCOUNT, which no chip has."""
 
 from ptokit import ir
 from ptokit.dtypes import F32, I16, is_float
@@ -69,4 +69,12 @@ def _scan(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
         _by_doubling(sequence, dst)
 
 
-RULES = (_scan,)
+@replaces("TCOUNT")
+def _count(sequence: Sequence, form: Form, dst: ir.Tile, src: ir.Tile) -> None:
+    with sequence.each_row(src) as row, sequence.loop("col", src.cols) as col:
+        value = sequence.read("value", src, row, col)
+        with sequence.when(value < dst.cols):
+            sequence.write(dst, row, value, sequence.read("count", dst, row, value) + 1)
+
+
+RULES = (_scan, _count)

@@ -21,14 +21,15 @@ _OWN_BIT = (ir.ROW, ir.variable("own bit", I64))  # The position of a predicate'
 
 
 @ir.verified(ir.Stage.LOWERED)
-def fuse(program: ir.Program, apart: Callable[[ir.Statement], bool]) -> ir.Program:
+def fuse(program: ir.Program, apart: Callable[[ir.Statement], bool], with_counts: bool = False) -> ir.Program:
     """Afterwards every fusible primitive, except those that the back end keeps `apart`, is in a Fused loop."""
 
     def fused(block: ir.Block) -> ir.Block:
         result: ir.Block = []
         groups: list[_Group] = []
         for statement in block:
-            if isinstance(statement, ir.FUSIBLE) and not apart(statement):
+            fusible = isinstance(statement, ir.FUSIBLE) or (with_counts and ir.counts(statement))
+            if isinstance(statement, ir.Primitive) and fusible and not apart(statement):
                 if not _join(groups, statement):
                     groups.append(_Group(statement))
             else:
@@ -143,6 +144,9 @@ class _Group:
             self._accesses.setdefault(ir.storage_of(access.buffer), []).append(access)
         self.footprint, self._axes = self.footprint.joined(_Footprint.of(step)), axes
         self._append(step)
+        if isinstance(step, ir.Map | ir.Compress) and isinstance(step.dst, ir.Tile):
+            (rows, cols), (height, width) = self.loop.room or step.dst.shape, step.dst.shape
+            self.loop.room = min(rows, height), min(cols, width)
         self._closed = _runs_alone(step) or len(self.loop.steps) >= _MAX_STEPS
         return True
 

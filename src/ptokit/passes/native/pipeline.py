@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ptokit import ir
 from ptokit.isa.devices import spans_devices
 from ptokit.passes.native.addresses import honour_addresses
+from ptokit.passes.native.counting import histograms_as_counts
 from ptokit.passes.native.dead_code import drop_dead_stores, drop_unread_variables
 from ptokit.passes.native.devices import on_threads
 from ptokit.passes.native.forwarding import forward_definitions
@@ -19,12 +20,14 @@ def to_loops(
     apart: Callable[[ir.Statement], bool] = lambda step: False,
     open_bytes: int = 1 << 20,
     direct_products: bool = False,
+    fused_counts: bool = False,
 ) -> ir.Program:
     """A program of fused loops.
 
     `apart` picks the primitives for which the back end has a better way. `open_bytes` is how much of an on-chip
     buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. With
-    `direct_products`, a Matmul may read and write tensors.
+    `direct_products`, a Matmul may read and write tensors. With `fused_counts`, no Histogram is left, and counts are
+    steps of loops.
     """
     on_devices = spans_devices(program)
     if ir.is_mixed(program):
@@ -39,7 +42,7 @@ def to_loops(
         from ptokit.passes.native.sums import store_sums_directly
 
         program = store_sums_directly(drop_unread_variables(read_factors_in_place(program)))
-    program = stage_transposed_views(program)
+    program = stage_transposed_views(histograms_as_counts(program) if fused_counts else program)
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
-    program = fuse(drop_dead_stores(program), apart)
+    program = fuse(drop_dead_stores(program), apart, fused_counts)
     return drop_dead_stores(program)

@@ -81,6 +81,18 @@ PTO_FLOAT_OPERATIONS(f32, __fadd_rn, __fsub_rn, __fmul_rn, __fdiv_rn, fmodf, __f
 PTO_FLOAT_OPERATIONS(f64, __dadd_rn, __dsub_rn, __dmul_rn, __ddiv_rn, fmod, __dsqrt_rn, __fma_rn,
                      floor, ceil, trunc, rint)
 
+#ifdef __CUDACC__
+PTO_INLINE f32 widen_half(u16 bits) {
+  f32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+#endif
+
+struct Add { template <class T> PTO_INLINE T operator()(T a, T b) const { return op_add(a, b); } };
+struct Min { template <class T> PTO_INLINE T operator()(T a, T b) const { return op_min(a, b); } };
+struct Max { template <class T> PTO_INLINE T operator()(T a, T b) const { return op_max(a, b); } };
+
 // Float to integer: toward zero, saturating, and NaN to 0.
 template <class T, class Float> PTO_INLINE T saturate(Float value) {
   const Float half = Float(sign_bit<T>()), past = is_signed<T>() ? half : half + half;

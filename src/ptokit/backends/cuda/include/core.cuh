@@ -22,6 +22,22 @@ template <class T> PTO_INLINE T from_lane(T value, int lane) {
   return from_word<T>(__shfl_sync(WHOLE_WARP, to_word(value), lane));
 }
 
+template <class T> PTO_INLINE T from_partner(T value, int bits) {
+  return from_word<T>(__shfl_xor_sync(WHOLE_WARP, to_word(value), bits));
+}
+
+// A warp is folded in halves, which is the order that a striped float sum promises.
+template <class T, class Combine> PTO_INLINE T fold_warp(T value, Combine combine) {
+  PTO_EACH(level, 5) value = combine(value, from_partner(value, 16 >> level));
+  return value;
+}
+#define PTO_WARP_FOLDS(T)                                                                 \
+  PTO_INLINE T fold_warp(T value, Add) { return __reduce_add_sync(WHOLE_WARP, value); } \
+  PTO_INLINE T fold_warp(T value, Min) { return __reduce_min_sync(WHOLE_WARP, value); } \
+  PTO_INLINE T fold_warp(T value, Max) { return __reduce_max_sync(WHOLE_WARP, value); }
+PTO_WARP_FOLDS(i32)
+PTO_WARP_FOLDS(u32)
+
 template <int THREADS> struct Core {
   static const int WARPS = THREADS / 32;
   // The word that SYNCALL counts arrivals in has this bit set once any core has ended.
@@ -47,34 +63,34 @@ template <int THREADS> struct Core {
     return from_word<T>(exchange(threadIdx.x == 0 ? *element : T(0), 0)[0]);
   }
 
-  // A warp is folded in halves, which is the order that a striped float sum promises.
-  template <int TEAM, class T, class Combine> PTO_INLINE T reduce(T value, Combine combine) {
-    const int lane = threadIdx.x % 32;
-    PTO_EACH(level, 5) value = combine(value, from_lane(value, lane ^ (16 >> level)));
-    if (TEAM == 32) return value;
-    const u64* parts = exchange(value, 0);
-    value = from_word<T>(parts[0]);
-    PTO_EACH(warp, WARPS - 1) value = combine(value, from_word<T>(parts[warp + 1]));
-    return value;
+  // Lane w of every warp gets the value that `lane` of warp w holds, and the lanes left over get `identity`.
+  template <class T> PTO_INLINE T of_each_warp(T value, int lane, T identity) {
+    const u64* parts = exchange(value, lane);
+    return threadIdx.x % 32 < WARPS ? from_word<T>(parts[threadIdx.x % 32]) : identity;
+  }
+
+  // Every thread gets the bits of lane 0's result, since threads with different ones would part at a branch.
+  template <int TEAM, class T, class Combine> PTO_INLINE T reduce(T value, Combine combine, T identity) {
+    value = fold_warp(value, combine);
+    if (TEAM > 32) value = fold_warp(of_each_warp(value, 0, identity), combine);
+    return T(0.5) == T(0) ? value : from_lane(value, 0);
   }
 
   // Returns the fold of `total` and the earlier threads' values, and folds the whole team's into `total`.
-  template <int TEAM, class T, class Combine> PTO_INLINE T scan(T value, T& total, Combine combine) {
-    const int lane = threadIdx.x % 32;
+  template <int TEAM, class T, class Combine> PTO_INLINE T scan(T value, T& total, Combine combine, T identity) {
+    const u32 lane = threadIdx.x % 32;
     PTO_EACH(level, 5) {
-      const T earlier = from_lane(value, (lane - (1 << level)) & 31);
-      if (lane >= 1 << level) value = combine(earlier, value);
+      const T earlier = from_word<T>(__shfl_up_sync(WHOLE_WARP, to_word(value), 1 << level));
+      if (lane >= 1u << level) value = combine(earlier, value);
     }
-    const T neighbour = from_lane(value, (lane - 1) & 31);
+    const T neighbour = from_word<T>(__shfl_up_sync(WHOLE_WARP, to_word(value), 1));
     T before = total;
     if (TEAM == 32) {
       total = combine(total, from_lane(value, 31));
     } else {
-      const u64* parts = exchange(value, 31);
-      PTO_EACH(warp, WARPS) {
-        if (warp == int(threadIdx.x / 32)) before = total;
-        total = combine(total, from_word<T>(parts[warp]));
-      }
+      const T part = of_each_warp(value, 31, identity);
+      before = combine(total, fold_warp(lane < threadIdx.x / 32 ? part : identity, combine));
+      total = combine(total, fold_warp(part, combine));
     }
     return lane ? combine(before, neighbour) : before;
   }
@@ -82,8 +98,7 @@ template <int THREADS> struct Core {
   // Appends the values whose bit of `chosen` is set to a row that holds `length`, in the order of their columns.
   template <int TEAM, class T, int WIDTH>
   PTO_INLINE void compress(T* row, int& length, const Pack<T, WIDTH>& values, u32 chosen) {
-    if (!(TEAM == 32 ? __any_sync(WHOLE_WARP, chosen != 0) : __syncthreads_or(chosen != 0))) return;
-    int slot = scan<TEAM>(int(__popc(chosen)), length, [](int a, int b) { return a + b; });
+    int slot = scan<TEAM>(int(__popc(chosen)), length, Add(), 0);
     PTO_EACH(e, WIDTH) if (chosen >> e & 1) row[slot++] = values.at[e];
   }
 

@@ -35,6 +35,52 @@ template <int WIDTH, class T> PTO_INLINE void store_pack(T* first, int count, co
   if (count > 0) *reinterpret_cast<Pack<T, WIDTH>*>(first) = pack;
 }
 
+// A thread's packs of several turns.
+template <class T, int WIDTH, int TURNS> struct Held { Pack<T, WIDTH> turn[TURNS]; };
+
+template <int WIDTH, int TURNS, int SPAN, class T> PTO_INLINE Held<T, WIDTH, TURNS> load_turns(const T* first) {
+  Held<T, WIDTH, TURNS> held;
+  PTO_EACH(t, TURNS) held.turn[t] = *reinterpret_cast<const Pack<T, WIDTH>*>(first + t * SPAN);
+  return held;
+}
+
+// A sweep's columns. GROUP lanes take turns at the packs of a stretch, until each has GROUP packs of PACK columns.
+template <int PACK, int GROUP> struct Spread {
+  static const int WIDTH = PACK * GROUP;
+
+  static PTO_INLINE int first(u32 member) { return member / GROUP * GROUP * WIDTH + member % GROUP * PACK; }
+  static PTO_INLINE int offset(int e) { return e / PACK * WIDTH + e % PACK; }
+
+  template <class T> static PTO_INLINE Pack<T, WIDTH> load(const T* first) {
+    const auto held = load_turns<PACK, GROUP, WIDTH>(first);
+    Pack<T, WIDTH> all;
+    PTO_EACH(e, WIDTH) all.at[e] = held.turn[e / PACK].at[e % PACK];
+    return all;
+  }
+
+  template <class T> static PTO_INLINE Pack<T, WIDTH> load_some(const T* row, i64 step, int first, int cols) {
+    Pack<T, WIDTH> all;
+    const T* element = row + first * step;
+    PTO_EACH(e, WIDTH) {
+      all.at[e] = u32(first + offset(e)) < u32(cols) ? *element : T(0);
+      element += step * (offset(e + 1) - offset(e));
+    }
+    return all;
+  }
+
+  // Transposes a group's bits, a pack's at a time, so that each lane has those of WIDTH neighbouring columns.
+  static PTO_INLINE u32 in_column_order(u32 bits) {
+    PTO_EACH(level, 4) if (1 << level < GROUP) {
+      const int shift = PACK << level;
+      const u32 even = u32(0xffffffffull / ((1ull << shift) + 1));  // Every other field of `shift` bits.
+      const u32 other = __shfl_xor_sync(WHOLE_WARP, bits, 1 << level);
+      const u32 kept = threadIdx.x >> level & 1 ? ~even : even;
+      bits = (bits & kept) | (__funnelshift_l(other, other, threadIdx.x >> level & 1 ? 32 - shift : shift) & ~kept);
+    }
+    return bits;
+  }
+};
+
 template <class T> PTO_INLINE bool load_bit(const T* row, int col) {
   return reinterpret_cast<const u8*>(row)[col >> 3] >> (col & 7) & 1;
 }

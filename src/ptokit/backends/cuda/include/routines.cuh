@@ -8,76 +8,78 @@ template <class T> struct Rows {
   PTO_INLINE T* operator[](int row) const { return first + row * pitch; }
 };
 
-// Integer sums, so the order of the atomics does not matter.
-template <int THREADS> PTO_INLINE void histogram(Rows<u32> counts, Rows<u16> bins, int rows, int cols) {
-  const int BINS = 256, lane = threadIdx.x % 32;
-  for (int at = threadIdx.x; at < rows * BINS; at += THREADS) counts[at / BINS][at % BINS] = 0;
-  __syncthreads();
-  for (int row = 0; row < rows; ++row) {
-    for (int first = threadIdx.x - lane; first < cols; first += THREADS) {
-      const int bin = first + lane < cols ? bins[row][first + lane] : BINS;
-      // Clustered data would queue on one counter, so lane 0 adds at once for all the lanes that have its bin.
-      const u32 agree = __ballot_sync(WHOLE_WARP, bin == bins[row][first]);
-      if (bin < BINS && (lane == 0 || !(agree >> lane & 1))) atomicAdd(&counts[row][bin], lane ? 1u : __popc(agree));
-    }
-  }
-}
+PTO_INLINE int bits_for(int count) { return 32 - op_clz(count - 1); }
 
-// The runs of a sort, laid end to end with each padded to a power of two. The padding is not in memory: it stands
-// for the greatest key, which no step moves because every step puts the lesser key first.
+// The runs of a sort, laid end to end. A run's length and a row's runs are padded to powers of two, so that finding a
+// slot takes no division. The padding is not in memory: it stands for the greatest key, which no step moves because
+// every step puts the lesser key first.
 template <class T> struct Runs {
   Rows<T> keys;
-  int cols, run, runs_per_row, log_size, slots;
+  int cols, run, log_size, log_runs, slots;
 
-  PTO_INLINE Runs(Rows<T> keys, int rows, int cols, int run)
-      : keys(keys), cols(cols), run(run), runs_per_row((cols + run - 1) / run), log_size(op_clz(0) - op_clz(run - 1)),
-        slots(rows * runs_per_row << log_size) {}
+  PTO_INLINE Runs(Rows<T> keys, int rows, int cols, int length)
+      : keys(keys), cols(cols), run(length ? length : cols), log_size(bits_for(run)),
+        log_runs(length ? bits_for((cols + length - 1) / length) : 0), slots(rows << log_runs << log_size) {}
 
   PTO_INLINE T* find(int slot) const {
     const int number = slot >> log_size, place = slot & ((1 << log_size) - 1);
-    const int row = runs_per_row == 1 ? number : number / runs_per_row;
-    const int col = (number - row * runs_per_row) * run + place;
-    return slot < slots && place < run && col < cols ? keys[row] + col : nullptr;
+    const int col = (number & ((1 << log_runs) - 1)) * run + place;
+    return slot < slots && place < run && col < cols ? keys[number >> log_runs] + col : nullptr;
   }
 };
+
+template <class T> PTO_INLINE void put_in_order(T& lesser, T& greater) {
+  const T a = lesser, b = greater;
+  lesser = b < a ? b : a, greater = b < a ? a : b;
+}
 
 // In a bitonic merge of 2 << level slots, the first step pairs mirror images and the later ones pair at a distance.
 PTO_INLINE int partner_bits(int level, int step) { return step == level ? (2 << step) - 1 : 1 << step; }
 
-// The steps of levels `low` to `high` that stay within a warp's 32 slots, done in registers.
+const int WARP_STEPS = 7;  // A thread holds four neighbouring keys, so a warp holds 1 << 7.
+
+// The steps of levels `low` to `high` that stay within a warp's slots: by shuffles, and the last two within a thread.
 template <int THREADS, class T> PTO_INLINE void sort_in_warps(const Runs<T>& runs, int low, int high) {
   const int lane = threadIdx.x % 32;
-  for (int first = threadIdx.x - lane; first < runs.slots; first += THREADS) {
-    T* home = runs.find(first + lane);
-    T key = home ? *home : greatest<T>();
+  for (int first = 4 * threadIdx.x; first - 4 * lane < runs.slots; first += 4 * THREADS) {
+    if (runs.log_size >= WARP_STEPS && !runs.find(first - 4 * lane)) continue;
+    T keys[4];
+    PTO_EACH(e, 4) keys[e] = runs.find(first + e) ? *runs.find(first + e) : greatest<T>();
+#pragma unroll 1
     for (int level = low; level <= high; ++level) {
-      for (int step = op_min(level, 4); step >= 0; --step) {
-        const T other = from_lane(key, lane ^ partner_bits(level, step));
-        key = lane >> step & 1 ? op_max(key, other) : op_min(key, other);
-      }
+      const auto meet = [&](int step, int lanes, int mirror) {
+        const bool upper = lane >> (step - 2) & 1;
+        T others[4];
+        PTO_EACH(e, 4) others[e] = from_partner(keys[e ^ mirror], lanes);
+        PTO_EACH(e, 4) if ((others[e] < keys[e]) != upper) keys[e] = others[e];
+      };
+      if (level >= 2 && level < WARP_STEPS) meet(level, partner_bits(level, level) >> 2, 3);
+#pragma unroll 1
+      for (int step = op_min(level, WARP_STEPS) - 1; step >= 2; --step) meet(step, 1 << (step - 2), 0);
+      if (level == 1) put_in_order(keys[0], keys[3]), put_in_order(keys[1], keys[2]);
+      if (level > 1) put_in_order(keys[0], keys[2]), put_in_order(keys[1], keys[3]);
+      put_in_order(keys[0], keys[1]), put_in_order(keys[2], keys[3]);
     }
-    if (home) *home = key;
+    PTO_EACH(e, 4) if (T* home = runs.find(first + e)) *home = keys[e];
   }
 }
 
 // `run` is 0 to sort whole rows.
 template <int THREADS, class T> PTO_INLINE void sort(Rows<T> keys, int rows, int cols, int run) {
-  if (cols < 2) return;
-  const Runs<T> runs(keys, rows, cols, run && run < cols ? run : cols);
-  sort_in_warps<THREADS>(runs, 0, op_min(runs.log_size, 5) - 1);
-  for (int level = 5; level < runs.log_size; ++level) {
-    for (int step = level; step >= 5; --step) {
+  if (cols < 2 || run == 1) return;
+  const Runs<T> runs(keys, rows, cols, run);
+#pragma unroll 1
+  for (int low = 0, level = op_min(runs.log_size, WARP_STEPS) - 1; level < runs.log_size; low = ++level) {
+#pragma unroll 1
+    for (int step = level; step >= WARP_STEPS; --step) {
       __syncthreads();
       for (int pair = threadIdx.x; pair < runs.slots / 2; pair += THREADS) {
         const int slot = pair + (pair >> step << step);
-        T *lesser = runs.find(slot), *greater = runs.find(slot ^ partner_bits(level, step));
-        if (!greater) continue;
-        const T a = *lesser, b = *greater;
-        if (b < a) *lesser = b, *greater = a;
+        if (T* greater = runs.find(slot ^ partner_bits(level, step))) put_in_order(*runs.find(slot), *greater);
       }
     }
-    __syncthreads();
-    sort_in_warps<THREADS>(runs, level, level);
+    if (low) __syncthreads();
+    sort_in_warps<THREADS>(runs, low, level);
   }
 }
 
