@@ -149,6 +149,14 @@ def test_scan(backend, dtype):
 
 
 @on_both
+def test_count_adds_to_its_bins_and_passes_over_values_beyond_them(backend):
+    values = np.random.default_rng(0).integers(0, 400, (2, 500)).astype("u2")
+    counts = updated(np.full((2, 300), 7, "i4"))
+    run_instruction("TCOUNT", counts, given(values, "u2"), backend=backend)
+    assert_bits(counts.after, [7 + np.bincount(row, minlength=400)[:300] for row in values])
+
+
+@on_both
 @pytest.mark.parametrize(
     ("dtype", "mask_type", "in_place"), [("f2", "u1", False), ("f4", "u4", True), ("i8", "u1", False)]
 )
