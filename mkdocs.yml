@@ -30,6 +30,7 @@ nav:
   - Selection:
       - operators.md
       - numpy.md
+      - windows.md
       - torch.md
       - beyond-memory.md
       - cli.md

@@ -111,9 +111,9 @@ def assert_same(result, expected, note=""):
     np.testing.assert_array_equal(bits(values), bits(wanted_values), str(note))
 
 
-def check_route(route, device, x, goal, given=None, cores=1, target=None):
+def check_route(route, device, x, goal, given=None, cores=1, target=None, slide=None):
     """Force a route on rows with three axes, and hold it to a stable sort. False if it declines them."""
-    plan = route.fit(Problem(goal, *x.shape, x.dtype, cores, target))
+    plan = route.fit(Problem(goal, *x.shape, x.dtype, cores, target, slide=slide))
     if plan is None:
         return False
     best = isinstance(goal, Best)

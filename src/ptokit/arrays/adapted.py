@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from ptokit.arrays.columns import masked
 from ptokit.dtypes import BOOL, FLOATS, I64, INTEGERS, Array, DType, is_time
@@ -95,7 +97,17 @@ def element_type(dtype: DType) -> DType:
 
 def addressable(array: Array) -> Array:
     """The array as the operators' kernels can read it: a copy if it is unaligned or in the other byte order."""
-    return array if _is_addressable(array) else array.astype(element_type(array.dtype))
+    return array if _is_addressable(array) else _converted(array, element_type(array.dtype))
+
+
+def _converted(array: Array, dtype: DType) -> Array:
+    """Of windows that overlap, only the memory under them is copied."""
+    (low, high), size = byte_bounds(array), array.itemsize
+    if high - low >= array.nbytes or dtype.itemsize != size or any(stride % size for stride in array.strides):
+        return array.astype(dtype)
+    rising = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
+    memory = as_strided(array[rising], ((high - low) // size,), (size,)).astype(dtype)
+    return as_strided(memory, array.shape, [abs(stride) for stride in array.strides], writeable=False)[rising]
 
 
 def _is_addressable(array: Array) -> bool:

@@ -23,6 +23,7 @@ class Notes:
     def __init__(self) -> None:
         self.launches: list[tuple[ir.Launch, int, list[Any]]] = []
         self.count = 0
+        self.tables: list[Array] = []
         self.promise: Promise | None = None
 
     def launched(self, start: ir.Launch, cores: int, arguments: list[Any]) -> None:
@@ -36,6 +37,19 @@ class Notes:
 NOTES: contextvars.ContextVar[Notes | None] = contextvars.ContextVar("notes", default=None)
 
 
+def as_tables(*arrays: Array | None) -> tuple[Array | None, ...]:
+    """The same arrays, noted as a route's own constants: they follow from the shapes and from what is `fixed`."""
+    if (notes := NOTES.get()) is not None and notes.count < _MOST_LAUNCHES:
+        notes.tables += [array for array in arrays if array is not None]
+    return arrays
+
+
+def stop_notes() -> None:
+    """For a call that goes through one workspace after another, which notes would keep alive."""
+    if (notes := NOTES.get()) is not None:
+        notes.count += _MOST_LAUNCHES
+
+
 def repeatable(steps: int, made: tuple[Array, ...], fixed: tuple[Array, ...], objection: Array | None = None) -> None:
     """Promise that the call has so far only run so many steps, and that Python reads no element before it returns.
 
@@ -45,5 +59,6 @@ def repeatable(steps: int, made: tuple[Array, ...], fixed: tuple[Array, ...], ob
     """
     notes = NOTES.get()
     if notes is not None and notes.count == steps:
+        fixed = (*fixed, *notes.tables)
         small = sum(a.nbytes for a in made) <= _MOST_MADE and sum(a.nbytes for a in fixed) <= _MOST_FIXED
         notes.promise = Promise(made, fixed, objection) if small else None

@@ -14,7 +14,7 @@ from ptokit.backends.device import CPU
 from ptokit.backends.notes import repeatable
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops import requests, running
+from ptokit.ops import blocks, requests, running
 from ptokit.ops.requests import Call, Request, integer
 from ptokit.ops.shortcuts import shortest
 from ptokit.selection import calls
@@ -111,6 +111,8 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
         values, indices = gpu.select(backend, request, source.array, _lengths(lengths, source, request))
     elif source.place is Place.COLUMN:
         values, indices = _of_column(request, source.array, _lengths(lengths, source, request))
+    elif blocks.are_needed(request, source):
+        values, indices = blocks.select(_on_host, backend, request, source, _lengths(lengths, source, request))
     else:
         values, indices = _on_host(backend, request, source, _lengths(lengths, source, request))
     return Selection(source.as_values(values), source.as_indices(indices))

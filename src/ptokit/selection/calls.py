@@ -14,12 +14,14 @@ from ptokit.selection import planner
 from ptokit.selection.layouts import Layout, layout_of
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Plan, Problem, Ranks
 from ptokit.selection.rows import as_rows
+from ptokit.selection.views import slide_of
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _plan(goal: Best | Ranks, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType, cores: int) -> Plan:
     side_by_side = shape[1] > 1 and abs(strides[1]) < abs(strides[2])
-    return planner.choose(Problem(goal, shape[0], shape[1], shape[2], dtype, cores, None, side_by_side)).plan
+    slide = slide_of(shape, strides, 2, dtype.itemsize)
+    return planner.choose(Problem(goal, shape[0], shape[1], shape[2], dtype, cores, None, side_by_side, slide)).plan
 
 
 def run(device: Device, job: Job, valid: Array | Layout | None = None, missing_last: bool = False) -> None:

@@ -44,6 +44,13 @@ class Ranks(NamedTuple):
     with_indices: bool = True
 
 
+class Slide(NamedTuple):
+    """Rows that are overlapping windows on a series: along `axis`, each starts `step` elements after the last."""
+
+    axis: int
+    step: int
+
+
 class Problem(NamedTuple):
     """All that a plan may depend on. The input is `outer` × `inner` rows of n elements."""
 
@@ -55,6 +62,7 @@ class Problem(NamedTuple):
     cores: int
     target: str | None = None
     side_by_side: bool = False  # Neighbouring rows are closer in memory than a row's own elements.
+    slide: Slide | None = None  # If the rows overlap so far that they should share their work.
 
     @property
     def rows(self) -> int:

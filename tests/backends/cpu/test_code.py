@@ -92,7 +92,7 @@ def test_compress_of_less_than_a_register(width, dtype):
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
 def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
     assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
-    names = ("histogram", "merge.i64", "transpose.4xi32")
+    names = ("histogram", "merge.i64", "transpose.4x4xi32")
     for text in (launcher.module_text(machine), *(routines.generate(n, machine) for n in names)):
         assert jit.object_code(text, machine)
 

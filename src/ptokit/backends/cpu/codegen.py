@@ -29,7 +29,7 @@ class Generated(NamedTuple):
 
 
 def loops_of(program: ir.Program) -> ir.Program:
-    return to_loops(program, apart=transposition.takes, direct_products=True)
+    return to_loops(program, apart=transposition.takes, direct=True)
 
 
 def generate(program: ir.Program, machine: Machine) -> Generated:
@@ -167,8 +167,8 @@ class _Statements:
             return
         rows, cols = self.scalar(step.rows), self.scalar(step.cols)
         match step:
-            case ir.Map(dst=ir.Tile() as dst):
-                transposition.call(frame, dst, step.value.payload, rows, cols)
+            case ir.Map():
+                transposition.call(frame, step.dst, step.value.payload, rows, cols)
             case ir.Histogram():
                 with code.count(0, rows) as row:
                     code.call_routine("histogram", [frame.tile(step.dst, row), frame.tile(step.bins, row), cols])

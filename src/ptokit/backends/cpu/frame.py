@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ptokit import ir
 from ptokit.backends.cpu.arithmetic import element_of
-from ptokit.backends.cpu.writer import Function, Module, Slot, Value, i64, pointer
+from ptokit.backends.cpu.writer import Function, Module, Slot, Value, pointer
 from ptokit.dtypes import I64, lane_type
 from ptokit.errors import Location
 from ptokit.passes.native.arena import lay_out
@@ -69,10 +69,6 @@ class Frame:
             self._workspaces[owner] = self.arena_bytes
             self.arena_bytes += size
         return self.code.offset(pointer("%arena"), "i8", self._workspaces[owner])
-
-    def with_pitches(self, *tiles: ir.Tile) -> list[Value]:
-        """Tiles as a routine takes them: each one's address, and the elements from one row to the next."""
-        return [part for tile in tiles for part in (self.tile(tile), i64(tile.shape[1]))]
 
     def fail_unless(self, holds: Value, condition: ir.Condition, values: Callable[[], Sequence[Value]]) -> None:
         code = self.code

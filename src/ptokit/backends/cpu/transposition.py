@@ -1,37 +1,40 @@
-"""Transpose a tile by square blocks of registers, where a fused loop would load each element by itself."""
+"""Transpose by blocks of registers, where a fused loop would load each element by itself."""
 
 from __future__ import annotations
 
 from ptokit import ir
+from ptokit.backends.cpu.columns import Columns
 from ptokit.backends.cpu.frame import Frame
-from ptokit.backends.cpu.writer import Function, Value, i64, pointer
-from ptokit.passes.native.transposed_views import SMALLEST_BLOCK
+from ptokit.backends.cpu.writer import Function, Value, i64, pointer, size_of
+from ptokit.passes.native.transposed_views import SMALLEST_BLOCK, block_for, room_for
 
 _LARGEST_BLOCK = 16
 
 
-def _room(dst: ir.Tile, src: ir.Tile) -> tuple[int, int]:
-    """The rows and columns of dst for which both tiles have memory."""
-    return min(dst.shape[0], src.shape[1]), min(dst.shape[1], src.shape[0])
-
-
 def takes(step: ir.Statement) -> bool:
-    """Whether a step is a plain transposition between tiles that have room for a block."""
+    """Whether a step is a plain transposition whose tiles have room for a block.
+
+    A window must be one that `transposed_views` has found to be contiguous, and large enough.
+    """
     if not isinstance(step, ir.Map) or step.keep or step.value.op != "load" or step.value.args != (ir.COL, ir.ROW):
         return False
-    src, dst = step.value.payload, step.dst
-    return isinstance(src, ir.Tile) and isinstance(dst, ir.Tile) and min(_room(dst, src)) >= SMALLEST_BLOCK
+    buffers = step.dst, step.value.payload
+    was_checked = all(isinstance(buffer, ir.Tile) or buffer.col_stride is ir.ONE for buffer in buffers)
+    return was_checked and min(room_for(*buffers)) >= SMALLEST_BLOCK
 
 
 def side_of_block(code: Function, itemsize: int) -> int:
     return min(code.machine.vector_bytes // itemsize, _LARGEST_BLOCK)
 
 
-def call(frame: Frame, dst: ir.Tile, src: ir.Tile, rows: Value, cols: Value) -> None:
-    code, size = frame.code, dst.dtype.itemsize
-    side = min(side_of_block(code, size), 1 << min(_room(dst, src)).bit_length() - 1)
-    extents = [code.intrinsic("smax", extent, i64(side)) for extent in (rows, cols)]
-    code.call_routine(f"transpose.{side}xi{8 * size}", [*frame.with_pitches(dst, src), *extents])
+def call(frame: Frame, dst: ir.Memory, src: ir.Memory, rows: Value, cols: Value) -> None:
+    code, scalars, block = frame.code, Columns(frame), block_for(dst, src)
+    arguments = []
+    for buffer in (dst, src):
+        pitch = scalars.value(buffer.row_stride) if isinstance(buffer, ir.Window) else i64(buffer.shape[1])
+        arguments += [scalars.origin(buffer), pitch]
+    arguments += [code.intrinsic("smax", extent, i64(side)) for extent, side in zip((rows, cols), block, strict=True)]
+    code.call_routine(f"transpose.{block[0]}x{block[1]}xi{8 * dst.dtype.itemsize}", arguments)
 
 
 def turned(code: Function, block: list[Value]) -> list[Value]:
@@ -47,21 +50,43 @@ def turned(code: Function, block: list[Value]) -> list[Value]:
     return lines
 
 
-def routine(code: Function, line: str) -> list[Value]:
-    """`line` is the vector type of a block's row, such as 8xi32. `rows` and `cols` are dst's, and hold a block."""
-    lanes, element = line.split("x")
-    dst, src, side = pointer("%dst"), pointer("%src"), int(lanes)
+def _joined(code: Function, parts: list[Value]) -> Value:
+    while len(parts) > 1:
+        parts = [code.shuffle(a, range(2 * a.lanes), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _turned_in_groups(code: Function, lines: list[Value]) -> list[Value]:
+    """Transpose each of the square blocks that lie side by side in the vectors, by interleaving alone."""
+    side, half, lanes = len(lines), len(lines) // 2, lines[0].lanes
+    low = [lane // side * side + lane % side // 2 + lane % 2 * lanes for lane in range(lanes)]
+    orders = low, [lane + half for lane in low]
+    for _ in range(side.bit_length() - 1):
+        lines = [code.shuffle(lines[row], order, lines[row + half]) for row in range(half) for order in orders]
+    return lines
+
+
+def routine(code: Function, block: str) -> list[Value]:
+    """`block` gives the rows, columns and type of a block of dst, such as 4x16xi32. dst must hold one.
+
+    The loads put each short run of the source in its own part of a vector, so that no shuffle has to cross parts.
+    """
+    *sides, element = block.split("x")
+    (height, width), dst, src = map(int, sides), pointer("%dst"), pointer("%src")
     dst_pitch, src_pitch, rows, cols = (Value("i64", 1, f"%{name}") for name in ("dst_pitch", "src_pitch", "m", "n"))
+    lanes = min(width, code.machine.vector_bytes // size_of(element))
 
-    def block(tile: Value, pitch: Value, top: Value, left: Value) -> list[Value]:
-        corner = code.offset(tile, element, code.op("add", code.op("mul", top, pitch), left))
-        return [code.offset(corner, element, code.op("mul", pitch, row)) for row in range(side)]
+    def addresses(start: Value, pitch: Value, top: Value, left: Value, count: int) -> list[Value]:
+        corner = code.offset(start, element, code.op("add", code.op("mul", top, pitch), left))
+        return [code.offset(corner, element, code.op("mul", pitch, row)) for row in range(count)]
 
-    with code.count(0, rows, side) as down, code.count(0, cols, side) as across:
-        # The last block each way overlaps the one before it, so that it stays inside the tiles.
-        top = code.intrinsic("smin", down, code.op("sub", rows, side))
-        left = code.intrinsic("smin", across, code.op("sub", cols, side))
-        lines = [code.load(address, element, side) for address in block(src, src_pitch, left, top)]
-        for address, turned_line in zip(block(dst, dst_pitch, top, left), turned(code, lines), strict=True):
-            code.store(address, turned_line)
+    with code.count(0, cols, width) as across, code.count(0, rows, height) as down:
+        # The last block each way overlaps the one before it, so that it stays inside.
+        top = code.intrinsic("smin", down, code.op("sub", rows, height))
+        start = code.intrinsic("smin", across, code.op("sub", cols, width))
+        for left in (code.op("add", start, first) for first in range(0, width, lanes)):
+            runs = [code.load(address, element, height) for address in addresses(src, src_pitch, left, top, lanes)]
+            lines = _turned_in_groups(code, [_joined(code, runs[row::height]) for row in range(height)])
+            for address, line in zip(addresses(dst, dst_pitch, top, left, height), lines, strict=True):
+                code.store(address, line)
     return [dst, dst_pitch, src, src_pitch, rows, cols]

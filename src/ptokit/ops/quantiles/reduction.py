@@ -16,6 +16,7 @@ from ptokit.dtypes import BF16, F32, F64, Array, DType, is_time
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.quantiles import by_numpy, methods
 from ptokit.ops.quantiles.statistic import Statistic
+from ptokit.ops.quantiles.views import of_view
 
 NO_VALUE: Any = np._NoValue
 _MEDIANS = Statistic(skips_nans=False), Statistic(skips_nans=True)
@@ -46,7 +47,10 @@ def of_adapted(
     whole_rows = valid is None and array.size > 0
     if asked is not None and is_operator_type(array.dtype):
         statistic, leading = asked
-        (result,) = statistic.of_block(array if in_place else arrays.addressable(array), axes, valid, backend)
+        if in_place:
+            (result,) = statistic.of_block(array, axes, valid, backend)
+        else:
+            result = of_view(statistic, arrays.addressable(array), axes, valid, backend)
     elif whole_rows:
         result = getattr(np, name)(array, axis=axis, out=out, keepdims=keepdims, **_bare(quantile))
         return result if out is not None or source.returns_plain_arrays else source.as_values(np.asarray(result))

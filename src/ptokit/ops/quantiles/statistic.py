@@ -178,10 +178,13 @@ class Statistic(NamedTuple):
         weights = self._places_in_strip(n, search.numbers).weights
         return (self.combined(digits.values_at(CPU, dtype, search), weights, search.numbers),)
 
+    def warn_of(self, empty_rows: int) -> None:
+        for _ in range(min(empty_rows, _MOST_WARNINGS) * self.warns):
+            warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=frames_to_caller())
+
     def combined(self, values: Array, weights: Array | None, numbers: Array) -> Array:
-        if self.skips_nans and self.warns:
-            for _ in range(min(numbers.size - int(np.count_nonzero(numbers)), _MOST_WARNINGS)):
-                warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=frames_to_caller())
+        if self.skips_nans:
+            self.warn_of(numbers.size - int(np.count_nonzero(numbers)))
         dtype = self._result_type(values.dtype)
         if weights is None and dtype == values.dtype:
             return values

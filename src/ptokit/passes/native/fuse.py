@@ -14,7 +14,7 @@ from ptokit.passes.native.positions import offset_from
 from ptokit.passes.rewriting import with_blocks, with_expressions
 
 # Past this a loop's values no longer fit in registers, and compile time grows faster than the code.
-_MAX_STEPS = 96
+_MAX_STEPS = 56
 _MAX_FORMULA = 96  # Nodes. The back ends recurse through an unnamed value, so it must not grow without end.
 _LOOK_BACK = 8  # Loops that a step may pass to join an earlier one. It keeps the pass linear.
 _OWN_BIT = (ir.ROW, ir.variable("own bit", I64))  # The position of a predicate's bit for the current row and column.
@@ -123,6 +123,7 @@ class _Group:
         self._named_values: set[ir.Expr] = set()
         self._raw: dict[ir.Expr, ir.Expr] = {}  # Named floats, as they were before a NaN was made canonical.
         self._axes: set[int] = set()
+        self._weight = 0  # In quarters of a step. A predicate is mostly folded into the choice that it makes.
         self._closed = False
         self.add(first)
 
@@ -147,7 +148,8 @@ class _Group:
         if isinstance(step, ir.Map | ir.Compress) and isinstance(step.dst, ir.Tile):
             (rows, cols), (height, width) = self.loop.room or step.dst.shape, step.dst.shape
             self.loop.room = min(rows, height), min(cols, width)
-        self._closed = _runs_alone(step) or len(self.loop.steps) >= _MAX_STEPS
+        self._weight += 1 if isinstance(step, ir.PackBits) else 4
+        self._closed = _runs_alone(step) or self._weight >= 4 * _MAX_STEPS
         return True
 
     def _reading_registers(self, step: ir.Primitive) -> ir.Primitive:

@@ -19,15 +19,15 @@ def to_loops(
     program: ir.Program,
     apart: Callable[[ir.Statement], bool] = lambda step: False,
     open_bytes: int = 1 << 20,
-    direct_products: bool = False,
+    direct: bool = False,
     fused_counts: bool = False,
 ) -> ir.Program:
     """A program of fused loops.
 
     `apart` picks the primitives for which the back end has a better way. `open_bytes` is how much of an on-chip
     buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. With
-    `direct_products`, a Matmul may read and write tensors. With `fused_counts`, no Histogram is left, and counts are
-    steps of loops.
+    `direct`, a Matmul or a transposition may read and write tensors. With `fused_counts`, no Histogram is left, and
+    counts are steps of loops.
     """
     on_devices = spans_devices(program)
     if ir.is_mixed(program):
@@ -37,12 +37,12 @@ def to_loops(
     else:
         program = honour_addresses(program, open_bytes)
     program = lower(on_threads(program) if on_devices else program)
-    if direct_products and ir.multiplies(program):
+    if direct and ir.multiplies(program):
         from ptokit.passes.native.factors import read_factors_in_place
         from ptokit.passes.native.sums import store_sums_directly
 
         program = store_sums_directly(drop_unread_variables(read_factors_in_place(program)))
-    program = stage_transposed_views(histograms_as_counts(program) if fused_counts else program)
+    program = stage_transposed_views(histograms_as_counts(program) if fused_counts else program, direct)
     program = forward_definitions(hoist_scalars(drop_unread_variables(program)))
     program = fuse(drop_dead_stores(program), apart, fused_counts)
     return drop_dead_stores(program)

@@ -22,6 +22,7 @@ from ptokit.selection.targets.cpu import (
     short_rows,
     sides,
     sizes,
+    sliding,
     split_band,
     tile_sort,
 )
@@ -29,6 +30,7 @@ from ptokit.selection.targets.cpu.planner import ROUTES
 from ptokit.selection.tuning import Tuning
 
 DEVICES = {"cpu": CPU, "sim": Checked("sim", step_limit=1 << 62)}
+FOR_ANY_ROWS = [route for route in ROUTES if route is not sliding.Sliding]
 # Each dtype, order and treatment of NaNs is another compilation, so the quick run takes a few of them.
 QUICK = [np.dtype(np.float32), np.dtype(np.int64)]
 
@@ -47,7 +49,7 @@ def force(route, backend, dtype, trials, longest, orders, treatments):
         assert route.fit(Problem(Best(1), 1, 100, 8, dtype, 1)) is None
         return
     while accepted < trials:
-        x = random_problem(rng, {short_rows.Network: 300, short_rows.Tournament: 3000}.get(route, longest), dtype)[
+        x = random_problem(rng, {short_rows.Network: 1000, short_rows.Tournament: 3000}.get(route, longest), dtype)[
             :, : 3 if few_rows else None
         ]
         n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
@@ -63,13 +65,13 @@ def force(route, backend, dtype, trials, longest, orders, treatments):
 
 
 @pytest.mark.parametrize("dtype", QUICK, ids=str)
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", FOR_ANY_ROWS)
 def test_routes_on_the_cpu(route, dtype):
     floating = dtype.kind == "f"
     force(route, "cpu", dtype, 40, 100_000, [True, False][: 1 + floating], list(Nans)[: 1 + 2 * floating])
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", FOR_ANY_ROWS)
 def test_routes_in_the_simulator(route):
     force(route, "sim", QUICK[0], 5, 3000, [True], [Nans.PROPAGATE])
 
@@ -77,7 +79,7 @@ def test_routes_in_the_simulator(route):
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", [dtype for dtype in (*DTYPES, np.dtype("M8[us]")) if dtype not in QUICK], ids=str)
 def test_routes_on_every_other_dtype(dtype):
-    for route in ROUTES:
+    for route in FOR_ANY_ROWS:
         force(route, "cpu", dtype, 20, 100_000, [True, False], list(Nans)[: 1 if dtype.kind in "iub" else 3])
 
 

@@ -1,6 +1,7 @@
 """How many NaNs or NaTs each row has, and how many elements that are not missing."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
@@ -9,6 +10,7 @@ from ptokit.selection.contract import is_nan, order_of
 from ptokit.selection.layouts import Layout
 from ptokit.selection.rows import my_blocks, my_segments
 from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for, segments_for
+from ptokit.selection.views import slide_of
 
 _LANES = 1024
 
@@ -37,11 +39,25 @@ def count_across_rows(counts: pto.Tensor, x: pto.Tensor) -> None:
         pto.store(counts[outer, lanes], totals)
 
 
+@np.errstate(invalid="ignore")
+def _count_sliding(x: Array, step: int) -> Array:
+    """For rows that slide along inner, as differences of running counts."""
+    counts, (_, inner, n) = np.zeros(x.shape[:2], I64), x.shape
+    for rows, found in zip(x, counts, strict=True):
+        series = as_strided(rows, ((inner - 1) * step + n,), rows.strides[1:])
+        if (nans := series != series).any():
+            running = np.concatenate(([False], nans)).cumsum()
+            np.subtract(running[n::step], running[:-n:step], out=found)
+    return counts
+
+
 def count_nans(device: Device, x: Array, threads: int, valid: Array | None = None) -> Array:
     """int64 counts with the axes (outer, inner), of the NaNs that are `valid`."""
     outer, inner, n = x.shape
     if not has_nans(x.dtype) or not x.size:
         return np.zeros((outer, inner), I64)
+    if valid is None and (slide := slide_of(x.shape, x.strides, 2, x.itemsize)):
+        return _count_sliding(x.swapaxes(1, slide.axis), slide.step).swapaxes(1, slide.axis)
     if valid is None and inner >= 16 and (n < 16 or abs(x.strides[1]) < abs(x.strides[2])):
         counts: Array = device.allocate((outer, inner), I64)
         device.launch(count_across_rows, cores_for(x.size, outer * inner // 256, threads), counts, x)

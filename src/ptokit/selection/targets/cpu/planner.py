@@ -9,11 +9,12 @@ from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
 from ptokit.selection.targets.cpu.sides import Extract
+from ptokit.selection.targets.cpu.sliding import Sliding
 from ptokit.selection.targets.cpu.tile_sort import TileSort
 
 ROUTES: tuple[type[Plan], ...] = (
     *(Tournament, TileSort, Threshold, SegmentThreshold, RadixSort, Extract),
-    *(Network, Band, SplitBand, SortThenPick, Panels),
+    *(Network, Sliding, Band, SplitBand, SortThenPick, Panels),
 )
 
 
@@ -21,7 +22,7 @@ def choose(problem: Problem) -> Choice:
     goal = problem.goal
     choice = _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
     far_apart = problem.side_by_side and problem.inner * problem.dtype.itemsize >= 32 and problem.n > 16
-    in_lanes = isinstance(choice.plan, Network | Tournament)
+    in_lanes = isinstance(choice.plan, Network | Tournament | Sliding)
     worth_copying = far_apart and problem.n * problem.inner >= 1 << 14 and not in_lanes
     if worth_copying and (panels := Panels.fit(problem)):
         return Choice(panels, "a row's elements are far apart, but next to those of its neighbours")
@@ -50,12 +51,9 @@ def _best(problem: Problem, goal: Best) -> Choice:
 
 
 def _ranks(problem: Problem, goal: Ranks) -> Choice:
-    lanes = max(problem.outer, problem.inner)
-    if (
-        lanes >= LEAST_LANES
-        and (problem.side_by_side or problem.n <= 64 * goal.count)
-        and (network := Network.fit(problem))
-    ):
+    if sliding := Sliding.fit(problem):
+        return Choice(sliding, "the rows are long windows that overlap")
+    if Network.pays(problem) and (network := Network.fit(problem)):
         return Choice(network, "the rows are short and many")
     if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
         return Choice(SortThenPick(problem.cores), "so many ranks would cost more than a sort")

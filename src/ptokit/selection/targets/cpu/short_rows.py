@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple, Self
 
-from ptokit.backends.device import Device
-from ptokit.dtypes import Array
-from ptokit.selection import network
-from ptokit.selection.plans import Best, Job, Problem, Ranks
-from ptokit.selection.targets.cpu import tournament
-from ptokit.selection.targets.cpu.sizes import cores_for
+import numpy as np
 
-LEAST_LANES = 16
-NETWORK_ROWS = 256
-NETWORK_BYTES = 512  # Of one position, across the lanes.
+from ptokit.backends.device import Device
+from ptokit.backends.notes import as_tables
+from ptokit.dtypes import F64, I64, Array
+from ptokit.selection import network, planner
+from ptokit.selection.contract import Nans
+from ptokit.selection.plans import Best, Job, Problem, Ranks
+from ptokit.selection.targets.cpu import lanes, tournament
+from ptokit.selection.targets.cpu.sizes import GRAIN, cores_for
+from ptokit.selection.views import LEAST_LANES, Planes, planes_of, slide_in
+
+_TABLE_BYTES = 1 << 17  # It stays in the second level of cache, with long lines that read memory in long runs.
+_NETWORK_PAYS = {4: 448, 8: 192}  # The longest contiguous row for one rank, by the size of an element.
 TOURNAMENT_ROWS = 1040  # Not a power of two, which would put neighbouring rows in the same cache set.
 TOURNAMENT_BYTES = 128
 
@@ -26,22 +31,82 @@ def _arrays(job: Job, lanes_on_outer: bool) -> list[Array]:
     return [array.swapaxes(0, 1) if lanes_on_outer else array for array in job[1:]]
 
 
+@functools.lru_cache(maxsize=64)
+def _each_position(n: int) -> Array:
+    return np.arange(n, dtype=I64)
+
+
+def _distinct(ranks: Array) -> tuple[int, ...]:
+    return tuple(sorted(set(ranks.ravel().tolist())))
+
+
 class Network(NamedTuple):
-    """Sort many short rows at once with a min/max network, a row to each lane, reading them where they lie."""
+    """Sort many short rows at once with a min/max network, a row to each lane, as far as the ranks need."""
 
     cores: int
     lanes_on_outer: bool
+    width: int  # Rows at a time.
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if not isinstance(problem.goal, Ranks) or problem.n > NETWORK_ROWS:
+        goal, n = problem.goal, problem.n
+        if not isinstance(goal, Ranks) or n > lanes.LONGEST_ROW:
             return None
-        return cls(cores_for(8 * problem.rows * problem.n, problem.rows // 64, problem.cores), _lanes_on_outer(problem))
+        line_bytes = min((_TABLE_BYTES << problem.side_by_side) // n, lanes.LINE_BYTES) & -network.STRIP_BYTES
+        width = line_bytes // max(problem.dtype.itemsize, 1 + goal.with_indices)
+        cores = cores_for(problem.rows * (n + 8) * n.bit_length(), problem.rows // width, problem.cores)
+        return cls(cores, _lanes_on_outer(problem), width)
+
+    @staticmethod
+    def pays(problem: Problem) -> bool:
+        """Its cost for an element grows with n, and with the element's size, but hardly with the number of ranks."""
+        longest = _NETWORK_PAYS.get(problem.dtype.itemsize, lanes.LONGEST_ROW) << (problem.dtype == F64)
+        enough = max(problem.outer, problem.inner) >= LEAST_LANES << (problem.n > 128)
+        return enough and problem.n <= longest * problem.results << problem.side_by_side
 
     def run(self, device: Device, job: Job) -> None:
-        shape = (NETWORK_ROWS + 1, NETWORK_BYTES // max(job.x.itemsize, 2))
-        arguments = (*_arrays(job, self.lanes_on_outer), network.merge_steps(job.x.shape[2]))
-        device.launch(network.select_across, self.cores, *arguments, nans=job.goal.nans, shape=shape)
+        goal, (values, indices, x, ranks), n = job.goal, _arrays(job, self.lanes_on_outer), job.x.shape[2]
+        wanted = range(n) if ranks.size > ranks.shape[2] else _distinct(ranks)
+        steps = network.steps_for(n, range(n // 2 + 1) if goal.nans is Nans.MEDIAN_OF_REST else wanted)
+        found, offsets = (indices, None) if goal.with_indices else (None, self._offsets(x))
+        arguments = (values, found, x, ranks, *as_tables(offsets, steps), self.width)
+        device.launch(lanes.select_across, self.cores, *arguments, nans=goal.nans)
+
+    def blend(
+        self,
+        device: Device,
+        results: Array,
+        empties: Array | None,
+        x: Array,
+        ranks: Array,
+        weights: Array | None,
+        offsets: Array | None,
+    ) -> None:
+        """Launch `lanes.blend_across`."""
+        n = x.shape[2] if offsets is None else len(offsets)
+        steps = network.steps_for(n, _distinct(ranks) if empties is None else range(int(ranks.max()) + 1))
+        tables = as_tables(self._offsets(x) if offsets is None else offsets, steps)
+        arguments = (results, empties, x, ranks, weights, *tables, self.width)
+        device.launch(lanes.blend_across, self.cores, *arguments, paired=len(ranks) > results.shape[2])
+
+    @staticmethod
+    def _offsets(x: Array) -> Array | None:
+        """Rows that lie side by side need no copy before the network."""
+        return _each_position(x.shape[2]) if abs(x.strides[1]) <= abs(x.strides[2]) else None
+
+
+def in_lanes(x: Array, axes: tuple[int, ...], count: int, cores: int) -> tuple[Planes, Network] | None:
+    """How to find `count` quantiles of each row along some axes with `Network.blend`, if that is the best way."""
+    if len(axes) == x.ndim or slide_in(x, axes):
+        return None
+    planes = planes_of(x.shape, x.strides, axes)
+    outer, inner = planes.outer.extent, planes.inner.extent
+    side_by_side = len(planes.window) > 1 or abs(planes.inner.stride) <= planes.window[0].stride
+    plan = planner.choose(
+        Problem(Ranks(count, with_indices=False), outer, inner, planes.n, x.dtype, cores, None, side_by_side)
+    ).plan
+    is_launched_rarely = outer * inner * planes.n >= min(x.size, GRAIN // 4)
+    return (planes, plan) if isinstance(plan, Network) and is_launched_rarely else None
 
 
 class Tournament(NamedTuple):

@@ -1,0 +1,52 @@
+"""A statistic of any view of a host array, which is read in place or in bounded blocks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptokit.backends.device import Device
+from ptokit.backends.notes import repeatable
+from ptokit.backends.threads import get_num_threads
+from ptokit.dtypes import I64, Array, has_nans
+from ptokit.ops import running
+from ptokit.ops.quantiles.statistic import Statistic
+from ptokit.selection import views
+from ptokit.selection.targets.cpu.short_rows import Network, in_lanes
+
+_RESULT_BYTES = 48  # At most, for one quantile: two ranks, two values, a weight and the result.
+
+
+def of_view(statistic: Statistic, x: Array, axes: tuple[int, ...], valid: Array | None, backend: str | None) -> Array:
+    """What `Statistic.of_block` gives."""
+    count, (dtype,) = statistic.layout(x.dtype)
+    is_plain = x.size and count and valid is None and backend != "cuda"
+    if is_plain and (lanes := in_lanes(x, axes, count, get_num_threads())):
+        return _of_short_rows(statistic, running.device_for(backend), x, axes, *lanes)
+    if not views.needs_blocks(x, axes, in_order=valid is not None):
+        return statistic.of_block(x, axes, valid, backend)[0]
+    result = np.empty((count, *[1 if at in axes else extent for at, extent in enumerate(x.shape)]), dtype)
+    for at in views.blocks(x, axes, _RESULT_BYTES * count):
+        part, mask = result[:, *at], None if valid is None else valid[at]
+        part[...] = statistic.of_block(x[at], axes, mask, backend)[0].reshape(part.shape)
+    return result
+
+
+def _of_short_rows(
+    statistic: Statistic, device: Device, x: Array, axes: tuple[int, ...], planes: views.Planes, plan: Network
+) -> Array:
+    """One kernel counts the NaNs, selects and blends, so that nothing is kept for a row but its results."""
+    (count, (dtype,)), n = statistic.layout(x.dtype), planes.n
+    skips_nans = statistic.skips_nans and has_nans(x.dtype)
+    ranks, weights = statistic.places(np.arange(n, -1 if skips_nans else n - 1, -1), n)
+    weights = None if statistic.q is None else weights
+    result: Array = device.allocate((count, x.size // n), dtype)
+    empties = device.allocate((plan.cores,), I64) if skips_nans else None
+    empty_rows = 0
+    for rows, slots in planes.of(x, axes, result):
+        plan.blend(device, slots, empties, rows, ranks, weights, planes.offsets(x.itemsize))
+        empty_rows += 0 if empties is None else int(empties.sum())
+    statistic.warn_of(empty_rows)
+    if empties is None or plan.cores == 1:
+        fixed = (ranks,) if weights is None else (ranks, weights)
+        repeatable(1, (result,) if empties is None else (result, empties), fixed, empties)
+    return result
