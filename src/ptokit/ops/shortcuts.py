@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import marshal
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -92,11 +93,9 @@ def _prepare(kind: type) -> None:
 
 def _contents_of(option: Any) -> bytes | None:
     """For a NumPy number, or a short array or tensor of them."""
-    if type(option) is _tensor and option.numel() <= _MOST_IN_AN_OPTION and is_plain(option):
-        try:
-            option = option.numpy()
-        except TypeError:
-            return None
+    if type(option) is _tensor:
+        short = option.is_cpu and option.ndim < 2 and option.numel() <= _MOST_IN_AN_OPTION and is_plain(option)
+        return marshal.dumps((id(option.dtype), option.tolist()), 2) if short else None
     if type(option) is not _ndarray and not isinstance(option, np.generic):
         return None
     if option.size > _MOST_IN_AN_OPTION or option.ndim > 1 or option.dtype.kind not in "biuf":
