@@ -253,9 +253,8 @@ def test_partitions_put_missing_elements_last():
     np.testing.assert_array_equal(pnp.partition(masked, 1), [1, 3, 5, np.nan])
 
 
-def test_masked_chunks_are_refused_even_if_undeclared():
+def test_masked_chunks_are_heeded_even_if_undeclared():
     da = library("dask.array")
     x = da.arange(8.0, chunks=4)
     for masked in (da.ma.masked_equal(x, 7), x.map_blocks(np.ma.masked_equal, 7, meta=x._meta)):
-        with pytest.raises(TypeError, match="mask"):
-            ptokit.topk(masked, 1).values.compute()
+        assert ptokit.topk(masked, 1).values.compute() == [6]

@@ -24,6 +24,7 @@ __all__ = [
     "adapt",
     "adapt_bare",
     "adapt_in_place",
+    "adapt_unitless",
     "addressable",
     "element_type",
     "is_instance",
@@ -60,6 +61,14 @@ def adapt_bare(x: Any, name: str) -> Adapted:
     return adapted
 
 
+def adapt_unitless(x: Any, name: str) -> Adapted:
+    """An argument that may have missing elements, but nothing else beside its numbers."""
+    adapted = adapt(x, name)
+    if adapted.like is not None:
+        raise would_lose(name, ndarrays.carried_by(adapted.like))
+    return adapted
+
+
 def numbers(x: Any, name: str) -> Array:
     """An argument that may carry nothing but its numbers, and is needed in the host's memory."""
     return np.asarray(x) if type(x) in _NUMBERS else adapt_bare(x, name).on_host(name).array
@@ -82,8 +91,7 @@ def _adapt(x: Any, name: str) -> Adapted:
         tensors.refuse_if_watched(x, name)
         return tensors.adapt(x, name)
     if lazy.is_dask(x):
-        numbers(x._meta, f"each chunk of {name}")
-        return lazy.adapt(x)
+        return lazy.adapt(x, adapt_unitless(x._meta, f"each chunk of {name}").array.dtype)
     if pandas.is_pandas(x):
         return pandas.adapt(x, name)
     if isinstance(x, np.ndarray):

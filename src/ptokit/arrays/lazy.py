@@ -1,18 +1,21 @@
-"""Arrays whose elements do not exist yet. A Dask array stays lazy, and any other is refused."""
+"""Arrays whose elements do not exist yet. A Dask array or Series stays lazy, and any other is refused."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from ptokit.arrays.adapted import Adapted, Place, is_instance
+import numpy as np
+
+from ptokit.arrays.adapted import Adapted, Place, element_type, is_instance
+from ptokit.dtypes import DType
 
 
 def is_dask(x: Any) -> bool:
-    return is_instance(x, "dask.array", "Array")
+    return is_instance(x, "dask.array", "Array") or is_instance(x, "dask.dataframe", "Series")
 
 
-def adapt(x: Any) -> Adapted:
+def adapt(x: Any, dtype: DType) -> Adapted:
+    """A Series becomes an array of `dtype`, whose chunks are its partitions as they are, nulls and all."""
     from dask.array import array_expr_enabled
 
     if array_expr_enabled():
@@ -20,9 +23,13 @@ def adapt(x: Any) -> Adapted:
             "with array.query-planning on, Dask has no public way to make an array from a graph, which ptokit needs;"
             " turn it off before dask.array is imported, or pass x.compute()"
         )
-    if math.isnan(x.size):
-        raise ValueError("the array's chunk sizes are unknown; call x.compute_chunk_sizes() first")
+    if not is_instance(x, "dask.array", "Array"):
+        x = x.map_partitions(_partition, meta=np.empty(0, element_type(dtype)), enforce_metadata=False)
     return Adapted(x, Place.DASK)
+
+
+def _partition(partition: Any) -> Any:
+    return partition
 
 
 def is_lazy(x: Any) -> bool:
@@ -38,5 +45,5 @@ def refuse_if_lazy(x: Any, name: str) -> None:
     if is_lazy(x):
         raise TypeError(
             f"this would compute a whole lazy {type(x).__name__}; only the data itself may be lazy, and only as a"
-            " Dask array (for xarray, pass x.data)"
+            " Dask array or Series (for xarray, pass x.data; for a DataFrame, one column)"
         )

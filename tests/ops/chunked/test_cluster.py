@@ -49,6 +49,29 @@ def test_persisted_and_shuffled_arrays(client):
         assert_as_in_memory(client, lazy, 1)
 
 
+def test_masks_outlive_a_shuffle(client):
+    x = np.ma.masked_greater(X[:, :3000].reshape(30, 300), 2)
+    with dask.config.set({"array.rechunk.method": "p2p"}):
+        lazy = ptokit.median(da.from_array(x, (10, 100), asarray=False))
+    assert_same(da.compute(*lazy, scheduler=client), ptokit.median(x))
+
+
+@pytest.mark.slow
+def test_a_series_that_is_persisted_filtered_or_shuffled(client):
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame({"x": X[0], "key": np.arange(X.shape[1]) % 50})
+    held = client.persist(dd.from_pandas(frame, npartitions=3))
+    for lazy, column in ((held.x, X[0]), (held.x[held.x > 1], X[0][X[0] > 1]), (held.shuffle("key").x, X[0])):
+        np.testing.assert_array_equal(ptokit.quantile(lazy, Q).compute(scheduler=client), np.quantile(column, Q))
+
+
+@pytest.mark.slow
+def test_many_small_chunks(client, monkeypatch):
+    monkeypatch.setattr("ptokit.ops.chunked.dask_batches.LEAST_TASKS", 3)
+    lazy = da.random.default_rng(0).random(100_000, dtype="f4", chunks=9000)
+    assert_same(da.compute(*ptokit.median(lazy), scheduler=client), ptokit.median(lazy.compute(scheduler="sync")))
+
+
 def test_a_result_keeps_its_persisted_input_alive(client):
     held = client.persist(da.from_array(X[0] + 1, 40_000))
     distributed.wait(held)

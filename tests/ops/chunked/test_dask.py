@@ -194,13 +194,12 @@ def test_empty_results():
         (lambda x: pnp.partition(x, 1), TypeError, "whole Dask array"),
         (lambda x: ptokit.topk(x, 1, lengths=2), TypeError, "no lengths"),
         (lambda x: ptokit.topk(x, 7), ValueError, "not 7"),
-        (lambda x: ptokit.median(x[x > 0]), ValueError, "compute_chunk_sizes"),
-        (lambda x: pnp.median(x[x > 0]), ValueError, "compute_chunk_sizes"),
+        (lambda x: ptokit.median(x.reshape(1, 6)[:, x > 0], None), ValueError, "compute_chunk_sizes"),
+        (lambda x: ptokit.median(x[x > 0], groups=[0]), ValueError, "compute_chunk_sizes"),
         (lambda x: pnp.median(x, out=np.empty(())), TypeError, "no out"),
         (lambda x: pnp.quantile(x, 0.5, method="inverted_cdf", weights=np.ones(6)), TypeError, "no weights"),
         (lambda x: pnp.quantile(np.ones(x.shape), 0.5, method="inverted_cdf", weights=x), TypeError, "lazy Dask array"),
         (lambda x: pnp.median(x.astype(complex)), TypeError, "complex128"),
-        (lambda x: pnp.median(da.ma.masked_equal(x, 0)), TypeError, "mask"),
         (lambda x: pnp.median([x, x]), TypeError, "lazy Dask array"),
         (lambda x: pnp.quantile(np.ones(3), x), TypeError, "lazy Dask array"),
     ],
@@ -227,14 +226,6 @@ def test_results_lie_along_the_axis_in_every_strip(axis):
     np.testing.assert_array_equal(*dask.compute(kept.squeeze(axis), dropped), strict=True)
 
 
-def masked(chunk):
-    return np.ma.masked_less(chunk, 3)
-
-
-def with_astropy_mask(chunk):
-    return pytest.importorskip("astropy.utils.masked").Masked(chunk, chunk < 3)
-
-
 def with_astropy_unit(chunk):
     return chunk * pytest.importorskip("astropy.units").m
 
@@ -243,13 +234,13 @@ def with_pint_unit(chunk):
     return pytest.importorskip("pint").Quantity(chunk, "m")
 
 
-@pytest.mark.parametrize("wrap", [masked, with_astropy_mask, with_astropy_unit, with_pint_unit])
+@pytest.mark.parametrize("wrap", [with_astropy_unit, with_pint_unit])
 @pytest.mark.parametrize("n", [12, LONG], ids=["joined", "read in place"])
-def test_a_chunk_never_loses_its_mask_or_unit(wrap, n):
+def test_a_chunk_never_loses_its_unit(wrap, n):
     wrap(np.zeros(1))
     x = da.arange(n, chunks=n // 2, dtype="f8").map_blocks(wrap, meta=np.empty(0))
     for call in (pnp.median, lambda x: ptokit.topk(x, 1, largest=False)):
-        with pytest.raises(TypeError, match=r"mask|missing|unit"):
+        with pytest.raises(TypeError, match="unit"):
             dask.compute(call(x))
 
 
@@ -317,6 +308,24 @@ def test_the_graph_is_not_made_until_it_is_run():
     for result in (ptokit.median(x).indices, pnp.quantile(x, [0.1, 0.9]), ptokit.topk(x, 5).values):
         assert len(cloudpickle.dumps(result)) < 4 * len(cloudpickle.dumps(x))
         assert not any(layer.is_materialized() for layer in result.dask.layers.values())
+
+
+def test_many_small_chunks_share_tasks(monkeypatch, no_row_is_short):
+    monkeypatch.setattr("ptokit.ops.chunked.dask_batches.LEAST_TASKS", 4)
+    x = make_rows(np.random.default_rng(0), "ties", (4, 230), "f4")
+    source = Source(x)
+    lazy = da.from_array(source, (2, 10), name=False, fancy=False)
+    for axis in (1, None):
+        assert_exact(x, lazy, axis)
+    source.reads.clear()
+    dask.compute(pnp.median(lazy), pnp.quantile(lazy, 0.1))
+    assert set(source.reads.values()) == {2}
+    assert len(pnp.median(lazy).dask) < lazy.npartitions
+
+
+def test_the_graph_of_many_small_chunks_is_smaller_than_that_of_their_sum():
+    x = da.zeros(6000 * LONG, chunks=LONG, dtype="f4")
+    assert len(ptokit.median(x).indices.dask) < len(x.sum().dask) / 2
 
 
 def test_query_planning_is_refused_with_the_reason():

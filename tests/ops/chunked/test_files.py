@@ -30,7 +30,7 @@ def assert_exact(opened, axis, rows, device=CPU):
 
     n = rows.shape[-1]
     assert_same(answer(BestOf(device, Best(3, True))), expected_best(rows, Best(3, True)))
-    assert_same(answer(RankOf(device, n, n // 2, Nans.ORDERED)), expected_ranks(rows, [n // 2]))
+    assert_same(answer(RankOf(device, n // 2, Nans.ORDERED)), expected_ranks(rows, [n // 2]))
     (quantiles,) = answer(Statistic(False, np.array([0.2, 0.5])))
     np.testing.assert_array_equal(np.moveaxis(quantiles, -1, 0), np.quantile(rows, [0.2, 0.5], -1))
 
@@ -61,7 +61,7 @@ def test_memory_does_not_grow_with_the_files(tmp_path, monkeypatch, pattern):
     opened, peaks = saved(tmp_path, make_rows(np.random.default_rng(0), pattern, (1 << 19,), "f4")), []
     for copies in (1, 8, 24):
         tracemalloc.start()
-        files.answer(RankOf(CPU, copies << 19, 9, Nans.ORDERED), opened * copies, None, lambda *_: None)
+        files.answer(RankOf(CPU, 9, Nans.ORDERED), opened * copies, None, lambda *_: None)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1] < 1 << 22

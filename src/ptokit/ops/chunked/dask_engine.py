@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import dask.array
@@ -19,15 +19,13 @@ from ptokit import arrays
 from ptokit.backends.threads import one_thread
 from ptokit.dtypes import Array, DType
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops.chunked.dask_chunks import numbers_in, regrouped
+from ptokit.ops.chunked.dask_batches import Batches, Piece
+from ptokit.ops.chunked.dask_chunks import Chunks, needs_chunk_sizes, regrouped, unknown_axes
 from ptokit.ops.chunked.dask_layers import LazyLayer, Maker
-from ptokit.ops.chunked.dask_reads import Reads
-from ptokit.ops.chunked.strips import Box, Chunk, Question
-from ptokit.selection.rows import other_axes
+from ptokit.ops.chunked.strips import Box, Chunk, Question, elements_of
 
 _FAN_IN = 8
 Function = Callable[..., Any]
-_Chunks = tuple[tuple[int, ...], ...]
 
 
 def lazy(array: Array) -> Any:
@@ -43,87 +41,76 @@ def answer(
     the axes that hold one row's results, whose shape is `results`.
     """
     count, dtypes = question.layout(arrays.element_type(x.dtype))
-    x = regrouped(x, axes) if axes and x.size else x
+    empty = 0 in x.shape
+    x = regrouped(x, axes, in_order=len(dtypes) > 1) if axes and not empty else x
     chunks = [(1,) if axis in axes else tuple(filter(None, sizes)) or (0,) for axis, sizes in enumerate(x.chunks)]
     chunks = [sizes for axis, sizes in enumerate(chunks) if keepdims or axis not in axes]
     chunks[at:at] = ((extent,) for extent in results)
-    if not count or not x.size:
+    if not count or empty:
+        if math.isnan(sum(map(sum, chunks))):
+            raise needs_chunk_sizes()
         return tuple(lazy(np.empty([*map(sum, chunks)], dtype)) for dtype in dtypes)
-    engine = _Graph(x, axes) if axes else _Graph(x[None], (0,))
-    if engine.grid.pieces == 1:
-        found = engine.fold(_only, engine.read(functools.partial(_of_block, question)))
+    x, axes = (x, axes) if axes else (x[None], (0,))
+    engine = _Graph(x, axes)
+    if engine.batches.pieces == 1:
+        unknown = tuple(axis for axis in unknown_axes(x) if axis not in axes)
+        found = engine.fold(_only, engine.read(functools.partial(_of_chunk, question, unknown)))
     else:
         found = question.of_strip(engine)
     return tuple(engine.arrays(found, dtypes, tuple(chunks), at, count))
 
 
-class _Grid(NamedTuple):
-    """An array's chunks that are not empty, numbered by their strip and by the piece of it that they are."""
+class _Step(NamedTuple):
+    """What is to be done for each chunk. Its tasks are made once it is known what becomes of the results."""
 
-    chunks: _Chunks
-    axes: tuple[int, ...]
-    strips: int
-    pieces: int
-
-    @classmethod
-    def of(cls, chunks: _Chunks, axes: tuple[int, ...]) -> _Grid:
-        counts = [len(sizes) - sizes.count(0) for sizes in chunks]
-        pieces = math.prod(counts[axis] for axis in axes)
-        return cls(chunks, axes, math.prod(counts) // pieces, pieces)
-
-    def blocks(self) -> Iterator[tuple[int, int, tuple[int, ...], tuple[int, ...], tuple[int, ...]]]:
-        """Each chunk's strip and piece, and for every axis its number, its start and its length."""
-        order = other_axes(len(self.chunks), self.axes) + self.axes
-        places = [order.index(axis) for axis in range(len(order))]
-        for number, spans in enumerate(itertools.product(*(_spans(self.chunks[axis]) for axis in order))):
-            block, start, shape = zip(*(spans[place] for place in places), strict=True)
-            yield *divmod(number, self.pieces), block, start, shape
-
-
-def _spans(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
-    starts = itertools.accumulate(sizes, initial=0)
-    return [(number, start, size) for number, (start, size) in enumerate(zip(starts, sizes, strict=False)) if size]
+    title: str
+    make: Function
+    function: Function
+    inputs: tuple[str, ...]
 
 
 class _Graph:
-    """An `Engine` for all strips at once. A result is a name, whose keys add a strip and perhaps a piece of it."""
+    """An `Engine` for all strips at once. A result is a name, whose keys add a strip and perhaps a batch of it."""
 
     def __init__(self, x: Any, axes: tuple[int, ...]) -> None:
-        self.dtype, self.n = arrays.element_type(x.dtype), math.prod(x.shape[axis] for axis in axes)
-        self.grid, self._x, self._reads = _Grid.of(x.chunks, axes), x, Reads(x)
-        self._makers: list[Maker] = [self._reads.tasks]
+        self.dtype, self.batches, self._x, self._axes = arrays.element_type(x.dtype), Batches(x, axes), x, axes
+        self._makers: list[Maker] = [self.batches.reads.shared_tasks]
 
     def _name(self, title: str, *details: Any) -> str:
-        return f"{title.strip('_').replace('_', '-')}-{tokenize(self._x.name, self.grid.axes, details)}"
+        return f"{title.strip('_').replace('_', '-')}-{tokenize(self._x.name, self._axes, details)}"
 
-    def _add(self, make: Function, function: Function, *inputs: str, title: str = "") -> str:
-        """Add the tasks that make(name, grid, function, *inputs) gives. They are named for the function."""
+    def _add(self, make: Function, function: Function, *inputs: Any, title: str = "") -> str:
+        """Add the tasks that make(name, batches, function, *inputs) gives. They are named for the function."""
         name = self._name(title or funcname(function), function, inputs)
-        self._makers.append(functools.partial(make, name, self.grid, function, *inputs))
+        self._makers.append(functools.partial(make, name, self.batches, function, *inputs))
         return name
 
-    def read(self, function: Function, *shared: str) -> str:
-        token = self._reads.add(self._add(_gate, _wait, *shared) if shared else None)
-        whole = tuple(self._x.shape[axis] for axis in self.grid.axes)
-        on_block = functools.partial(_on_block, function, self.dtype, self.grid.axes, whole)
-        make = functools.partial(_read_tasks, self._reads)
-        return self._add(make, on_block, token, *shared, title=funcname(function))
+    def _add_step(self, step: _Step, merge: Function | None) -> str:
+        return self._add(step.make, functools.partial(_on_batch, step.function, merge), *step.inputs, title=step.title)
 
-    def keep(self, results: str) -> str:
-        return results
+    def read(self, function: Function, *shared: str) -> _Step:
+        token = self.batches.reads.add(self._add(_gate, _wait, *shared) if shared else None)
+        loaded = self._name("chunks", token)
+        self._makers.append(functools.partial(self.batches.loading, loaded, token))
+        whole = tuple(self._x.shape[axis] for axis in self._axes)
+        on_block = functools.partial(_on_block, function, self.dtype, self._axes, whole)
+        return _Step(funcname(function), _read_tasks, on_block, (loaded, token, *shared))
 
-    def each(self, function: Function, results: str, *shared: str) -> str:
-        return self._add(_piece_tasks, function, results, *shared)
+    def keep(self, results: _Step) -> str:
+        return self._add_step(results, None)
 
-    def fold(self, merge: Function, results: str) -> str:
-        return self._add(_tree_tasks, merge, results)
+    def each(self, function: Function, results: str, *shared: str) -> _Step:
+        return _Step(funcname(function), _batch_tasks, function, (results, *shared))
+
+    def fold(self, merge: Function, results: _Step) -> str:
+        return self._add(_tree_tasks, merge, self._add_step(results, merge))
 
     def call(self, function: Function, *shared: str) -> str:
         return self._add(_strip_tasks, function, *shared)
 
-    def arrays(self, found: str, dtypes: tuple[DType, ...], chunks: _Chunks, at: int, count: int) -> Iterator[Any]:
+    def arrays(self, found: str, dtypes: tuple[DType, ...], chunks: Chunks, at: int, count: int) -> Iterator[Any]:
         """The arrays of the answer, each with a chunk for each strip."""
-        work = LazyLayer(*self._makers, annotations=self._reads.annotations())
+        work = LazyLayer(*self._makers, annotations=self.batches.reads.annotations())
         for part, dtype in enumerate(dtypes):
             function = functools.partial(_result, part, at, count)
             name = self._name("result", found, function, [*map(sum, chunks)])
@@ -139,24 +126,26 @@ def _task(key: Any, function: Function, *inputs: Any, given: tuple[Any, ...] = (
     return Task(key, _alone, function, *given, *map(TaskRef, inputs))
 
 
-def _gate(name: str, grid: _Grid, function: Function, *shared: str) -> Iterator[Task]:
-    yield _task(name, function, *itertools.product(shared, range(grid.strips)))
+def _gate(name: str, batches: Batches, function: Function, *shared: str) -> Iterator[Task]:
+    yield _task(name, function, *itertools.product(shared, range(batches.strips)))
 
 
-def _read_tasks(reads: Reads, name: str, grid: _Grid, on_block: Function, token: str, *shared: str) -> Iterator[Task]:
-    for strip, piece, block, start, shape in grid.blocks():
-        inputs = reads.chunk_key(block, token), *((other, strip) for other in shared)
-        yield _task((name, strip, piece), on_block, *inputs, given=(start, shape))
+def _read_tasks(
+    name: str, batches: Batches, on_batch: Function, loaded: str, token: str, *shared: str
+) -> Iterator[Task]:
+    function = functools.partial(_on_loaded, on_batch)
+    for strip, number, key, pieces in batches.loaded(loaded, token):
+        yield _task((name, strip, number), function, key, *[(other, strip) for other in shared], given=(pieces,))
 
 
-def _piece_tasks(name: str, grid: _Grid, function: Function, results: str, *shared: str) -> Iterator[Task]:
-    for strip, piece in itertools.product(range(grid.strips), range(grid.pieces)):
-        yield _task((name, strip, piece), function, (results, strip, piece), *((other, strip) for other in shared))
+def _batch_tasks(name: str, batches: Batches, on_batch: Function, results: str, *shared: str) -> Iterator[Task]:
+    for strip, number in itertools.product(range(batches.strips), range(batches.per_strip)):
+        yield _task((name, strip, number), on_batch, (results, strip, number), *[(other, strip) for other in shared])
 
 
-def _tree_tasks(name: str, grid: _Grid, merge: Function, results: str) -> Iterator[Task]:
-    for strip in range(grid.strips):
-        keys: list[Any] = [(results, strip, piece) for piece in range(grid.pieces)]
+def _tree_tasks(name: str, batches: Batches, merge: Function, results: str) -> Iterator[Task]:
+    for strip in range(batches.strips):
+        keys: list[Any] = [(results, strip, number) for number in range(batches.per_strip)]
         while len(keys) > _FAN_IN:
             level = [
                 _task((f"partly-{name}", strip, len(keys), first), merge, *keys[first : first + _FAN_IN])
@@ -167,12 +156,12 @@ def _tree_tasks(name: str, grid: _Grid, merge: Function, results: str) -> Iterat
         yield _task((name, strip), merge, *keys)
 
 
-def _strip_tasks(name: str, grid: _Grid, function: Function, *shared: str) -> Iterator[Task]:
-    for strip in range(grid.strips):
+def _strip_tasks(name: str, batches: Batches, function: Function, *shared: str) -> Iterator[Task]:
+    for strip in range(batches.strips):
         yield _task((name, strip), function, *((other, strip) for other in shared))
 
 
-def _result_tasks(name: str, chunks: _Chunks, function: Function, found: str) -> Iterator[Task]:
+def _result_tasks(name: str, chunks: Chunks, function: Function, found: str) -> Iterator[Task]:
     blocks = zip(np.ndindex(*map(len, chunks)), itertools.product(*chunks), strict=True)
     for strip, (block, shape) in enumerate(blocks):
         yield _task((name, *block), function, (found, strip), given=(shape,))
@@ -188,25 +177,37 @@ def _alone(function: Function, *inputs: Any) -> Any:
         return function(*inputs)
 
 
+def _on_batch(function: Function, merge: Function | None, batch: Iterable[Any], *shared: Any) -> Any:
+    """The results for a batch's chunks: merged, or else as a list."""
+    results = [function(item, *shared) for item in batch]
+    return results if merge is None else results[0] if len(results) == 1 else merge(*results)
+
+
+def _on_loaded(on_batch: Function, pieces: Piece | list[Piece], loaded: Any, *shared: Any) -> Any:
+    return on_batch(zip(pieces, loaded, strict=True) if isinstance(pieces, list) else [(pieces, loaded)], *shared)
+
+
 def _on_block(
     function: Function,
     dtype: DType,
     axes: tuple[int, ...],
     whole: tuple[int, ...],
-    start: tuple[int, ...],
-    shape: tuple[int, ...],
-    loaded: Any,
+    item: tuple[Piece, Any],
     *shared: Any,
 ) -> Any:
-    block = numbers_in(loaded)
-    if (block.dtype, block.shape) != (dtype, shape):
-        raise ValueError(f"the array declares a chunk as {dtype} {shape}, but it is {block.dtype} {block.shape}")
-    box = Box(tuple(start[axis] for axis in axes), tuple(shape[axis] for axis in axes), whole)
-    return function(Chunk(block, axes, box), *shared)
+    piece, (block, valid) = item[0], elements_of(item[1])
+    fits = all(said == found or math.isnan(said) for said, found in zip(piece.shape, block.shape, strict=False))
+    if (block.dtype, block.ndim) != (dtype, len(piece.shape)) or not fits:
+        raise ValueError(f"the array declares a chunk as {dtype} {piece.shape}, but it is {block.dtype} {block.shape}")
+    shape = tuple(block.shape[axis] for axis in axes)
+    if math.isnan(sum(whole)):
+        return function(Chunk(block, axes, Box((0,) * len(axes), shape, shape), valid, piece.number), *shared)
+    return function(Chunk(block, axes, Box(tuple(piece.start[axis] for axis in axes), shape, whole), valid), *shared)
 
 
-def _of_block(question: Question, chunk: Chunk) -> tuple[Array, ...]:
-    return question.of_block(chunk.block, chunk.axes)
+def _of_chunk(question: Question, unknown: tuple[int, ...], chunk: Chunk) -> tuple[Any, ...]:
+    """The answer's arrays, and then the lengths that the `unknown` axes turn out to have."""
+    return *question.of_chunk(chunk), [chunk.block.shape[axis] for axis in unknown]
 
 
 def _only(result: Any) -> Any:
@@ -217,6 +218,11 @@ def _wait(*_: Any) -> None:
     return None
 
 
-def _result(part: int, at: int, count: int, shape: tuple[int, ...], found: tuple[Array, ...]) -> Any:
+def _result(part: int, at: int, count: int, shape: tuple[int, ...], found: tuple[Any, ...]) -> Any:
     """One array of a strip's answer, with its axis of results moved to `at`. Without axes it is a scalar."""
+    if math.isnan(sum(shape)):
+        lengths = iter(found[-1])
+        shape = tuple(next(lengths) if math.isnan(extent) else extent for extent in shape)
+    if 0 in shape:
+        return found[part].reshape(shape)
     return found[part].reshape(count, math.prod(shape[:at]), -1).swapaxes(0, 1).reshape(shape)[()]

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dask.core
@@ -79,20 +80,38 @@ class Reads:
         value = annotations.get(kind)
         return value(original) if callable(value) else value
 
-    def tasks(self) -> Iterator[GraphNode]:
-        """Those of every copy."""
+    @functools.cached_property
+    def stand_alone(self) -> bool:
+        """Whether each chunk is made by one task, which has no annotations and needs only data that the graph holds."""
+        if any(layer.annotations for layer in self._graph.layers.values()):
+            return False
+        chunks = [key for key in self._repeated if isinstance(key, tuple) and key[0] == self._name]
+        inputs = {other for key in chunks for other in self._nodes[key].dependencies}
+        only_chunks = len(chunks) == len(self._repeated) == math.prod(self._numblocks)
+        return only_chunks and all(isinstance(self._nodes.get(other), DataNode) for other in inputs)
+
+    def shared_tasks(self) -> Iterator[GraphNode]:
+        """Those that are in no copy."""
+        repeated = self._repeated
+        return (node.substitute({}, key=key) for key, node in self._nodes.items() if key not in repeated)
+
+    def copy(self, token: str) -> Iterator[GraphNode]:
         repeated = self._repeated
         for key, node in self._nodes.items():
             if key not in repeated:
-                yield node.substitute({}, key=key)
                 continue
-            inputs = [other for other in node.dependencies if other in repeated]
-            for token, gate in self._gates.items():
-                if inputs:
-                    yield node.substitute({other: _new_key(other, token) for other in inputs}, key=_new_key(key, token))
-                else:
-                    kind = _Loading if node.data_producer else Task
-                    yield kind(_new_key(key, token), _first, node, gate and TaskRef(gate))
+            if inputs := {other: _new_key(other, token) for other in node.dependencies if other in repeated}:
+                yield node.substitute(inputs, key=_new_key(key, token))
+            else:
+                yield self._gated(_new_key(key, token), token, _first, node)
+
+    def together(self, key: Any, blocks: Sequence[tuple[int, ...]], token: str) -> GraphNode:
+        """In place of their tasks in a copy, one that gives a list of chunks that `stand_alone`."""
+        return self._gated(key, token, _all_but_last, *(self._nodes[self._name, *block] for block in blocks))
+
+    def _gated(self, key: Any, token: str, function: Callable[..., Any], *nodes: GraphNode) -> GraphNode:
+        kind, gate = _Loading if nodes[0].data_producer else Task, self._gates[token]
+        return kind(key, function, *nodes, gate and TaskRef(gate))
 
 
 class _Loading(Task):
@@ -111,6 +130,10 @@ def _new_key(key: Any, token: str) -> Any:
 
 def _first(value: Any, _: Any) -> Any:
     return value
+
+
+def _all_but_last(*values: Any) -> list[Any]:
+    return list(values[:-1])
 
 
 def _as_node(key: Any, value: Any, graph: Mapping[Any, Any]) -> GraphNode:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array, DType
-from ptokit.lang import Kernel
 from ptokit.ops.chunked import kernels
 from ptokit.ops.chunked.kernels import BINS, DIGIT_BITS
 from ptokit.ops.chunked.strips import Chunk, Engine
@@ -20,13 +20,33 @@ from ptokit.selection.contract import order_of
 from ptokit.selection.radix import Bucket
 
 _BUCKETS_AT_ONCE = 16  # Each has a dense histogram while the kernel runs.
-# From how many values of each row are not NaN, the ranks wanted, with the axes (rank, row).
-RankChooser = Callable[[Array], Array]
 
 
 class Histogram(NamedTuple):
     digits: Array
     counts: Array
+
+
+class Census(NamedTuple):
+    """What the first read finds out about a strip."""
+
+    n: int  # The length of a row.
+    starts: Array  # How much of it the chunks before each one have.
+    sizes: Array  # For each row, how many of its elements take part.
+    numbers: Array  # How many of those are not NaN.
+
+
+# The ranks wanted, with the axes (rank, row).
+RankChooser = Callable[[Census], Array]
+
+
+class _Top(NamedTuple):
+    """Of some chunks: their length and starts, and each row's NaNs and the histogram of its top digits."""
+
+    n: int
+    starts: Array
+    nans: Array
+    histograms: list[Histogram]
 
 
 class _RunningTotals:
@@ -42,11 +62,11 @@ class _RunningTotals:
 
 
 class Search(NamedTuple):
-    """For each row: its ranks, the bucket that holds each, and how many of its values are not NaN."""
+    """For each row: its ranks, and the bucket that holds each."""
 
     ranks: list[list[int]]
     buckets: list[list[Bucket]]
-    numbers: Array
+    census: Census
 
     def distinct(self) -> list[list[Bucket]]:
         """Each row's buckets. Ranks in one bucket share its counts."""
@@ -72,9 +92,8 @@ def reads(dtype: DType) -> int:
 
 def find_keys(engine: Engine, device: Device, choose: RankChooser) -> Any:
     """A `Search` in which each bucket has one key."""
-    whole = _whole(engine.dtype, engine.n)
-    top = engine.fold(_added, engine.read(functools.partial(_top_histograms, device, whole)))
-    start = functools.partial(_first_search, engine.dtype, whole, choose)
+    top = engine.fold(_joined, engine.read(functools.partial(_top_histograms, device)))
+    start = functools.partial(_first_search, engine.dtype, choose)
     search = engine.call(start, top)
     for digit in range(1, reads(engine.dtype)):
         # The second read waits only for the first, which no rank affects, so that questions can share both.
@@ -94,42 +113,41 @@ def values_at(device: Device, dtype: DType, search: Search) -> Array:
     return values
 
 
-def _whole(dtype: DType, n: int) -> Bucket:
-    """For floats it starts early, so that NaN's key has the last digit to itself and the first read counts NaNs."""
-    order = order_of(dtype)
-    whole = radix.whole(order, n)
-    return whole._replace(low=order.sign + 1) if order.infinity else whole
-
-
 def _occupied(counts: Array) -> Histogram:
     digits = np.flatnonzero(counts != 0)
     found = counts[digits]
     return Histogram(digits.astype(np.uint16), found.astype(np.min_scalar_type(found.max(initial=0))))
 
 
-def _histograms(device: Device, kernel: Kernel, row: Array, buckets: list[Bucket]) -> list[Histogram]:
-    histograms: list[Histogram] = []
-    for first in range(0, len(buckets), _BUCKETS_AT_ONCE):
-        some = np.array(buckets[first : first + _BUCKETS_AT_ONCE], I64)
-        counts = np.zeros((len(some), BINS), I64)
-        device.launch(kernel, 1, counts, row, some)
-        histograms += map(_occupied, counts)
-    return histograms
+def _top_histograms(device: Device, chunk: Chunk) -> _Top:
+    nans, histograms = [], []
+    for row, valid in chunk.rows(in_order=False):
+        counts = np.zeros(BINS + 1, I64)
+        device.launch(kernels.count_all, 1, counts, row, valid)
+        nans.append(counts[BINS])
+        histograms.append(_occupied(counts[:BINS]))
+    return _Top(chunk.length, np.zeros(1, I64), np.array(nans, I64), histograms)
 
 
-def _top_histograms(device: Device, whole: Bucket, chunk: Chunk) -> list[Histogram]:
-    return [_histograms(device, kernels.count_all, row, [whole])[0] for row in chunk.rows(in_order=False)]
-
-
-def _second_histograms(
-    device: Device, start: Callable[[list[Histogram]], Search], chunk: Chunk, top: list[Histogram]
-) -> list[Histogram]:
+def _second_histograms(device: Device, start: Callable[[_Top], Search], chunk: Chunk, top: _Top) -> list[Histogram]:
     return _later_histograms(device, chunk, start(top))
 
 
 def _later_histograms(device: Device, chunk: Chunk, search: Search) -> list[Histogram]:
-    rows = zip(chunk.rows(in_order=False), search.distinct(), strict=True)
-    return [found for row, buckets in rows for found in _histograms(device, kernels.count_within, row, buckets)]
+    histograms: list[Histogram] = []
+    for (row, valid), buckets in zip(chunk.rows(in_order=False), search.distinct(), strict=True):
+        for first in range(0, len(buckets), _BUCKETS_AT_ONCE):
+            some = np.array(buckets[first : first + _BUCKETS_AT_ONCE], I64)
+            counts = np.zeros((len(some), BINS), I64)
+            device.launch(kernels.count_within, 1, counts, row, valid, some)
+            histograms += map(_occupied, counts)
+    return histograms
+
+
+def _joined(*parts: _Top) -> _Top:
+    lengths, starts, nans, histograms = zip(*parts, strict=True)
+    moved = [some + base for some, base in zip(starts, itertools.accumulate(lengths, initial=0), strict=False)]
+    return _Top(sum(lengths), np.concatenate(moved), np.sum(nans, 0), _added(*histograms))
 
 
 def _added(*parts: list[Histogram]) -> list[Histogram]:
@@ -142,12 +160,12 @@ def _added(*parts: list[Histogram]) -> list[Histogram]:
     return sums
 
 
-def _first_search(dtype: DType, whole: Bucket, choose: RankChooser, histograms: list[Histogram]) -> Search:
-    nan_digit = (whole.high - whole.low) >> whole.shift(DIGIT_BITS) if order_of(dtype).infinity else BINS
-    nans = [int(counts[-1]) if int(digits[-1]) == nan_digit else 0 for digits, counts in histograms]
-    numbers = whole.size - np.array(nans, I64)
-    ranks = choose(numbers).T.tolist()
-    return _narrowed(Search(ranks, [[whole] * len(row) for row in ranks], numbers), histograms)
+def _first_search(dtype: DType, choose: RankChooser, top: _Top) -> Search:
+    sizes = np.array([counts.sum(dtype=I64) for _, counts in top.histograms], I64)
+    census = Census(top.n, top.starts, sizes, sizes - top.nans)
+    ranks = choose(census).T.tolist()
+    buckets = [[radix.whole(order_of(dtype), size)] * len(row) for size, row in zip(sizes.tolist(), ranks, strict=True)]
+    return _narrowed(Search(ranks, buckets, census), top.histograms)
 
 
 def _narrowed(search: Search, histograms: list[Histogram]) -> Search:

@@ -40,7 +40,7 @@ def answer(question: Question, files: Sequence[NpyFile], axis: int | None, progr
         with contextlib.ExitStack() as cleanup:
             strip = _Strip(files, axis, dict(zip(kept, spans, strict=True)), tally, cleanup)
             if whole_rows:
-                (found,) = strip.read(lambda chunk: question.of_block(chunk.block, chunk.axes))
+                (found,) = strip.read(question.of_chunk)
             else:
                 found = question.of_strip(strip)
         for result, part in zip(results, found, strict=True):
@@ -90,7 +90,6 @@ class _Strip:
     ) -> None:
         self._files, self._axis, self._rows, self._tally, self._cleanup = files, axis, rows, tally, cleanup
         self.dtype = files[0].dtype
-        self.n = sum(file.size for file in files) if axis is None else files[0].shape[axis]
 
     def _chunks(self) -> Iterator[Chunk]:
         base = 0

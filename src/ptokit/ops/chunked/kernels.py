@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, U8
 from ptokit.selection.contract import keys_of, order_of, values_of
-from ptokit.selection.radix import Bucket, offsets
+from ptokit.selection.radix import Bucket, offsets, whole
 from ptokit.selection.rows import Row, undefined
 
 DIGIT_BITS = 16
@@ -13,9 +13,11 @@ BINS = 1 << DIGIT_BITS
 _TILE = 4096
 
 
-def _keys(x: pto.Tensor) -> Iterator[tuple[int, pto.Tile]]:
-    for start, values in Row(x).chunks(_TILE):
-        yield start, keys_of(order_of(x.dtype), values)
+def _keys(x: pto.Tensor, valid: pto.Tensor | None) -> Iterator[tuple[int, pto.Tile]]:
+    """The keys of the elements that take part, a tile at a time, after the tile's first column."""
+    for part in Row(x, valid).parts(_TILE):
+        keys = keys_of(order_of(x.dtype), part.values(_TILE))
+        yield part.start, keys if valid is None else keys[part.takes_part(_TILE)]
 
 
 def _tally(counts: pto.Tensor, keys: pto.Tile, bucket: Bucket) -> None:
@@ -24,17 +26,19 @@ def _tally(counts: pto.Tensor, keys: pto.Tile, bucket: Bucket) -> None:
 
 
 @pto.kernel
-def count_all(counts: pto.Tensor, x: pto.Tensor, buckets: pto.Tensor) -> None:
-    """`count_within` for one bucket that holds every key."""
-    bucket = Bucket(buckets[0, 0], buckets[0, 1], 0, 0)
-    for _, keys in _keys(x):
-        _tally(counts[0], keys, bucket)
+def count_all(counts: pto.Tensor, x: pto.Tensor, valid: pto.Tensor | None) -> None:
+    """Add one to counts[d] for each key whose top digit is d, and to counts[BINS] for each NaN."""
+    order = order_of(x.dtype)
+    for _, keys in _keys(x, valid):
+        _tally(counts, keys, whole(order, 0))
+        if order.has_nans:
+            counts[BINS] += (keys == order.last).sum(axis=1)[0, 0]
 
 
 @pto.kernel
-def count_within(counts: pto.Tensor, x: pto.Tensor, buckets: pto.Tensor) -> None:
+def count_within(counts: pto.Tensor, x: pto.Tensor, valid: pto.Tensor | None, buckets: pto.Tensor) -> None:
     """Add one to counts[b, d] for each key whose top digit in the bucket buckets[b] is d."""
-    for _, keys in _keys(x):
+    for _, keys in _keys(x, valid):
         for number in range(buckets.shape[0]):
             bucket = Bucket(buckets[number, 0], buckets[number, 1], 0, 0)
             _tally(counts[number], keys[bucket.contains(keys)], bucket)
@@ -43,7 +47,7 @@ def count_within(counts: pto.Tensor, x: pto.Tensor, buckets: pto.Tensor) -> None
 @pto.kernel
 def mark_ties(flags: pto.Tensor, x: pto.Tensor, key: int) -> None:
     """A bit for each element, from each byte's lowest, that says whether it has the key."""
-    for start, keys in _keys(x):
+    for start, keys in _keys(x, None):
         packed = undefined(U8, _TILE // 8, (keys.valid_cols + 7) // 8)
         pto.TCMPS(packed, keys, key, pto.CmpMode.EQ)
         pto.store(flags[start // 8 : start // 8 + packed.valid_cols], packed)

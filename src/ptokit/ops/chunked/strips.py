@@ -5,12 +5,14 @@ A *strip* is a set of rows with all the chunks that they run through. Strips are
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ptokit import arrays
 from ptokit.dtypes import Array, DType
 from ptokit.selection.rows import rows_along
 
@@ -45,21 +47,45 @@ class Box(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """If it has a `number`, its box does not know where it starts: it follows the chunk with the number before."""
+
     block: Array
     axes: tuple[int, ...]
     box: Box
+    valid: Array | None = None  # Of the block's shape, and False where an element is missing.
+    number: int | None = None
 
-    def rows(self, in_order: bool) -> Array:
-        """A matrix with a row for each of the strip's. One copy is cheaper than reading each row with a stride."""
-        rows = rows_along(self.block, self.axes, in_order)
-        return np.ascontiguousarray(rows).reshape(-1, rows.shape[2])
+    @property
+    def length(self) -> int:
+        """How much of each row it has."""
+        return math.prod(self.box.shape)
+
+    def matrices(self, in_order: bool) -> tuple[Array, Array | None]:
+        """Its elements and its mask, with a row for each of the strip's."""
+        if self.valid is None:
+            return self._matrix(self.block, in_order), None
+        return self._matrix(self.block, True), self._matrix(self.valid, True)
+
+    def rows(self, in_order: bool) -> Iterator[tuple[Array, Array | None]]:
+        rows, valid = self.matrices(in_order)
+        return zip(rows, itertools.repeat(None) if valid is None else valid, strict=False)
+
+    def _matrix(self, array: Array, in_order: bool) -> Array:
+        """One copy is cheaper than reading each row with a stride."""
+        rows = rows_along(array, self.axes, in_order)
+        return np.ascontiguousarray(rows).reshape(rows.shape[0] * rows.shape[1], rows.shape[2])
+
+
+def elements_of(chunk: Any) -> tuple[Array, Array | None]:
+    """A block and its mask, from an array or column of any library. One with a unit is refused."""
+    adapted = arrays.adapt_unitless(chunk, "a chunk").on_host("a chunk")
+    return arrays.addressable(adapted.array), adapted.valid
 
 
 class Engine(Protocol):
     """Applies functions to a strip, at once or lazily. Results are opaque, and only good for passing back in."""
 
     dtype: DType
-    n: int  # The length of a row.
 
     def read(self, function: Callable[..., Any], *shared: Any) -> Any:
         """function(chunk, *shared) for each chunk, which is loaded anew once `shared` is known."""
@@ -71,7 +97,7 @@ class Engine(Protocol):
         """function(result, *shared) for each chunk's result."""
 
     def fold(self, merge: Callable[..., Any], results: Any) -> Any:
-        """One result from those of all chunks. `merge` takes any number of them, and of its own."""
+        """One result from those of all chunks. `merge` takes any run of them, and of its own, in their order."""
 
     def call(self, function: Callable[..., Any], *shared: Any) -> Any:
         """function(*shared), once."""
@@ -83,8 +109,8 @@ class Question(Protocol):
     def layout(self, dtype: DType) -> tuple[int, tuple[DType, ...]]:
         """How many results a row has, and the type of each array of the answer."""
 
-    def of_block(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, ...]:
-        """The answer for rows that are whole in memory."""
+    def of_chunk(self, chunk: Chunk) -> tuple[Array, ...]:
+        """The answer for rows that are whole in one chunk."""
 
     def of_strip(self, engine: Engine) -> Any:
         """The answer for rows that run through several chunks, as a result of the engine."""

@@ -16,7 +16,7 @@ from ptokit.dtypes import I64, U8, U64, Array, DType, unsigned
 from ptokit.ops.chunked import kernels
 from ptokit.ops.chunked.digits import Search
 from ptokit.ops.chunked.strips import Box, Chunk, Engine
-from ptokit.selection.contract import order_of
+from ptokit.selection.contract import order_of, worst_value
 
 
 class Ties(NamedTuple):
@@ -51,23 +51,24 @@ class Ties(NamedTuple):
 def locate(engine: Engine, device: Device, search: Any) -> Any:
     """The values and positions of a finished search for one rank."""
     ties = engine.keep(engine.read(functools.partial(_mark, device), search))
-    places = engine.call(functools.partial(_among_ties, engine.n), search)
-    digit_bits = -(-(engine.n - 1).bit_length() // 2)
+    places = engine.call(_among_ties, search)
     for _ in range(2):
-        totals = engine.fold(_summed, engine.each(functools.partial(_count, digit_bits), ties, places))
-        places = engine.call(functools.partial(_closer, digit_bits), places, totals)
+        places = engine.call(_closer, places, engine.fold(_summed, engine.each(_count, ties, places)))
     bits = engine.fold(_summed, engine.each(_bits, ties, places))
     return engine.call(functools.partial(_answer, engine.dtype), bits, places)
 
 
 def _mark(device: Device, chunk: Chunk, search: Search) -> list[Ties | None]:
+    box = chunk.box if chunk.number is None else chunk.box._replace(base=int(search.census.starts[chunk.number]))
     rows = zip(chunk.rows(in_order=True), search.buckets, strict=True)
-    return [_ties_in(device, row, bucket.low, chunk.box) for row, (bucket,) in rows]
+    return [_ties_in(device, row, valid, bucket.low, box) for (row, valid), (bucket,) in rows]
 
 
-def _ties_in(device: Device, row: Array, key: int, box: Box) -> Ties | None:
+def _ties_in(device: Device, row: Array, valid: Array | None, key: int, box: Box) -> Ties | None:
     words, order = np.zeros(-(-row.size // 64), "<u8"), order_of(row.dtype)
     device.launch(kernels.mark_ties, 1, words.view(U8), row, key)
+    if valid is not None:
+        words.view(U8)[: -(-row.size // 8)] &= np.packbits(valid, bitorder="little")
     places = np.flatnonzero(words)
     if not places.size:
         return None
@@ -83,13 +84,19 @@ def _ties_in(device: Device, row: Array, key: int, box: Box) -> Ties | None:
     return Ties(box, places, words[places], int(first), planes)
 
 
-def _among_ties(n: int, search: Search) -> Search:
+def _among_ties(search: Search) -> Search:
     """The same ranks, in a search whose keys are the positions of their ties."""
-    return search._replace(buckets=[[bucket._replace(low=0, high=n - 1)] for (bucket,) in search.buckets])
+    last = search.census.n - 1
+    return search._replace(buckets=[[bucket._replace(low=0, high=last)] for (bucket,) in search.buckets])
 
 
-def _count(digit_bits: int, rows: list[Ties | None], places: Search) -> list[Any]:
+def _digit_bits(places: Search) -> int:
+    return -(-(places.census.n - 1).bit_length() // 2)
+
+
+def _count(rows: list[Ties | None], places: Search) -> list[Any]:
     """For each row, the running totals that `Search.narrowed` takes, or 0 if the chunk has none of its ties."""
+    digit_bits = _digit_bits(places)
     digits, totals = np.arange((1 << digit_bits) + 1), list[Any]()
     for ties, (bucket,) in zip(rows, places.buckets, strict=True):
         if ties is None:
@@ -104,7 +111,8 @@ def _summed(*parts: list[Any]) -> list[Any]:
     return [sum(terms) for terms in zip(*parts, strict=True)]
 
 
-def _closer(digit_bits: int, places: Search, totals: list[Any]) -> Search:
+def _closer(places: Search, totals: list[Any]) -> Search:
+    digit_bits = _digit_bits(places)
     return places.narrowed((np.broadcast_to(total, (1, 1 << digit_bits)) for total in totals), digit_bits)
 
 
@@ -113,4 +121,7 @@ def _bits(rows: list[Ties | None], places: Search) -> list[int]:
 
 
 def _answer(dtype: DType, bits: list[int], places: Search) -> tuple[Array, Array]:
-    return np.array(bits, unsigned(dtype)).view(dtype), np.array([place.low for (place,) in places.buckets], I64)
+    values, positions = np.array(bits, unsigned(dtype)).view(dtype), np.array([low for ((low, *_),) in places.buckets])
+    absent = np.array(places.ranks)[:, 0] >= places.census.sizes
+    values[absent], positions[absent] = worst_value(order_of(dtype)), -1
+    return values, positions

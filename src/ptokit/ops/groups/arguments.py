@@ -53,6 +53,10 @@ def grouping(
     if source.place is Place.GPU or backend == "cuda":
         raise TypeError("groups= has no GPU route; pass arrays on the host, and leave out backend='cuda'")
     shape, device = tuple(source.array.shape), running.device_for(backend)
+    if math.isnan(sum(shape)):
+        raise ValueError(
+            "groups= needs chunk sizes; pass x.compute_chunk_sizes(), or for a Series x.to_dask_array(lengths=True)"
+        )
     labels = surveyed(device, _labels(groups, tuple(shape[axis] for axis in axes)), get_num_threads())
     most = min(max(MOST_GROUPS, labels.array.size), MOST_BINS)
     if labels.groups > most:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from ptokit.dtypes import BF16, BOOL, F32, F64, I64, Array, DType, has_nans, is_
 from ptokit.errors import frames_to_caller
 from ptokit.ops import running
 from ptokit.ops.chunked import digits
-from ptokit.ops.chunked.strips import Engine
+from ptokit.ops.chunked.strips import Chunk, Engine
 from ptokit.ops.quantiles import methods
 from ptokit.selection.calls import along, plan_for
 from ptokit.selection.contract import Nans, canonical, lower_middle, rank_among
@@ -163,20 +164,26 @@ class Statistic(NamedTuple):
             )
         return positions, shares, slopes
 
+    def of_chunk(self, chunk: Chunk) -> tuple[Array, ...]:
+        (result,) = self.of_block(chunk.block, chunk.axes, chunk.valid)
+        gaps = np.array(not chunk.length) if chunk.valid is None else ~chunk.valid.any(chunk.axes)
+        return (_with_gaps(result.reshape(len(result), math.prod(result.shape[1:])), gaps.reshape(-1)),)
+
     def of_strip(self, engine: Engine) -> Any:
-        search = digits.find_keys(engine, CPU, functools.partial(self._ranks, engine.n))
-        return engine.call(functools.partial(self._finished, engine.dtype, engine.n), search)
+        return engine.call(functools.partial(self._finished, engine.dtype), digits.find_keys(engine, CPU, self._ranks))
 
-    def _places_in_strip(self, n: int, numbers: Array) -> Places:
-        return self.places(numbers if self.skips_nans else np.full_like(numbers, n), n)
+    def _places_in_strip(self, census: digits.Census) -> Places:
+        return self.places(census.numbers if self.skips_nans else census.sizes, census.n)
 
-    def _ranks(self, n: int, numbers: Array) -> Array:
-        ranks = self._places_in_strip(n, numbers).ranks
-        return np.asarray(rank_among(self._treatment, ranks, n, numbers, np.where))
+    def _ranks(self, census: digits.Census) -> Array:
+        ranks = self._places_in_strip(census).ranks
+        return np.asarray(rank_among(self._treatment, ranks, census.sizes, census.numbers, np.where))
 
-    def _finished(self, dtype: DType, n: int, search: digits.Search) -> tuple[Array, ...]:
-        weights = self._places_in_strip(n, search.numbers).weights
-        return (self.combined(digits.values_at(CPU, dtype, search), weights, search.numbers),)
+    def _finished(self, dtype: DType, search: digits.Search) -> tuple[Array, ...]:
+        census, values = search.census, digits.values_at(CPU, dtype, search)
+        with np.errstate(invalid="ignore"):  # An empty row's values are anything.
+            result = self.combined(values, self._places_in_strip(census).weights, census.numbers)
+        return (_with_gaps(result, census.sizes == 0),)
 
     def warn_of(self, empty_rows: int) -> None:
         for _ in range(min(empty_rows, _MOST_WARNINGS) * self.warns):
@@ -190,6 +197,18 @@ class Statistic(NamedTuple):
             return values
         low, high = (values, None) if weights is None else (values[::2], values[1::2])
         return blended(CPU, low, high, None if self.q is None else weights, dtype, get_num_threads())
+
+
+def _with_gaps(result: Array, gaps: Array) -> Array:
+    """NaN or NaT for each row without elements. In chunks, the result's type is settled before any is read."""
+    if result.size and gaps.any():
+        if not has_nans(result.dtype):
+            raise ValueError(
+                f"a row has no elements that are not missing, and its result, {result.dtype}, has no NaN;"
+                " use a method that interpolates, or convert the data to floats"
+            )
+        result[:, np.broadcast_to(gaps, result.shape[1:])] = "NaT" if is_time(result.dtype) else np.nan
+    return result
 
 
 @functools.lru_cache(maxsize=256)
