@@ -32,7 +32,7 @@ make_oldest() {
     [ "$home/ready" -nt pyproject.toml ] && return
     python3 -m venv --clear "$home"
     grep -oP '"\K[\w-]+(\[[\w,]+\])?>=[\d.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' >"$home/bounds.txt"
-    "$home/bin/pip" install -q -c "$home/bounds.txt" -e '.[test]' pyarrow
+    "$home/bin/pip" install -q -c "$home/bounds.txt" -e '.[test]'
     touch "$home/ready"
 }
 

@@ -167,7 +167,6 @@ def test_a_type_that_npy_cannot_name_gets_a_hint(run, name):
         ("median blank.npy", "not a NumPy .npy file"),
         ("median objects.npy", "pickled"),
         ("median data.pkl", "looks like a pickle"),
-        ("median both.npz", "unzip"),
         ("median complex.npy", "complex.npy: ptokit selects among"),
         ("median empty.npy", "nothing to select"),
         ("median x.npy empty.npy", "holds int8, but x.npy holds float32"),
@@ -203,7 +202,6 @@ def test_bad_input_gets_one_line(run, line, words):
         Path(name).write_bytes(content)
     for name, array in (("objects", np.array([None])), ("complex", np.zeros(2, complex)), ("empty", np.int8([]))):
         np.save(name, array)
-    np.savez("both.npz", X)
     (os.link if WINDOWS else os.symlink)("x.npy", "link.npz")  # There a symbolic link needs a privilege.
     status, output, errors = run(line)
     assert status and not output and errors.count("\n") == 1 and words in errors

@@ -14,7 +14,7 @@ import numpy as np
 from ptokit.backends.export_files import check_free
 from ptokit.backends.sim.timing.report import PICTURES
 from ptokit.dtypes import BF16, BOOL, ELEMENT_TYPES, F32, Array, DType, is_float
-from ptokit.ops.chunked.npy import open_npy
+from ptokit.ops.chunked.formats.npy import open_npy
 from ptokit.replacing import replacing
 
 ARRAYS = "arrays.npz"

@@ -15,7 +15,7 @@ from ptokit.cli.text import complain
 from ptokit.dtypes import Array
 
 if TYPE_CHECKING:
-    from ptokit.ops.chunked.npy import NpyFile
+    from ptokit.ops.chunked.formats import Stored
     from ptokit.ops.chunked.strips import Question
 
 _WORKSPACE = 4  # What merging the chunks of a large topk or a sort holds at once, in sizes of the result.
@@ -24,20 +24,20 @@ _WORKSPACE = 4  # What merging the chunks of a large topk or a sort holds at onc
 class Inputs(NamedTuple):
     """`axis` counts from 0. If it is None, the files are one row: each in C order, one after another."""
 
-    files: list[NpyFile]
+    files: list[Stored]
     axis: int | None
 
     @classmethod
-    def of(cls, paths: list[Path], axis: str | None) -> Inputs:
-        from ptokit.ops.chunked.npy import open_npy
+    def of(cls, paths: list[Path], name: str | None, axis: str | None) -> Inputs:
+        from ptokit.ops.chunked.formats import open_array
 
-        files = [open_npy(path) for path in paths]
+        files = [open_array(path, name) for path in paths]
         for file in files:
             if file.dtype != files[0].dtype:
-                raise TypeError(f"{file.path} holds {file.dtype}, but {files[0].path} holds {files[0].dtype}")
-            if file.ignored:
-                complain(f"{file.path} {file.ignored}")
-        files = [file._replace(shape=file.shape or (1,)) for file in files]
+                raise TypeError(f"{file} holds {file.dtype}, but {files[0]} holds {files[0].dtype}")
+        for file in files:
+            if file.note:
+                complain(f"{file} {file.note}")
         if (axis or "").lower() == "none" or (axis is None and len(files) > 1):
             return cls(files, None)
         if len(files) > 1:
@@ -60,7 +60,7 @@ class Inputs(NamedTuple):
         if len(self.files) > 1:
             return f"{len(self.files)} files ({self.n:,} {first.dtype} values) as one flat array"
         along = "flattened" if self.axis is None else f"along axis {self.axis}"
-        return f"{first.path} ({'x'.join(map(str, first.shape))} {first.dtype}) {along}"
+        return f"{first} ({'x'.join(map(str, first.shape))} {first.dtype}) {along}"
 
     def not_empty(self) -> Inputs:
         if not self.n:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptokit.dtypes import F64, I64
+from ptokit.dtypes import BF16, F32, F64, I64
 from ptokit.replacing import replacing
 
 
@@ -31,12 +31,17 @@ def check_output(path: Path, inputs: Sequence[Path] = ()) -> None:
 def save(path: Path, arrays: dict[str, Any]) -> None:
     check_output(path)  # The work may have taken long enough for a file to appear.
     with replacing(path) as file:
-        np.savez(file, **arrays)
+        np.savez(file, **{name: _nameable(array) for name, array in arrays.items()})
+
+
+def _nameable(array: Any) -> Any:
+    """The .npy format has no name for bfloat16, which float32 holds exactly."""
+    return array.astype(F32) if array.dtype == BF16 else array
 
 
 def _holds_results(path: Path) -> bool:
     """Whether the file has exactly the arrays that `save` is given, stored as it stores them."""
-    from ptokit.ops.chunked.npy import read_header
+    from ptokit.ops.chunked.formats.npy import read_header
 
     try:
         with zipfile.ZipFile(path) as archive:

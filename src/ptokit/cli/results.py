@@ -14,9 +14,10 @@ from rich.table import Column, Table
 from ptokit.cli.inputs import Inputs
 from ptokit.cli.output import check_output, save
 from ptokit.cli.text import console, printable
-from ptokit.dtypes import Array
+from ptokit.dtypes import BF16, F32, I64, Array, is_time
 
 MOST_LINES = 100
+_DECIMALS = {"ms": 3, "us": 6, "ns": 9, "ps": 12, "fs": 15, "as": 18}
 _HEADINGS = {"values": "value", "indices": "index"}
 
 
@@ -51,7 +52,15 @@ class Report:
 
 
 def _listed(array: Array) -> Any:
-    """JSON has no numbers for NaN and the infinities, so they are the strings that Python and JavaScript parse."""
+    """JSON has no numbers for NaN and the infinities, so they are the strings that Python and JavaScript parse.
+
+    A time is a string in ISO 8601, and a duration a count of its type's unit.
+    """
+    if array.dtype.kind == "M":
+        return np.asarray(np.datetime_as_string(array)).tolist()
+    if is_time(array.dtype):
+        return np.where(np.isnat(array), "NaT", array.view(I64).astype(object)).tolist()
+    array = array.astype(F32) if array.dtype == BF16 else array
     if array.dtype.kind != "f" or np.isfinite(array).all():
         return array.tolist()
     items = array.astype(object)
@@ -73,5 +82,16 @@ def _table(arrays: dict[str, Array], along: int | None) -> Table:
         cells = [",".join(map(str, row))] if rows else []
         if along is not None:
             cells.append(str(arrays["q"][place] if "q" in arrays else place + 1))
-        table.add_row(*cells, *(str(column[at]) for column in columns.values()))
+        unfilled = "index" in columns and columns["index"][at] < 0
+        table.add_row(*cells, *("-" if unfilled else _shown(column[at]) for column in columns.values()))
     return table
+
+
+def _shown(value: Any) -> str:
+    """A duration in a unit finer than seconds is given in seconds, with all its digits."""
+    unit, ticks = np.datetime_data(value.dtype) if value.dtype.kind == "m" else ("", 0)
+    if unit not in _DECIMALS or np.isnat(value):
+        return str(value)
+    count = int(value.view(I64)) * ticks
+    seconds, fraction = divmod(abs(count), 10 ** _DECIMALS[unit])
+    return f"{'-' * (count < 0)}{seconds}.{fraction:0{_DECIMALS[unit]}} seconds"

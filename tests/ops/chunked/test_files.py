@@ -6,7 +6,8 @@ from support.selection import assert_same, expected_best, expected_ranks, make_r
 
 from ptokit.backends.device import CPU, Checked
 from ptokit.ops.chunked import files
-from ptokit.ops.chunked.npy import open_npy
+from ptokit.ops.chunked.formats.npy import open_npy
+from ptokit.ops.chunked.formats.stored import Region
 from ptokit.ops.chunked.questions import BestOf, RankOf
 from ptokit.ops.quantiles.statistic import Statistic
 from ptokit.selection.contract import Nans
@@ -71,4 +72,4 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
     (file,) = saved(tmp_path, data(100))
     file.path.write_bytes(file.path.read_bytes()[:-4])
     with pytest.raises(ValueError, match="cut short"):
-        file.read((0,), (100,))
+        list(file.read([Region((0,), (100,))]))

@@ -1,4 +1,4 @@
-"""Answer a question about .npy files, with one chunk in memory at a time."""
+"""Answer a question about arrays in files, with one chunk in memory at a time."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from ptokit.dtypes import Array
-from ptokit.ops.chunked.npy import NpyFile
+from ptokit.ops.chunked.formats.stored import Region, Stored
 from ptokit.ops.chunked.strips import MOST_ROWS, Box, Chunk, Question
 from ptokit.selection.rows import other_axes
 
@@ -23,7 +23,7 @@ Progress = Callable[[int, int], None]
 _Span = tuple[int, int]  # A start and an extent.
 
 
-def answer(question: Question, files: Sequence[NpyFile], axis: int | None, progress: Progress) -> tuple[Array, ...]:
+def answer(question: Question, files: Sequence[Stored], axis: int | None, progress: Progress) -> tuple[Array, ...]:
     """Arrays with the axes (result, *the others), along an axis of one file, or over all files as one flat row."""
     first = files[0]
     kept = () if axis is None else other_axes(len(first.shape), (axis,))
@@ -34,18 +34,19 @@ def answer(question: Question, files: Sequence[NpyFile], axis: int | None, progr
     files = [file for file in files if file.size]
     extents = _chunk_shape(files[0], axis)
     whole_rows = len(files) == 1 and all(extents[at] >= n for at, n in enumerate(files[0].shape) if at not in kept)
-    total = sum(file.size for file in files) * first.dtype.itemsize * (1 if whole_rows else question.reads(first.dtype))
-    tally = _Tally(total, progress)
-    for spans in itertools.product(*(_spans(first.shape[at], extents[at]) for at in kept)):
-        with contextlib.ExitStack() as cleanup:
-            strip = _Strip(files, axis, dict(zip(kept, spans, strict=True)), tally, cleanup)
-            if whole_rows:
-                (found,) = strip.read(question.of_chunk)
-            else:
-                found = question.of_strip(strip)
-        for result, part in zip(results, found, strict=True):
-            place = result[(slice(None), *(slice(start, start + extent) for start, extent in spans))]
-            place[...] = part.reshape(place.shape)
+    reads = 1 if whole_rows else question.reads(first.dtype)
+    tally = _Tally(sum(file.size for file in files) * first.dtype.itemsize * reads, progress)
+    with tempfile.SpooledTemporaryFile(CHUNK_BYTES) as scratch:
+        for number, file in enumerate(files):
+            scattered = (bool(kept) or file.fortran_order) and file.size > math.prod(_chunk_shape(file, axis))
+            files[number] = file.unpacked(scratch, needed=scattered) if scattered or reads > 1 else file
+        for spans in itertools.product(*(_spans(first.shape[at], extents[at]) for at in kept)):
+            with contextlib.ExitStack() as cleanup:
+                strip = _Strip(files, axis, dict(zip(kept, spans, strict=True)), tally, cleanup)
+                (found,) = strip.read(question.of_chunk) if whole_rows else (question.of_strip(strip),)
+            for result, part in zip(results, found, strict=True):
+                place = result[(slice(None), *(slice(start, start + extent) for start, extent in spans))]
+                place[...] = part.reshape(place.shape)
     return results
 
 
@@ -53,7 +54,7 @@ def _spans(length: int, step: int) -> list[_Span]:
     return [(start, min(step, length - start)) for start in range(0, length, step)]
 
 
-def _chunk_shape(file: NpyFile, axis: int | None) -> list[int]:
+def _chunk_shape(file: Stored, axis: int | None) -> list[int]:
     """A chunk fills from the innermost axis outwards, so that it is read in long runs, and has whole rows if it can."""
     rank, room = len(file.shape), max(CHUNK_BYTES // file.dtype.itemsize, 1)
     order, extents = list(range(rank) if file.fortran_order else reversed(range(rank))), [1] * rank
@@ -82,7 +83,7 @@ class _Strip:
 
     def __init__(
         self,
-        files: Sequence[NpyFile],
+        files: Sequence[Stored],
         axis: int | None,
         rows: dict[int, _Span],
         tally: _Tally,
@@ -99,10 +100,13 @@ class _Strip:
             choices = [
                 [self._rows[at]] if at in self._rows else _spans(n, extents[at]) for at, n in enumerate(file.shape)
             ]
-            for spans in itertools.product(*choices):
-                start, shape = (tuple(span[side] for span in spans) for side in range(2))
+            regions = [Region(*zip(*spans, strict=True)) for spans in itertools.product(*choices)]
+            shapes = iter(regions)
+            for block, valid in file.read(regions):  # zip would hold on to each block while it reads the next.
+                start, shape = next(shapes)
                 box = Box(tuple(start[at] for at in axes), tuple(shape[at] for at in axes), whole, base)
-                yield Chunk(file.read(start, shape), axes, box)
+                yield Chunk(block, axes, box, valid)
+                del block, valid
                 self._tally.add(math.prod(shape) * self.dtype.itemsize)
             base += file.size
 

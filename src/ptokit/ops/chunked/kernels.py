@@ -16,8 +16,9 @@ _TILE = 4096
 def _keys(x: pto.Tensor, valid: pto.Tensor | None) -> Iterator[tuple[int, pto.Tile]]:
     """The keys of the elements that take part, a tile at a time, after the tile's first column."""
     for part in Row(x, valid).parts(_TILE):
+        present = part.takes_part(_TILE)
         keys = keys_of(order_of(x.dtype), part.values(_TILE))
-        yield part.start, keys if valid is None else keys[part.takes_part(_TILE)]
+        yield part.start, keys if present is None else keys[present]
 
 
 def _tally(counts: pto.Tensor, keys: pto.Tile, bucket: Bucket) -> None:
