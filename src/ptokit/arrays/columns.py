@@ -67,29 +67,33 @@ def masked(elements: Array, mask: Array) -> Column:
 
 def of_chunks(chunks: Sequence[Any], dtype: DType) -> Column | None:
     """From nanoarrow's arrays, none of them empty. None if their elements are not aligned."""
-    described = [(chunk.length, chunk.offset, chunk.null_count, *chunk.buffers) for chunk in chunks]
-    lengths, offsets, nulls, bitmaps, addresses = np.array(described, I64).T
-    if np.count_nonzero(addresses % dtype.itemsize):
-        return None
-    for at in (nulls < 0).nonzero()[0]:  # Their producer has not counted them.
-        nulls[at] = chunks[at].view().null_count
-    fragments = np.zeros((3, len(chunks) + 1), I64)
-    lengths.cumsum(out=fragments[0, 1:])
-    starts = addresses + offsets * dtype.itemsize
-    first, elements = _span(starts, starts + lengths * dtype.itemsize, chunks)
-    fragments[1, :-1], marks = (starts - first) // dtype.itemsize, None
-    if with_nulls := np.count_nonzero(nulls):
+    size, position, is_all_missing = dtype.itemsize, 0, True
+    table: list[int] = []  # For each chunk its position, and the addresses of its first element and first bit.
+    for chunk in chunks:
+        (bitmap, elements), offset, length, nulls = chunk.buffers, chunk.offset, chunk.length, chunk.null_count
+        if elements % size:
+            return None
+        if nulls < 0:  # Its producer has not counted them.
+            nulls = chunk.view().null_count
+        table += position, elements // size + offset, nulls and 8 * bitmap + offset
+        position, is_all_missing = position + length, is_all_missing and nulls == length
+    fragments = np.array([*table, position, 0, 0], I64).reshape(-1, 3).T.copy()
+    lengths, firsts, bits = fragments[0, 1:] - fragments[0, :-1], fragments[1, :-1], fragments[2, :-1]
+    first = min(table[1::3])
+    span, marks = _span(first * size, max((firsts + lengths).tolist()) * size, chunks).view(dtype), None
+    firsts -= first
+    if with_nulls := np.count_nonzero(bits):
         ones = None
         if with_nulls < len(chunks):  # A chunk with no nulls need have no bitmap.
-            ones = np.full(lengths[nulls == 0].max() + 7 >> 3, 0xFF, U8)
-            bitmaps[nulls == 0], offsets[nulls == 0] = ones.__array_interface__["data"][0], 0
-        first, marks = _span(bitmaps, bitmaps + (offsets + lengths + 7 >> 3), (chunks, ones))
-        fragments[2, :-1] = 8 * (bitmaps - first) + offsets
-    return Column(elements.view(dtype), marks, fragments, with_nulls == len(chunks) and bool((nulls == lengths).all()))
+            ones = np.full(lengths[bits == 0].max() + 7 >> 3, 0xFF, U8)
+            bits[bits == 0] = 8 * ones.__array_interface__["data"][0]
+        first = min(bits.tolist()) >> 3
+        marks = _span(first, max((bits + lengths).tolist()) + 7 >> 3, (chunks, ones))
+        bits -= 8 * first
+    return Column(span, marks, fragments, is_all_missing)
 
 
-def _span(starts: Array, stops: Array, owner: Any) -> tuple[int, Array]:
-    """The first of some addresses, and the bytes from there to the last, which keep their owner alive."""
-    first = int(starts.min())
-    interface = {"data": (first, True), "shape": (int(stops.max()) - first,), "typestr": "|u1", "version": 3}
-    return first, np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+def _span(start: int, stop: int, owner: Any) -> Array:
+    """The bytes between two addresses, which keep their owner alive."""
+    interface = {"data": (start, True), "shape": (stop - start,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))

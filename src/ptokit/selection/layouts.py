@@ -67,8 +67,8 @@ def present_among(marks: pto.Tile) -> pto.Mask:
     return marks.view(U8) != 0 if marks.dtype == BOOL else marks == 0
 
 
-def predicate(bitmap: pto.Tensor, first: int, count: int, capacity: int) -> pto.Tile:
-    """So many bits from any bit on, as a packed predicate. No byte is read that holds none of them."""
+def bits_from(bitmap: pto.Tensor, first: int, count: int, capacity: int) -> pto.Mask:
+    """So many bits from any bit on. No byte is read that holds none of them."""
     start, shift, size, room = first >> 3, first & 7, count + 7 >> 3, capacity + 7 >> 3
     stored = pto.Tile(U8, (1, room + 1))
     stored.set_valid(1, size + 1)
@@ -78,17 +78,10 @@ def predicate(bitmap: pto.Tensor, first: int, count: int, capacity: int) -> pto.
     bits = pto.Tile(U8, (1, room))
     bits.set_valid(1, size)
     bits[:, :] = stored[:, :size] >> shift | stored[:, 1 : 1 + size] << 1 << 7 - shift
-    return bits
-
-
-def count_bits(bits: pto.Tile, count: int) -> int:
-    """How many of a predicate's first bits are set."""
-    own = bits.copy()
-    if count & 7:
-        own[0, count >> 3] &= (1 << (count & 7)) - 1
-    pairs = own - (own >> 1 & 0x55)
-    halves = (pairs & 0x33) + (pairs >> 2 & 0x33)
-    return int((halves + (halves >> 4) & 0x0F).astype(I32).sum(axis=1)[0, 0])
+    zeros = pto.Tile(I32, (1, capacity))
+    zeros.set_valid(1, count)
+    pto.TEXPANDS(zeros, 0)
+    return (zeros == 0) & bits  # This makes a mask of the predicate, and costs nothing.
 
 
 def bits_at(bitmap: pto.Tensor, places: pto.Tile) -> pto.Mask:

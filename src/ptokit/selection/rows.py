@@ -94,7 +94,7 @@ def undefined(dtype: DType, capacity: int, length: int) -> pto.Tile:
     return tile
 
 
-def only(mask: pto.Mask, present: Any) -> pto.Mask:
+def only(mask: pto.Mask, present: pto.Mask | None) -> pto.Mask:
     """A mask without the missing elements, given what `Row.takes_part` gave."""
     return mask if present is None else mask & present
 
@@ -169,14 +169,14 @@ class Row(NamedTuple):
         return self.load(0, self.length, capacity)
 
     def takes_part(self, capacity: int) -> Any:
-        """The mask or packed predicate of the elements that are not missing, or None if the row has no marks.
+        """The mask of the elements that are not missing, or None if the row has no marks.
 
         Ask for it before the values, whose loop it would otherwise split.
         """
         if self.valid is None:
             return None
         if layouts.is_bitmap(self.valid):
-            return layouts.predicate(self.valid, self.first_bit, self.length, capacity)
+            return layouts.bits_from(self.valid, self.first_bit, self.length, capacity)
         return layouts.present_among(pto.load(self.valid, capacity))
 
     def count(self, order: Order, chunk: int, skips_nans: bool) -> tuple[int, int]:
@@ -185,17 +185,10 @@ class Row(NamedTuple):
         if skips_nans or self.valid is not None:
             for part in self.parts(chunk):
                 marked = part.takes_part(chunk)
-                if skips_nans:
-                    nans += only(is_nan(order, part.values(chunk)), marked).sum(axis=1)[0, 0]
-                if marked is not None:
-                    present += part.count_marked(marked)
+                found = only(is_nan(order, part.values(chunk)), marked).sum(axis=1) if skips_nans else None
+                present += 0 if marked is None else marked.sum(axis=1)[0, 0]
+                nans += 0 if found is None else found[0, 0]
         return present, present - nans
-
-    def count_marked(self, marked: Any) -> int:
-        """How many `takes_part` has."""
-        if layouts.is_bitmap(self.valid):
-            return layouts.count_bits(marked, self.length)
-        return int(marked.sum(axis=1)[0, 0])
 
     def count_nans(self, order: Order, chunk: int) -> int:
         present, numbers = self.count(order, chunk, True)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ptokit import ir
 from ptokit.backends.cpu import arithmetic, compress
 from ptokit.backends.cpu.columns import Columns, may_overrun
+from ptokit.backends.cpu.conditions import Conditions
 from ptokit.backends.cpu.frame import FIRST_COL, OVERRUN, Frame, stored_as
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
 from ptokit.dtypes import BOOL
@@ -37,6 +38,7 @@ class Loop:
         self.probe.varying.update(step.variable for step in steps if isinstance(step, ir.Let))
         self.runs = self._buffers_moved_in_runs()
         self.width = self._choose_width()
+        self.conditions = Conditions(steps, self.written)
         self.counted = {fold: what for fold in self.folds if (what := self._counted_condition(fold)) is not None}
         self.totals: dict[tuple[ir.Primitive, int], Slot] = {}
         self.lengths: dict[ir.Primitive, Slot] = {}
@@ -73,7 +75,14 @@ class Loop:
         if not ones_and_zeros or fold.combine is not ir.acc(dtype) + ir.item(dtype):
             return None
         pays = machine.is_x86 and machine.vector_bytes < self.width * dtype.itemsize and self.width <= 64
+        pays = pays or self._works_on_bits(value.args[0])
         return value.args[0] if pays and all(load.payload not in self.written for load in value.loads) else None
+
+    def _works_on_bits(self, condition: ir.Expr) -> bool:
+        has_mask_registers = self.code.machine.vector_bytes >= 64
+        return (
+            not has_mask_registers and 1 < self.width <= 64 and self.conditions.is_mixed(condition, self.probe.varying)
+        )
 
     def _most_columns(self) -> int:
         bounds = [
@@ -278,6 +287,9 @@ class Loop:
 
     def _where(self, columns: Columns, condition: ir.Expr) -> Value:
         """An i64 with a bit set for each real column in which the condition holds."""
+        if self._works_on_bits(condition):
+            real = self.code.op("lshr", i64(-1), self.code.op("sub", i64(64), columns.count or i64(self.width)))
+            return self.code.op("and", self.conditions.bits(columns, condition), real)
         mask = columns.masked(columns.wide(condition), _FALSE)
         # Seeing where the integer came from, LLVM would keep the vector instead, and convert it again at each use.
         return self.code.opaque(self.code.cast("zext", self.code.cast("bitcast", mask, f"i{mask.lanes}", 1), "i64"))

@@ -43,20 +43,18 @@ def sift_bands(
 
     pieces[core, band] gets the keys in the band while they fit, and counts[core, band, round, step] is increased by
     how many there are in each chunk of each run. totals[core, band] is increased by the keys below the band, in it,
-    and NaNs, and the first band's also by the elements that the marks let take part.
+    NaNs, and the elements that the marks let take part.
     """
     order, core, run, row = order_of(x.dtype), pto.core_id(), counts.shape[3], row_of(x, marks, fragments)
     for turn in range(counts.shape[2] * run):
         round_, step = divmod(turn, run)
         start = min(((round_ * pto.core_count() + core) * run + step) * CHUNK, row.length)
         for part in row.part(start, min(start + CHUNK, row.length)).parts(CHUNK):
-            present = part.takes_part(CHUNK)
-            if present is not None:
-                totals[core, 0, PRESENT] += part.count_marked(present)
             for number in range(bands.shape[0]):
                 low, high, total = bands[number, 0], bands[number, 1], totals[core, number]
                 test, stored = sieve(order, low, high), total[INSIDE]
-                values = part.values(CHUNK)
+                present, values = part.takes_part(CHUNK), part.values(CHUNK)
+                marked = None if present is None else present.sum(axis=1)
                 nans = only(is_nan(order, values), present).sum(axis=1) if with_nans else None
                 below, inside = test.sides(values)
                 lower, found = only(below, present).sum(axis=1), pto.arange_like(values)[only(inside, present)]
@@ -68,6 +66,8 @@ def sift_bands(
                 total[INSIDE] += found.valid_cols
                 if nans is not None:
                     total[NANS] += nans[0, 0]
+                if marked is not None:
+                    total[PRESENT] += marked[0, 0]
 
 
 @pto.kernel
