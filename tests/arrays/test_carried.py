@@ -185,11 +185,10 @@ def test_where_dlpack_declines_numpys_view_is_read_but_never_written():
 
 
 @pytest.mark.slow
-def test_jax_transforms_are_refused_with_a_way_that_works():
+def test_a_kernel_under_a_jax_transform_is_refused_with_a_way_that_works():
     jax = library("jax")
     for transform in (jax.jit, jax.vmap, jax.grad):
-        for call in (*CALLS.values(), lambda x: copy_first.run(X.copy(), x)):
-            with pytest.raises(TypeError, match=r"traced by jax\.jit.*pure_callback"):
-                transform(call)(jax.numpy.ones((2, 3)))
+        with pytest.raises(TypeError, match=r"traced by jax\.jit.*pure_callback"):
+            transform(lambda x: copy_first.run(X.copy(), x))(jax.numpy.ones((2, 3)))
     through_callback = jax.jit(lambda x: jax.pure_callback(pnp.median, jax.ShapeDtypeStruct((), x.dtype), x))
     assert through_callback(X) == 2

@@ -39,7 +39,7 @@ def is_lazy(x: Any) -> bool:
 def refuse_if_lazy(x: Any, name: str) -> None:
     if is_instance(x, "jax.core", "Tracer"):
         raise TypeError(
-            f"{name} is being traced by jax.jit, vmap or grad, and ptokit needs its values; make the call outside the"
+            f"{name} is being traced by jax.jit, vmap or grad, and this call needs its values; make it outside the"
             " transform, or through jax.pure_callback"
         )
     if is_lazy(x):

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ptokit import arrays
 from ptokit.arrays import Adapted, tensors
 from ptokit.arrays.adapted import is_operator_type, would_lose
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.backends.device import CPU
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
@@ -37,6 +38,11 @@ def partitioned(a: Any, name: str, kth: Any, axis: Any, kind: Any, order: Any) -
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(partitioned, a, name, kth, axis, kind, order)
+    if order is None and is_traced(a, kth):
+        from ptokit.numpy import argpartition, partition
+        from ptokit.ops.jax.operators import rearrange
+
+        return rearrange((partition, argpartition), name == "argpartition", a, axis, kth)
     if handover.has_own_rules(a):
         return handover.whole(name, a, kth=kth, axis=axis, order=order)
     return _partitioned(name, arrays.adapt(a, "a"), arrays.numbers(kth, "kth"), axis, order)

@@ -1,4 +1,4 @@
-"""Who takes a call of a median, a quantile or a percentile: torch, the array's own class, or the kernels."""
+"""Who takes a call of a median, a quantile or a percentile: torch, JAX, the array's own class, or the kernels."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from ptokit import arrays
 from ptokit.arrays import tensors
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.numpy import handover
 from ptokit.ops.quantiles.reduction import NO_VALUE, of_adapted
 
@@ -23,6 +24,12 @@ def reduce(name: str, a: Any, axis: Any, out: Any, keepdims: Any, **quantile: An
         return uncompiled.call(reduce, name, a, axis, out, keepdims, **quantile)
     if tensors.is_tensor(a):  # Torch is not watching it, or it would have needed the custom op.
         return of_adapted(name, tensors.adapt(a, "a"), axis, out, keepdims, quantile)
+    if is_traced(a, *quantile.values()):
+        from ptokit.ops.jax import statistics
+
+        if out is not None:
+            raise TypeError("a result that JAX traces cannot go to out=; leave it out")
+        return statistics.reduce(name, a, axis, keepdims, quantile)
     if handover.has_own_rules(a):
         return handover.whole(name, a, axis=axis, out=out, keepdims=keepdims, **quantile)
     return of_adapted(name, arrays.adapt_in_place(a, "a"), axis, out, keepdims, quantile)

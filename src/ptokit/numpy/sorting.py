@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
 from ptokit.arrays.adapted import is_operator_type, would_lose
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.backends.device import CPU
 from ptokit.backends.notes import repeatable
 from ptokit.dtypes import I64, Array
@@ -36,6 +37,11 @@ def in_order(a: Any, name: str, axis: Any, kind: Any, order: Any, stable: Any) -
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(in_order, a, name, axis, kind, order, stable)
+    if order is None and is_traced(a):
+        from ptokit.numpy import argsort, sort
+        from ptokit.ops.jax.operators import rearrange
+
+        return rearrange((sort, argsort), name == "argsort", a, axis)
     if handover.has_own_rules(a):
         return handover.whole(name, a, axis=axis, kind=kind, order=order, stable=stable)
     return _in_order(name, arrays.adapt(a, "a"), axis, order)

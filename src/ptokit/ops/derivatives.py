@@ -37,7 +37,10 @@ def sources_shape(shape: Shape, axes: tuple[int, ...], leading: Shape) -> Shape:
 
 
 class Blend(NamedTuple):
-    """Results that each lie between two elements of a row: what `Statistic.sources` gives, in `sources_shape`."""
+    """Results that each lie between two elements of a row: what `Statistic.sources` gives, in `sources_shape`.
+
+    With groups, theirs is one more axis before that of the results.
+    """
 
     library: Library
     axes: tuple[int, ...]
@@ -46,10 +49,10 @@ class Blend(NamedTuple):
     slopes: Any  # How fast q moves a share from the first element to the second.
 
     def ends(self, x: Any) -> Any:
-        *kept, results, _ = self.positions.shape
-        n = math.prod(x.shape[axis] for axis in self.axes)
+        kept = [x.shape[axis] for axis in other_axes(x.ndim, self.axes)]
+        n, each = math.prod(x.shape[axis] for axis in self.axes), math.prod(self.positions.shape[len(kept) :])
         rows = self.library.moveaxis(x, self.axes, tuple(range(len(kept), x.ndim))).reshape((*kept, n))
-        ends = self.library.gathered(rows, len(kept), self.positions.reshape((*kept, 2 * results)))
+        ends = self.library.gathered(rows, len(kept), self.positions.reshape((*kept, each)))
         return self.library.astype(ends.reshape(self.positions.shape), self.shares.dtype)
 
     def shares_at(self, q: Any) -> tuple[Any, Any]:
@@ -70,4 +73,6 @@ class Blend(NamedTuple):
             total = ends[..., 0] * low + ends[..., 1] * high
         if of_q is not None:
             total = total + self.rates(x) * of_q.reshape(self.slopes.shape[-1])
+        if self.axes and self.slopes.ndim > x.ndim - len(self.axes) + 1:  # The groups stand for the last of the axes.
+            total = self.library.moveaxis(total, -2, self.axes[-1] + 1 - len(self.axes))
         return self.library.astype(self.library.moveaxis(total, -1, 0).reshape(shape), dtype)

@@ -10,6 +10,7 @@ from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
 from ptokit.arrays.columns import Column
 from ptokit.arrays.gpu import check_library
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.backends.device import CPU
 from ptokit.backends.notes import repeatable
 from ptokit.dtypes import I64, Array
@@ -91,6 +92,10 @@ def _operate(x: Any, call: Call, lengths: Any, groups: Any, backend: str | None)
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(_operate, x, call, lengths, None, backend)  # type: ignore[no-any-return]
+    if is_traced(x, lengths, call):
+        from ptokit.ops.jax import operators
+
+        return operators.select(x, call, lengths, None, backend)
     source = arrays.adapt_in_place(x) if backend in (None, "cpu") else arrays.adapt(x)
     return select(call, source, None if lengths is None else arrays.adapt_bare(lengths, "lengths"), backend)
 

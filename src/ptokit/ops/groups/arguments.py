@@ -33,17 +33,17 @@ class Grouping(NamedTuple):
     axes: tuple[int, ...]
     keepdims: bool
 
-    def layout(self, shape: Shape) -> tuple[Shape, Shape]:
-        """The extents of the results before the groups' axis, and after it."""
-        last = self.axes[-1] if self.axes else 0
-        before = (1 if at in self.axes else shape[at] for at in range(last) if self.keepdims or at not in self.axes)
-        return tuple(before), shape[last + 1 :]
-
     def in_place(self, results: Array, shape: Shape, leading: Shape = (), trailing: Shape = ()) -> Array:
         """From the axes (*leading, rows, group, *trailing) to the input's, in C order."""
-        (before, after), own = self.layout(shape), (self.labels.groups, *trailing)
+        (before, after), own = layout_of(shape, self.axes, self.keepdims), (self.labels.groups, *trailing)
         blocks = results.reshape(math.prod(leading) * math.prod(before), math.prod(after), math.prod(own))
         return np.ascontiguousarray(blocks.swapaxes(1, 2)).reshape(*leading, *before, *own, *after)
+
+
+def layout_of(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> tuple[Shape, Shape]:
+    """The extents of the results before the groups' axis, and after it."""
+    last = axes[-1] if axes else 0
+    return tuple(1 if at in axes else shape[at] for at in range(last) if keepdims or at not in axes), shape[last + 1 :]
 
 
 def grouping(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ptokit import arrays
 from ptokit.arrays import Adapted, Place, tensors
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.dtypes import Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops import requests, running
@@ -20,10 +21,14 @@ from ptokit.selection.targets.cpu.groups import operators
 @tensors.outside_graphs  # The results' shape depends on the labels' values.
 def operate(call: Call, x: Any, lengths: Any, groups: Any, backend: str | None) -> Selection:
     running.check_backend(backend)
+    if is_traced(x, lengths, groups, call):
+        from ptokit.ops.jax.operators import select
+
+        return select(x, call, lengths, groups, backend)
     differentiated = tensors.is_tensor(x) and tensors.is_plain(x, apart_from_autograd=True) and x.requires_grad
     source, call = arrays.adapt(x.detach() if differentiated else x), requests.normalised(call, requests.integer)
     shape, is_topk = tuple(source.array.shape), call[0] == "topk"
-    request = _request(call, shape)
+    request = request_for(call, shape)
     axes = tuple(range(len(shape))) if request.axis is None else (request.axis,)
     by = grouping(groups, source, axes, not is_topk and call[-1], request.width, backend)
     if source.place is Place.DASK:
@@ -42,7 +47,7 @@ def operate(call: Call, x: Any, lengths: Any, groups: Any, backend: str | None) 
     return found
 
 
-def _request(call: Call, shape: Shape) -> Request:
+def request_for(call: Call, shape: Shape) -> Request:
     """An empty axis has no groups, and so lacks no median."""
     if call[0] in ("median", "nanmedian"):
         return requests.checked(call, tuple(max(extent, 1) for extent in shape))

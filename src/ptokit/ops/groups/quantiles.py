@@ -9,6 +9,7 @@ import numpy as np
 
 from ptokit import arrays
 from ptokit.arrays import Place, tensors
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.dtypes import BOOL, I64, Array, has_nans
 from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.groups.arguments import Grouping, grouping
@@ -29,20 +30,42 @@ _NO_INDICES: Array = np.empty((0, 0), I64)
 def reduce(
     name: str, x: Any, axis: Any, keepdims: bool, quantile: dict[str, Any], groups: Any, backend: str | None
 ) -> Any:
+    if is_traced(x, quantile["q"], groups):
+        from ptokit.ops.jax import statistics
+
+        return statistics.reduce(name, x, axis, keepdims, quantile, groups, backend, as_operator=True)
     source = arrays.adapt(x)
     check_types(source, quantile["q"])
     asked = reduction.statistic_for(name, **quantile)
     if asked is None:
         raise TypeError("q must be integers or floats of up to 64 bits")
     (statistic, leading), axes = asked, reduction.reduced_axes(axis_of(source.array, axis), source.array.ndim)
-    if not axes and source.array.ndim:
-        raise ValueError("groups needs an axis to lie along, not ()")
+    check_axes(axes, source.array.ndim)
     by = grouping(groups, source, axes, keepdims, math.prod(leading), backend)
     if source.place is Place.DASK:
         from ptokit.ops.groups import dask_groups
 
         return dask_groups.quantiles(statistic, leading, by, source.array)
     return source.as_values(of_block(statistic, leading, by, source.array, source.valid))
+
+
+def check_axes(axes: tuple[int, ...], rank: int) -> None:
+    if rank and not axes:
+        raise ValueError("groups needs an axis to lie along, not ()")
+
+
+def sources(statistic: Statistic, by: Grouping, x: Array) -> tuple[Array, ...]:
+    """As `Statistic.sources`, with one axis for the groups of all rows."""
+    rows, parts = rows_along(x, by.axes, in_order=True), []
+    nans = Nans.ORDERED if statistic.skips_nans else Nans.PROPAGATE
+    for batch in batches(rows, None, by.labels):
+        groups = batch.stretches(by.device, with_origins=True)
+        numbers = groups.sizes - groups.nans() if statistic.skips_nans and has_nans(rows.dtype) else groups.sizes
+        ranks, weights = statistic.places(numbers := numbers.astype(I64), groups.longest)
+        values, found = np.empty(ranks.T.shape, rows.dtype), np.empty(ranks.T.shape, I64)
+        groups.ranks(Ranks(len(ranks), nans), ranks.T, values, found)
+        parts.append(statistic.blended_from(values, np.where(found < 0, -1, found % rows.shape[2]), weights, numbers))
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 @in_default_float_mode

@@ -6,6 +6,7 @@ from typing import Any
 
 from ptokit import arrays
 from ptokit.arrays import tensors
+from ptokit.arrays.jax_arrays import is_traced
 from ptokit.ops import running
 from ptokit.ops.shortcuts import shortest
 
@@ -58,6 +59,10 @@ def _reduce(x: Any, name: str, q: Any, axis: Any, method: str, keepdims: bool, g
         from ptokit.arrays import uncompiled
 
         return uncompiled.call(_reduce, x, name, q, axis, method, keepdims, None, backend)
+    if is_traced(x, q):
+        from ptokit.ops.jax import statistics
+
+        return statistics.reduce(name, x, axis, keepdims, asked, None, backend, as_operator=True)
     from ptokit.ops.quantiles import reduction
 
     source = arrays.adapt_in_place(x)

@@ -150,19 +150,23 @@ class Statistic(NamedTuple):
         """
         rows = rows_along(block, axes, in_order=True)
         shape = (*rows.shape[:2], self.layout(rows.dtype)[0], 2)
-        positions, shares, slopes = np.full(shape, -1, I64), np.zeros(shape, F64), np.zeros(shape[:3], F64)
-        if rows.size and positions.size:
-            numbers, (ranks, weights), nans = self.search(rows)
-            values, found = along(CPU, Ranks(len(ranks), nans), rows, 2, len(ranks), ranks.transpose(1, 2, 0))
-            positions[...] = found.reshape(*shape[:3], -1)
-            np.moveaxis(shares[..., 1], 2, 0)[...] = 0 if weights is None else weights
-            shares[..., 0] = 1 - shares[..., 1]
-            positions[shares == 0] = -1
-            lower = values.reshape(*shape[:3], -1)[..., 0]
-            np.copyto(
-                slopes, methods.slope(self.method, numbers)[..., None], where=(shares[..., 1] > 0) & (lower == lower)
-            )
-        return positions, shares, slopes
+        if not (rows.size and shape[2]):
+            return np.full(shape, -1, I64), np.zeros(shape, F64), np.zeros(shape[:3], F64)
+        numbers, (ranks, weights), nans = self.search(rows)
+        values, found = along(CPU, Ranks(len(ranks), nans), rows, 2, len(ranks), ranks.transpose(1, 2, 0))
+        return self.blended_from(values, found, weights, numbers)
+
+    def blended_from(
+        self, values: Array, indices: Array, weights: Array | None, numbers: Array
+    ) -> tuple[Array, Array, Array]:
+        """`sources`, from the elements at the `places`, which have the axes (*the rows', rank)."""
+        shape = (*indices.shape[:-1], self.layout(values.dtype)[0])
+        shares = np.zeros((*shape, 2), F64)
+        np.moveaxis(shares[..., 1], -1, 0)[...] = 0 if weights is None else weights
+        shares[..., 0] = 1 - shares[..., 1]
+        lower = values.reshape(*shape, -1)[..., 0]
+        slopes = np.where((shares[..., 1] > 0) & (lower == lower), methods.slope(self.method, numbers)[..., None], 0.0)
+        return np.where(shares == 0, -1, indices.reshape(*shape, -1)), shares, slopes
 
     def of_chunk(self, chunk: Chunk) -> tuple[Array, ...]:
         (result,) = self.of_block(chunk.block, chunk.axes, chunk.valid)
