@@ -42,6 +42,13 @@ def generate(program: ir.Program, machine: Machine) -> Generated:
     return Generated(module.text(), list(module.routines), frame.sites)
 
 
+def _loops(statement: ir.Statement) -> bool:
+    """Whether it may take longer than a few scalar operations, as a write to one element does not."""
+    if isinstance(statement, ir.Map | ir.Fused):
+        return not all(extent.is_const and extent.value == 1 for extent in (statement.rows, statement.cols))
+    return isinstance(statement, ir.Primitive | ir.For | ir.Loop)
+
+
 class _Statements:
     def __init__(self, frame: Frame, program: ir.Program) -> None:
         self.frame, self.code = frame, frame.code
@@ -133,7 +140,7 @@ class _Statements:
         code.begin(stretch)
         pause, unfinished = stop, constant("i1", "false")
         # A poll would show in the time of a loop of a few scalar operations, so that polls between stretches.
-        is_tight = not any(isinstance(inner, ir.Primitive | ir.For | ir.Loop) for inner in ir.walk(loop.body))
+        is_tight = not any(_loops(inner) for inner in ir.walk(loop.body))
         if is_tight:
             remaining = distance(counter.get(), stop)
             unfinished = code.op("icmp ugt", code.op("udiv", remaining, _STRETCH), stride)
@@ -153,7 +160,7 @@ class _Statements:
         code.begin(end)
 
     def count_work(self, step: ir.Primitive) -> None:
-        if ir.Continue in self.targets:  # Only loops poll.
+        if ir.Continue in self.targets and _loops(step):  # Only loops poll.
             depth = step.depth if isinstance(step, ir.Matmul) else 1
             self.polling.count(self.scalar(step.rows * step.cols * depth))
 

@@ -36,6 +36,9 @@ class Loop:
         self.by_columns = ir.folds_columns(loop)
         self.probe = Columns(frame)
         self.probe.varying.update(step.variable for step in steps if isinstance(step, ir.Let))
+        moving = [node for node in self.nodes if node.op == "load" and not self.probe.varying.isdisjoint(node.leaves)]
+        self.gathered = [node.payload for node in moving if not self.probe.is_run(*node.args)]
+        self.looks_up = any(isinstance(buffer, ir.Window) for buffer in self.gathered)
         self.runs = self._buffers_moved_in_runs()
         self.width = self._choose_width()
         self.conditions = Conditions(steps, self.written)
@@ -99,13 +102,9 @@ class Loop:
         if self.width == 1:
             return 1
         operations = sum(1 for node in self.nodes if node.args and not self.probe.varying.isdisjoint(node.leaves))
-        gathers = any(
-            node.op == "load" and not self.probe.varying.isdisjoint(node.leaves) and not self.probe.is_run(*node.args)
-            for node in self.nodes
-        )
         few = self.cols.is_const and self.cols.value <= 4 * self.width and operations <= _SMALL_BODY
-        wanted = 4 if self.by_columns or few else 1 if gathers or operations > _SMALL_BODY else 2
-        if self.compresses:
+        wanted = 4 if self.by_columns or few else 1 if self.gathered or operations > _SMALL_BODY else 2
+        if self.compresses and not self.looks_up:  # LLVM would keep every copy's gathered lanes on the stack.
             wanted = max(min(compress.MOST_LANES // self.width, 8), 1)
         while wanted > 1 and wanted * self.width > self._most_columns():
             wanted //= 2
@@ -189,13 +188,13 @@ class Loop:
             unit_strides = {window.col_stride: i64(1) for window in windows if not window.col_stride.is_const}
             with code.count(0, done, step) as col:
                 self._vectors(known | unit_strides, col, self.unrolling, None)
-                if (self.compresses or self.folds) and not self.by_columns:
+                if (self.compresses or self.folds or self.looks_up) and not self.by_columns:
                     self._prefetch(Columns(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
         with code.count(done, count, self.width) as col:
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
 
     def _prefetch(self, columns: Columns, count: int) -> None:
-        """Filters and reductions stream, and the processor does not run far enough ahead of them by itself."""
+        """Filters, reductions and look-ups stream, and the processor does not run far enough ahead by itself."""
         for node in self.nodes:
             if node.op == "load" and isinstance(node.payload, ir.Window) and node.args == (ir.ROW, ir.COL):
                 start = columns.address(node.payload, node.args[0], FIRST_COL)
