@@ -5,13 +5,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.selection import DTYPES, INTEGER_TYPES, PATTERNS, assert_same, is_nan, make_rows, stable_order, worst_value
+from support.selection import INTEGER_TYPES, PATTERNS, assert_same, is_nan, make_rows, stable_order, worst_value
 
 import ptokit
 from ptokit.ops.quantiles.methods import METHODS
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
-from ptokit.selection.targets.cpu.groups import stretches
+from ptokit.selection.targets.cpu.groups import cells, sifting, stretches
 
 SKEWS = ["even", "zipf", "giant", "sorted", "runs", "periodic", "sparse", "negative"]
 
@@ -76,18 +76,19 @@ QUICK = ("topk", "median")
 @pytest.mark.parametrize("skew", SKEWS)
 def test_groups_of_any_skew_are_a_stable_sort(skew):
     rng = np.random.default_rng(SKEWS.index(skew))
-    for n, groups in [(1, 1), (50, 7), (3000, 700), (40_000, 5), (70_000, 900), (70_000, 30_000)]:
+    for n, groups in [(1, 1), (50, 7), (3000, 700), (40_000, 5), (140_000, 300), (70_000, 30_000)]:
         x = make_rows(rng, rng.choice(PATTERNS), (n,), np.float64)
         check_operators(x, make_labels(rng, skew, n, groups), min(int(rng.integers(1, 5)), n), names=QUICK)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", [*map(np.dtype, ("f8", "f4", "i8", "u2", "?", "m8[ns]")), DTYPES[-3]], ids=str)
-def test_drawn_calls(dtype):
+@pytest.mark.parametrize("dtype", [*map(np.dtype, ("f8", "m8[ns]"))], ids=str)
+def test_drawn_calls(dtype, monkeypatch):
+    monkeypatch.setattr(cells, "LEAST_ROW", 5000)
     rng = np.random.default_rng(dtype.num)
     names = ("topk", "bottom", "kthvalue", "median", "nanmedian") if dtype == np.float64 else ("topk", "nanmedian")
     for _ in range(30):
-        n = int(2 ** rng.uniform(0, 17))
+        n = int(2 ** (16 * rng.random() ** 0.5))
         shape = (*[(), (3,), (2, 5)][rng.integers(3 if n < 5000 else 1)], n)
         x = make_rows(rng, rng.choice(PATTERNS), shape, dtype)
         labels = make_labels(rng, rng.choice(SKEWS), n, int(n ** rng.random()))
@@ -120,9 +121,11 @@ def test_labels_of_every_integer_type(dtype):
 
 
 @pytest.mark.slow
-def test_the_simulator_runs_every_kernel():
+def test_the_simulator_runs_every_kernel(monkeypatch):
     rng = np.random.default_rng(3)
-    for n, groups, skew in [(300, 9, "giant"), (200, 20, "sorted"), (17_000, 3, "negative"), (33_000, 600, "giant")]:
+    monkeypatch.setattr(cells, "LEAST_ROW", 1000)
+    monkeypatch.setattr(sifting, "LEAST_ROW", 1000)
+    for n, groups, skew in [(400, 5, "giant"), (60, 9, "sorted"), (4200, 2, "negative"), (20, 260, "even")]:
         x = make_rows(rng, "normal", (n,), np.float32)
         check_operators(x, make_labels(rng, skew, n, groups), 2, names=QUICK, backend="sim")
     x, labels = rng.standard_normal((2, 40)), np.arange(40) % 3

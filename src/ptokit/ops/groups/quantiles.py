@@ -75,9 +75,10 @@ def of_block(statistic: Statistic, leading: Shape, by: Grouping, x: Array, valid
     count, (dtype,) = statistic.layout(rows.dtype)
     shape = (rows.shape[0] * rows.shape[1], by.labels.groups)
     result, gaps = np.empty((count, *shape), dtype), np.zeros(shape, BOOL)
+    assert statistic.q is not None
     nans = Nans.ORDERED if statistic.skips_nans else Nans.PROPAGATE
     for batch in batches(rows, valid, by.labels) if result.size else ():
-        groups = batch.stretches(by.device, with_origins=False)
+        groups = batch.for_ranks(by.device, False, statistic.q.tolist())
         numbers = groups.sizes - groups.nans() if statistic.skips_nans and has_nans(rows.dtype) else groups.sizes
         ranks, weights = statistic.places(numbers.astype(I64), groups.longest)
         values = np.empty(ranks.shape, rows.dtype)

@@ -1,28 +1,31 @@
 """A stable counting sort by label, which makes each group one stretch of a copy of the row.
 
-Writing to a million places in turn would miss the cache every time. So neighbouring groups are joined into *parts*
-of a like size, the elements are moved to their parts, and each part is then put in order on chip.
+Writing to many places in turn would miss the cache every time, so elements only ever change their order on chip.
+The leading bits of a label give its *part*. Each chunk of the row is sorted by part, and goes to the copy as one run
+for each. Each part is then sorted by the rest of its labels, or, if it does not fit on chip, is arranged as a row is.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
-from ptokit.dtypes import I32, I64, U16, Array
+from ptokit.dtypes import I32, I64, U8, U16, U32, U64, Array
 from ptokit.selection.rows import Row, share, undefined
-from ptokit.selection.targets.cpu.groups.labels import CHUNK, Labels, binned, count_bins, mark_ends
+from ptokit.selection.targets.cpu.groups.labels import Labels, bins_in, each_column, mark_ends, position_type
 from ptokit.selection.targets.cpu.sizes import cores_for, places
 
-PART = 1 << 14  # Elements. A part of several bins has less than twice as many.
-PART_BINS = 1 << 16  # At most, so that 16 bits tell them apart.
-MOST_STREAMS = 512  # Up to so many bins are written in turn at no extra cost.
-CACHED = 1 << 15  # Elements of a row that stays in cache, wherever it is written.
+CHUNK = 1 << 14
+PARTS = 256  # As many as THISTOGRAM counts. Part 0 is bin 0.
+PART = 1 << 17  # The most elements that are sorted on chip,
+LOW_BITS = 16  # and the most bits of their labels.
+SMALL_PART = 1 << 13  # Smaller parts sort no faster.
 MOVE_COST = 8  # Of moving an element, in reads of one.
-_LINE = 32  # Counters between two cores' own, which keeps them in different cache lines.
+_COLUMN_BITS = 16
 
 
 class Arranged(NamedTuple):
@@ -33,105 +36,182 @@ class Arranged(NamedTuple):
     origins: Array | None
 
 
-def _next_places(free: pto.Tensor, numbers: pto.Tile) -> pto.Tile:
-    """Take the next free place of each number in turn."""
-    taken = undefined(free.dtype, numbers.shape[1], numbers.valid_cols)
-    for column in range(numbers.valid_cols):
-        number = numbers[0, column]
-        place = free[number]
-        taken[0, column], free[number] = place, place + 1
+def _places(piles: pto.Tile, free: pto.Tile) -> pto.Tile:
+    """For each column in turn, the next free place of its pile."""
+    taken = undefined(I32, piles.shape[1], piles.valid_cols)
+    for column in each_column(piles):
+        pile = piles[0, column]
+        place = free[0, pile]
+        taken[0, column], free[0, pile] = place, place + 1
     return taken
 
 
-def _all_reached(free: pto.Tensor, ends: pto.Tensor) -> None:
-    for start, reached in Row(free).chunks(CHUNK):
-        wanted = Row(ends).load(start, reached.valid_cols, CHUNK)
-        assert (reached != wanted).sum(axis=1)[0, 0] == 0, "two counts of one segment differ"
+def _dealt(items: pto.Tile, taken: pto.Tile) -> pto.Tile:
+    """Each item at its place. In one loop with `_places`, the loads there would wait for these stores' addresses."""
+    dealt = undefined(items.dtype, items.shape[1], items.valid_cols)
+    for column in each_column(items):
+        dealt[0, taken[0, column]] = items[0, column]
+    return dealt
+
+
+def _my_chunks(x: pto.Tensor, valid: pto.Tensor | None) -> Iterator[tuple[int, Row]]:
+    for number in range(*share((x.shape[0] + CHUNK - 1) // CHUNK)):
+        yield number, Row(x, valid).part(number * CHUNK, min(number * CHUNK + CHUNK, x.shape[0]))
+
+
+def _parts_of(bins: pto.Tile, shift: int) -> pto.Tile:
+    return (((bins - 1) >> shift) + 1).astype(U16)
+
+
+@pto.kernel
+def count_parts(
+    ends: pto.Tensor, x: pto.Tensor, valid: pto.Tensor | None, labels: pto.Tensor, groups: int, shift: int
+) -> None:
+    """ends[chunk, part] of a chunk's elements are in that part or an earlier one."""
+    high_byte = pto.Tile(U8, (1, 1), layout=pto.BLayout.ColMajor)
+    high_byte[0, 0] = 0
+    for number, chunk in _my_chunks(x, valid):
+        counts = pto.Tile(U32, (1, PARTS))
+        parts = _parts_of(bins_in(chunk, labels, groups, CHUNK), shift)
+        pto.THISTOGRAM(counts, parts, high_byte, byte=pto.HistByte.BYTE_0)
+        pto.store(ends[number], counts.view(I32))
 
 
 @pto.kernel
 def move_to_parts(
     moved: pto.Tensor,
     origins: pto.Tensor,
-    low_bins: pto.Tensor,
-    free: pto.Tensor,
-    ends: pto.Tensor,
-    part_of_bin: pto.Tensor,
+    low_labels: pto.Tensor,
     x: pto.Tensor,
     valid: pto.Tensor | None,
     labels: pto.Tensor,
+    earlier: pto.Tensor,
+    ends: pto.Tensor,
+    targets: pto.Tensor,
     groups: int,
+    shift: int,
 ) -> None:
-    """Fill from free[core, part] to ends[core, part]. Without `part_of_bin` each bin is a part."""
-    core = pto.core_id()
-    for chunk, bins in binned(Row(x, valid).part(*share(x.shape[0])), labels, groups):
-        taken = _next_places(free[core], part_of_bin[bins] if part_of_bin.shape[0] else bins)
-        moved[taken] = chunk.values(CHUNK)
-        if origins.shape[0]:
-            origins[taken] = pto.arange_like(taken, chunk.start, origins.dtype)
-        if part_of_bin.shape[0]:
-            low_bins[taken] = bins.astype(U16)
-    _all_reached(free[core], ends[core])
+    """A chunk's run of a part goes to targets[chunk, part]. An empty output is not wanted.
+
+    The origins are positions in x or, if x has `earlier` origins, those.
+    """
+    word = U32 if low_labels.dtype == U16 else U64
+    for number, chunk in _my_chunks(x, valid):
+        bins = bins_in(chunk, labels, groups, CHUNK)
+        parts = _parts_of(bins, shift)
+        records = ((bins - 1) & (1 << shift) - 1).astype(word) << _COLUMN_BITS | pto.arange_like(bins).astype(word)
+        stops, free = pto.load(ends[number], PARTS), pto.full(PARTS, 0, I32)
+        free[:, 1:] = stops[:, : PARTS - 1]
+        records = _dealt(records, _places(parts, free))
+        assert (free != stops).sum(axis=1)[0, 0] == 0, "two counts of one chunk differ"
+        columns = (records & (1 << _COLUMN_BITS) - 1).astype(I32)
+        elements, positions = chunk.values(CHUNK)[columns], columns.astype(origins.dtype) + chunk.start
+        if earlier.shape[0]:
+            positions = earlier[positions]
+        start = 0
+        for part in range(targets.shape[1]):
+            stop, target = stops[0, part], targets[number, part]
+            if start < stop:
+                run = slice(target, target + stop - start)
+                pto.store(moved[run], elements[:, start:stop])
+                if origins.shape[0]:
+                    pto.store(origins[run], positions[:, start:stop])
+                if low_labels.shape[0]:
+                    pto.store(low_labels[run], (records[:, start:stop] >> _COLUMN_BITS).astype(low_labels.dtype))
+            start = stop
 
 
 @pto.kernel
 def order_parts(
-    moved: pto.Tensor,
-    origins: pto.Tensor,
-    free: pto.Tensor,
-    low_bins: pto.Tensor,
-    bounds: pto.Tensor,
-    firsts: pto.Tensor,
+    moved: pto.Tensor, origins: pto.Tensor, bounds: pto.Tensor, low_labels: pto.Tensor, starts: pto.Tensor, shift: int
 ) -> None:
-    """Sort each part by bin, in place. Part p has the bins from firsts[p] on, and `free` is a copy of `bounds`."""
-    for number in range(pto.core_id(), firsts.shape[0] - 1, pto.core_count()):
-        first, stop = firsts[number], firsts[number + 1]
-        part = slice(bounds[first], bounds[stop])
-        if stop - first > 1:
-            bins = (pto.load(low_bins[part], 2 * PART).astype(I32) - (first & PART_BINS - 1)) & PART_BINS - 1
-            taken = _next_places(free[first:stop], bins)
-            _all_reached(free[first:stop], bounds[first + 1 : stop + 1])
-            moved[taken] = pto.load(moved[part], 2 * PART)
-            if origins.shape[0]:
-                origins[taken] = pto.load(origins[part], 2 * PART)
+    """Sort in place each part of groups that fits on chip, and write where its groups end."""
+    for number in range(pto.core_id(), starts.shape[0] - 1, pto.core_count()):
+        part, first = slice(starts[number], starts[number + 1]), number << shift
+        if part.stop - part.start > PART:
+            continue
+        own, groups = pto.load(low_labels[part], PART), min(1 << shift, bounds.shape[0] - 1 - first)
+        sizes = pto.full_like(undefined(I32, 1 << LOW_BITS, groups), 0)
+        for column in each_column(own):
+            sizes[0, own[0, column]] += 1
+        ends = sizes.cumsum(1)
+        pto.store(bounds[first + 1 : first + 1 + groups], ends.astype(bounds.dtype) + part.start)
+        columns = _dealt(pto.arange_like(own), _places(own, ends - sizes))
+        pto.store(moved[part], pto.load(moved[part], PART)[columns])
+        if origins.shape[0]:
+            pto.store(origins[part], pto.load(origins[part], PART)[columns])
+
+
+@pto.kernel
+def copy(target: pto.Tensor, source: pto.Tensor) -> None:
+    for part in Row(source).part(*share(source.shape[0])).parts(CHUNK):
+        pto.store(target[part.start : part.start + part.length], part.values(CHUNK))
 
 
 def arranged(
     device: Device, x: Array, valid: Array | None, labels: Labels, with_origins: bool, threads: int
 ) -> Arranged:
     """Labels that ascend need no copy, unless some elements are missing."""
-    n, bins, position_type = x.size, labels.groups + 1, I32 if x.size < 1 << 31 else I64
-    bounds = np.zeros(bins + 1, position_type)
-    if labels.ascending and valid is None:
-        device.launch(mark_ends, cores_for(2 * n, n, threads), bounds[1:], labels.array)
-        return Arranged(x, np.maximum.accumulate(bounds[1:]), None)
-
-    segments = min(cores_for(MOVE_COST * n, n // bins, threads), threads)  # Each has a counter for every bin.
-    counts = np.zeros((segments, bins + _LINE), position_type)[:, :bins]
-    bits = x.view(f"i{x.itemsize}")
-    device.launch(count_bins, segments, counts, bits, valid, labels.array)
-    np.cumsum(counts.sum(0, position_type) if segments > 1 else counts[0], out=bounds[1:])
-    firsts = None if bins <= MOST_STREAMS or n <= CACHED else _first_bins(bounds)
-    if firsts is None:
-        sizes, part_of_bin = counts, np.empty(0, I32)
-    else:
-        sizes = np.add.reduceat(counts, firsts[:-1], 1, position_type)
-        part_of_bin = np.arange(firsts.size - 1, dtype=I32).repeat(np.diff(firsts))
-    free = np.empty((segments, sizes.shape[1] + _LINE), position_type)[:, : sizes.shape[1]]
-    free[...] = places(sizes) if segments > 1 or firsts is not None else bounds[:-1]
-    moved, origins = device.allocate((n,), bits.dtype), device.allocate((n * with_origins,), position_type)
-    low_bins = device.allocate((0 if firsts is None else n,), U16)
-    inputs = (free + sizes, part_of_bin, bits, valid, labels.array, labels.groups)
-    device.launch(move_to_parts, segments, moved, origins, low_bins, free, *inputs)
-    if firsts is not None:
-        cores = cores_for(MOVE_COST * n, firsts.size - 1, threads)
-        device.launch(order_parts, cores, moved, origins, bounds.copy(), low_bins, bounds, firsts)
-    return Arranged(moved.view(x.dtype), bounds[1:], origins if with_origins else None)
+    n, bounds = x.size, np.zeros(labels.groups + 1, position_type(x.size))
+    if not n or (labels.ascending and valid is None):
+        device.launch(mark_ends, cores_for(2 * n, n, threads), bounds, labels.array)
+        return Arranged(x, np.maximum.accumulate(bounds, out=bounds), None)
+    bits, origins = x.view(f"i{x.itemsize}"), device.allocate((n * with_origins,), bounds.dtype)
+    result = Arranged(device.allocate((n,), bits.dtype), bounds, origins)
+    _arrange(device, result, bits, valid, labels.array, origins[:0], threads)
+    return Arranged(result.x.view(x.dtype), bounds, origins if with_origins else None)
 
 
-def _first_bins(bounds: Array) -> Array:
-    """The first bin of each part, and then the number of bins. A large bin, and bin 0, is a part by itself."""
-    bins = bounds.size - 1
-    cuts = bounds.searchsorted(np.arange(0, bounds[-1], PART, bounds.dtype), "right") - 1
-    large = cuts[bounds[cuts + 1] - bounds[cuts] > PART // 2]
-    return np.unique(np.concatenate([cuts, large + 1, np.arange(0, bins, PART_BINS), [1, bins]]))
+def _shift_for(n: int, groups: int) -> int:
+    """How many bits of a label are left to sort by within its part."""
+    if groups < PARTS:
+        return 0
+    parts = min(max(n // SMALL_PART, groups >> LOW_BITS) + 1, PARTS - 1)
+    return ((groups - 1) // parts).bit_length()
+
+
+def _arrange(
+    device: Device, result: Arranged, x: Array, valid: Array | None, labels: Array, earlier: Array, threads: int
+) -> None:
+    (moved, bounds, origins), n, groups = result, x.size, result.bounds.size - 1
+    assert origins is not None
+    shift, chunks = _shift_for(n, groups), -(-n // CHUNK)
+    parts, cores = (groups - 1 >> shift) + 2, cores_for(MOVE_COST * n, chunks, threads)
+    ends = device.allocate((chunks, PARTS), I32)
+    device.launch(count_parts, cores, ends, x, valid, labels, groups, shift)
+    sizes = ends[:, :parts].astype(I64)
+    sizes[:, 1:] -= ends[:, : parts - 1]
+    targets = places(sizes)
+    low_labels = device.allocate((n if shift else 0,), U16 if shift <= LOW_BITS else I32)
+    inputs = (x, valid, labels, earlier, ends, targets, groups, shift)
+    device.launch(move_to_parts, cores, moved, origins, low_labels, *inputs)
+    starts = bounds if not shift else np.empty(parts, I64)
+    starts[:-1], starts[-1] = targets[0, 1:], n
+    if not shift:
+        return
+    bounds[0], most = starts[0], PART if shift <= LOW_BITS else -1
+    if most > 0:
+        cores = cores_for(MOVE_COST * (n + groups), parts - 1, threads)
+        device.launch(order_parts, cores, moved, origins, bounds, low_labels, starts, shift)
+    for number in np.flatnonzero(np.diff(starts) > most).tolist() if n > most else ():
+        part, own = slice(*starts[number : number + 2].tolist()), bounds[number << shift :][: (1 << shift) + 1]
+        if part.start < part.stop:
+            sources = [_copied(device, array[part], threads) for array in (moved, origins)]
+            _arrange(
+                device,
+                Arranged(moved[part], own, origins[part]),
+                sources[0],
+                None,
+                low_labels[part],
+                sources[1],
+                threads,
+            )
+        else:
+            own[:] = 0
+        own += part.start
+
+
+def _copied(device: Device, source: Array, threads: int) -> Array:
+    target: Array = device.allocate(source.shape, source.dtype)
+    device.launch(copy, cores_for(2 * source.size, source.size, threads), target, source)
+    return target

@@ -1,4 +1,4 @@
-"""Labels: their range, their order, and how many elements each has.
+"""Labels: their range, and their order.
 
 Kernels work with *bins*. Bin 0 takes the elements that are missing or in no group, and bin g + 1 takes group g.
 """
@@ -12,11 +12,12 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
-from ptokit.dtypes import I32, I64, Array
+from ptokit.dtypes import I32, I64, Array, DType
 from ptokit.selection.rows import Row, share
 from ptokit.selection.targets.cpu.sizes import cores_for
 
 CHUNK = 1024
+_UNROLLED = 4
 
 
 class Labels(NamedTuple):
@@ -27,17 +28,35 @@ class Labels(NamedTuple):
     ascending: bool  # Whether each group is one stretch of the row, in order and after all that are in none.
 
 
+def position_type(n: int) -> DType:
+    return I32 if n < 1 << 31 else I64
+
+
+def each_column(tile: pto.Tile) -> Iterator[int]:
+    """A row's valid columns, a few to each turn of the loop."""
+    whole = tile.valid_cols & -_UNROLLED
+    for first in range(0, whole, _UNROLLED):
+        for step in tuple(range(_UNROLLED)):
+            yield first + step
+    yield from range(whole, tile.valid_cols)
+
+
 def bins_of(labels: pto.Tile, groups: int) -> pto.Tile:
     """Even a label that has been rewritten since the groups were counted gets one of the bins."""
     wide = labels.astype(I64 if labels.dtype.itemsize >= 4 and labels.dtype != I32 else I32)
     return pto.minimum(pto.maximum(wide, -1), groups - 1).astype(I32) + 1
 
 
+def bins_in(part: Row, labels: pto.Tensor, groups: int, capacity: int) -> pto.Tile:
+    """The bins of a stretch of a row."""
+    present = None if part.valid is None else part.takes_part(capacity)
+    bins = bins_of(pto.load(labels[part.start : part.start + part.length], capacity), groups)
+    return bins if present is None else pto.where(present, bins, 0)
+
+
 def binned(row: Row, labels: pto.Tensor, groups: int) -> Iterator[tuple[Row, pto.Tile]]:
-    """Each chunk of a stretch of a row, and its bins."""
     for part in row.parts(CHUNK):
-        bins = bins_of(pto.load(labels[part.start : part.start + part.length], CHUNK), groups)
-        yield part, bins if part.valid is None else pto.where(part.takes_part(CHUNK), bins, 0)
+        yield part, bins_in(part, labels, groups, CHUNK)
 
 
 @pto.kernel
@@ -52,15 +71,6 @@ def survey_labels(greatest: pto.Tensor, falls: pto.Tensor, labels: pto.Tensor) -
             fallen = int((later < pto.load(labels[start:end], 8 * CHUNK)).sum(axis=1)[0, 0])
         most = max(most, pto.load(labels[start + 1 : end + 1], 8 * CHUNK).max(axis=1)[0, 0])
     greatest[pto.core_id()], falls[pto.core_id()] = most, fallen
-
-
-@pto.kernel
-def count_bins(counts: pto.Tensor, x: pto.Tensor, valid: pto.Tensor | None, labels: pto.Tensor) -> None:
-    """Add to counts[core, bin], for an equal segment of the row on each core. Only the length of x matters."""
-    tallies = counts[pto.core_id()]
-    for _, bins in binned(Row(x, valid).part(*share(x.shape[0])), labels, counts.shape[1] - 1):
-        for column in range(bins.valid_cols):
-            tallies[bins[0, column]] += 1
 
 
 @pto.kernel

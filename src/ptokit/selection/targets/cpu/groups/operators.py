@@ -5,7 +5,7 @@ Results are dense, with the axes (outer, inner, group, result).
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cpu.batches import BATCH
 from ptokit.selection.targets.cpu.groups import sifting
 from ptokit.selection.targets.cpu.groups.arranging import arranged
+from ptokit.selection.targets.cpu.groups.cells import Cells
 from ptokit.selection.targets.cpu.groups.labels import Labels
 from ptokit.selection.targets.cpu.groups.stretches import Stretches, traced
 
@@ -30,9 +31,12 @@ class Batch(NamedTuple):
     valid: Array | None
     labels: Labels
 
-    def stretches(self, device: Device, with_origins: bool) -> Stretches:
-        threads = get_num_threads()
-        return Stretches(device, arranged(device, *self[1:], with_origins, threads), threads)
+    def for_ranks(self, device: Device, with_indices: bool, fractions: Sequence[float]) -> Stretches | Cells:
+        """The groups, ready for ranks that are expected at these fractions of their sizes."""
+        threads, (x, valid, labels) = get_num_threads(), self[1:]
+        if not (labels.ascending and valid is None) and Cells.repay(x.size, labels.groups, len(fractions), threads):
+            return Cells(device, x, valid, labels, fractions, threads)
+        return Stretches(device, arranged(device, x, valid, labels, with_indices, threads), threads)
 
 
 def batches(x: Array, valid: Array | None, labels: Labels) -> Iterator[Batch]:
@@ -66,7 +70,7 @@ def select(
         if isinstance(goal, Best):
             _best(device, goal, *batch[1:], *outputs)
         else:
-            groups = batch.stretches(device, True)
+            groups = batch.for_ranks(device, True, (0.5,) if rank is None else (0, 1))
             ranks = lower_middle(groups.sizes).astype(I64) if rank is None else np.full(groups.sizes.size, rank, I64)
             groups.ranks(goal, ranks[:, None], *outputs)
         if len(found := indices[batch.rows]) > 1:
@@ -81,14 +85,11 @@ def _best(
     threads, origins = get_num_threads(), None
     in_place = labels.ascending and valid is None
     if not in_place and (spread := sifting.spread_for(x.size, values.size)):
-        sieve = sifting.Sieve(device, x, valid, labels, goal.descending, threads)
-        sample = sieve.sifted(spread, x.size)
-        assert sample is not None
+        sample = sifting.sample_of(device, x, valid, labels, spread, threads)
         _best(device, goal._replace(ordered=True), sample.x, None, sample.labels, values, indices)
-        last = indices[:, -1].copy()
-        traced(device, last, sample.origins, threads)
-        sieve.tighten(values[:, -1], last)
-        if candidates := sieve.sifted(1, 4 * spread * values.size + sifting.LEAST_ROW):
+        bounds, room = (values[:, -1], indices[:, -1].copy()), 4 * spread * values.size + sifting.LEAST_ROW
+        traced(device, bounds[1], sample.origins, threads)
+        if candidates := sifting.within_bounds(device, x, valid, labels, bounds, goal.descending, room, threads):
             (x, labels, origins), valid = candidates, None
     Stretches(device, arranged(device, x, valid, labels, True, threads), threads).best(goal, values, indices)
     traced(device, indices, origins, threads)
