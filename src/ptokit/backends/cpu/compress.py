@@ -77,6 +77,18 @@ def _compressed(code: Function, part: Value, chosen: Value) -> Value:
     return code.intrinsic("experimental.vector.compress", filled, mask, filled)
 
 
+def parted(code: Function, part: Value, mask: Value) -> tuple[Value, Value]:
+    """A whole vector with the chosen lanes first and the others last, and how many were chosen."""
+    chosen = code.cast("zext", code.cast("bitcast", mask, f"i{part.lanes}", 1), "i64")
+    count = code.intrinsic("ctpop", chosen)
+    if size_of(part.element) not in code.machine.native_compress:
+        permuted = _permuted(code, part, code.opaque(chosen), code.machine.vector_bytes)
+        return code.cast("bitcast", permuted, part.element, part.lanes), count
+    others = code.intrinsic("experimental.vector.compress", part, code.op("xor", mask, 1), part)
+    others = code.shuffle(others, range(part.lanes - 1, -1, -1))
+    return code.intrinsic("experimental.vector.compress", part, mask, others), count
+
+
 def _permuted(code: Function, part: Value, chosen: Value, shuffle_bytes: int) -> Value:
     size, filled = size_of(part.element), _repeated(code, part, shuffle_bytes)
     if shuffle_bytes == 32:
@@ -88,12 +100,18 @@ def _permuted(code: Function, part: Value, chosen: Value, shuffle_bytes: int) ->
 
 
 def _permutation(code: Function, chosen: Value, lanes: int, units: int, element: str, width: int) -> Value:
-    """The `width` positions that bring the chosen lanes, of `units` positions each, to the front."""
+    """The `width` positions that bring the chosen lanes, of `units` positions each, to the front. The rest follow."""
     name = f"permutations.{lanes}.{units}.{width}{element}"
 
     def table() -> str:
         entries = [
-            [lane * units + unit for lane in range(lanes) if mask >> lane & 1 for unit in range(units)]
+            [
+                lane * units + unit
+                for side in (1, 0)
+                for lane in range(lanes)
+                if mask >> lane & 1 == side
+                for unit in range(units)
+            ]
             for mask in range(1 << lanes)
         ]
         padded = [position for entry in entries for position in (entry + [0] * width)[:width]]

@@ -7,6 +7,7 @@ first traded for a register bit, at one shuffle a register, and the trades are o
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ def exchange(code: Function, a: Value, b: Value) -> tuple[Value, Value]:
     if a.element == "double":
         return code.select(code.op("fcmp olt", a, b), a, b), code.select(code.op("fcmp ogt", a, b), a, b)
     return code.intrinsic("smin", a, b), code.intrinsic("smax", a, b)
+
+
+_LaneBits = tuple[int, ...]  # The bit of a position that each bit of a lane's number stands for.
 
 
 class _Register(NamedTuple):
@@ -53,29 +57,56 @@ def merge_registers(code: Function, values: Sequence[Value], mirrored: bool) -> 
     return _run(code, registers, _merge_stages((len(values) * lanes).bit_length() - 1, mirrored))
 
 
-def _is_lane_bit(registers: list[_Register], bit: int) -> bool:
-    return registers[0].positions[0] ^ bit in registers[0].positions
+def _lane_bits(register: _Register) -> _LaneBits:
+    positions = register.positions
+    return tuple(positions[0] ^ positions[1 << level] for level in range(len(positions).bit_length() - 1))
+
+
+def _trades(held: _LaneBits, near: int, leaving: int, entering: int) -> list[_LaneBits]:
+    """What the lane bits can become by one cheap shuffle, which does not mix the `near` bits with the others.
+
+    Those choose a lane within 128 bits. The shuffles are an interleaving, its inverse, and an exchange of halves.
+    """
+    at = held.index(leaving)
+    others = held[:at] + held[at + 1 :]
+    places = [at] if at >= near else [0, at] if at == near - 1 else [near - 1]
+    return [(*others[:place], entering, *others[place:]) for place in places]
+
+
+def _way_home(held: _LaneBits, near: int, every_bit: list[int]) -> list[_LaneBits]:
+    """The fewest trades after which the lanes are in the order of their positions."""
+    home, ways = tuple(every_bit[: len(held)]), {held: list[_LaneBits]()}
+    while home not in ways:
+        for last, way in list(ways.items()):
+            for leaving, entering in itertools.product(last, (bit for bit in every_bit if bit not in last)):
+                for after in _trades(last, near, leaving, entering):
+                    ways.setdefault(after, [*way, after])
+    return ways[home]
 
 
 def _run(code: Function, registers: list[_Register], stages: list[_Stage]) -> list[Value]:
-    lanes = registers[0].value.lanes
+    lanes, size = registers[0].value.lanes, size_of(registers[0].value.element)
+    near = min(lanes, 16 // size).bit_length() - 1
     every_bit = [1 << level for level in range((len(registers) * lanes).bit_length() - 1)]
     finally_registers = [bit for bit in every_bit if bit >= lanes]
     wanted = [stage.bit for stage in stages] + finally_registers + every_bit
 
     def free(bit: int, now: int) -> list[_Register]:
-        if not _is_lane_bit(registers, bit):
+        held = _lane_bits(registers[0])
+        if bit not in held:
             return registers
-        spare = [other for other in every_bit if not _is_lane_bit(registers, other)]
-        if now >= len(stages):
-            spare = [other for other in spare if other < lanes]
-        return _trade(code, registers, bit, max(spare, key=lambda other: wanted.index(other, now)))
+        spare = [other for other in every_bit if other not in held and (now < len(stages) or other < lanes)]
+        entering = max(spare, key=lambda other: wanted.index(other, now))
+        return _regrouped(code, registers, _trades(held, near, bit, entering)[0])
 
     for now, stage in enumerate(stages):
         registers = [
             part for pair in _pairs(free(stage.bit, now), *stage) for part in _compare(code, *pair, stage.mask)
         ]
-    for bit in finally_registers:
+    if lanes * size <= 32:
+        for held in _way_home(_lane_bits(registers[0]), near, every_bit):
+            registers = _regrouped(code, registers, held)
+    for bit in finally_registers:  # AVX-512 has any shuffle of two registers, so the order of lanes can wait.
         registers = free(bit, len(stages))
     registers.sort(key=lambda register: min(register.positions))
     return [_gather(code, sorted(register.positions), register, register).value for register in registers]
@@ -92,21 +123,16 @@ def _compare(code: Function, low: _Register, high: _Register, mask: int) -> list
     return [_Register(lesser, low.positions), _Register(greater, high.positions)]
 
 
-def _trade(code: Function, registers: list[_Register], lane_bit: int, register_bit: int) -> list[_Register]:
-    """Regroup the elements so that `lane_bit` of a position chooses the register, and `register_bit` the lane.
-
-    Where it can, this keeps elements within their 128 bits, across which x86's cheap shuffles do not reach.
-    """
-    lanes = registers[0].value.lanes
-    group = min(lanes, 16 // size_of(registers[0].value.element))
-    if len({position & lane_bit for position in registers[0].positions[:group]}) == 1:
-        group = lanes
-    traded = []
-    for a, b in _pairs(registers, register_bit, register_bit):
-        groups = [source.positions[at : at + group] for at in range(0, lanes, group) for source in (a, b)]
-        for side in (0, lane_bit):
-            traded.append(_gather(code, [p for part in groups for p in part if p & lane_bit == side], a, b))
-    return traded
+def _regrouped(code: Function, registers: list[_Register], held: _LaneBits) -> list[_Register]:
+    """Trade one lane bit for a register bit, so that the lane bits are `held`."""
+    before = _lane_bits(registers[0])
+    (leaving,), (entering,) = set(before) - set(held), set(held) - set(before)
+    offsets = [sum(bit for level, bit in enumerate(held) if lane >> level & 1) for lane in range(1 << len(held))]
+    return [
+        _gather(code, [a.positions[0] ^ side ^ offset for offset in offsets], a, b)
+        for a, b in _pairs(registers, entering, entering)
+        for side in (0, leaving)
+    ]
 
 
 def _gather(code: Function, positions: list[int], a: _Register, b: _Register) -> _Register:

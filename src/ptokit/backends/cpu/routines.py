@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptokit.backends.cpu import partial_moves, sorting, transposition
+from ptokit.backends.cpu import partial_moves, quicksort, sorting, transposition
 from ptokit.backends.cpu.machine import Machine
 from ptokit.backends.cpu.writer import Function, Module, Value, constant, pointer
 from ptokit.ir import Histogram
@@ -26,7 +26,7 @@ def generate(name: str, machine: Machine) -> str:
         parameters, result = products.routine(code, element), None
     else:
         writers = {"histogram": _histogram, "store": partial_moves.store_routine}
-        writers |= {"sort": sorting.sort, "merge": sorting.merge, "transpose": transposition.routine}
+        writers |= {"sort": quicksort.sort, "merge": sorting.merge, "transpose": transposition.routine}
         parameters, result = writers[kind](code, element), None
     heading = f"{result.type if result else 'void'} @ptokit.{name}({', '.join(map(str, parameters))})"
     module.define(name, lambda: code.text(heading, f"ret {result or 'void'}"))

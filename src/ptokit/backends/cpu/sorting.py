@@ -1,4 +1,4 @@
-"""The sort and merge routines: bitonic, so their time does not depend on the data.
+"""Bitonic sorts and merges, whose time does not depend on the data.
 
 Every comparison leaves the greater key at the higher address, so a list of any length behaves as if it were
 padded with greatest keys, and comparisons with the padding are skipped. The element type "double" stands for
@@ -14,7 +14,7 @@ BLOCK = 8  # Vectors that are held in registers at once.
 _GREATEST = {"i32": 2**31 - 1, "i64": 2**63 - 1, "double": 2.0}
 
 
-class _Keys:
+class Keys:
     def __init__(self, code: Function, element: str) -> None:
         self.code, self.element = code, element
         self.lanes = code.machine.vector_bytes // size_of(element)
@@ -38,9 +38,9 @@ class _Keys:
             self.code.store(self.vector(keys, at), value)
 
 
-def sort(code: Function, element: str) -> list[Value]:
+def network_sort(code: Function, element: str) -> list[Value]:
     """Sorts in place, and may overwrite up to a block after the keys."""
-    keys, count, kind = pointer("%keys"), Value("i64", 1, "%count"), _Keys(code, element)
+    keys, count, kind = pointer("%keys"), Value("i64", 1, "%count"), Keys(code, element)
     for few in (2, 4):
         with code.when(code.op("icmp sle", count, few * kind.lanes)):
             kind.store(keys, networks.sort_registers(code, kind.load(keys, few, count)))
@@ -74,7 +74,7 @@ def sort(code: Function, element: str) -> list[Value]:
 
 
 def _far_pass(
-    kind: _Keys, keys: Value, vectors: Value, padding: Value, stride: Value, stages: int, mirrored: bool
+    kind: Keys, keys: Value, vectors: Value, padding: Value, stride: Value, stages: int, mirrored: bool
 ) -> None:
     """Do a few stages whose partners are whole vectors, the nearest of them `stride` vectors apart."""
     code, ways = kind.code, 1 << stages
@@ -105,7 +105,7 @@ def _far_pass(
 
 def merge(code: Function, element: str) -> list[Value]:
     """May write up to half a block after the result."""
-    kind, half = _Keys(code, element), BLOCK // 2
+    kind, half = Keys(code, element), BLOCK // 2
     dst, lists = pointer("%dst"), [pointer("%left"), pointer("%right")]
     lengths = [Value("i64", 1, "%left_count"), Value("i64", 1, "%right_count")]
     step = half * kind.lanes
