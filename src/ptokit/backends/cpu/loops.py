@@ -157,6 +157,10 @@ class Loop:
                         columns.wide(arg)
         for buffer in self._stepped_buffers():
             columns.origin(buffer)
+        for step in self.steps:
+            if isinstance(step, ir.Scatter) and isinstance(step.dst, ir.Window):
+                columns.origin(step.dst)
+                columns.value(step.dst.col_stride)
         return columns
 
     def _stepped_buffers(self) -> list[ir.Memory]:
@@ -322,11 +326,23 @@ class Loop:
         code = self.code
         with code.when(columns.value(step.where)):
             address = columns.address(step.dst, step.row, step.col)
+            if isinstance(step.dst, ir.Window) and step.row.is_const:
+                self._prefetch_scattered(columns, step)
             old = code.load(address, stored_as(step.dst))
             columns.known.update((leaf, old) for leaf in step.value.leaves if leaf.op == "acc")
             code.store(address, columns.value(step.value))
             if step.previous:
                 code.store(columns.address(step.previous, ir.ROW, ir.COL), old)
+
+    def _prefetch_scattered(self, columns: Columns, step: ir.Scatter) -> None:
+        """Stores leave in order, so each that misses the cache would hold up the rest. Their places are known early."""
+        nodes = list(ir.nodes(step.col, set()))
+        loads = [node for node in nodes if node.op == "load"]
+        reads_runs = all(isinstance(load.payload, ir.Tile) and load.args == (ir.ROW, ir.COL) for load in loads)
+        if reads_runs and not any(node.op in _NOT_HOISTED for node in nodes):  # It then reads only a tile's padding.
+            fixed = {expr: value for expr, value in self.known.items() if ir.COL not in expr.leaves}
+            ahead = {ir.ROW: columns.value(ir.ROW), FIRST_COL: columns.value(FIRST_COL + OVERRUN // 8)}
+            self.code.prefetch(Columns(self.frame, 1, fixed | ahead).address(step.dst, step.row, step.col), 1)
 
 
 def _stripes(fold: ir.Reduce | ir.Scan) -> int:

@@ -65,7 +65,9 @@ def sort(code: Function, element: str) -> list[Value]:
     with code.when(code.op("icmp sgt", length, 1)):
         # No neighbour is on the wrong side of these keys, so the network may take in enough for whole, aligned blocks.
         aligned = code.op("and", start.get(), -kind.lanes)
-        blocks = code.op("and", code.op("add", code.op("sub", stop.get(), aligned), BLOCK * kind.lanes - 1), -BLOCK * kind.lanes)
+        blocks = code.op(
+            "and", code.op("add", code.op("sub", stop.get(), aligned), BLOCK * kind.lanes - 1), -BLOCK * kind.lanes
+        )
         network(code.offset(keys, integer, aligned), code.intrinsic("smin", blocks, code.op("sub", count, aligned)))
     code.jump(finished, finished)
     with code.when(code.op("icmp ne", waiting.get(), 0)):

@@ -11,8 +11,8 @@ from ptokit.dtypes import I64
 from ptokit.selection.contract import Nans, canonical, rank_among
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.selection.targets.cpu.batches import batches
-from ptokit.selection.targets.cpu.long_sort import sort_plan
 from ptokit.selection.targets.cpu.nans import count_nans
+from ptokit.selection.targets.cpu.sliced_sort import sort_plan
 
 
 class SortThenPick(NamedTuple):

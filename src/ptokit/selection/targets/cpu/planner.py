@@ -3,17 +3,18 @@
 from ptokit.selection.plans import Best, Choice, Plan, Problem, Ranks
 from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold, useful_segments
 from ptokit.selection.targets.cpu.long_ranks import SplitBand, rank_plan
-from ptokit.selection.targets.cpu.long_sort import RadixSort, sort_plan
+from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.many_ranks import SortThenPick
 from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
 from ptokit.selection.targets.cpu.sides import Extract
+from ptokit.selection.targets.cpu.sliced_sort import SlicedSort, sort_plan
 from ptokit.selection.targets.cpu.sliding import Sliding
 from ptokit.selection.targets.cpu.tile_sort import TileSort
 
 ROUTES: tuple[type[Plan], ...] = (
-    *(Tournament, TileSort, Threshold, SegmentThreshold, RadixSort, Extract),
+    *(Tournament, TileSort, SlicedSort, Threshold, SegmentThreshold, RadixSort, Extract),
     *(Network, Sliding, Band, SplitBand, SortThenPick, Panels),
 )
 
@@ -38,7 +39,7 @@ def _best(problem: Problem, goal: Best) -> Choice:
         return Choice(lanes, "the rows are short and many, and k is small")
     if goal.ordered and (problem.n <= 32 or 2 * goal.k + 128 * goal.k // problem.n > problem.n):
         plan = sort_plan(problem)
-        where = "fit on chip" if isinstance(plan, TileSort) else "are long"
+        where = "are long" if isinstance(plan, RadixSort) else "fit on chip"
         return Choice(plan, f"selecting first would save little sorting, and the rows {where}")
     if goal.ordered and goal.k > 1 << 15 and problem.n >= 1 << 20 and 2 * problem.rows <= problem.cores:
         return Choice(RadixSort(problem.cores), "the rows are few, and k is large enough for all cores to sort")

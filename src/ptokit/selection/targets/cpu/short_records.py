@@ -17,7 +17,7 @@ _FARTHEST = 24  # Places that a key is moved by insertion.
 
 class CpuTuning(Tuning):
     def stable_order(self, order: Order, keys: pto.Tile, count: int) -> pto.Tile:
-        if order.dtype.itemsize <= 2:
+        if order.dtype.itemsize <= 2 and keys.shape[1] <= 1 << 16:
             return records.stable_order(order, keys, count)
         columns = stable_order(order, keys)
         columns.set_valid(1, count)
@@ -49,6 +49,15 @@ def _float_digits(order: Order, keys: pto.Tile, bits: int) -> tuple[pto.Tile, in
     steps = pto.minimum(pto.maximum(sizes - base, 0).view(unsigned(keys.dtype)) >> shift, (span >> shift) + 2)
     steps = pto.where(sizes > order.infinity, (span >> shift) + 3, steps).view(keys.dtype)
     return pto.where(signed < 0, -steps, steps).astype(I32), shift
+
+
+def _exchange(keys: pto.Tile, columns: pto.Tile, at: int) -> bool:
+    """Put a column and the one before it in order. That is a toss of a coin, so it is done without a branch."""
+    left, right = columns[0, at - 1], columns[0, at]
+    falls = keys[0, left] > keys[0, right]
+    change = (left ^ right) & -int(falls)
+    columns[0, at - 1], columns[0, at] = left ^ change, right ^ change
+    return bool(falls)
 
 
 def _insert(keys: pto.Tile, columns: pto.Tile, at: int) -> bool:
@@ -93,7 +102,9 @@ def stable_order(order: Order, keys: pto.Tile) -> pto.Tile:
             earlier, later = ordered[:, : length - 1], ordered[:, 1:length]
             tied, number = pto.arange_like(earlier, start + 1)[(earlier ^ later) >> column_bits == 0], 0
             while number < tied.valid_cols:
-                if not _insert(keys, columns, tied[0, number]):
+                at = int(tied[0, number])
+                goes_further = _exchange(keys, columns, at) & (tied[0, max(number - 1, 0)] == at - 1)
+                if goes_further and not _insert(keys, columns, at - 1):
                     first, number = _run_around(tied, number)
                     runs[0, waiting], runs[1, waiting] = tied[0, first] - 1, number - first + 2
                     waiting += 1

@@ -11,6 +11,7 @@ CHUNK = 8192
 LONGEST_ROW = 1 << 30  # For one core, whose positions are 32-bit.
 GRAIN = 1 << 16  # Waking another thread costs about as much as reading this many elements.
 SORT_COST = 32  # Of sorting an element, in reads of one.
+SHORT_RECORDS = 1 << 14  # The most wide keys whose 32-bit records seldom tie.
 TASKS_PER_CORE = 8  # More tasks than threads lets a thread that starts late, or is held up, take fewer of them.
 BAND = Tuning(capacity=1 << 17, chunk=CHUNK)
 
@@ -18,7 +19,7 @@ BAND = Tuning(capacity=1 << 17, chunk=CHUNK)
 @functools.cache
 def for_sorts(dtype: DType) -> Tuning:
     """A 16-bit key shares 32 bits with its column, and 64-bit ones need most room."""
-    return CpuTuning({4: 1 << 18, 8: 1 << 17}.get(dtype.itemsize, 1 << 16), CHUNK)
+    return CpuTuning({2: 1 << 16, 8: 1 << 17}.get(dtype.itemsize, 1 << 18), CHUNK)
 
 
 def most_k(dtype: DType) -> int:
@@ -29,7 +30,7 @@ def most_k(dtype: DType) -> int:
 @functools.cache
 def for_thresholds(k: int) -> Tuning:
     """For any k up to this. Only as much of the tiles as a call needs is ever touched."""
-    return Tuning(threshold.capacity_for(k, CHUNK), CHUNK)
+    return CpuTuning(threshold.capacity_for(k, CHUNK), CHUNK)
 
 
 def cores_for(work: int, pieces: int, cores: int) -> int:
