@@ -30,6 +30,7 @@ nav:
   - Selection:
       - operators.md
       - numpy.md
+      - columns.md
       - windows.md
       - torch.md
       - beyond-memory.md
