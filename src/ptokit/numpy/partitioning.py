@@ -12,18 +12,16 @@ from ptokit.arrays import Adapted, tensors
 from ptokit.arrays.adapted import is_operator_type, would_lose
 from ptokit.arrays.jax_arrays import is_traced
 from ptokit.backends.device import CPU
+from ptokit.backends.notes import repeatable
+from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array
 from ptokit.float_mode import in_default_float_mode
 from ptokit.numpy import handover
 from ptokit.numpy.sorting import in_memory
 from ptokit.ops import operators
-from ptokit.selection import calls, rows
-from ptokit.selection.plans import WHOLE_ROWS, Best, Job
-from ptokit.selection.targets.cpu.sides import partition
-
-_SORTED_UP_TO = 128  # Elements in a row for each rank, up to which a sort is quicker.
-_SORTED_IN_ALL = 4096  # Elements that are sorted before the passes of a partition have been arranged.
-_MOST_RANKS = 16
+from ptokit.selection.rows import as_rows
+from ptokit.selection.targets.cpu.partitions import partition
+from ptokit.selection.targets.cpu.sizes import for_sorts
 
 
 def partitioned(a: Any, name: str, kth: Any, axis: Any, kind: Any, order: Any) -> Any:
@@ -52,7 +50,7 @@ def partitioned(a: Any, name: str, kth: Any, axis: Any, kind: Any, order: Any) -
 def _partitioned(name: str, source: Adapted, kth: Array, axis: Any, order: Any) -> Any:
     array, wants_indices = in_memory(name, source), name == "argpartition"
     if order is None and is_operator_type(array.dtype) and array.ndim:
-        values, indices = of_adapted(source, kth, axis, wants_indices)
+        values, indices = of_adapted(source, kth, axis, not wants_indices, wants_indices)
         result = indices if wants_indices else values.astype(array.dtype, copy=False)
     elif source.valid is None or not array.ndim:
         result = getattr(np, name)(array, kth, axis=axis, order=order)
@@ -61,16 +59,19 @@ def _partitioned(name: str, source: Adapted, kth: Array, axis: Any, order: Any) 
     return source.as_indices(result) if wants_indices else source.as_values(result)
 
 
-def of_adapted(source: Adapted, kth: Array, axis: Any, with_indices: bool) -> tuple[Array, Array]:
-    """Values, and indices if they are wanted."""
+def of_adapted(source: Adapted, kth: Array, axis: Any, with_values: bool, with_indices: bool) -> tuple[Array, Array]:
+    """Values and indices. What is not wanted may be empty."""
     x = arrays.addressable(source.array)
     x, along = (x.reshape(-1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
     ranks = _ranks(kth, x.shape[along])
     if source.valid is not None:  # A sort puts the missing elements last.
         return operators.select(("sort", axis, False), Adapted(source.array, valid=source.valid), None, None)
-    values, indices = np.empty(x.shape, x.dtype), np.empty(x.shape if with_indices else 0, I64)
-    origins = rows.as_rows(indices, along) if with_indices else None
-    _partition(rows.as_rows(x, along), ranks, rows.as_rows(values, along), origins)
+    values, indices = np.empty(x.shape if with_values else 0, x.dtype), np.empty(x.shape if with_indices else 0, I64)
+    if x.size:
+        outputs = (as_rows(array, along) if array.size else array.reshape(0, 0, 0) for array in (values, indices))
+        partition(CPU, *outputs, as_rows(x, along), ranks, get_num_threads())
+        if x.shape[along] <= for_sorts(x.dtype).capacity:  # Python looks at how a longer row's band turned out.
+            repeatable(1, tuple(array for array in (values, indices) if array.size), ())
     return values, indices
 
 
@@ -86,21 +87,3 @@ def _ranks(given: Array, n: int) -> list[int]:
         if not -n <= rank < n:
             raise ValueError(f"kth(={rank}) out of bounds ({n})")
     return sorted({rank % n for rank in ranks})
-
-
-def _partition(x: Array, ranks: list[int], values: Array, indices: Array | None) -> None:
-    """Split at the middle rank, then each side at its own ranks."""
-    n = x.shape[2]
-    if not 0 < len(ranks) <= _MOST_RANKS or n <= _SORTED_UP_TO * len(ranks) or x.size <= _SORTED_IN_ALL:
-        calls.run(CPU, Job(Best(n), values, np.empty(x.shape, I64) if indices is None else indices, x, WHOLE_ROWS))
-        return
-    half = len(ranks) // 2
-    middle = ranks[half]
-    partition(CPU, x, middle, values, np.empty((*x.shape[:2], 0), I64) if indices is None else indices)
-    for start, stop, others in ((0, middle, ranks[:half]), (middle + 1, n, ranks[half + 1 :])):
-        if others:
-            side = values[..., start:stop]
-            moves = None if indices is None else np.empty(side.shape, I64)
-            _partition(side.copy(), [rank - start for rank in others], side, moves)
-            if indices is not None and moves is not None:
-                indices[..., start:stop] = np.take_along_axis(indices[..., start:stop], moves, 2)

@@ -23,7 +23,7 @@ class _Partition(SelectionOp):
 
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
         source, kth = tensors.adapt(x, "a").on_host("a"), numbers_of(options["kth"], "kth")
-        return tuple(map(tensors.from_numpy, partitioning.of_adapted(source, kth, options["axis"], True)))
+        return tuple(map(tensors.from_numpy, partitioning.of_adapted(source, kth, options["axis"], True, True)))
 
     def batch(self, x: Tensor, options: dict[str, Any], batched: set[str]) -> Results:
         return self.one_by_one(x, options, batched) if batched else super().batch(x, options, batched)

@@ -8,7 +8,7 @@ from support.selection import make_rows
 
 from ptokit.backends.device import Cpu, InputChanged
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks
-from ptokit.selection.targets.cpu import long_ranks, long_sort, sides
+from ptokit.selection.targets.cpu import long_ranks, long_sort, partitions, sides
 
 N, UNWRITTEN = 70_000, -7
 
@@ -38,7 +38,10 @@ CALLS = {
     "large k": by_route(long_sort.RadixSort, Best(N // 3)),
     "unsorted": by_route(sides.Extract, Best(N // 3, ordered=False)),
     "median": by_route(long_ranks.SplitBand, Ranks(), np.array([[[N // 2]]])),
-    "partition": (N, lambda device, x, values, indices: sides.partition(device, x, N // 2, values, indices)),
+    "partition": (
+        N,
+        lambda device, x, values, indices: partitions._by_segments(device, values, indices, x[0, 0], [N // 2], 3),
+    ),
 }
 
 

@@ -68,14 +68,14 @@ def my_elements(order: Order, x: pto.Tensor, first: int, last: int) -> Iterator[
         yield values, columns, part.start
 
 
-def _table_of(entries: pto.Tensor) -> pto.Tile:
+def table_of(entries: pto.Tensor) -> pto.Tile:
     """Any 16-bit number is inside it, so looking one up needs no check."""
     table = pto.load(entries, MOST_BINS)
     table.set_valid(1, MOST_BINS)
     return table
 
 
-def _bins_from(fields: pto.Tensor) -> Bins:
+def bins_from(fields: pto.Tensor) -> Bins:
     return Bins(*[fields[at] for at in range(len(Bins._fields))])
 
 
@@ -93,7 +93,7 @@ def key_range(extremes: pto.Tensor, x: pto.Tensor, origins: pto.Tensor | None, d
 @pto.kernel
 def count_bins(counts: pto.Tensor, x: pto.Tensor, fields: pto.Tensor, descending: pto.Const[bool]) -> None:
     """Write counts[core, bin]. `fields` are those of the `Bins`."""
-    order, bins = order_of(x.dtype, descending), _bins_from(fields)
+    order, bins = order_of(x.dtype, descending), bins_from(fields)
     tallies = counting.new_tallies(counts.shape[1])
     for values, _, _ in my_elements(order, x, bins.first, bins.last):
         counting.tally(tallies, bins.of(order, values))
@@ -137,8 +137,8 @@ def distribute(
     descending: pto.Const[bool],
 ) -> None:
     """Write from starts[core, part] on. The indices are the `origins` or, without any, positions."""
-    order, bins = order_of(x.dtype, descending), _bins_from(fields)
-    free, parts = _table_of(starts[pto.core_id()]), _table_of(part_of_bin)
+    order, bins = order_of(x.dtype, descending), bins_from(fields)
+    free, parts = table_of(starts[pto.core_id()]), table_of(part_of_bin)
     for elements, columns, start in my_elements(order, x, bins.first, bins.last):
         numbers, places = bins.of(order, elements), pto.Tile(I64, (1, CHUNK))
         for column in counting.each_column(numbers):

@@ -32,6 +32,10 @@ class Span(NamedTuple):
     size: int
     gap: int = 0
 
+    @property
+    def is_one_key(self) -> bool:
+        return self.first == self.last
+
 
 def span_of_sample(order: Order, sample: Array, n: int) -> Span:
     """All keys. NaNs, and the ends of the type that often stand in for them, would stretch the bins for nothing."""

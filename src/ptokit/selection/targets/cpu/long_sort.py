@@ -188,7 +188,7 @@ class _RowSort:
         """Write values from their counts alone, if no bin has two keys."""
         order, bins, ends = self.order, histogram.bins, histogram.ends
         edges = (histogram.span_of(number) for number in (0, ends.size - 1))
-        if not histogram.has_a_bin_for_each_key or any(edge.size and edge.first < edge.last for edge in edges):
+        if not histogram.has_a_bin_for_each_key or any(edge.size and not edge.is_one_key for edge in edges):
             return False
         cores = cores_for(4 * values.size, self.threads, self.threads)
         self.launch(counting.repeat_keys, cores, values, ends, bins.low)

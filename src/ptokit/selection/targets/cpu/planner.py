@@ -4,7 +4,7 @@ from ptokit.selection.plans import Best, Choice, Plan, Problem, Ranks
 from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold, useful_segments
 from ptokit.selection.targets.cpu.long_ranks import SplitBand, rank_plan
 from ptokit.selection.targets.cpu.long_sort import RadixSort
-from ptokit.selection.targets.cpu.many_ranks import SortThenPick
+from ptokit.selection.targets.cpu.many_ranks import CountThenPick, SortThenPick
 from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
@@ -15,7 +15,7 @@ from ptokit.selection.targets.cpu.tile_sort import TileSort
 
 ROUTES: tuple[type[Plan], ...] = (
     *(Tournament, TileSort, SlicedSort, Threshold, SegmentThreshold, RadixSort, Extract),
-    *(Network, Sliding, Band, SplitBand, SortThenPick, Panels),
+    *(Network, Sliding, Band, SplitBand, SortThenPick, CountThenPick, Panels),
 )
 
 
@@ -57,7 +57,10 @@ def _ranks(problem: Problem, goal: Ranks) -> Choice:
     if Network.pays(problem) and (network := Network.fit(problem)):
         return Choice(network, "the rows are short and many")
     if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
-        return Choice(SortThenPick(problem.cores), "so many ranks would cost more than a sort")
+        if problem.n >= max(1 << 16, 128 * goal.count) and (counted := CountThenPick.fit(problem)):
+            return Choice(counted, "so many ranks would cost more than counting all keys")
+        if whole := SortThenPick.fit(problem):
+            return Choice(whole, "so many ranks would cost more than a sort")
     plan = rank_plan(problem)
     if isinstance(plan, Band):
         return Choice(plan, "the band around a rank fits on chip")

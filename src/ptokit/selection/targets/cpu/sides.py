@@ -1,4 +1,4 @@
-"""Split rows at the value of a rank: an unsorted top-k that does not fit on chip, and partition.
+"""Split rows at the value of a rank: an unsorted top-k that does not fit on chip.
 
 One read counts each segment's elements on either side, which tells a second read where to write them.
 """
@@ -11,19 +11,17 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device, InputChanged
-from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array
 from ptokit.selection import radix, threshold
 from ptokit.selection.contract import Order, ceiling, keys_of, order_of, sieve
 from ptokit.selection.plans import NO_INDICES, Best, Job, Problem, Ranks
-from ptokit.selection.rows import Results, my_segments
+from ptokit.selection.rows import Results, Row, my_segments
 from ptokit.selection.targets.cpu.batches import each_prefix
 from ptokit.selection.targets.cpu.best import Threshold
 from ptokit.selection.targets.cpu.long_ranks import rank_plan
-from ptokit.selection.targets.cpu.sizes import CHUNK, LONGEST_ROW, cores_for, places, segments_for
+from ptokit.selection.targets.cpu.sizes import CHUNK, LONGEST_ROW, cores_for, segments_for
 
 MOST_COLLECTED = 1 << 20
-_BELOW, _TIED, _ABOVE = range(3)
 _BYTES_PER_RESULT = 80  # Of candidates and workspace, when they are collected in one read.
 
 
@@ -31,17 +29,22 @@ def _key_of(order: Order, pivot: pto.Tensor) -> int:
     return int(keys_of(order, pto.load(pivot, 1))[0, 0])
 
 
+def sides_of(order: Order, row: Row, low: int, high: int) -> tuple[int, int, int]:
+    """How many of a row's keys are below a range, in it and above it."""
+    test, before, within = sieve(order, low, high), 0, 0
+    for _, values in row.chunks(CHUNK):
+        below, inside = (side.sum(axis=1) for side in test.sides(values))
+        before, within = before + below[0, 0], within + inside[0, 0]
+    return before, within, row.length - before - within
+
+
 @pto.kernel
 def count_sides(counts: pto.Tensor, x: pto.Tensor, pivots: pto.Tensor, descending: pto.Const[bool]) -> None:
     """counts[outer, inner, segment] = how many come before the row's pivot, tie with it, and come after."""
     order = order_of(x.dtype, descending)
     for at, number, segment in my_segments(x, counts.shape[2]):
-        key, before, ties = _key_of(order, pivots[at]), 0, 0
-        test = sieve(order, key, key)
-        for _, values in segment.chunks(CHUNK):
-            better, tied = (side.sum(axis=1) for side in test.sides(values))
-            before, ties = before + better[0, 0], ties + tied[0, 0]
-        for side, count in enumerate((before, ties, segment.length - before - ties)):
+        key = _key_of(order, pivots[at])
+        for side, count in enumerate(sides_of(order, segment, key, key)):
             counts[at][number, side] = count
 
 
@@ -73,32 +76,6 @@ def extract_best(
             Results(values[at], indices[at]).take(slot, part, found)
             slot += found.valid_cols
         assert slot == bounds[at][number + 1], "two counts of one segment differ"
-
-
-def _on_side(keys: pto.Tile, key: int, side: int) -> pto.Mask:
-    return keys < key if side == _BELOW else keys == key if side == _TIED else keys > key
-
-
-@pto.kernel
-def partition_sides(
-    values: pto.Tensor, indices: pto.Tensor, x: pto.Tensor, pivots: pto.Tensor, starts: pto.Tensor, counts: pto.Tensor
-) -> None:
-    """Write each segment's three sides from starts[outer, inner, segment, side] on. `indices` may have no columns."""
-    order = order_of(x.dtype)
-    for at, number, segment in my_segments(x, starts.shape[2]):
-        key, slots = _key_of(order, pivots[at]), pto.load(starts[at][number], 4)
-        ends = slots + pto.load(counts[at][number], 4)
-        for part in segment.parts(CHUNK):
-            for side in (_BELOW, _TIED, _ABOVE):
-                read, slot = part.values(CHUNK), slots[0, side]
-                kept = read[_on_side(keys_of(order, read), key, side)]
-                pto.store(values[at][slot : slot + kept.valid_cols], kept)
-                if indices.shape[2] and kept.valid_cols:
-                    keys = keys_of(order, part.values(CHUNK))
-                    columns = pto.arange_like(keys)[_on_side(keys, key, side)]
-                    pto.store(indices[at][slot : slot + kept.valid_cols], columns.astype(I64) + part.start)
-                slots[0, side] += kept.valid_cols
-        assert (slots != ends).sum(axis=1)[0, 0] == 0, "two counts of one segment differ"
 
 
 def _sides(device: Device, x: Array, rank: int, descending: bool, cores: int) -> tuple[Array, Array]:
@@ -143,11 +120,3 @@ class Extract(NamedTuple):
             raise InputChanged
         cores = cores_for(2 * x.size, quotas.size, self.cores)
         device.launch(extract_best, cores, values, indices, x, pivots, bounds, quotas, descending=goal.descending)
-
-
-def partition(device: Device, rows: Array, rank: int, values: Array, indices: Array) -> None:
-    """Write each row's lesser values, then those that tie with the rank's, then the greater, each in row order."""
-    threads = get_num_threads()
-    pivots, counts = _sides(device, rows, rank, False, threads)
-    cores = cores_for(4 * rows.size, counts.size // 3, threads)
-    device.launch(partition_sides, cores, values, indices, rows, pivots, places(counts), counts)
