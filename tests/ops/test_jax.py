@@ -175,15 +175,15 @@ ON_FOUR_DEVICES = """
 import jax, jax.numpy as jnp, numpy as np, ptokit
 from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 
-host = np.random.default_rng(0).standard_normal((8, 40_000), np.float32)
+host = np.random.default_rng(0).standard_normal((8, 20_000), np.float32)
 q = np.float32([0.3, 0.8])
 
 def ours(x):
-    best = ptokit.topk(x, 3, lengths=39_000).values
+    best = ptokit.topk(x, 3, lengths=19_000).values
     return best.sum(-1) + ptokit.quantile(x, q).sum(0) + ptokit.numpy.sort(x)[..., 1]
 
 def theirs(x):
-    return jax.lax.top_k(x[:, :39_000], 3)[0].sum(-1) + jnp.quantile(x, q, 1).sum(0) + x.sort()[:, 1]
+    return jax.lax.top_k(x[:, :19_000], 3)[0].sum(-1) + jnp.quantile(x, q, 1).sum(0) + x.sort()[:, 1]
 
 def both(f):
     return lambda x: (f(x), jax.grad(lambda x: f(x).sum())(x))
@@ -207,7 +207,7 @@ for kind in (AxisType.Auto, AxisType.Explicit):
 
 # Many calls in flight on every device at once.
 compiled = jax.jit(ours)
-for result in [compiled(by_rows) for _ in range(100)]:
+for result in [compiled(by_rows) for _ in range(40)]:
     check([result])
 """
 

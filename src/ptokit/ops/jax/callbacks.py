@@ -103,8 +103,9 @@ def run(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]:
     specs = tuple(PartitionSpec(*rows if at <= operation.per_row else ()) for at in range(1 + len(others)))
     arguments = (x, *others)
     if mesh.explicit_axes:
-        explicit = [jax.NamedSharding(mesh, spec) for spec in specs]
-        arguments = tuple(map(jax.reshard, arguments, explicit))
+        arguments = tuple(map(jax.reshard, arguments, [jax.NamedSharding(mesh, spec) for spec in specs]))
+    if not any(rows):
+        return differentiable(operation, *arguments)
     function, results = functools.partial(differentiable, operation), PartitionSpec(*(None,) * start, *rows)
     return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=results)(*arguments)  # type: ignore[no-any-return]
 
@@ -119,6 +120,8 @@ def on_host(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]
         cpu=lambda *given: buffer_callback(_fill, layouts, vmap_method="expand_dims")(operation, unbatched, *given),
         default=lambda *given: through_copies(operation, layouts, *given),
     )
+    if (mesh := jax.typeof(x).sharding.mesh).explicit_axes:  # A callback's results are on no mesh.
+        results = jax.reshard(results, jax.NamedSharding(mesh, PartitionSpec()))
     varying = {axis for leaf in jax.tree.leaves(arguments) for axis in jax.typeof(leaf).manual_axis_type.varying}
     return tuple(jax.lax.pcast(result, tuple(varying), to="varying") if varying else result for result in results)
 
