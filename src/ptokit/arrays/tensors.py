@@ -129,10 +129,10 @@ def adapt(x: Any, name: str) -> Adapted:
     try:
         plain = plain.resolve_neg() if lazy else plain
         if narrow is None:
-            array = plain.numpy()
+            array = _as_numpy(plain)
         else:
-            array = plain.view(getattr(_modules["torch"], f"int{8 * narrow.itemsize}")).numpy().view(narrow)
-    except (TypeError, RuntimeError) as error:
+            array = _as_numpy(plain.view(getattr(_modules["torch"], f"int{8 * narrow.itemsize}"))).view(narrow)
+    except (BufferError, TypeError, RuntimeError) as error:
         if x.device.type != "cpu":
             raise TypeError(f"{name} is a tensor on {x.device}, which cannot be read here; pass {name}.cpu()") from None
         if x.is_nested:
@@ -141,6 +141,14 @@ def adapt(x: Any, name: str) -> Adapted:
             raise TypeError(f"a tensor with the layout {x.layout} cannot be read; pass {name}.to_dense()") from None
         raise TypeError(f"this {type(x).__name__} of {x.dtype} cannot be read as a plain array") from error
     return Adapted(read_only(array) if lazy else array, to_library=from_numpy)
+
+
+def _as_numpy(x: Any) -> Array:
+    """Tensor.numpy forbids the storage to grow ever after, so it is given another storage on the same memory."""
+    torch = _modules["torch"]
+    if type(x) is torch.Tensor and x.is_cpu and x.untyped_storage().resizable() and x.data_ptr() and not x.is_conj():
+        x = torch._C._from_dlpack(torch._C._to_dlpack(x))
+    return x.numpy()  # type: ignore[no-any-return]
 
 
 @functools.cache

@@ -50,8 +50,17 @@ def _write(function: str, results: Sequence[Tensor], outs: Sequence[Any]) -> Non
                     f" not match the required output shape {list(result.shape)}. Resize it to zero elements first.",
                     stacklevel=frames_to_caller(),
                 )
-            out.resize_(result.shape)
+            _resize(out, result)
         out.copy_(result)
+
+
+def _resize(out: Tensor, result: Tensor) -> None:
+    """An earlier result may come back as `out`, and its memory is not torch's to grow."""
+    too_small = not tensors.is_compiling() and tensors.is_plain(out) and result.numel() > out.numel()
+    if too_small and not out.untyped_storage().resizable():
+        out.set_(out.new_empty(result.shape))
+    else:
+        out.resize_(result.shape)
 
 
 def _check(function: str, result: Tensor, out: Any) -> None:

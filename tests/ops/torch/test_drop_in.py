@@ -120,6 +120,7 @@ quantile(x, 0.5, 0, False, "lower"); quantile(x.half(), 0.5); quantile(x.long(),
 quantile(x, 0.5, interpolation="hazen"); quantile(x, 0.5, interpolation=3); quantile(x[0, 0], 0.5, 0, True)
 quantile(x[0, 0], 0.5, 1); quantile(x[:0], 0.5, 1); quantile(x, 0.5, out=x.double()); quantile(x, 0.5, out=-x)
 quantile(x.requires_grad_(), 0.5, out=empty(0)); quantile(x, tensor([0.2, 0.7]), keepdim=True); quantile(gaps, 0.2, 1)
+topk(x, 3, out=topk(x, 1)); topk(torch.arange(24.0).view(4, 6), 5, out=(x, argsort(x)))
 nanquantile(gaps, 0.2, 1); nanquantile(gaps, tensor([0.2, 1.0]), axis=0, interpolation="nearest")
 """
 
@@ -185,3 +186,8 @@ def test_compiled_calls_with_out_and_with_arguments_that_vary():
         ours, theirs = compiled(pt, x, k, dim, q, pair(5, 1)), calls(torch, x, k, dim, q, pair(5, 1))
         torch.testing.assert_close(ours, theirs)
         assert list(map(type, ours)) == list(map(type, theirs))
+
+
+def test_an_input_can_still_grow():
+    x = torch.arange(6.0)
+    assert pt.median(x) == 2 and x.resize_(60).shape == (60,)

@@ -56,10 +56,11 @@ def check_axes(axes: tuple[int, ...], rank: int) -> None:
 
 def sources(statistic: Statistic, by: Grouping, x: Array) -> tuple[Array, ...]:
     """As `Statistic.sources`, with one axis for the groups of all rows."""
+    assert statistic.q is not None
     rows, parts = rows_along(x, by.axes, in_order=True), []
     nans = Nans.ORDERED if statistic.skips_nans else Nans.PROPAGATE
     for batch in batches(rows, None, by.labels):
-        groups = batch.stretches(by.device, with_origins=True)
+        groups = batch.for_ranks(by.device, True, statistic.q.tolist())
         numbers = groups.sizes - groups.nans() if statistic.skips_nans and has_nans(rows.dtype) else groups.sizes
         ranks, weights = statistic.places(numbers := numbers.astype(I64), groups.longest)
         values, found = np.empty(ranks.T.shape, rows.dtype), np.empty(ranks.T.shape, I64)
