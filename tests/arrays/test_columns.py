@@ -15,6 +15,7 @@ from ptokit.selection.layouts import Layout, layout_of_column
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold
 from ptokit.selection.targets.cpu.long_ranks import SplitBand, sample_of, sample_size
+from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.ranks import Band
 
 pa = pytest.importorskip("pyarrow")
@@ -65,8 +66,9 @@ def check_route(route, device, x, valid, stored, layout, goal, ranks=None):
 
 def check_routes(random, device, x, valid, stored, layout):
     k = int(random.choice([1, 10, x.size // 20]))
-    for route in (Threshold, SegmentThreshold):
+    for route in (Threshold, SegmentThreshold, RadixSort):
         check_route(route, device, x, valid, stored, layout, Best(k, True))
+    check_route(RadixSort, device, x, valid, stored, layout, Best(x.size, True))
     ranks = np.sort(random.integers(0, min(valid.sum() * 5 // 4 + 1, x.size), 3)).tolist()
     for route in (Band, SplitBand):
         check_route(route, device, x, valid, stored, layout, Ranks(3), ranks)
@@ -135,6 +137,16 @@ def test_long_rows_count_their_nans_on_the_way():
     x[1, 1::3], x[2] = np.nan, np.nan
     x[2, [5, 2_000_000]] = 1, 2
     np.testing.assert_array_equal(ptokit.nanquantile(x, [0, 0.5]), np.nanquantile(x, [0, 0.5], 1))
+
+
+@slow
+@pytest.mark.parametrize("n", [5000, 1_100_000])
+def test_a_sort_ends_with_the_nulls(n):
+    random = np.random.default_rng(n)
+    x, valid = make_rows(random, "ties", (n,), "f8"), random.random(n) < 0.9
+    values, indices = expected(x, valid, Best(n, True), None)
+    indices[valid.sum() :] = np.flatnonzero(~valid)
+    assert_same(ptokit.sort(in_chunks(random, x, valid, 7), descending=True), (values, indices))
 
 
 def test_a_column_keeps_its_chunks_alive():

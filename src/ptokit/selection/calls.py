@@ -6,7 +6,6 @@ import functools
 
 import numpy as np
 
-from ptokit.arrays.columns import SHORT
 from ptokit.backends.device import Device
 from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I64, Array, DType
@@ -40,12 +39,9 @@ def run(device: Device, job: Job, valid: Array | Layout | None = None, missing_l
     from ptokit.selection.targets.cpu import masks
 
     layout = layout_of(valid)
-    plan = plan_for(job.goal, x, layout)
-    if isinstance(plan, masks.READ_IN_PLACE) and not missing_last and (x.size > SHORT or layout.fragments is not None):
-        plan.run(device, job, layout=layout)
-        return
-    for packed in masks.packed_jobs(device, job, layout, missing_last, threads):
-        run(device, packed)
+    if not masks.ran_in_place(device, plan_for(job.goal, x, layout), job, layout, missing_last):
+        for packed in masks.packed_jobs(device, job, layout, missing_last, threads):
+            run(device, packed)
 
 
 def plan_for(goal: Best | Ranks, x: Array, layout: Layout) -> Plan:

@@ -12,7 +12,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import I64, U16
 from ptokit.selection import radix, records
 from ptokit.selection.contract import Order, distance, keys_of, order_of, sieve
-from ptokit.selection.rows import Row, share
+from ptokit.selection.rows import Row, only, row_of, share
 from ptokit.selection.targets.cpu import counting
 from ptokit.selection.targets.cpu.tile_sort import sorted_columns, sorted_values
 from ptokit.selection.tuning import Tuning
@@ -55,15 +55,23 @@ class Bins(NamedTuple):
         return (radix.offsets(pto.minimum(pto.maximum(keys, self.low), self.high), self.low) >> self.shift).astype(U16)
 
 
-def my_elements(order: Order, x: pto.Tensor, first: int, last: int) -> Iterator[tuple[pto.Tile, pto.Tile, int]]:
+def my_elements(
+    order: Order,
+    x: pto.Tensor,
+    first: int,
+    last: int,
+    marks: pto.Tensor | None = None,
+    fragments: pto.Tensor | None = None,
+) -> Iterator[tuple[pto.Tile, pto.Tile, int]]:
     """For each chunk of this core's segment: the values with keys from first to last, their columns, and its start."""
-    for part in Row(x).part(*share(x.shape[0])).parts(CHUNK):
-        if first == order.first and last == order.last:
+    row = row_of(x, marks, fragments)
+    for part in row.part(*share(row.length)).parts(CHUNK):
+        if row.valid is None and first == order.first and last == order.last:
             values = part.values(CHUNK)
             columns = pto.arange_like(values)
         else:
-            test, read = sieve(order, first, last), part.values(CHUNK)
-            columns = pto.arange_like(read)[test.sides(read)[1]]
+            test, present, read = sieve(order, first, last), part.takes_part(CHUNK), part.values(CHUNK)
+            columns = pto.arange_like(read)[only(test.sides(read)[1], present)]
             values = part.gather(columns)
         yield values, columns, part.start
 
@@ -91,11 +99,18 @@ def key_range(extremes: pto.Tensor, x: pto.Tensor, origins: pto.Tensor | None, d
 
 
 @pto.kernel
-def count_bins(counts: pto.Tensor, x: pto.Tensor, fields: pto.Tensor, descending: pto.Const[bool]) -> None:
+def count_bins(
+    counts: pto.Tensor,
+    x: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
+    fields: pto.Tensor,
+    descending: pto.Const[bool],
+) -> None:
     """Write counts[core, bin]. `fields` are those of the `Bins`."""
     order, bins = order_of(x.dtype, descending), bins_from(fields)
     tallies = counting.new_tallies(counts.shape[1])
-    for values, _, _ in my_elements(order, x, bins.first, bins.last):
+    for values, _, _ in my_elements(order, x, bins.first, bins.last, marks, fragments):
         counting.tally(tallies, bins.of(order, values))
     tallies.set_valid(1, counts.shape[1])
     pto.store(counts[pto.core_id()], tallies)
@@ -130,6 +145,8 @@ def distribute(
     values: pto.Tensor,
     indices: pto.Tensor,
     x: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
     origins: pto.Tensor,
     part_of_bin: pto.Tensor,
     starts: pto.Tensor,
@@ -139,7 +156,7 @@ def distribute(
     """Write from starts[core, part] on. The indices are the `origins` or, without any, positions."""
     order, bins = order_of(x.dtype, descending), bins_from(fields)
     free, parts = table_of(starts[pto.core_id()]), table_of(part_of_bin)
-    for elements, columns, start in my_elements(order, x, bins.first, bins.last):
+    for elements, columns, start in my_elements(order, x, bins.first, bins.last, marks, fragments):
         numbers, places = bins.of(order, elements), pto.Tile(I64, (1, CHUNK))
         for column in counting.each_column(numbers):
             part = parts[0, numbers[0, column]]
@@ -164,13 +181,15 @@ def gather(
     indices: pto.Tensor,
     written: pto.Tensor,
     x: pto.Tensor,
+    marks: pto.Tensor | None,
+    fragments: pto.Tensor | None,
     first: int,
     last: int,
     descending: pto.Const[bool],
 ) -> None:
     """Write a segment's elements and positions to this core's rows until they are full, and their number."""
     core, count, room = pto.core_id(), 0, max(values.shape[1], indices.shape[1])
-    for elements, columns, start in my_elements(order_of(x.dtype, descending), x, first, last):
+    for elements, columns, start in my_elements(order_of(x.dtype, descending), x, first, last, marks, fragments):
         taken = min(elements.valid_cols, room - count)
         if values.shape[1]:
             pto.store(values[core, count : count + taken], elements[:, :taken])

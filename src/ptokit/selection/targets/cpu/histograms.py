@@ -10,6 +10,7 @@ import numpy as np
 from ptokit.backends.device import Device
 from ptokit.dtypes import I32, I64, Array
 from ptokit.selection.contract import Order, distance
+from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.targets.cpu import distribution
 from ptokit.selection.targets.cpu.distribution import Bins
 from ptokit.selection.targets.cpu.sizes import SHORT_RECORDS, cores_for
@@ -78,13 +79,21 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of(
-        cls, device: Device, order: Order, elements: Array, origins: Array, span: Span, threads: int, per_bin: int = 0
+        cls,
+        device: Device,
+        order: Order,
+        elements: Array,
+        origins: Array,
+        span: Span,
+        threads: int,
+        per_bin: int = 0,
+        layout: Layout = PLAIN,
     ) -> Histogram:
-        segments = segments_of(elements.size, span, threads)
+        segments = segments_of(layout.shape_of(elements)[-1], span, threads)
         bins = _bins_for(order, span, segments, per_bin or (64 if order.infinity else 256))  # Floats crowd into few.
         counts, ends = np.empty((segments, bins.size), I32), np.empty(bins.size, I64)
         fields = np.array(bins, I64)
-        device.launch(distribution.count_bins, segments, counts, elements, fields, descending=order.descending)
+        device.launch(distribution.count_bins, segments, counts, elements, *layout, fields, descending=order.descending)
         device.launch(distribution.add_counts, cores_for(counts.size, segments, threads), ends, counts)
         return cls(elements, origins, bins, counts, ends.cumsum(out=ends))
 

@@ -10,12 +10,14 @@ import numpy as np
 from ptokit.backends.device import Device, InputChanged
 from ptokit.dtypes import I64, U16, Array
 from ptokit.selection import band
-from ptokit.selection.contract import order_of
+from ptokit.selection.contract import order_of, worst_value
+from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.plans import Best, Job, Problem
 from ptokit.selection.targets.cpu import counting, distribution, presorted
 from ptokit.selection.targets.cpu.batches import each_prefix
 from ptokit.selection.targets.cpu.histograms import NO_ORIGINS, Histogram, Span, segments_of, span_of_sample
 from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
+from ptokit.selection.targets.cpu.nans import count_present
 from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for, for_sorts
 from ptokit.selection.targets.cpu.tile_sort import sorts_bare_keys
 
@@ -31,7 +33,14 @@ class RadixSort(NamedTuple):
     def fit(cls, problem: Problem) -> Self | None:
         return cls(problem.cores) if isinstance(problem.goal, Best) and problem.goal.ordered else None
 
-    def run(self, device: Device, job: Job) -> None:
+    def run(self, device: Device, job: Job, layout: Layout = PLAIN) -> None:
+        """With a layout, there are both outputs and no lengths."""
+        if not layout.is_plain:
+            counts, _ = count_present(device, job.x, self.cores, layout, False)
+            for at in np.ndindex(counts.shape):
+                row = _RowSort(device, self.cores, job.x[at], job.goal.descending, layout.of_rows(at), int(counts[at]))
+                row.fill_and_pad(_Sorted(job.values[at], job.indices[at]))
+            return
         for part in each_prefix(job):
             for at in np.ndindex(part.x.shape[:2]):
                 outputs = (array[at] if array.size else array.reshape(0) for array in (part.values, part.indices))
@@ -53,15 +62,30 @@ class _Sorted(NamedTuple):
 
 
 class _RowSort:
-    def __init__(self, device: Device, threads: int, x: Array, descending: bool) -> None:
+    def __init__(
+        self,
+        device: Device,
+        threads: int,
+        x: Array,
+        descending: bool,
+        layout: Layout = PLAIN,
+        present: int | None = None,
+    ) -> None:
         self.device, self.threads, self.x, self.order = device, threads, x, order_of(x.dtype, descending)
         self.launch = functools.partial(device.launch, descending=descending)
-        self.room = max(x.nbytes // 10, LEAST_WORKSPACE) // (x.itemsize + 8)
+        self.layout, self.n = layout, layout.shape_of(x)[-1]
+        self.present = self.n if present is None else present  # How many of the n elements take part.
+        self.room = max(self.n * x.itemsize // 10, LEAST_WORKSPACE) // (x.itemsize + 8)
+
+    def fill_and_pad(self, out: _Sorted) -> None:
+        out.values[self.present :], out.indices[self.present :] = worst_value(self.order), -1
+        if self.present:
+            self.fill(out.part(0, self.present))
 
     def fill(self, out: _Sorted) -> None:
-        sample = sample_of(self.device, self.x, sample_size(self.x.size), self.threads)
+        sample = sample_of(self.device, self.x, sample_size(self.n), self.threads, self.layout)
         sample = ~sample if self.order.descending else sample
-        if self._copy_if_in_order(out, sample):
+        if self.layout.is_plain and self._copy_if_in_order(out, sample):
             return
         spans, done = self._likely_spans(out.size, sample), 0
         while done < out.size:
@@ -88,7 +112,7 @@ class _RowSort:
 
     def _likely_spans(self, k: int, sample: Array) -> list[Span]:
         """All keys, in order. By a sample, the first k are in the first span or, if a key is common, the first two."""
-        order, n = self.order, self.x.size
+        order, n = self.order, self.present
         rank, whole = band.sample_places(n, k - 1, sample.size)[3], span_of_sample(order, sample, n)
         if rank >= sample.size:
             return [whole]
@@ -102,15 +126,15 @@ class _RowSort:
     def _gather(self, values: Array, indices: Array, span: Span) -> list[int]:
         """Fill a row of the outputs from each segment, and return how far."""
         written = np.empty(len(values), I64)
-        self.launch(distribution.gather, len(values), values, indices, written, self.x, *span[:2])
+        self.launch(distribution.gather, len(values), values, indices, written, self.x, *self.layout, *span[:2])
         return written.tolist()
 
     def _source(self, span: Span) -> tuple[Array, Array]:
         """The row or, to save reading it twice, a copy of the span's elements with their positions."""
         # The copy, its sorted form and a part of that may all be held at once.
-        if 3 * span.size > 2 * self.room or span.size == self.x.size:
+        if 3 * span.size > 2 * self.room or span.size == self.present:
             return self.x, NO_ORIGINS
-        segments = segments_of(self.x.size, span, self.threads)
+        segments = segments_of(self.n, span, self.threads)
         shape = (segments, min(self.room // segments, 2 * span.size) + 1)
         pieces = np.empty(shape, self.x.dtype), np.empty(shape, I64)
         counts = self._gather(*pieces, span)
@@ -125,7 +149,7 @@ class _RowSort:
         last_bin = min(int(histogram.ends.searchsorted(wanted)), histogram.ends.size - 1)
         needed = int(histogram.ends[last_bin])
         if needed <= wanted:
-            self._sort(out.part(0, needed), histogram if needed == self.x.size else histogram.before(last_bin + 1))
+            self._sort(out.part(0, needed), histogram if needed == self.present else histogram.before(last_bin + 1))
             return needed, []
         if needed <= self.room:
             whole = _Sorted(np.empty(needed, self.x.dtype), np.empty(needed, I64))
@@ -139,7 +163,12 @@ class _RowSort:
         return count, [rest]
 
     def _count(self, elements: Array, origins: Array, span: Span) -> Histogram:
-        return Histogram.of(self.device, self.order, elements, origins, span, self.threads)
+        return Histogram.of(
+            self.device, self.order, elements, origins, span, self.threads, layout=self._layout_of(elements)
+        )
+
+    def _layout_of(self, elements: Array) -> Layout:
+        return self.layout if elements is self.x else PLAIN
 
     def _sort(self, out: _Sorted, histogram: Histogram) -> None:
         """Write all that was counted, in order."""
@@ -171,7 +200,15 @@ class _RowSort:
         cores = cores_for(4 * counts.size, firsts.size - 1, self.threads)
         self.device.launch(distribution.place_parts, cores, starts, counts, firsts, bounds)
         self.launch(
-            distribution.distribute, len(counts), *out, elements, origins, part_of_bin, starts, np.array(bins, I64)
+            distribution.distribute,
+            len(counts),
+            *out,
+            elements,
+            *self._layout_of(elements),
+            origins,
+            part_of_bin,
+            starts,
+            np.array(bins, I64),
         )
 
         sizes = bounds[1:] - bounds[:-1]

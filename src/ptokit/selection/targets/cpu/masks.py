@@ -1,28 +1,29 @@
-"""Rows that are not plain, for the routes that cannot read them in place: what takes part is packed to the front.
+"""Rows that are not plain. For the routes that cannot read them in place, what takes part is packed to the front.
 
 The rest of a packed row is the worst value, with position -1. That sorts last and loses its ties, so a slot or rank
 past the valid elements gets just what the contract gives it.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 import ptokit.lang as pto
+from ptokit.arrays.columns import SHORT
 from ptokit.backends.device import Device
 from ptokit.dtypes import I32, I64
-from ptokit.selection.contract import Nans, order_of, rank_among, resolved, worst_like
+from ptokit.selection.contract import Nans, Order, order_of, rank_among, resolved, worst_like
 from ptokit.selection.layouts import Layout
-from ptokit.selection.plans import WHOLE_ROWS, Best, Job
-from ptokit.selection.rows import Results, my_rows, row_at
+from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Plan
+from ptokit.selection.rows import Results, Row, my_rows, my_segments, row_at, whole_row
 from ptokit.selection.targets.cpu.batches import batches
 from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold
 from ptokit.selection.targets.cpu.long_ranks import SplitBand
+from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.nans import count_nans
 from ptokit.selection.targets.cpu.ranks import Band
-from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for
-
-READ_IN_PLACE = (Threshold, SegmentThreshold, Band, SplitBand)  # Their `run` takes a layout.
+from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for, segments_for
 
 
 @pto.kernel
@@ -50,11 +51,58 @@ def pack(
             count += kept.valid_cols
         counts[at] = count
         if marks is not None and lists_missing:
-            for part in row.parts(CHUNK):
-                missing = pto.arange_like(part.values(CHUNK))[~part.takes_part(CHUNK)]
-                results.put(count, worst_like(order, missing), missing, part.start)
-                count += missing.valid_cols
+            count = _put_missing(order, row, results, count)
         results.pad(order, count, CHUNK)
+
+
+def _put_missing(order: Order, row: Row, results: Results, slot: int) -> int:
+    """Fill the slots from one on with the missing elements' positions, and return the slot after them."""
+    for part in row.parts(CHUNK):
+        absent = ~part.takes_part(CHUNK)
+        missing = pto.arange_like(absent)[absent]
+        results.put(slot, worst_like(order, missing), missing, part.start)
+        slot += missing.valid_cols
+    return slot
+
+
+@pto.kernel
+def list_missing(
+    values: pto.Tensor,
+    indices: pto.Tensor,
+    x: pto.Tensor,
+    marks: pto.Tensor,
+    fragments: pto.Tensor | None,
+    descending: pto.Const[bool],
+) -> None:
+    """End each sorted row with its missing elements."""
+    order = order_of(x.dtype, descending)
+    for at in my_rows(x):
+        row = whole_row(x, at, marks, fragments)
+        _put_missing(order, row, Results(values[at], indices[at]), row.count(order, CHUNK, False)[0])
+
+
+@pto.kernel
+def trace_back(indices: pto.Tensor, positions: pto.Tensor, segments: int) -> None:
+    """Turn columns of packed rows into positions in the input."""
+    for at, _, segment in my_segments(indices, segments):
+        for part in segment.parts(CHUNK):
+            pto.store(part.x, positions[at][part.values(CHUNK)].astype(I64))
+
+
+def ran_in_place(device: Device, plan: Plan, job: Job, layout: Layout, missing_last: bool) -> bool:
+    """Do a job, if its route takes a layout and its rows are worth a kernel of their own."""
+    if math.prod(layout.shape_of(job.x)) <= SHORT:
+        return False
+    if isinstance(plan, RadixSort):
+        if job.given.size or not (job.values.size and job.indices.size):
+            return False
+    elif missing_last or not isinstance(plan, Threshold | SegmentThreshold | Band | SplitBand):
+        return False
+    plan.run(device, job, layout=layout)
+    if missing_last and layout.marks is not None:
+        cores = cores_for(job.values.size, math.prod(job.x.shape[:2]), plan.cores)
+        device.launch(list_missing, cores, job.values, job.indices, job.x, *layout, descending=job.goal.descending)
+    return True
 
 
 def packed_jobs(device: Device, job: Job, layout: Layout, missing_last: bool, threads: int) -> Iterator[Job]:
@@ -78,4 +126,6 @@ def packed_jobs(device: Device, job: Job, layout: Layout, missing_last: bool, th
             rows = packed[..., : max(counts.max(), ranks.max() + 1)]
             yield part._replace(goal=goal._replace(nans=Nans.ORDERED), x=rows, given=ranks)
         if positions is not None:
-            part.indices[...] = np.take_along_axis(positions, part.indices, 2)
+            segments = segments_for(counts.size, part.indices.shape[2], threads)
+            cores = cores_for(4 * part.indices.size, counts.size * segments, threads)
+            device.launch(trace_back, cores, part.indices, positions, segments)
