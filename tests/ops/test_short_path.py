@@ -11,7 +11,7 @@ import ptokit.numpy as pnp
 from ptokit.backends.device import Cpu
 from ptokit.ops import shortcuts
 
-pytestmark = pytest.mark.portable
+pytestmark = [pytest.mark.portable, pytest.mark.filterwarnings("ignore:All-NaN")]
 
 CALLS = {
     "topk": lambda x: ptokit.topk(x, 3),
@@ -22,6 +22,7 @@ CALLS = {
     "nanmedian": lambda x: ptokit.nanmedian(x),
     "quantile": lambda x: ptokit.quantile(x, 0.3),
     "numpy median": lambda x: pnp.median(x, -1),
+    "numpy nanmedian": lambda x: pnp.nanmedian(x, -1),
     "numpy sort": lambda x: pnp.sort(x),
     "numpy argsort": lambda x: pnp.argsort(x, 0),
 }
@@ -49,7 +50,7 @@ def described(result):
 
 def the_long_way(call, x):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shortcuts, "_remembered", {})
+        patch.setattr(shortcuts, "_taking_notes", lambda: True)
         return call(x)
 
 
@@ -100,6 +101,22 @@ def test_an_option_that_is_changed_in_place_is_seen(q):
     practise(lambda x: pnp.quantile(x, q), x)
     q[0] = 0.75
     assert pnp.quantile(x, q).tolist() == [6]
+
+
+def test_a_row_of_nans_is_warned_of_every_time():
+    x = np.float32([[1, np.nan, 2], [3, 4, 8]])
+    practise(CALLS["numpy nanmedian"], x)
+    x[0] = np.nan
+    with pytest.warns(RuntimeWarning, match="All-NaN") as caught:
+        np.testing.assert_array_equal(CALLS["numpy nanmedian"](x), [np.nan, 4])
+    assert caught[0].filename == __file__
+
+
+def test_times_keep_their_own_unit():
+    ticks = np.arange(5)
+    for unit in ("s", "s", "s", "s", "ms", "ms", "s"):
+        x = ticks.astype(f"m8[{unit}]")
+        assert described(pnp.sort(x)) == described(x)
 
 
 def test_out_is_written_every_time():

@@ -139,7 +139,7 @@ class Row(NamedTuple):
         return Row(self.x[first : first + count], self.valid, position, table[BIT, number] + within)
 
     def segment(self, number: int, count: int) -> Row:
-        return self.part(*equal_part(self.length, number, count))
+        return self.part(*((0, self.length) if count == 1 else equal_part(self.length, number, count)))
 
     def before(self, position: int) -> Row:
         """What lies before a position of the whole row."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 
 from ptokit import ir
@@ -43,6 +44,7 @@ class Loop:
         self.width = self._choose_width()
         self.conditions = Conditions(steps, self.written)
         self.counted = {fold: what for fold in self.folds if (what := self._counted_condition(fold)) is not None}
+        self.spread = [fold for fold in self.folds if _is_order_free(fold) and fold not in self.counted]
         self.totals: dict[tuple[ir.Primitive, int], Slot] = {}
         self.lengths: dict[ir.Primitive, Slot] = {}
 
@@ -103,6 +105,8 @@ class Loop:
             return 1
         operations = sum(1 for node in self.nodes if node.args and not self.probe.varying.isdisjoint(node.leaves))
         few = self.cols.is_const and self.cols.value <= 4 * self.width and operations <= _SMALL_BODY
+        # Without an instruction for a 64-bit minimum, each step of the fold waits for a comparison and a blend.
+        few |= operations <= _SMALL_BODY // 3 and any(fold.value.dtype.itemsize == 8 for fold in self.spread)
         wanted = 4 if self.by_columns or few else 1 if self.gathered or operations > _SMALL_BODY else 2
         if self.compresses and not self.looks_up:  # LLVM would keep every copy's gathered lanes on the stack.
             wanted = max(min(compress.MOST_LANES // self.width, 8), 1)
@@ -212,7 +216,7 @@ class Loop:
             return Columns(self.frame, self.width, row | {FIRST_COL: first}, count)
 
         if not self.by_columns:
-            self._compress([self._body(at(first, known), 0) for first in firsts])
+            self._compress([self._body(at(first, known), copy) for copy, first in enumerate(firsts)])
             return
         for copy in range(copies):
             self._start_folds(copy)
@@ -230,6 +234,9 @@ class Loop:
 
     def _start_row(self, known: dict[ir.Expr, Value]) -> None:
         self._start_folds(0)
+        for copy, fold in itertools.product(range(1, self.unrolling), self.folds):
+            first = self.totals[fold, 0]
+            self.totals[fold, copy] = self.code.slot_with(first.get()) if fold in self.spread else first
         self.lengths = {step: self.code.slot_with(i64(0)) for step in self.compresses}
         self._clear_spare_bits(known)
 
@@ -245,7 +252,10 @@ class Loop:
         code, columns = self.code, Columns(self.frame, 1, known)
         for fold in self.folds:
             if isinstance(fold, ir.Reduce):
-                total = self.totals[fold, 0].get()
+                partials = [
+                    self.totals[fold, copy].get() for copy in range(self.unrolling if fold in self.spread else 1)
+                ]
+                total = functools.reduce(functools.partial(columns.fold, fold.combine), partials)
                 while total.lanes > 1:
                     halves = range(total.lanes // 2), range(total.lanes // 2, total.lanes)
                     total = columns.fold(fold.combine, code.shuffle(total, halves[0]), code.shuffle(total, halves[1]))
@@ -343,6 +353,11 @@ class Loop:
             fixed = {expr: value for expr, value in self.known.items() if ir.COL not in expr.leaves}
             ahead = {ir.ROW: columns.value(ir.ROW), FIRST_COL: columns.value(FIRST_COL + OVERRUN // 8)}
             self.code.prefetch(Columns(self.frame, 1, fixed | ahead).address(step.dst, step.row, step.col), 1)
+
+
+def _is_order_free(fold: ir.Reduce | ir.Scan) -> bool:
+    """Whether it is a row's least or greatest, for which each unrolled copy can keep a partial result of its own."""
+    return isinstance(fold, ir.Reduce) and fold.axis == 1 and not fold.stripes and fold.combine.op in ("min", "max")
 
 
 def _stripes(fold: ir.Reduce | ir.Scan) -> int:

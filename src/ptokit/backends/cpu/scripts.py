@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,32 +14,28 @@ from ptokit import forks
 from ptokit.backends.cpu.pool import shared_pool
 from ptokit.backends.cpu.runtime import layout
 from ptokit.backends.notes import Notes, Promise
+from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import F64, I64, Array
 
-_ARGUMENT_ERRORS = (OverflowError, UnicodeError, BufferError, RuntimeError)
+_ARGUMENT_ERRORS = (KeyError, OverflowError, UnicodeError, BufferError, RuntimeError, TypeError)
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _ReadTensor = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(layout.DLTensor))
 
 
-class Natives(NamedTuple):
-    signature: Callable[[Any, tuple[Any, ...]], bytes | None]
-    replay: Callable[[int, Any], tuple[Any, ...] | None]
-
-
-@functools.cache
-def natives(contents_of: Callable[[Any], bytes | None]) -> Natives:
-    """`contents_of` describes the options that are not Python's own numbers, strings and sequences."""
+def natives(scripts: dict[bytes, Any], contents_of: Callable[[Any], bytes | None]) -> tuple[Any, Any]:
+    """The runtime's `signature` and `replay`. `layout.Process` describes the arguments, which must never be freed."""
     with forks.compiling:
         pool = shared_pool()
     known = {f"{kind.__name__}_type": kind for kind in (int, tuple, list, str)} | {
         **{"true": True, "false": False, "no_value": np._NoValue, "empty_tuple": (), "new_array": np.empty},
         **{"argument_errors": _ARGUMENT_ERRORS, "contents_of": contents_of},
+        **{"thread_count": get_num_threads, "scripts": scripts},
     }
     for name, value in known.items():
         setattr(pool.process, name, id(value))
-    return Natives(pool.function("signature"), pool.function("replay"))
+    return pool.function("signature"), pool.function("replay")
 
 
 def admit_tensors(tensor_type: type) -> bool:
@@ -76,8 +71,8 @@ def _described(tensor: Any) -> layout.DLTensor:
     return description
 
 
-def write(notes: Notes, x: Array, results: tuple[Any, ...]) -> layout.Script | None:
-    """The script that makes results like these, from an input with the signature of x, if there is one."""
+def write(notes: Notes, x: Array, results: tuple[Any, ...], pack: Any, dtype: Any, threads: int) -> Any:
+    """The script that makes results like these, from an input like x, or None. `layout.Script` has the rest."""
     promise = notes.promise
     sources = promise and _sources(promise, results)
     if not promise or not sources:
@@ -100,10 +95,11 @@ def write(notes: Notes, x: Array, results: tuple[Any, ...]) -> layout.Script | N
     kept: list[Any] = [words, starts, promise.fixed]
     recipes = (layout.ScriptResult * len(results))(*(_recipe(result, kept) for result in results))
     script = layout.Script(
+        *(None if dtype is None else id(dtype), threads, pack and id(pack)),
         *(ctypes.addressof(recipes), len(results), _address(words), len(words)),
         *(_address(starts), len(launches), scratch_bytes, objection),
     )
-    vars(script)["kept"] = recipes, kept
+    vars(script)["kept"] = recipes, kept, pack, dtype
     return script
 
 

@@ -1,6 +1,7 @@
 """Every CPU route, forced on awkward rows with one to five cores, gives what a stable sort gives."""
 
 import functools
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -89,6 +90,16 @@ def test_the_keys_of_every_dtype(dtype):
     x = np.stack([make_rows(rng, pattern, (700,), dtype) for pattern in ("bits", "special")])
     assert_same(ptokit.topk(x, 100, backend="sim"), expected_best(x, Best(100, True)))
     assert_same(ptokit.kthvalue(x, 333, keepdims=True, backend="sim"), expected_ranks(x, [332]))
+
+
+@pytest.mark.parametrize(
+    "dtype", [d if d in QUICK else pytest.param(d, marks=pytest.mark.slow) for d in DTYPES], ids=str
+)
+def test_the_best_one(dtype):
+    rng = np.random.default_rng(dtype.num)
+    for pattern, n, largest in itertools.product(PATTERNS, (70, 1024, 9000), (False, True)):
+        x = make_rows(rng, pattern, (3, n), dtype)
+        assert_same(ptokit.topk(x, 1, largest=largest), expected_best(x, Best(1, largest)))
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)

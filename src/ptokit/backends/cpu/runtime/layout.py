@@ -76,6 +76,8 @@ class Process(Structure):
         *((name, c_void_p) for name in ("none", "true", "false", "no_value", "empty_tuple", "new_array")),
         ("argument_errors", c_void_p),  # The exceptions which only mean that a call has no signature.
         ("contents_of", c_void_p),  # A Python function that gives any other option as bytes, or else None.
+        ("thread_count", c_void_p),  # A Python function.
+        ("scripts", c_void_p),  # A dict. For a signature with a script, it has a tuple that starts with the address.
         ("read_tensor", c_void_p),  # DLPack's dltensor_from_py_object_no_sync.
         ("wrap_tensor", c_void_p),  # Its managed_tensor_to_py_object_no_sync.
     )
@@ -125,6 +127,9 @@ class Script(Structure):
     """Launches that can be run again on another input, and the results to make for them."""
 
     _fields_ = (
+        ("dtype", c_void_p),  # An array's, whose hash in the signature leaves out the unit of a time. Or null.
+        ("threads", c_int64),  # That it was planned for, or 0 for any number.
+        ("pack", c_void_p),  # A Python function that takes the tuple of results, or null if there is only one.
         ("results", c_void_p),
         ("result_count", c_int64),
         ("words", c_void_p),  # Pairs: what the word counts from, and how far. Each launch's begin with a Request.
@@ -146,6 +151,8 @@ class ArrayObject(Structure):
         ("rank", c_int32),
         ("shape", c_void_p),
         ("strides", c_void_p),
+        ("base", c_void_p),
+        ("dtype", c_void_p),
     )
 
 
@@ -162,7 +169,12 @@ def _reads_an_array() -> bool:
     array = np.empty((3, 5, 14), np.int16)[1:, :, ::-2]
     seen = ArrayObject.from_address(id(array))
     # Pointers are followed only once the plain fields have shown that they are where they should be.
-    if (seen.type, seen.data, seen.rank) != (id(np.ndarray), array.ctypes.data, array.ndim):
+    if (seen.type, seen.data, seen.rank, seen.dtype) != (
+        id(np.ndarray),
+        array.ctypes.data,
+        array.ndim,
+        id(array.dtype),
+    ):
         return False
     shape, strides = (tuple((c_int64 * array.ndim).from_address(at)) for at in (seen.shape, seen.strides))
     return (shape, strides) == (array.shape, array.strides)

@@ -2,7 +2,16 @@
 
 import ctypes
 
-from ptokit.backends.cpu.runtime.building import NULL, Record, new_none, process, return_if, return_if_raised, routine
+from ptokit.backends.cpu.runtime.building import (
+    NULL,
+    Record,
+    negated,
+    new_none,
+    process,
+    return_if,
+    return_if_raised,
+    routine,
+)
 from ptokit.backends.cpu.runtime.layout import ArrayObject, DLTensor
 from ptokit.backends.cpu.writer import Function, Value, i64
 
@@ -74,14 +83,14 @@ def _recursion(*arguments: Value) -> str:
 
 @routine("ptr", "ptr", result="i1")
 def read_input(code: Function, x: Value, into: Value) -> Value:
-    """Describe an array or a tensor as a DLTensor, and say whether that could be done. An array's dtype is left out."""
+    """Describe an array or a tensor as a DLTensor, and say whether that could be done."""
     tensor, array = Record(code, DLTensor, into), Record(code, ArrayObject, x)
     with code.when(code.op("icmp eq", array.type.get(), process(code).array_type.get())):
         for name in ("data", "rank", "shape", "strides"):
             getattr(tensor, name).set(getattr(array, name).get())
-        tensor.device.set(0)
+        tensor.device.set(code.call("PyObject_Hash", [array.dtype.get()], "i64"))  # Where there is room for it.
         tensor.dtype.set(0)
-        code.finish(code.op("icmp ne", tensor.data.get(), NULL))
+        code.finish(code.op("icmp ne", tensor.device.get(), -1))
     status = code.let("i32", 1, f"call i32 {process(code).read_tensor.get().name}({x}, {into})")
     return_if(code, code.op("icmp ne", status, 0), code.op("icmp eq", status, 0))
     tensor.data.set(code.offset(tensor.data.get(), "i8", tensor.byte_offset.get()))
@@ -97,21 +106,28 @@ def none_unless_interrupted(code: Function) -> Value:
     return new_none(code)
 
 
+@routine("ptr", DLTensor, result="ptr")
+def signature_of(code: Function, arguments: Value, tensor: Record) -> Value:
+    """New bytes for the Python objects (function, x, options), or null. It also describes x in `tensor`."""
+    function, x, options = (code.load(code.offset(arguments, "ptr", index), "ptr") for index in range(3))
+    return_if(code, negated(code, read_input(code, x, tensor)), NULL)
+    start, misalignment = code.buffer(_ROOM), code.op("and", _word(code, tensor.data.get()), 7)
+    words = (function, misalignment, tensor.device.get(), _word(code, tensor.dtype.get()))
+    for at, word in enumerate(words):
+        code.store(code.offset(start, "i64", at), word)
+    cursor, end = code.offset(start, "i64", len(words)), code.offset(start, "i8", _ROOM)
+    size = code.op("mul", _word(code, tensor.rank.get()), 8)
+    for axes in (tensor.shape, tensor.strides):
+        cursor = append(code, cursor, end, axes.get(), size)
+    cursor = append_option(code, cursor, end, options, i64(0))
+    return_if(code, code.op("icmp eq", cursor, NULL), NULL)
+    length = code.op("sub", _word(code, cursor), _word(code, start))
+    return code.call("PyBytes_FromStringAndSize", [start, length], "ptr")
+
+
 @routine("ptr", "ptr", "i64", result="ptr")
-def signature(code: Function, _: Value, objects: Value, __: Value) -> Value:
-    """A METH_FASTCALL function: signature(x, options) gives bytes, or None."""
-    x, options = (code.load(code.offset(objects, "ptr", index), "ptr") for index in range(2))
-    tensor, start = Record(code, DLTensor, code.buffer(ctypes.sizeof(DLTensor))), code.buffer(_ROOM)
-    with code.when(read_input(code, x, tensor)):
-        misalignment = code.op("and", _word(code, tensor.data.get()), 7)
-        for at, word in enumerate((misalignment, tensor.device.get(), _word(code, tensor.dtype.get()))):
-            code.store(code.offset(start, "i64", at), word)
-        cursor, end = code.offset(start, "i64", 3), code.offset(start, "i8", _ROOM)
-        size = code.op("mul", _word(code, tensor.rank.get()), 8)
-        for axes in (tensor.shape, tensor.strides):
-            cursor = append(code, cursor, end, axes.get(), size)
-        cursor = append_option(code, cursor, end, options, i64(0))
-        with code.when(code.op("icmp ne", cursor, NULL)):
-            length = code.op("sub", _word(code, cursor), _word(code, start))
-            code.finish(code.call("PyBytes_FromStringAndSize", [start, length], "ptr"))
+def signature(code: Function, _: Value, arguments: Value, __: Value) -> Value:
+    """A METH_FASTCALL function: signature(function, x, options) gives bytes, or None."""
+    found = signature_of(code, arguments, code.buffer(ctypes.sizeof(DLTensor)))
+    return_if(code, code.op("icmp ne", found, NULL), found)
     return none_unless_interrupted(code)

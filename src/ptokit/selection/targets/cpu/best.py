@@ -8,7 +8,7 @@ import numpy as np
 
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64
-from ptokit.selection import threshold
+from ptokit.selection import extreme, threshold
 from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.targets.cpu import sizes
@@ -33,6 +33,9 @@ class Threshold(NamedTuple):
     def run(self, device: Device, job: Job, most_k: int = 0, layout: Layout = PLAIN) -> None:
         """Results that are not sorted may be more than a tile can sort, and then come with a `most_k` of their own."""
         goal, tuning = job.goal, sizes.for_thresholds(most_k or sizes.most_k(job.x.dtype))
+        if goal.k == 1 and layout.is_plain:
+            device.launch(extreme.top_1, self.cores, *job[1:], descending=goal.descending)
+            return
         arguments = (*job[1:], *layout, goal.k, *self.sample, goal.ordered)
         device.launch(threshold.top_k, self.cores, *arguments, descending=goal.descending, tuning=tuning)
 

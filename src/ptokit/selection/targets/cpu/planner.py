@@ -35,6 +35,7 @@ def _best(problem: Problem, goal: Best) -> Choice:
         return Choice(sort_plan(problem), "it is a whole sort with one output")
     many = max(problem.outer, problem.inner) >= LEAST_LANES and (goal.k <= 8 or problem.n > 32 or problem.side_by_side)
     most_merges = 384 if problem.side_by_side or problem.dtype.itemsize <= 2 else 256
+    many &= goal.k > 1 or problem.side_by_side or problem.n * problem.dtype.itemsize < 256
     if many and (lanes := Tournament.fit(problem)) and lanes.merges(problem.n, goal.k) <= most_merges:
         return Choice(lanes, "the rows are short and many, and k is small")
     if goal.ordered and (problem.n <= 32 or 2 * goal.k + 128 * goal.k // problem.n > problem.n):
