@@ -1,16 +1,24 @@
 """Exact selection on Dask arrays that no worker can hold, beside Dask's own reductions. Prints Markdown.
 
 python benchmarks/beyond_memory.py [--gib 16] [--workers 2] [--repeats 2]
+python benchmarks/beyond_memory.py --graphs 10000 [100000]
 """
 
 import argparse
+import itertools
+import multiprocessing
+import pickle
 import resource
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
+from dask._expr import FinalizeCompute
+from dask.base import collections_to_expr
 from distributed import LocalCluster, wait
 
 import ptokit
@@ -20,6 +28,7 @@ CHUNK = 1 << 24
 HELD_GIB = 0.5
 QUANTILES = [0.01, 0.25, 0.75, 0.9, 0.99]
 K = 1000
+GRAPHS = {"`sum`": da.sum, "`ptokit.numpy.median`": ptokit.numpy.median, "`ptokit.median`": ptokit.median}
 
 
 def generated(gib):
@@ -98,12 +107,39 @@ def held(gib, workers, repeats):
     print(f"| {gib:g} GiB, k = {K} | {their_time:.2f} s | {our_time:.2f} s | {their_time / our_time:.1f}× |")
 
 
+def graph_costs(name, chunks, mib):
+    """The steps of `Client.compute`, and then the scheduler's first. With threads, the caller pays for both."""
+    x = da.zeros(int(chunks * mib * 2**18), dtype=np.float32, chunks=int(mib * 2**18)) + 1
+    GRAPHS[name](x[:9])
+    before, start = peak_mib(), time.process_time()
+    result = GRAPHS[name](x)
+    wanted = list(result) if isinstance(result, tuple) else [result]
+    sent = cloudpickle.dumps(FinalizeCompute(collections_to_expr(wanted)).optimize())
+    client, start = f"{time.process_time() - start:.2f} s, {peak_mib() - before:.0f} MiB", time.process_time()
+    before = peak_mib()
+    tasks = len(pickle.loads(sent).__dask_graph__())
+    scheduler = f"{time.process_time() - start:.1f} s, {peak_mib() - before:.0f} MiB"
+    return f"| {chunks:,} of {mib:g} MiB | {name} | {client} | {len(sent) / 1e6:.2f} MB | {scheduler} | {tasks:,} |"
+
+
+def graphs(counts, sizes):
+    print("| Chunks | Call | Build, optimise and pickle | Pickled | Expand | Tasks |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for chunks, mib, name in itertools.product(counts, sizes, GRAPHS):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:  # For its own peak of memory.
+            print(fresh.submit(graph_costs, name, chunks, mib).result(), flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gib", type=float, default=16, help="the size of the array; a tenth of it is run too")
     parser.add_argument("--workers", type=int, default=2, help="processes, each with one thread and 1 GiB")
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--graphs", type=int, nargs="+", help="only measure the graphs, for so many chunks")
+    parser.add_argument("--chunk-mib", type=float, nargs="+", default=[1, 64], help="with --graphs")
     options = parser.parse_args()
+    if options.graphs:
+        return graphs(options.graphs, options.chunk_mib)
     print("| Array | `sum` | Median and five quantiles | Median with its index | Peak of a worker |")
     print("| --- | --- | --- | --- | --- |")
     for gib in (options.gib / 10, options.gib):

@@ -72,12 +72,14 @@ def test_any_axis_of_a_named_array(run, monkeypatch, kind, axis):
 
 
 @pytest.mark.usefixtures("small_chunks")
-def test_an_archive_with_no_room_to_unpack_is_streamed_if_it_can_be(run, monkeypatch):
+def test_a_file_with_no_room_to_unpack_is_streamed_if_it_can_be(run, monkeypatch):
     save("compressed", x=X)
     usage = shutil.disk_usage(".")._replace(free=100)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert results(run, "quantile data -q 0.3")[0] == np.quantile(X, [0.3])
     assert "set TMPDIR" in refusal(run, "median data --axis 0")
+    save("parquet", x=X)
+    assert results(run, "quantile data -q 0.3")[0] == np.quantile(X, [0.3])
 
 
 @pytest.mark.usefixtures("small_chunks")

@@ -19,6 +19,7 @@ from ptokit import arrays
 from ptokit.dtypes import U8, Array, DType
 from ptokit.ops.chunked.formats.stored import Elements, Region, Stored, check_regular, label
 
+_STEP = 1 << 20
 _HEADER_READERS = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
 
 
@@ -46,7 +47,8 @@ class NpyArray(Stored):
             offsets = offsets[..., None] + stride * np.arange(extent)
         for offset, run in zip(offsets.ravel().tolist(), block.reshape(offsets.size, -1).view(U8), strict=True):
             file.seek(offset)
-            if file.readinto(run.data) < run.size:
+            # From an archive, each call makes several copies of all that it reads.
+            if sum(file.readinto(run[at : at + _STEP].data) for at in range(0, run.size, _STEP)) < run.size:
                 raise ValueError(f"{self} was cut short while it was being read")
         if not block.dtype.isnative:
             block = block.byteswap(inplace=True).view(self.dtype)

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import lzma
 import os
-import shutil
 import struct
 import tempfile
 import zipfile
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from ptokit.ops.chunked.formats.npy import NpyArray, described
-from ptokit.ops.chunked.formats.stored import Stored, as_damage, chosen, label
+from ptokit.ops.chunked.formats.stored import Stored, as_damage, chosen, has_room_for, label
 
 _BUFFER = 1 << 20
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field, which follow it.
@@ -31,7 +30,7 @@ class _Member(NpyArray):
     def unpacked(self, scratch: IO[bytes], needed: bool) -> Stored:
         if self.entry.compress_type == zipfile.ZIP_STORED:
             return self._in_place()
-        if self.entry.file_size > shutil.disk_usage(tempfile.gettempdir()).free // 2:
+        if not has_room_for(self.entry.file_size):
             if not needed:
                 return self
             raise ValueError(

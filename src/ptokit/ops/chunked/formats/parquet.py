@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow
+import pyarrow.ipc
 import pyarrow.parquet
 
-from ptokit.ops.chunked.formats.stored import Elements, Region, Stored, as_damage, chosen, damaged, label
+from ptokit.ops.chunked.formats.stored import Elements, Region, Stored, as_damage, chosen, damaged, has_room_for, label
 from ptokit.ops.chunked.strips import elements_of
 
 _BUFFER = 1 << 20  # Without one, pyarrow reads a row group's whole column at once.
@@ -20,17 +24,43 @@ _BATCH = 1 << 18
 
 @dataclass(frozen=True, kw_only=True)
 class _Column(Stored):
+    batches: Callable[[], Iterator[Any]]
+
     def read(self, regions: Iterable[Region]) -> Iterator[Elements]:
-        with _opened(self.path) as file:
-            batches, held = file.iter_batches(_BATCH, columns=[self.name], use_threads=False), list[Any]()
-            for _, (count,) in regions:
-                while sum(map(len, held)) < count:
-                    if (batch := next(batches, None)) is None:
-                        raise damaged(self.path, "Parquet", "it has fewer rows than its footer says")
-                    held.append(batch.column(self.name))
-                column = pyarrow.concat_arrays(held)
-                held = [column[count:]] if len(column) > count else []
-                yield _elements(column[:count])
+        batches, held = self.batches(), list[Any]()
+        for _, (count,) in regions:
+            while sum(map(len, held)) < count:
+                if (batch := next(batches, None)) is None:
+                    raise damaged(self.path, "Parquet", "it has fewer rows than its footer says")
+                held.append(batch.column(0))
+            held, last, extra = held[:-1], held[-1], sum(map(len, held)) - count
+            column, held = pyarrow.concat_arrays([*held, last[: len(last) - extra]]), [last[len(last) - extra :]]
+            yield _elements(column)
+            del column
+
+    def unpacked(self, scratch: IO[bytes], needed: bool) -> Stored:
+        """In Arrow's own format, which needs no decoding."""
+        if not has_room_for(self.size * (self.dtype.itemsize + 1)):
+            return self
+        start, batches = scratch.seek(0, os.SEEK_END), self.batches()
+        if (first := next(batches, None)) is None:
+            return self
+        with pyarrow.ipc.new_stream(scratch, first.schema) as stream:
+            for batch in itertools.chain([first], batches):
+                stream.write_batch(batch)
+        return replace(self, batches=functools.partial(_read_back, scratch, start))
+
+
+def _decoded(path: Path, name: str) -> Iterator[Any]:
+    with _opened(path) as file:
+        # pyarrow takes a name for a path too, so "a.b" may also bring part of the column "a".
+        for batch in file.iter_batches(_BATCH, columns=[name], use_threads=False):
+            yield batch.select([name])
+
+
+def _read_back(scratch: IO[bytes], start: int) -> Iterator[Any]:
+    scratch.seek(start)
+    yield from pyarrow.ipc.open_stream(scratch)
 
 
 def _elements(column: Any) -> Elements:
@@ -63,4 +93,6 @@ def open_named(path: Path, name: str | None) -> Stored:
     if dtype is None:
         raise TypeError(f"{label(path, name)} holds {kind}; choose a column of integers, floats, bools or times")
     note = f"has the time zone {_zone(kind)}, and results are in UTC" if _zone(kind) not in (None, "UTC") else ""
-    return _Column(path=path, name=name, shape=(rows,), dtype=dtype, note=note)
+    return _Column(
+        path=path, name=name, shape=(rows,), dtype=dtype, note=note, batches=functools.partial(_decoded, path, name)
+    )

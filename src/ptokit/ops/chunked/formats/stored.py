@@ -7,7 +7,9 @@ import contextlib
 import difflib
 import math
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +54,11 @@ class Stored(abc.ABC):
         That is only `needed` if the regions to be read do not follow each other.
         """
         return self
+
+
+def has_room_for(count: int) -> bool:
+    """Whether so many bytes would leave half of the temporary directory's room."""
+    return count <= shutil.disk_usage(tempfile.gettempdir()).free // 2
 
 
 def label(path: Path, name: str | None) -> str:
