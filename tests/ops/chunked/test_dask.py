@@ -323,6 +323,16 @@ def test_many_small_chunks_share_tasks(monkeypatch, no_row_is_short):
     assert len(pnp.median(lazy).dask) < lazy.npartitions
 
 
+def test_later_reads_take_large_chunks_in_turn(monkeypatch):
+    monkeypatch.setattr("ptokit.ops.chunked.dask_batches.LEAST_TASKS", 2)
+    monkeypatch.setattr("ptokit.ops.chunked.dask_batches.BATCH_BYTES", 1)
+    source = Source(make_rows(np.random.default_rng(0), "ties", (LONG,), "f4"))
+    result = ptokit.kthvalue(da.from_array(source, LONG // 20, name=False, fancy=False), 9000)
+    assert len(result.indices.dask) < 20 * 7
+    assert_same(dask.compute(*result), [array[0] for array in expected_ranks(source.x, [8999])])
+    assert set(source.reads.values()) == {3} and source.most_alive == 1
+
+
 def test_the_graph_of_many_small_chunks_is_smaller_than_that_of_their_sum():
     x = da.zeros(6000 * LONG, chunks=LONG, dtype="f4")
     assert len(ptokit.median(x).indices.dask) < len(x.sum().dask) / 2

@@ -22,9 +22,11 @@ from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.chunked.dask_batches import Batches, Piece
 from ptokit.ops.chunked.dask_chunks import Chunks, needs_chunk_sizes, regrouped, unknown_axes
 from ptokit.ops.chunked.dask_layers import LazyLayer, Maker
+from ptokit.ops.chunked.dask_reads import Reads
 from ptokit.ops.chunked.strips import Box, Chunk, Question, elements_of
 
 _FAN_IN = 8
+_SHARED_READS = 2  # Those after them wait for one question's own search.
 Function = Callable[..., Any]
 
 
@@ -64,6 +66,7 @@ class _Step(NamedTuple):
     """What is to be done for each chunk. Its tasks are made once it is known what becomes of the results."""
 
     title: str
+    batches: Batches
     make: Function
     function: Function
     inputs: tuple[str, ...]
@@ -73,44 +76,49 @@ class _Graph:
     """An `Engine` for all strips at once. A result is a name, whose keys add a strip and perhaps a batch of it."""
 
     def __init__(self, x: Any, axes: tuple[int, ...]) -> None:
-        self.dtype, self.batches, self._x, self._axes = arrays.element_type(x.dtype), Batches(x, axes), x, axes
-        self._makers: list[Maker] = [self.batches.reads.shared_tasks]
+        self.dtype, self._x, self._axes, self._reads = arrays.element_type(x.dtype), x, axes, Reads(x)
+        self.batches, self._later_batches = (Batches(x, axes, self._reads, in_turn) for in_turn in (False, True))
+        self._makers: list[Maker] = [self._reads.shared_tasks]
+        self._read_count = 0
 
     def _name(self, title: str, *details: Any) -> str:
         return f"{title.strip('_').replace('_', '-')}-{tokenize(self._x.name, self._axes, details)}"
 
-    def _add(self, make: Function, function: Function, *inputs: Any, title: str = "") -> str:
+    def _add(self, make: Function, batches: Batches, function: Function, *inputs: Any, title: str = "") -> str:
         """Add the tasks that make(name, batches, function, *inputs) gives. They are named for the function."""
         name = self._name(title or funcname(function), function, inputs)
-        self._makers.append(functools.partial(make, name, self.batches, function, *inputs))
+        self._makers.append(functools.partial(make, name, batches, function, *inputs))
         return name
 
     def _add_step(self, step: _Step, merge: Function | None) -> str:
-        return self._add(step.make, functools.partial(_on_batch, step.function, merge), *step.inputs, title=step.title)
+        on_batch = functools.partial(_on_batch, step.function, merge)
+        return self._add(step.make, step.batches, on_batch, *step.inputs, title=step.title)
 
     def read(self, function: Function, *shared: str) -> _Step:
-        token = self.batches.reads.add(self._add(_gate, _wait, *shared) if shared else None)
+        self._read_count += 1
+        batches = self.batches if self._read_count <= _SHARED_READS else self._later_batches
+        token = self._reads.add(self._add(_gate, batches, _wait, *shared) if shared else None)
         loaded = self._name("chunks", token)
-        self._makers.append(functools.partial(self.batches.loading, loaded, token))
+        self._makers.append(functools.partial(batches.loading, loaded, token))
         whole = tuple(self._x.shape[axis] for axis in self._axes)
         on_block = functools.partial(_on_block, function, self.dtype, self._axes, whole)
-        return _Step(funcname(function), _read_tasks, on_block, (loaded, token, *shared))
+        return _Step(funcname(function), batches, _read_tasks, on_block, (loaded, token, *shared))
 
-    def keep(self, results: _Step) -> str:
-        return self._add_step(results, None)
+    def keep(self, results: _Step) -> tuple[str, Batches]:
+        return self._add_step(results, None), results.batches
 
-    def each(self, function: Function, results: str, *shared: str) -> _Step:
-        return _Step(funcname(function), _batch_tasks, function, (results, *shared))
+    def each(self, function: Function, results: tuple[str, Batches], *shared: str) -> _Step:
+        return _Step(funcname(function), results[1], _batch_tasks, function, (results[0], *shared))
 
     def fold(self, merge: Function, results: _Step) -> str:
-        return self._add(_tree_tasks, merge, self._add_step(results, merge))
+        return self._add(_tree_tasks, results.batches, merge, self._add_step(results, merge))
 
     def call(self, function: Function, *shared: str) -> str:
-        return self._add(_strip_tasks, function, *shared)
+        return self._add(_strip_tasks, self.batches, function, *shared)
 
     def arrays(self, found: str, dtypes: tuple[DType, ...], chunks: Chunks, at: int, count: int) -> Iterator[Any]:
         """The arrays of the answer, each with a chunk for each strip."""
-        work = LazyLayer(*self._makers, annotations=self.batches.reads.annotations())
+        work = LazyLayer(*self._makers, annotations=self._reads.annotations())
         for part, dtype in enumerate(dtypes):
             function = functools.partial(_result, part, at, count)
             name = self._name("result", found, function, [*map(sum, chunks)])
@@ -179,12 +187,14 @@ def _alone(function: Function, *inputs: Any) -> Any:
 
 def _on_batch(function: Function, merge: Function | None, batch: Iterable[Any], *shared: Any) -> Any:
     """The results for a batch's chunks: merged, or else as a list."""
-    results = [function(item, *shared) for item in batch]
+    results = list(map(lambda item: function(item, *shared), batch))  # noqa: C417  A loop would hold the last chunk.
     return results if merge is None else results[0] if len(results) == 1 else merge(*results)
 
 
 def _on_loaded(on_batch: Function, pieces: Piece | list[Piece], loaded: Any, *shared: Any) -> Any:
-    return on_batch(zip(pieces, loaded, strict=True) if isinstance(pieces, list) else [(pieces, loaded)], *shared)
+    if isinstance(pieces, Piece):
+        return on_batch([(pieces, loaded)], *shared)
+    return on_batch(map(lambda *item: item, pieces, loaded), *shared)  # zip would hold a chunk while the next loads.
 
 
 def _on_block(

@@ -103,15 +103,29 @@ class Reads:
             if inputs := {other: _new_key(other, token) for other in node.dependencies if other in repeated}:
                 yield node.substitute(inputs, key=_new_key(key, token))
             else:
-                yield self._gated(_new_key(key, token), token, _first, node)
+                yield self._gated(_new_key(key, token), token, node.data_producer, _first, node)
 
-    def together(self, key: Any, blocks: Sequence[tuple[int, ...]], token: str) -> GraphNode:
-        """In place of their tasks in a copy, one that gives a list of chunks that `stand_alone`."""
-        return self._gated(key, token, _all_but_last, *(self._nodes[self._name, *block] for block in blocks))
+    def together(self, key: Any, blocks: Sequence[tuple[int, ...]], token: str, in_turn: bool) -> GraphNode:
+        """In place of their tasks in a copy, one that gives chunks that `stand_alone`: a list, or else `in_turn`."""
+        nodes = [self._nodes[self._name, *block] for block in blocks]
+        if not in_turn:
+            return self._gated(key, token, nodes[0].data_producer, _all_but_last, *nodes)
+        inputs = list({other for node in nodes for other in node.dependencies})
+        return self._gated(key, token, False, functools.partial(_InTurn, nodes, inputs), *map(TaskRef, inputs))
 
-    def _gated(self, key: Any, token: str, function: Callable[..., Any], *nodes: GraphNode) -> GraphNode:
-        kind, gate = _Loading if nodes[0].data_producer else Task, self._gates[token]
-        return kind(key, function, *nodes, gate and TaskRef(gate))
+    def _gated(self, key: Any, token: str, loads: bool, function: Callable[..., Any], *inputs: Any) -> GraphNode:
+        gate = self._gates[token]
+        return (_Loading if loads else Task)(key, function, *inputs, gate and TaskRef(gate))
+
+
+class _InTurn:
+    """Chunks that are each loaded only when their turn comes."""
+
+    def __init__(self, nodes: Sequence[GraphNode], inputs: Sequence[Any], *values: Any) -> None:
+        self._nodes, self._known = nodes, dict(zip(inputs, values[:-1], strict=True))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (node(self._known) for node in self._nodes)
 
 
 class _Loading(Task):
