@@ -310,6 +310,7 @@ def test_the_graph_is_not_made_until_it_is_run():
         assert not any(layer.is_materialized() for layer in result.dask.layers.values())
 
 
+@slow
 def test_many_small_chunks_share_tasks(monkeypatch, no_row_is_short):
     monkeypatch.setattr("ptokit.ops.chunked.dask_batches.LEAST_TASKS", 4)
     x = make_rows(np.random.default_rng(0), "ties", (4, 230), "f4")
@@ -333,6 +334,7 @@ def test_later_reads_take_large_chunks_in_turn(monkeypatch):
     assert set(source.reads.values()) == {3} and source.most_alive == 1
 
 
+@slow
 def test_the_graph_of_many_small_chunks_is_smaller_than_that_of_their_sum():
     x = da.zeros(6000 * LONG, chunks=LONG, dtype="f4")
     assert len(ptokit.median(x).indices.dask) < len(x.sum().dask) / 2
