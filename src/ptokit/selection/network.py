@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 import ptokit.lang as pto
-from ptokit.dtypes import F64, Array
-from ptokit.selection.rows import undefined
+from ptokit.dtypes import F32, F64, Array
 
 WAYS = 8
 STRIP_BYTES = 128  # A step takes its lines in strips of this width.
@@ -66,8 +65,8 @@ def steps_for(n: int, ranks: tuple[int, ...] | range) -> Array:
 
 
 def exchanged(a: pto.Tile, b: pto.Tile) -> tuple[pto.Tile, pto.Tile]:
-    """The lesser and the greater. Floats are never NaN here, and `minimum` would spend instructions on that."""
-    if a.dtype == F64:
+    """The lesser and the greater. A NaN may come out as either, where `minimum` would spend instructions on it."""
+    if a.dtype in (F32, F64):
         in_order = a < b
         return pto.where(in_order, a, b), pto.where(in_order, b, a)
     return pto.minimum(a, b), pto.maximum(a, b)
@@ -89,7 +88,8 @@ def write_ordered(
 
 def picked(table: pto.Tile, positions: pto.Tile) -> pto.Tile:
     """Each lane's element from a position of its own."""
-    elements = undefined(table.dtype, positions.shape[1], positions.valid_cols)
+    elements = pto.Tile(table.dtype, positions.shape)
+    elements.set_valid(positions.valid_rows, positions.valid_cols)
     pto.TGATHER(elements, table, positions * table.shape[1] + pto.arange_like(positions))
     return elements
 

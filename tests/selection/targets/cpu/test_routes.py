@@ -9,6 +9,7 @@ import pytest
 from support.selection import DTYPES, PATTERNS, assert_same, check_route, expected_best, expected_ranks, make_rows
 
 import ptokit
+import ptokit.numpy
 from ptokit.backends.device import CPU, Checked
 from ptokit.selection import planner, threshold
 from ptokit.selection.contract import Nans
@@ -46,9 +47,6 @@ def random_problem(rng, longest, dtype):
 def force(route, backend, dtype, trials, longest, orders, treatments):
     rng, accepted = np.random.default_rng(len(route.__name__) + dtype.num), 0
     few_rows = backend == "sim" or route in (long_ranks.SplitBand, sides.Extract, long_sort.RadixSort)
-    if route is short_rows.Tournament and dtype.itemsize == 8:
-        assert route.fit(Problem(Best(1), 1, 100, 8, dtype, 1)) is None
-        return
     while accepted < trials:
         x = random_problem(rng, {short_rows.Network: 1000, short_rows.Tournament: 3000}.get(route, longest), dtype)[
             :, : 3 if few_rows else None
@@ -125,6 +123,30 @@ def test_short_rows_whose_values_tie_with_the_padding(n, k, backend):
     x, lengths = rng.choice(np.float32([-np.inf, -np.inf, -0.0, 0]), (1, 35, n)), rng.integers(0, n + 1, (1, 35))
     assert check_route(short_rows.Tournament, DEVICES[backend], x, Best(k, True), lengths, cores=2)
     assert check_route(short_rows.Tournament, DEVICES[backend], np.asfortranarray(x), Best(k, True, False))
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("sim", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("n", "k", "ordered"), [(12, 12, True), (70, 3, False), (40, 9, True)])
+def test_short_rows_whose_keys_differ_only_below_the_bits_of_a_record(n, k, ordered, backend):
+    rng = np.random.default_rng(n)
+    x = rng.choice([-(2**62), 5, 2**62], (1, 35, n)) + rng.integers(0, 6, (1, 35, n))
+    for lengths in (None, rng.integers(0, n + 1, (1, 35))):
+        assert check_route(short_rows.Tournament, DEVICES[backend], x, Best(k, True, ordered), lengths)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [pytest.param(dtype, marks=() if dtype == np.float64 else pytest.mark.slow, id=str(dtype)) for dtype in DTYPES],
+)
+def test_many_short_rows_are_sorted_with_their_own_bits(dtype):
+    rng = np.random.default_rng(dtype.num)
+    for n, pattern in zip((1, 2, 3, 7, 8, 9, 20, 33, 50, 64), PATTERNS, strict=True):
+        x = make_rows(rng, pattern, (150, n), dtype)
+        values, indices = expected_best(x, Best(n))
+        assert_same((ptokit.numpy.sort(x), indices), (values, indices))
+        assert_same((ptokit.numpy.sort(x.T.copy(), 0).T, indices), (values, indices))
+        if n <= 8:
+            np.testing.assert_array_equal(ptokit.numpy.argsort(x), indices)
 
 
 def misleading(rng, n, sampled, value):

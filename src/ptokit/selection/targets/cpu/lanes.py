@@ -1,4 +1,4 @@
-"""Ranks, medians and quantiles of many short rows, each sorted in a vector lane by a min/max network.
+"""Ranks, medians, quantiles and sorts of many short rows, each sorted in a vector lane by a min/max network.
 
 The kernels take their rows in one of two ways. Without `offsets`, x has the usual three axes. With them, a row's
 elements lie at those places along x's last axis, which is how a window of several axes is read where it lies.
@@ -154,3 +154,31 @@ def blend_across(
             pto.store(results[outer, lanes, slot], found)
     if empties is not None:
         empties[pto.core_id()] = empty_rows
+
+
+def _restore_bits(order: Order, values: pto.Tensor, row: pto.Tensor) -> None:
+    """Write a sorted row's zeros and NaNs again, with their own bits and in their own order."""
+    given = pto.load(row, LONGEST_ROW)
+    keys = keys_of(order, given)
+    for key in (0, order.last):
+        start, own = (keys < key).sum(axis=1)[0, 0], given[keys == key]
+        pto.store(values[start : start + own.valid_cols], own)
+
+
+@pto.kernel
+def sort_across(values: pto.Tensor, x: pto.Tensor, steps: pto.Tensor, width: int) -> None:
+    """The values alone of an ascending stable sort."""
+    order = _narrowest_order(x.dtype)
+    for outer, lanes, block in _sorted_blocks(order, x, None, steps, width, False):
+        assert block.unsorted is not None
+        unusual = pto.full_like(block.numbers, 0)
+        if order.infinity:  # The network gives back only +0.0 and the plain NaN.
+            bits, plain_nan = block.unsorted.view(order.key_type), order.infinity | order.infinity >> 1
+            unusual = ((bits == order.sign) | (is_nan(order, block.unsorted) & (bits != plain_nan))).sum(axis=0)
+        for rank in range(block.n):  # In place, which keeps one table fewer in the cache.
+            block.unsorted[rank] = block.values(block.at(rank), rank)
+        pto.store(values[outer, lanes].T, block.unsorted)
+        if order.infinity and unusual.max():
+            for lane in range(unusual.valid_cols):
+                if unusual[0, lane]:
+                    _restore_bits(order, values[outer, lanes.start + lane], x[outer, lanes.start + lane])

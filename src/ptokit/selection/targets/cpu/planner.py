@@ -7,7 +7,7 @@ from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.many_ranks import CountThenPick, SortThenPick
 from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
-from ptokit.selection.targets.cpu.short_rows import LEAST_LANES, Network, Tournament
+from ptokit.selection.targets.cpu.short_rows import Network, Tournament
 from ptokit.selection.targets.cpu.sides import Extract
 from ptokit.selection.targets.cpu.sliced_sort import SlicedSort, sort_plan
 from ptokit.selection.targets.cpu.sliding import Sliding
@@ -31,13 +31,12 @@ def choose(problem: Problem) -> Choice:
 
 
 def _best(problem: Problem, goal: Best) -> Choice:
+    if Network.pays(problem) and (network := Network.fit(problem)):
+        return Choice(network, "the rows are short and many, and only their values are wanted")
+    if (lanes := Tournament.fit(problem)) and lanes.pays(problem):
+        return Choice(lanes, "the rows are short and many, and k is small")
     if not (goal.with_values and goal.with_indices):
         return Choice(sort_plan(problem), "it is a whole sort with one output")
-    many = max(problem.outer, problem.inner) >= LEAST_LANES and (goal.k <= 8 or problem.n > 32 or problem.side_by_side)
-    most_merges = 384 if problem.side_by_side or problem.dtype.itemsize <= 2 else 256
-    many &= goal.k > 1 or problem.side_by_side or problem.n * problem.dtype.itemsize < 256
-    if many and (lanes := Tournament.fit(problem)) and lanes.merges(problem.n, goal.k) <= most_merges:
-        return Choice(lanes, "the rows are short and many, and k is small")
     if goal.ordered and (problem.n <= 32 or 2 * goal.k + 128 * goal.k // problem.n > problem.n):
         plan = sort_plan(problem)
         where = "are long" if isinstance(plan, RadixSort) else "fit on chip"

@@ -18,13 +18,12 @@ from ptokit.selection.targets.cpu.sizes import GRAIN, cores_for
 from ptokit.selection.views import LEAST_LANES, Planes, planes_of, slide_in
 
 _TABLE_BYTES = 1 << 17  # It stays in the second level of cache, with long lines that read memory in long runs.
+_SORT_PAYS = {1: 1024, 2: 512, 4: 48, 8: 40}  # The longest contiguous row, by the size of an element.
 _NETWORK_PAYS = {4: 448, 8: 192}  # The longest contiguous row for one rank, by the size of an element.
-TOURNAMENT_ROWS = 1040  # Not a power of two, which would put neighbouring rows in the same cache set.
-TOURNAMENT_BYTES = 128
 
 
 def _lanes_on_outer(problem: Problem) -> bool:
-    return problem.inner < min(problem.outer, LEAST_LANES)
+    return problem.inner < min(problem.outer, LEAST_LANES if problem.side_by_side else 4 * LEAST_LANES)
 
 
 def _arrays(job: Job, lanes_on_outer: bool) -> list[Array]:
@@ -50,7 +49,8 @@ class Network(NamedTuple):
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         goal, n = problem.goal, problem.n
-        if not isinstance(goal, Ranks) or n > lanes.LONGEST_ROW:
+        is_plain_sort = isinstance(goal, Best) and not (goal.with_indices or goal.descending)
+        if not (isinstance(goal, Ranks) or is_plain_sort) or n > lanes.LONGEST_ROW:
             return None
         line_bytes = min((_TABLE_BYTES << problem.side_by_side) // n, lanes.LINE_BYTES) & -network.STRIP_BYTES
         width = line_bytes // max(problem.dtype.itemsize, 1 + goal.with_indices)
@@ -62,10 +62,17 @@ class Network(NamedTuple):
         """Its cost for an element grows with n, and with the element's size, but hardly with the number of ranks."""
         longest = _NETWORK_PAYS.get(problem.dtype.itemsize, lanes.LONGEST_ROW) << (problem.dtype == F64)
         enough = max(problem.outer, problem.inner) >= LEAST_LANES << (problem.n > 128)
+        if isinstance(problem.goal, Best):
+            return enough and problem.n <= _SORT_PAYS[problem.dtype.itemsize] << 3 * problem.side_by_side
         return enough and problem.n <= longest * problem.results << problem.side_by_side
 
     def run(self, device: Device, job: Job) -> None:
         goal, (values, indices, x, ranks), n = job.goal, _arrays(job, self.lanes_on_outer), job.x.shape[2]
+        if isinstance(goal, Best):
+            device.launch(
+                lanes.sort_across, self.cores, values, x, *as_tables(network.steps_for(n, range(n))), self.width
+            )
+            return
         wanted = range(n) if ranks.size > ranks.shape[2] else _distinct(ranks)
         steps = network.steps_for(n, range(n // 2 + 1) if goal.nans is Nans.MEDIAN_OF_REST else wanted)
         found, offsets = (indices, None) if goal.with_indices else (None, self._offsets(x))
@@ -115,27 +122,30 @@ class Tournament(NamedTuple):
     cores: int
     lanes_on_outer: bool
     grouped: bool
+    width: int  # Rows at a time.
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         goal, n = problem.goal, problem.n
-        if (
-            not isinstance(goal, Best)
-            or goal.k > tournament.MOST_K
-            or n > TOURNAMENT_ROWS
-            or problem.dtype.itemsize > 4
-        ):
+        if not isinstance(goal, Best) or goal.k > tournament.MOST_K or n > tournament.LONGEST_ROW:
             return None
-        cores = cores_for(4 * problem.rows * (n + 8 * goal.k), problem.rows // 64, problem.cores)
-        return cls(cores, _lanes_on_outer(problem), n >= 3 * tournament.GROUP * goal.k)
+        width = 64 if problem.side_by_side or problem.dtype.itemsize <= 2 else 32
+        cores = cores_for(4 * problem.rows * (n + 8 * goal.k), problem.rows // width, problem.cores)
+        return cls(cores, _lanes_on_outer(problem), 2 * n >= 7 * tournament.GROUP * goal.k, width)
 
-    def merges(self, n: int, k: int) -> int:
-        """How often a record meets a bank, for one row. The route's time goes with it."""
-        return (n // tournament.GROUP + tournament.GROUP * k if self.grouped else n) * -(-k // network.WAYS)
+    def pays(self, problem: Problem) -> bool:
+        """Its time goes with how often a record meets a bank, and with whole blocks of rows."""
+        n, k, size = problem.n, problem.results, problem.dtype.itemsize
+        merges = (n // tournament.GROUP + tournament.GROUP * k if self.grouped else n) * -(-k // network.WAYS)
+        enough = max(problem.outer, problem.inner) >= (LEAST_LANES if n <= 16 else 3 * self.width // 4)
+        is_one_read = k == 1 and n * size >= 256 and not problem.side_by_side  # Another route needs no more.
+        return (
+            enough
+            and not is_one_read
+            and merges <= (384 if problem.side_by_side or size <= 2 else 256 if size == 4 else 80)
+        )
 
     def run(self, device: Device, job: Job) -> None:
-        values, indices, x, lengths = _arrays(job, self.lanes_on_outer)
-        flags = (abs(x.strides[1]) < abs(x.strides[2]), self.grouped, job.goal.ordered)
-        shape = (TOURNAMENT_ROWS, TOURNAMENT_BYTES // max(x.itemsize, 2))
-        arguments = (values, indices, x, lengths, *flags)
-        device.launch(tournament.top_k_across, self.cores, *arguments, descending=job.goal.descending, shape=shape)
+        goal, (values, indices, x, lengths) = job.goal, _arrays(job, self.lanes_on_outer)
+        arguments = (values, indices, x, lengths if lengths.size else None, goal.k, self.grouped, goal.ordered)
+        device.launch(tournament.top_k_across, self.cores, *arguments, descending=goal.descending, width=self.width)
