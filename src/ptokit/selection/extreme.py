@@ -32,9 +32,9 @@ def best_column(order: Order, row: Row, size: int) -> int:
             key, winner = least_key(order, row, start, size, size), start
             if key == order.first:
                 break
-    values = row.load(winner, min(size, row.length - winner), size)
-    columns = pto.where(ceiling(order, key).admits(values), pto.arange_like(values), values.valid_cols - 1)
-    return winner + int(columns.min())
+    test, count = ceiling(order, key), min(size, row.length - winner)
+    values = row.load(winner, count, size)
+    return winner + int(pto.where(test.admits(values), pto.arange_like(values), count - 1).min())
 
 
 @pto.kernel
