@@ -31,13 +31,20 @@ _LONGEST_FOR_ONE = 1 << 22  # The band of a longer row may not fit on chip.
 _MOST_SPLITS = 4
 _MOST_SAMPLED = 4096
 _CHUNK = 2048
+_BELOW, _INSIDE, _ABOVE = range(3)
 
 
-def _sides(test: Sieve, part: Row, with_indices: bool) -> tuple[pto.Tile, ...]:
-    """The columns, or else the values, of what is below a band, in it and above it."""
+def _side(test: Sieve, part: Row, side: int, with_indices: bool) -> pto.Tile:
+    """The columns, or else the values, of what is below a band, in it or above it.
+
+    Each side makes its own comparison, which is quicker than keeping masks.
+    """
     read = part.values(_CHUNK)
-    items, (below, inside) = pto.arange_like(read) if with_indices else read, test.sides(read)
-    return items[below], items[inside], items[~(below | inside)]
+    mask = ~test.top.admits(read) if side == _ABOVE else test.sides(read)[side]
+    if with_indices or side == _INSIDE:  # The columns of a few are found sooner than their values are packed.
+        columns = pto.arange_like(read)[mask]
+        return columns if with_indices else part.gather(columns)
+    return read[mask]
 
 
 def _put(outputs: Outputs, slot: int, part: Row, items: pto.Tile, with_indices: bool) -> None:
@@ -53,10 +60,12 @@ def _split_row(
     """Write the two sides, and return the slots between them. The band is `held`, if it fits."""
     test, front, back, count = sieve(order, low, high), 0, row.length, 0
     for part in row.parts(_CHUNK):
-        below, inside, above = _sides(test, part, with_indices)
-        back -= above.valid_cols
+        below = _side(test, part, _BELOW, with_indices)
         _put(outputs, front, part, below, with_indices)
+        above = _side(test, part, _ABOVE, with_indices)
+        back -= above.valid_cols
         _put(outputs, back, part, above, with_indices)
+        inside = _side(test, part, _INSIDE, with_indices)
         if count + inside.valid_cols <= held.shape[1]:
             held[:, count : count + inside.valid_cols] = inside + part.start if with_indices else inside
         front, count = front + below.valid_cols, count + inside.valid_cols
@@ -129,7 +138,8 @@ def split_segments(
     test, slots = sieve(order_of(x.dtype), low, high), pto.load(starts[pto.core_id()], 4)
     ends = slots + pto.load(counts[pto.core_id()], 4)
     for part in Row(x).part(*share(x.shape[0])).parts(_CHUNK):
-        for side, items in enumerate(_sides(test, part, with_indices)):
+        for side in (_BELOW, _INSIDE, _ABOVE):
+            items = _side(test, part, side, with_indices)
             _put(Outputs(values, indices, (0, 0)), slots[0, side], part, items, with_indices)
             slots[0, side] += items.valid_cols
     assert (slots != ends).sum(axis=1)[0, 0] == 0, "two counts of one segment differ"
