@@ -53,17 +53,25 @@ class Columns:
             return value
         broadcast = node("broadcast", (expr,), expr.dtype)
         if broadcast not in self.known:
-            self.known[broadcast] = self._widened(value)
+            if value.element == "i1" and value.name[0] == "%":
+                limit = self.flag_limit(expr)
+                self.known[broadcast] = self.code.op("icmp slt", vector(limit.element, range(self.width)), limit)
+            else:
+                self.known[broadcast] = self.code.splat(value, self.width)
         return self.known[broadcast]
 
-    def _widened(self, value: Value) -> Value:
-        code, lanes = self.code, self.width
-        if value.element != "i1" or value.name[0] != "%":
-            return code.splat(value, lanes)
-        # LLVM would broadcast a condition into byte lanes, and then narrow every mask that it meets to match.
-        # Making it by a comparison keeps it as wide as the data.
-        counter = f"i{8 * min(max(code.machine.vector_bytes // lanes, 1), 8)}"
-        return code.lanes_below(code.opaque(code.select(value, i64(lanes), i64(0))), lanes, counter)
+    def flag_limit(self, flag: ir.Expr) -> Value:
+        """A vector that every lane's number is below if a scalar condition holds, and otherwise none.
+
+        LLVM would broadcast the condition into byte lanes, and then narrow every mask that it meets to match.
+        Making it by a comparison keeps it as wide as the data.
+        """
+        code, lanes, key = self.code, self.width, node("limit", (flag,), I64)
+        if key not in self.known:
+            counter = f"i{8 * min(max(code.machine.vector_bytes // lanes, 1), 8)}"
+            limit = code.opaque(code.select(self.value(flag), i64(lanes), i64(0)))
+            self.known[key] = code.splat(code.cast("trunc", limit, counter), lanes)
+        return self.known[key]
 
     def integer(self, expr: ir.Expr) -> Value:
         return self.value(expr.convert(U64 if expr.dtype.kind == "u" else I64))

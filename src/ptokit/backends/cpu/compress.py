@@ -19,19 +19,24 @@ _FEW = 4
 def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Columns], masks: Sequence[Value]) -> None:
     """Append from neighbouring vectors. Each mask is an i64 of bits."""
     code, width = copies[0].code, copies[0].width
-    bits = functools.reduce(
-        functools.partial(code.op, "or"), (code.op("shl", mask, at * width) for at, mask in enumerate(masks))
-    )
-    bits, counts_from = code.opaque(bits), copies[0].first_of_count(step.value)
-    first = None if counts_from is None else copies[0].value(counts_from)
-    before, count = length.get(), code.intrinsic("ctpop", bits)
-    length.set(code.op("add", before, count))
-    if first and len(copies) > 1:
-        _write_few(code, code.offset(row, first.element, before), bits, first)
-    # Skip the packing when _write_few has done the job, or nothing is selected. A filter mostly selects either very
-    # little or very much, so the branch is easy to predict.
-    with code.when(code.op("icmp ugt", count, _FEW if first else 0)) if len(copies) > 1 else contextlib.nullcontext():
-        _write_all(code, row, before, [columns.copy().wide(step.value) for columns in copies], bits, first)
+    either, counts_from = functools.partial(code.op, "or"), copies[0].first_of_count(step.value)
+    before, first = length.get(), None if counts_from is None else copies[0].value(counts_from)
+    if first is None:
+        needs_packing = code.op("icmp ne", functools.reduce(either, masks), 0)
+    else:
+        bits = code.opaque(
+            functools.reduce(either, (code.op("shl", mask, at * width) for at, mask in enumerate(masks)))
+        )
+        masks, count = [bits], code.intrinsic("ctpop", bits)
+        length.set(code.op("add", before, count))
+        if len(copies) > 1:
+            _write_few(code, code.offset(row, first.element, before), bits, first)
+        needs_packing = code.op("icmp ugt", count, _FEW)
+    # A filter mostly selects either very little or very much, so the branch is easy to predict.
+    with code.when(needs_packing) if len(copies) > 1 else contextlib.nullcontext():
+        after = _write_all(code, row, before, [columns.copy().wide(step.value) for columns in copies], masks, first)
+        if first is None:
+            length.set(after)
 
 
 def _write_few(code: Function, end: Value, bits: Value, first: Value) -> None:
@@ -43,9 +48,9 @@ def _write_few(code: Function, end: Value, bits: Value, first: Value) -> None:
 
 
 def _write_all(
-    code: Function, row: Value, length: Value, values: list[Value], bits: Value, first: Value | None
-) -> None:
-    """`first` is given if the lanes count up from it, which spares the permute."""
+    code: Function, row: Value, length: Value, values: list[Value], masks: Sequence[Value], first: Value | None
+) -> Value:
+    """Return the new length. `first` is given if the lanes count up from it, which spares the permute."""
     element, width, vector_bytes = values[0].element, values[0].lanes, code.machine.vector_bytes
     size = size_of(element)
     native = size in code.machine.native_compress
@@ -54,8 +59,11 @@ def _write_all(
     total = width * len(values)
     group = min(total, 8) if counted else min(width, shuffle_bytes // size, MOST_LANES if native else 8)
     base = code.splat(first, group) if first and counted else None
+    covered = total // len(masks)
     for start in range(0, total, group):
-        chosen = code.op("and", code.op("lshr", bits, start), (1 << group) - 1)
+        chosen = masks[start // covered]
+        if group < covered:
+            chosen = code.op("and", code.op("lshr", chosen, start % covered), (1 << group) - 1)
         if base:
             packed = code.op("add", _permutation(code, chosen, group, 1, element, group), base)
             base = code.op("add", base, group)
@@ -64,6 +72,7 @@ def _write_all(
             packed = _compressed(code, part, chosen) if native else _permuted(code, part, chosen, shuffle_bytes)
         code.store(code.offset(row, element, length), packed)
         length = code.op("add", length, code.intrinsic("ctpop", chosen))
+    return length
 
 
 def _repeated(code: Function, part: Value, vector_bytes: int) -> Value:

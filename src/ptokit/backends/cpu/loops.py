@@ -159,6 +159,8 @@ class Loop:
                 for arg in node.args:
                     if arg in columns.known and arg.dtype != BOOL:
                         columns.wide(arg)
+                    elif arg in columns.known and columns.known[arg].lanes < self.width:
+                        columns.flag_limit(arg)
         for buffer in self._stepped_buffers():
             columns.origin(buffer)
         for step in self.steps:

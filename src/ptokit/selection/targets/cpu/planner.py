@@ -57,7 +57,9 @@ def _ranks(problem: Problem, goal: Ranks) -> Choice:
     if Network.pays(problem) and (network := Network.fit(problem)):
         return Choice(network, "the rows are short and many")
     if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
-        if problem.n >= max(1 << (16 if problem.dtype.itemsize == 8 else 18), 128 * goal.count) and (counted := CountThenPick.fit(problem)):
+        if problem.n >= max(1 << (16 if problem.dtype.itemsize == 8 else 18), 128 * goal.count) and (
+            counted := CountThenPick.fit(problem)
+        ):
             return Choice(counted, "so many ranks would cost more than counting all keys")
         if whole := SortThenPick.fit(problem):
             return Choice(whole, "so many ranks would cost more than a sort")
