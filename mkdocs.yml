@@ -31,6 +31,7 @@ nav:
       - operators.md
       - numpy.md
       - columns.md
+      - groups.md
       - windows.md
       - torch.md
       - beyond-memory.md

@@ -11,7 +11,7 @@ import ptokit
 from ptokit.ops.quantiles.methods import METHODS
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
-from ptokit.selection.targets.cpu.groups import cells, sifting, stretches
+from ptokit.selection.targets.cpu.groups import arranging, cells, sifting, stretches
 
 SKEWS = ["even", "zipf", "giant", "sorted", "runs", "periodic", "sparse", "negative"]
 
@@ -125,7 +125,15 @@ def test_the_simulator_runs_every_kernel(monkeypatch):
     rng = np.random.default_rng(3)
     monkeypatch.setattr(cells, "LEAST_ROW", 1000)
     monkeypatch.setattr(sifting, "LEAST_ROW", 1000)
-    for n, groups, skew in [(400, 5, "giant"), (60, 9, "sorted"), (4200, 2, "negative"), (20, 260, "even")]:
+    monkeypatch.setattr(stretches, "LEAST_LANES", 100)
+    monkeypatch.setattr(arranging, "SHORT_ROW", 1 << 9)
+    for n, groups, skew in [
+        (400, 5, "giant"),
+        (60, 9, "sorted"),
+        (4200, 2, "negative"),
+        (300, 260, "even"),
+        (600, 260, "negative"),
+    ]:
         x = make_rows(rng, "normal", (n,), np.float32)
         check_operators(x, make_labels(rng, skew, n, groups), 2, names=QUICK, backend="sim")
     x, labels = rng.standard_normal((2, 40)), np.arange(40) % 3

@@ -23,6 +23,7 @@ CHUNK = 1 << 14
 PARTS = 256  # As many as THISTOGRAM counts. Part 0 is bin 0.
 PART = 1 << 17  # The most elements that are sorted on chip,
 LOW_BITS = 16  # and the most bits of their labels.
+SHORT_ROW = 1 << 16
 SMALL_PART = 1 << 13  # Smaller parts sort no faster.
 MOVE_COST = 8  # Of moving an element, in reads of one.
 _COLUMN_BITS = 16
@@ -52,6 +53,32 @@ def _dealt(items: pto.Tile, taken: pto.Tile) -> pto.Tile:
     for column in each_column(items):
         dealt[0, taken[0, column]] = items[0, column]
     return dealt
+
+
+def _order_by(piles: pto.Tile, ends: pto.Tensor, start: int) -> pto.Tile:
+    """The columns in the order of their piles. Write where each pile ends, if the first starts at `start`."""
+    sizes = pto.full_like(undefined(I32, 1 << LOW_BITS, ends.shape[0]), 0)
+    for column in each_column(piles):
+        sizes[0, piles[0, column]] += 1
+    totals = sizes.cumsum(1)
+    pto.store(ends, totals.astype(ends.dtype) + start)
+    return _dealt(pto.arange_like(piles), _places(piles, totals - sizes))
+
+
+@pto.kernel
+def order_row(
+    moved: pto.Tensor,
+    origins: pto.Tensor,
+    bounds: pto.Tensor,
+    x: pto.Tensor,
+    valid: pto.Tensor | None,
+    labels: pto.Tensor,
+) -> None:
+    """All in one step, for a short row."""
+    columns = _order_by(bins_in(Row(x, valid), labels, bounds.shape[0] - 1, SHORT_ROW), bounds, 0)
+    pto.store(moved, x[columns])
+    if origins.shape[0]:
+        pto.store(origins, columns)
 
 
 def _my_chunks(x: pto.Tensor, valid: pto.Tensor | None) -> Iterator[tuple[int, Row]]:
@@ -131,12 +158,7 @@ def order_parts(
         if part.stop - part.start > PART:
             continue
         own, groups = pto.load(low_labels[part], PART), min(1 << shift, bounds.shape[0] - 1 - first)
-        sizes = pto.full_like(undefined(I32, 1 << LOW_BITS, groups), 0)
-        for column in each_column(own):
-            sizes[0, own[0, column]] += 1
-        ends = sizes.cumsum(1)
-        pto.store(bounds[first + 1 : first + 1 + groups], ends.astype(bounds.dtype) + part.start)
-        columns = _dealt(pto.arange_like(own), _places(own, ends - sizes))
+        columns = _order_by(own, bounds[first + 1 : first + 1 + groups], part.start)
         pto.store(moved[part], pto.load(moved[part], PART)[columns])
         if origins.shape[0]:
             pto.store(origins[part], pto.load(origins[part], PART)[columns])
@@ -158,7 +180,10 @@ def arranged(
         return Arranged(x, np.maximum.accumulate(bounds, out=bounds), None)
     bits, origins = x.view(f"i{x.itemsize}"), device.allocate((n * with_origins,), bounds.dtype)
     result = Arranged(device.allocate((n,), bits.dtype), bounds, origins)
-    _arrange(device, result, bits, valid, labels.array, origins[:0], threads)
+    if n <= SHORT_ROW and labels.groups < 1 << LOW_BITS:
+        device.launch(order_row, 1, result.x, origins, bounds, bits, valid, labels.array)
+    else:
+        _arrange(device, result, bits, valid, labels.array, origins[:0], threads)
     return Arranged(result.x.view(x.dtype), bounds, origins if with_origins else None)
 
 

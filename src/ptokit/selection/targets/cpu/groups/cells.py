@@ -165,7 +165,9 @@ class Cells:
             found = sifting.kept_by(device, keep_cells, cores, room, x, labels, *rest)
             assert found is not None
             (x, labels, origins), valid, ranks, expected = found, None, among_kept, kept
-        groups = Stretches(device, arranged(device, x, valid, labels, goal.with_indices, threads), threads)
+        groups = Stretches(
+            device, arranged(device, x, valid, labels, goal.with_indices, threads), threads, self._cell_of.size
+        )
         if not np.array_equal(groups.sizes, expected):
             raise InputChanged
         groups.ranks(goal._replace(nans=Nans.ORDERED), ranks.astype(I64), values, indices)
@@ -176,7 +178,7 @@ class Cells:
         (x, valid, labels), device, threads = self._row, self._device, self._threads
         spread = min(x.size // (SAMPLED * labels.groups), x.size >> 12, MOST_SPREAD)
         sample = sifting.sample_of(device, x, valid, labels, spread, threads)
-        groups = Stretches(device, arranged(device, sample.x, None, sample.labels, False, threads), threads)
+        groups = Stretches(device, arranged(device, sample.x, None, sample.labels, False, threads), threads, x.size)
         numbers = (groups.sizes - groups.nans() if order_of(x.dtype).has_nans else groups.sizes)[:, None]
         shares = np.array([min(fractions), max(fractions)])
         margins = (2 * np.sqrt(numbers * shares * (1 - shares)) + 1) * (-1, 1)

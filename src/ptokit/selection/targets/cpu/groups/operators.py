@@ -42,6 +42,9 @@ class Batch(NamedTuple):
 def batches(x: Array, valid: Array | None, labels: Labels) -> Iterator[Batch]:
     """A long row is a batch by itself, and is not copied."""
     (outer, inner, n), groups = x.shape, labels.groups
+    if outer == inner == 1:
+        yield Batch(slice(1), x[0, 0], None if valid is None else valid[0, 0], labels)
+        return
     most = min(max(BATCH * get_num_threads() // (n + groups), 1), outer * inner)
     planes, joined = max(most // inner, 1), labels
     if most > 1:
@@ -80,16 +83,23 @@ def select(
 
 
 def _best(
-    device: Device, goal: Best, x: Array, valid: Array | None, labels: Labels, values: Array, indices: Array
+    device: Device,
+    goal: Best,
+    x: Array,
+    valid: Array | None,
+    labels: Labels,
+    values: Array,
+    indices: Array,
+    whole: int = 0,
 ) -> None:
-    threads, origins = get_num_threads(), None
+    threads, origins, whole = get_num_threads(), None, whole or x.size
     in_place = labels.ascending and valid is None
     if not in_place and (spread := sifting.spread_for(x.size, values.size)):
         sample = sifting.sample_of(device, x, valid, labels, spread, threads)
-        _best(device, goal._replace(ordered=True), sample.x, None, sample.labels, values, indices)
+        _best(device, goal._replace(ordered=True), sample.x, None, sample.labels, values, indices, whole)
         bounds, room = (values[:, -1], indices[:, -1].copy()), 4 * spread * values.size + sifting.LEAST_ROW
         traced(device, bounds[1], sample.origins, threads)
         if candidates := sifting.within_bounds(device, x, valid, labels, bounds, goal.descending, room, threads):
             (x, labels, origins), valid = candidates, None
-    Stretches(device, arranged(device, x, valid, labels, True, threads), threads).best(goal, values, indices)
+    Stretches(device, arranged(device, x, valid, labels, True, threads), threads, whole).best(goal, values, indices)
     traced(device, indices, origins, threads)

@@ -1,7 +1,7 @@
 """Selection from groups that are each one stretch of a row.
 
-Short groups are sorted, longer ones take the threshold or the band, and one that is too much for a core is planned
-as a row of its own.
+Tiny groups share a vector, short ones are sorted, and longer ones take the threshold or the band. One that is too
+much for a core is planned as a row of its own.
 """
 
 from __future__ import annotations
@@ -21,12 +21,14 @@ from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Ranks
 from ptokit.selection.rows import Results, Row, share
 from ptokit.selection.sort import rank_in_tile
 from ptokit.selection.targets.cpu import sizes
+from ptokit.selection.targets.cpu.groups import lanes
 from ptokit.selection.targets.cpu.groups.arranging import Arranged
 from ptokit.selection.targets.cpu.nans import count_nans
-from ptokit.selection.targets.cpu.sizes import BAND, CHUNK, LONGEST_ROW, SORT_COST, cores_for
+from ptokit.selection.targets.cpu.sizes import BAND, CHUNK, GRAIN, LONGEST_ROW, SORT_COST, cores_for
 from ptokit.selection.tuning import Tuning
 
 GROUP_COST = 8  # Of a group however small, in elements.
+LEAST_LANES = 512  # Groups, below which few have the same size.
 SHARED_FROM = 1 << 20  # Elements of a group that may be worth all cores.
 SORTED_FOR_RANKS = 128  # Up to so many elements for each rank, a sort is the quicker way.
 
@@ -58,13 +60,14 @@ def best_by_sort(
     indices: pto.Tensor,
     x: pto.Tensor,
     bounds: pto.Tensor,
+    least: int,
     most: int,
     descending: pto.Const[bool],
     tuning: pto.Const[Tuning],
 ) -> None:
     """The outputs have a row for each group. Indices are positions in x."""
     order = tuning.order(x.dtype, descending)
-    for group, row in my_groups(x, bounds, 0, most):
+    for group, row in my_groups(x, bounds, least, most):
         results, count = Results(values[group], indices[group]), min(row.length, values.shape[1])
         if count:
             results.take(0, row, tuning.stable_order(order, keys_of(order, row.values(tuning.capacity)), count))
@@ -103,13 +106,14 @@ def ranks_by_sort(
     x: pto.Tensor,
     bounds: pto.Tensor,
     ranks: pto.Tensor,
+    least: int,
     most: int,
     nans: pto.Const[Nans],
     tuning: pto.Const[Tuning],
 ) -> None:
     """`ranks` has a row for each group, which lacks either all of them or none. `indices` may be empty."""
     order = tuning.order(x.dtype)
-    for group, row in my_groups(x, bounds, 0, most):
+    for group, row in my_groups(x, bounds, least, most):
         if ranks[group, 0] >= row.length:
             _fill_absent(values, indices, group)
             continue
@@ -170,9 +174,13 @@ def traced(device: Device, indices: Array, origins: Array | None, threads: int) 
 
 
 class Stretches:
-    """The groups of a row, to select from. Outputs are dense, and have a row for each group."""
+    """The groups of a row, to select from. Outputs are dense, and have a row for each group.
 
-    def __init__(self, device: Device, row: Arranged, threads: int) -> None:
+    If the row is a small share of `whole` elements, then sorting it takes no time beside them, and compiles less.
+    """
+
+    def __init__(self, device: Device, row: Arranged, threads: int, whole: int = 0) -> None:
+        self._sorts_all = SORT_COST * row.x.size <= max(2 * whole, GRAIN)
         self._device, self._threads, (self._x, self._bounds, self._origins) = device, threads, row
         self.sizes: Array = row.bounds[1:] - row.bounds[:-1]
         self._shortest, self.longest = int(self.sizes.min()), int(self.sizes.max())
@@ -181,11 +189,12 @@ class Stretches:
     def best(self, goal: Best, values: Array, indices: Array) -> None:
         dtype, k = self._x.dtype, goal.k
         sorts, outputs = sizes.for_sorts(dtype), (values, indices)
-        short = sorts.capacity if k > sizes.most_k(dtype) else min(2 * k + 96, sorts.capacity)
+        short = sorts.capacity if self._sorts_all or k > sizes.most_k(dtype) else min(2 * k + 96, sorts.capacity)
         most = short if k > sizes.most_k(dtype) else self._for_one_core
-        if self._shortest <= short:
-            self._launch(best_by_sort, SORT_COST, outputs, short, descending=goal.descending, tuning=sorts)
-        if self.longest > short and most > short:
+        least = self._across_lanes(outputs, np.arange(k)[None], goal.descending, Nans.ORDERED)
+        if self._has(least, short):
+            self._launch(best_by_sort, SORT_COST, outputs, least, short, descending=goal.descending, tuning=sorts)
+        if self._has(short + 1, most):
             tuning = sizes.for_thresholds(sizes.most_k(dtype))
             self._launch(best_by_threshold, 4, outputs, short + 1, most, descending=goal.descending, tuning=tuning)
         for group, start, row in self._longer_than(most):
@@ -199,10 +208,11 @@ class Stretches:
     def ranks(self, goal: Ranks, ranks: Array, values: Array, indices: Array) -> None:
         """`ranks` is int64, of the values' shape. Without indices, those are empty."""
         sorts, outputs, most = sizes.for_sorts(self._x.dtype), (values, indices), self._for_one_core
-        short = min(SORTED_FOR_RANKS * goal.count**2, sorts.capacity)
-        if self._shortest <= short:
-            self._launch(ranks_by_sort, SORT_COST, outputs, ranks, short, nans=goal.nans, tuning=sorts)
-        if self.longest > short:
+        short = sorts.capacity if self._sorts_all else min(SORTED_FOR_RANKS * goal.count**2, sorts.capacity)
+        least = self._across_lanes(outputs, ranks, False, goal.nans)
+        if self._has(least, short):
+            self._launch(ranks_by_sort, SORT_COST, outputs, ranks, least, short, nans=goal.nans, tuning=sorts)
+        if self._has(short + 1, most):
             self._launch(ranks_by_band, 4 * goal.count, outputs, ranks, short + 1, most, nans=goal.nans, tuning=BAND)
         for group, start, row in self._longer_than(most):
             at = (None, None, group)
@@ -221,6 +231,19 @@ class Stretches:
         for group, _, row in self._longer_than(self._for_one_core):
             counts[group] = count_nans(self._device, row, self._threads).item()
         return counts
+
+    def _has(self, least: int, most: int) -> bool:
+        """Whether some group may have a size in this range."""
+        return max(self._shortest, least) <= min(self.longest, most)
+
+    def _across_lanes(self, outputs: tuple[Array, Array], ranks: Array, descending: bool, nans: Nans) -> int:
+        """Do the tiny groups if they are many, and return the least size that is left."""
+        if self.sizes.size < LEAST_LANES or ranks.shape[1] > lanes.LONGEST or not self._has(0, lanes.LONGEST):
+            return 0
+        self._launch(
+            lanes.pick_across, 8, outputs, np.broadcast_to(ranks, outputs[0].shape), descending=descending, nans=nans
+        )
+        return lanes.LONGEST + 1
 
     def _launch(self, kernel: Kernel, cost: int, outputs: tuple[Array, ...], *rest: Any, **constants: Any) -> None:
         groups = self.sizes.size
