@@ -79,6 +79,8 @@ def operands_of(step: Statement) -> list[Effect]:
             return [Effect(step.dst, True, True), *([Effect(step.previous, False, True)] if step.previous else [])]
         case primitives.Histogram():
             return [Effect(step.dst, False, True), Effect(step.bins, True, False)]
+        case primitives.Prefetch():
+            return [Effect(step.src, True, False)]
         case primitives.Sort():
             return [Effect(step.dst, True, True)]
         case primitives.Merge():

@@ -134,6 +134,13 @@ class Histogram(Primitive):
 
 
 @dataclass(eq=False, repr=False)
+class Prefetch(Primitive):
+    """A hint that a window will soon be read. It changes no result, and a back end may ignore it."""
+
+    src: Memory
+
+
+@dataclass(eq=False, repr=False)
 class Sort(Primitive):
     """Sort an int32 or int64 tile in place, ascending: each run of `run` columns, or each whole row.
 

@@ -6,12 +6,13 @@ registers, which keeps the stores down to two for every three comparisons.
 
 import bisect
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 import ptokit.lang as pto
 from ptokit.dtypes import F32, F64, Array
+from ptokit.selection.rows import equal_part
 
 WAYS = 8
 STRIP_BYTES = 128  # A step takes its lines in strips of this width.
@@ -94,8 +95,8 @@ def picked(table: pto.Tile, positions: pto.Tile) -> pto.Tile:
     return elements
 
 
-def run_steps(table: pto.Tile, steps: pto.Tensor, count: int) -> None:
-    """On the first `count` lanes, rounded up to whole strips.
+def run_steps(table: pto.Tile, steps: pto.Tensor, count: int, meanwhile: Callable[[int], None]) -> None:
+    """On the first `count` lanes, rounded up to whole strips. `meanwhile` is called with the number of each step.
 
     The table's lines are a power of two. Masking a position with that proves that it needs no check.
     """
@@ -107,9 +108,25 @@ def run_steps(table: pto.Tile, steps: pto.Tensor, count: int) -> None:
             write_ordered(table, positions, lines_of(table, positions, lanes), comparisons, lanes)
 
     for step in range(steps.shape[0]):
+        meanwhile(step)
         first, stride = steps[step, 0], steps[step, 1]
         positions = [first + way * stride & table.shape[0] - 1 for way in range(WAYS)]
         if steps[step, 2]:
             run(positions, SORT)
         else:
             run(positions, MERGE)
+
+
+def next_block(x: pto.Tensor, outer: int, lanes: slice) -> pto.Tensor:
+    """As many of the following rows as there are in a block, or all that are left."""
+    return x[outer, lanes.stop : min(2 * lanes.stop - lanes.start, x.shape[1])]
+
+
+def fetch_part(rows: pto.Tensor, number: int, count: int) -> None:
+    """Ask for one of some equal parts of a block, which keeps memory busy while a network runs on the last block.
+
+    Only the view that is contiguous is fetched.
+    """
+    for view in (rows, rows.T):
+        start, stop = equal_part(view.shape[0], number, count)
+        pto.TPREFETCH_ASYNC(view[start:stop])

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ptokit.backends.cpu.products import Calls
 
 _STRETCH = 4096  # Iterations.
+_CACHE_LINE = 64
 
 
 class Generated(NamedTuple):
@@ -176,6 +177,8 @@ class _Statements:
         match step:
             case ir.Map():
                 transposition.call(frame, step.dst, step.value.payload, rows, cols)
+            case ir.Prefetch(src=ir.Window() as window):
+                self.prefetch(window, rows, cols)
             case ir.Histogram():
                 with code.count(0, rows) as row:
                     code.call_routine("histogram", [frame.tile(step.dst, row), frame.tile(step.bins, row), cols])
@@ -190,6 +193,13 @@ class _Statements:
                 self.products.call(step)
             case _:
                 raise NotImplementedError(step)
+
+    def prefetch(self, window: ir.Window, rows: Value, cols: Value) -> None:
+        code, element, origin = self.code, stored_as(window), Columns(self.frame).origin(window)
+        with code.when(self.scalar(window.col_stride.eq(1))), code.count(0, rows) as row:
+            start = code.offset(origin, element, code.op("mul", row, self.scalar(window.row_stride)))
+            with code.count(0, cols, _CACHE_LINE // size_of(element)) as col:
+                code.prefetch(code.offset(start, element, col), 2)
 
     def key_type(self, step: ir.Sort | ir.Merge) -> str:
         """Before AVX-512, x86 has no 64-bit integer min and max. The bits of keys below 2**62 order as doubles do."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ptokit.dtypes import U32
-from ptokit.ir import Condition, Map, Pipe, Statement, Tile, TileType, View, load
+from ptokit.ir import Condition, Map, Pipe, Prefetch, Statement, Tile, TileType, View, load
 from ptokit.isa.costs import (
     ISSUE_ONLY,
     path_costs,
@@ -114,12 +114,14 @@ FORMS = (
         "Hint that a view of a tensor will soon be read.",
         (Operand("src", Kind.VIEW),),
         reference=lambda src: None,
-        expand=lambda src: (),
+        expand=lambda src: [Prefetch(src.rows, src.cols, src)],
         types=TRANSFER_TYPES,
         typed="src",
         pipe=Pipe.MTE2,
         traits=Trait.HINT,
         costs=ISSUE_ONLY,
-        rulings=("It changes no result, and the native back ends leave prefetching to the processor.",),
+        rulings=(
+            "It changes no result. A CPU fetches contiguous rows into its second level of cache; a GPU ignores it.",
+        ),
     ),
 )

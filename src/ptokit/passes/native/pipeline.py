@@ -1,5 +1,6 @@
 """The passes that the CPU and CUDA back ends share, in their order."""
 
+import dataclasses
 from collections.abc import Callable
 
 from ptokit import ir
@@ -13,6 +14,7 @@ from ptokit.passes.native.fuse import fuse
 from ptokit.passes.native.hoisting import hoist_scalars
 from ptokit.passes.native.lower import lower
 from ptokit.passes.native.transposed_views import stage_transposed_views
+from ptokit.passes.rewriting import rewritten
 
 
 def to_loops(
@@ -26,8 +28,8 @@ def to_loops(
 
     `apart` picks the primitives for which the back end has a better way. `open_bytes` is how much of an on-chip
     buffer it can spare for addresses that cannot be bounded; the default is more than any chip has. With
-    `direct`, a Matmul or a transposition may read and write tensors. With `fused_counts`, no Histogram is left, and
-    counts are steps of loops.
+    `direct`, a Matmul or a transposition may read and write tensors, and prefetches are kept. With `fused_counts`, no
+    Histogram is left, and counts are steps of loops.
     """
     on_devices = spans_devices(program)
     if ir.is_mixed(program):
@@ -37,7 +39,10 @@ def to_loops(
     else:
         program = honour_addresses(program, open_bytes)
     program = lower(on_threads(program) if on_devices else program)
-    if direct and ir.multiplies(program):
+    if not direct:
+        body = rewritten(program.body, lambda _, step: [] if isinstance(step, ir.Prefetch) else [step])
+        program = dataclasses.replace(program, body=body)
+    elif ir.multiplies(program):
         from ptokit.passes.native.factors import read_factors_in_place
         from ptokit.passes.native.sums import store_sums_directly
 

@@ -5,6 +5,7 @@ elements lie at those places along x's last axis, which is how a window of sever
 They take `width` rows at a time, whose keys must fill whole strips of the network.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import ptokit.lang as pto
 from ptokit.dtypes import F64, I8, I32, U8, DType, signed
 from ptokit.selection import blending, network
 from ptokit.selection.contract import Nans, Order, is_nan, keys_of, order_of, rank_among, values_of
-from ptokit.selection.rows import my_blocks
+from ptokit.selection.rows import equal_part, my_blocks
 
 LONGEST_ROW = 1024
 # A line of the table has room for this. An odd number of cache lines spreads the lines over the cache's sets.
@@ -57,6 +58,14 @@ class Sorted(NamedTuple):
         return network.picked(self.unsorted, positions.astype(I32)) if order.infinity else values, positions
 
 
+def _fetch(rows: pto.Tensor, offsets: pto.Tensor | None, count: int, number: int) -> None:
+    if offsets is None:
+        network.fetch_part(rows, number, count)
+    else:
+        for position in range(*equal_part(offsets.shape[0], number, count)):
+            pto.TPREFETCH_ASYNC(rows[:, offsets[position]])
+
+
 def _sorted_blocks(
     order: Order, x: pto.Tensor, offsets: pto.Tensor | None, steps: pto.Tensor, width: int, counts: bool
 ) -> Iterator[tuple[int, slice, Sorted]]:
@@ -77,7 +86,8 @@ def _sorted_blocks(
             table[position, : rows.shape[0]] = keys
             if order.has_nans and (counts or doubles):
                 numbers -= (is_nan(order, line) if doubles else keys == order.last).astype(numbers.dtype)
-        network.run_steps(table, steps, rows.shape[0])
+        fetch = functools.partial(_fetch, network.next_block(x, outer, lanes), offsets, steps.shape[0])
+        network.run_steps(table, steps, rows.shape[0], fetch)
         yield outer, lanes, Sorted(order, table, unsorted, n, numbers.astype(I32))
 
 

@@ -15,7 +15,17 @@ from typing import NamedTuple
 import ptokit.lang as pto
 from ptokit.dtypes import F32, F64, I16, I32, I64, U64, signed
 from ptokit.selection.contract import Order, distance, keys_of, order_of, worst_like
-from ptokit.selection.network import MERGE, SORT, WAYS, exchanged, lines_of, picked, write_ordered
+from ptokit.selection.network import (
+    MERGE,
+    SORT,
+    WAYS,
+    exchanged,
+    fetch_part,
+    lines_of,
+    next_block,
+    picked,
+    write_ordered,
+)
 from ptokit.selection.records import columns_of, widened
 from ptokit.selection.rows import my_blocks
 
@@ -118,14 +128,16 @@ def _matches(bank: pto.Tile, players: pto.Tile) -> list[tuple[pto.Tile, pto.Tile
     return [exchanged(*pair) for pair in zip(lines_of(bank, _EIGHT), lines_of(players, _EIGHT[::-1]), strict=True)]
 
 
-def _play(field: Field, chosen: pto.Tile, entrants: int, round_: int, grouped: int) -> None:
-    """Leave the positions of the least records in `chosen`, in order."""
+def _play(field: Field, chosen: pto.Tile, entrants: int, round_: int, grouped: int, coming: pto.Tensor) -> None:
+    """Leave the positions of the least records in `chosen`, in order. The first round fetches the `coming` rows."""
     k, record_type = chosen.valid_rows, I32 if field.order.key_type == I16 else F64
     nobody = 2.0 if record_type == F64 else 2**31 - 1
     best, players = (pto.Tile(record_type, (MOST_K, field.width)) for _ in range(2))
     for slot in range(_rounded_up(k, WAYS)):
         best[slot] = nobody
     for first in range(0, entrants, WAYS):
+        if round_ == (_GROUPS if grouped else _MEMBERS):
+            fetch_part(coming, first // WAYS, (entrants + WAYS - 1) // WAYS)
         for way in range(WAYS):
             if first + way < entrants:
                 _enter(players, field, chosen, first + way, round_, grouped)
@@ -189,7 +201,7 @@ def top_k_across(
         for round_ in range(_GROUPS if grouped else _MEMBERS, _POSITIONS if ordered else _POSITIONS + 1):
             members = k * GROUP if grouped else n
             entrants = (n + GROUP - 1) // GROUP if round_ == _GROUPS else members if round_ == _MEMBERS else k
-            _play(field, chosen, entrants, round_, grouped)
+            _play(field, chosen, entrants, round_, grouped, next_block(x, outer, lanes))
             if order.key_type == I64 and round_ == _MEMBERS and field.shift:
                 mistakes = _mistakes(field, chosen, n)
                 for lane in range(rows.shape[0] if (mistakes != 0).any() else 0):
