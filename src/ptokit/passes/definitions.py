@@ -16,6 +16,7 @@ class Definitions:
         self.places: dict[ir.Expr, tuple[ir.Statement | None, Loops]] = {
             parameter: (None, ()) for parameter in program.parameters if isinstance(parameter, ir.Expr)
         }
+        self.changed_in: dict[ir.Expr, set[ir.Nest]] = {}  # For any variable, the loops that assign to it.
         self._seen = set(self.places)
         self._collect(program.body, ())
 
@@ -28,6 +29,7 @@ class Definitions:
                 else:
                     self.places[statement.variable] = statement, inside
                 self._seen.add(statement.variable)
+                self.changed_in.setdefault(statement.variable, set()).update(inside)
             for nested in statement.blocks():
                 self._collect(nested, inside)
 

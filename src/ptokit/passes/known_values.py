@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
 from ptokit import ir
 from ptokit.dtypes import BOOL, I64
+from ptokit.passes.linear import Terms, combined, terms_of
 from ptokit.passes.rewriting import rewritten, with_blocks, with_expressions
 
 # For each variable and valid extent, its value in terms that no later statement changes.
@@ -37,9 +39,34 @@ def is_positive(expr: ir.Expr, given: frozenset[ir.Expr] = frozenset()) -> bool:
         return True
     if expr.op in ("mul", "min", "max", "add"):
         return (any if expr.op == "max" else all)(is_positive(part, given) for part in expr.args)
-    if expr.op == "sub" and expr.args[0].op == "min":
-        return all(is_positive(part - expr.args[1], given) for part in expr.args[0].args)
+    if expr.op == "select":
+        return all(is_positive(side, given) for side in expr.args[1:])
+    if expr.op == "sub":
+        return _sum_is_positive(terms_of(expr), given)
     return expr is ir.CORE_COUNT or (expr.is_const and expr.value > 0)
+
+
+def _sum_is_positive(terms: Terms, given: frozenset[ir.Expr], splits: int = 2) -> bool:
+    common = math.gcd(*terms.values()) or 1
+    terms = {term: weight // common for term, weight in terms.items()}
+    if all(weight > 0 and is_positive(term, given) for term, weight in terms.items()):
+        return bool(terms)
+    if any(fact.op == "sub" and terms_of(fact) == terms for fact in given):
+        return True
+    for term, weight in terms.items():
+        if splits and term.op == "min" and weight > 0:
+            sides = (combined(terms | {term: 0}, terms_of(side), weight) for side in term.args)
+            return all(_sum_is_positive(side, given, splits - 1) for side in sides)
+    return False
+
+
+def _is_natural(value: ir.Expr, known: Known) -> bool:
+    """An extent is never negative."""
+    if value.op == "extent" or any(side.op == "valid" and held is value for side, held in known.items()):
+        return True
+    if value.op in ("min", "max"):
+        return (any if value.op == "max" else all)(_is_natural(part, known) for part in value.args)
+    return value.is_const and value.value >= 0
 
 
 def _truth(value: ir.Expr) -> ir.Expr:
@@ -143,14 +170,15 @@ class KnownValues:
         elif condition.args and condition.args[0].dtype == I64:
             if condition.op == ("lt" if holds else "le"):
                 low, high = condition.args if holds else condition.args[::-1]
-                self._positive |= {value_of(high - low, known)}
+                self._note_positive(value_of(high - low, known))
             elif condition.op == ("ne" if holds else "eq") and condition.args[1] is ir.ZERO:
-                self._nonzero(value_of(condition.args[0], known), known)
+                if _is_natural(value := value_of(condition.args[0], known), known):
+                    self._note_positive(value)
 
-    def _nonzero(self, value: ir.Expr, known: Known) -> None:
-        """An extent is never negative."""
-        if value.op == "extent" or any(side.op == "valid" and held is value for side, held in known.items()):
-            self._positive |= {value}
+    def _note_positive(self, value: ir.Expr) -> None:
+        self._positive |= {value}
+        for part in value.args if value.op == "min" else ():
+            self._note_positive(part)
 
     def _simplest(self, node: ir.Expr, known: Known) -> ir.Expr:
         if node.op == "lt" and node.args[0] is ir.ZERO and is_positive(value_of(node.args[1], known), self._positive):
@@ -239,4 +267,6 @@ class KnownValues:
                 known[leaf] = a
             else:
                 joined[a, b] = self._learn(known, leaf, joined.get((a, b)))
+                if leaf.dtype == I64 and a.is_const and b.is_const and min(a.value, b.value) > 0:
+                    self._note_positive(joined[a, b])
         return [branch]

@@ -44,11 +44,11 @@ def launches(monkeypatch):
     return found
 
 
-def unmissed_events(launches):
+def unmissed_events(launches, every=1):
     """How many events were deleted, and the lines of those that no run missed."""
     deleted, lines = 0, []
     for program, runs in launches.items():
-        count, needless = mutate(program, runs)
+        count, needless = mutate(program, runs, every)
         deleted += count
         lines += [f"{event[0]}\n{event[0].location.describe()}" for event in needless]
     return deleted, lines
@@ -98,24 +98,44 @@ def test_the_operators_need_nearly_all_of_their_events(launches):
     assert deleted > 150 and len(lines) < deleted // 8, "\n".join(lines)
 
 
-def run_on_a_chip(route, target):
+def run_on_a_chip(route, target, dtype):
     """Rows that fill several rounds of a core's loops, and that take the guarded paths as well as the usual one."""
-    random, device = np.random.default_rng(0), Checked("sim", target=target)
-    width, cores = getattr(route, "width", None), 3 if "Split" in route.__name__ else 1
-    longest = 33000 if "Direct" in route.__name__ else 8300  # Three of its chunks.
-    shapes = [(1, 9000 // width, width - 2)] if width else [(1, 2, 300), (1, 2, longest)]
-    for shape in [(1, 700, 64)] if "Argmax" in route.__name__ else shapes:
-        for pattern, k in (("normal", min(shape[2], 1000)), ("normal", 5), ("ties", 5), ("bits", min(shape[2], 1000))):
-            x = make_rows(random, pattern, shape, np.float32)
-            check_route(route, device, x, Best(k, descending=True), None, cores, target)
+    random, device, name = np.random.default_rng(0), Checked("sim", target=target), route.__name__
+    width, cores = getattr(route, "width", None), 2 if "Split" in name else 1
+
+    def run(pattern, shape, k, cores=cores):
+        x = make_rows(random, pattern, shape, dtype)
+        check_route(route, device, x, Best(min(k, shape[2]), descending=True), None, cores, target)
+
+    if width:
+        for pattern, k in (("normal", 1000), ("normal", 5), ("ties", 5), ("bits", 1000)):
+            run(pattern, (1, 700, 64) if "Argmax" in name else (1, 13000 // width, width - 2), k)
+        return
+    if "Threshold" not in name:  # They need a k-th best.
+        run("normal", (1, 2, 20), 0)
+    for pattern, k in (("normal", 300), ("ties", 5), ("bits", 300), ("constant", 5)):
+        run(pattern, (1, 2, 300), k)
+    run("normal", (1, 1, 20), 5, cores=33)  # Most cores get no elements, and a team's board fills three tiles.
+    for pattern, k in (("normal", 1000), ("ties", 5), ("clustered", 4000)):
+        run(pattern, (1, 2, 8300 * cores), k)
+    if name in ("DirectRadix", "BlockMerge"):  # Three chunks of the one, and a shared merge of the other.
+        run("ties", (1, 1, 33000 if "Direct" in name else 12000), 1000 if "Direct" in name else 9000, cores=2)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("route", ascend.ROUTES, ids=lambda route: route.__name__)
-def test_the_ascend_routes_need_their_events(launches, route):
-    """Sorts of short rows need every one. The other routes have some for empty rows and segments, for other orders of
-    their branches, and for stores at offsets that come from the data."""
-    is_straight = hasattr(route, "width") or route.__name__ in ("MergeSort", "RepeatedArgmax")
-    run_on_a_chip(route, "a5")
-    deleted, lines = unmissed_events(launches)
-    assert deleted > 5 and len(lines) <= (0 if is_straight else deleted // 3), "\n".join(lines)
+@pytest.mark.parametrize(
+    ("route", "target", "dtype", "every"),
+    [
+        *((route, "a5", "float32", 1) for route in ascend.ROUTES),
+        *((route, "a2a3", "int16", 3) for route in ascend.ROUTES if route.__name__ != "DirectRadix"),
+    ],
+    ids=lambda part: getattr(part, "__name__", None),
+)
+def test_the_ascend_routes_need_their_events(launches, route, target, dtype, every):
+    """Sorts of short rows need every one. The others have a few for paths that only the data rules out, such as a first
+    histogram of the lowest byte after a packing. a2a3 has a barrier for most instructions, so it is sampled."""
+    is_straight = hasattr(route, "width") or route.__name__ == "MergeSort"
+    run_on_a_chip(route, target, dtype)
+    deleted, lines = unmissed_events(launches, every)
+    print(f"\nIDLE {route.__name__} {target} {len(lines)}/{deleted}")
+    assert deleted > 3 and len(lines) <= (0 if is_straight else deleted // 6), "\n".join(lines)

@@ -6,6 +6,7 @@ A polynomial is shown not to be negative by replacing its last unknown with a bo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias
 
@@ -37,12 +38,19 @@ def _product(a: Polynomial, b: Polynomial) -> Polynomial:
     return total
 
 
+def _is_never_zero(polynomial: Polynomial) -> bool:
+    """As `1 - 2 * side` is not, whatever integer the side."""
+    common = math.gcd(*(weight for term, weight in polynomial.items() if term))
+    return common > 0 and polynomial.get((), 0) % common != 0
+
+
 class _Context(NamedTuple):
     """Where an expression is evaluated: for which access, and in which statement."""
 
     later: bool
     statement: ir.Statement | None = None
     depth: int = 0
+    loops: Loops | None = None  # Those around the statement. None for the access itself.
 
 
 class Prover:
@@ -53,6 +61,7 @@ class Prover:
 
     def __init__(self, definitions: Definitions, shared: Loops, loop: ir.Nest | None) -> None:
         self._places, self._shared, self._loop = definitions.places, shared, loop
+        self._changed_in, self._around = definitions.changed_in, (*shared, loop) if loop else shared
         self._values: dict[Hashable, Polynomial] = {}
         self._bounds: list[tuple[list[Polynomial], list[Polynomial]]] = []
         self._effort = _EFFORT
@@ -66,6 +75,8 @@ class Prover:
                 continue
             start, stops = self._span(earlier, axis, limits[0], _Context(False))
             later_start, later_stops = self._span(later, axis, limits[1], _Context(True))
+            if axis not in (*earlier.axes, *later.axes) and _is_never_zero(_sum(later_start, start, -1)):
+                return True
             gaps = [_sum(later_start, stop, -1) for stop in stops] + [_sum(start, stop, -1) for stop in later_stops]
             if any(map(self._not_negative, gaps)):
                 return True
@@ -111,12 +122,19 @@ class Prover:
         loops = self._places[leaf][1] if leaf.op == "var" else ()
         return loops == self._shared[: len(loops)]
 
+    def _is_steady(self, leaf: ir.Expr, context: _Context) -> bool:
+        """Whether a variable is read within a loop that holds both accesses, and that does not assign to it."""
+        loops = (loop for loop in self._around if leaf in self._changed_in and loop not in self._changed_in[leaf])
+        return any(context.loops is None or loop in context.loops for loop in loops)
+
     def _value(self, expr: ir.Expr, context: _Context) -> Polynomial:
         if expr.is_const:
             return _number(expr.payload)
         key: Hashable = (expr, context.later, context.statement)
         if all(map(self._is_fixed, expr.leaves)):
             key = expr if all(map(self._is_shared, expr.leaves)) else (expr, context.later)
+        elif self._is_steady(expr, context):
+            key = expr
         if key not in self._values:
             value = self._derive(expr, context._replace(depth=context.depth + 1)) if context.depth < _DEPTH else None
             self._values[key] = self._unknown() if value is None or len(value) > _TERMS else value
@@ -124,8 +142,8 @@ class Prover:
 
     def _derive(self, expr: ir.Expr, context: _Context) -> Polynomial | None:
         if expr.op == "var":
-            definition = self._places[expr][0] if expr in self._places else None
-            context = context._replace(statement=definition)
+            definition, loops = self._places.get(expr, (None, ()))
+            context = context._replace(statement=definition, loops=loops)
             if isinstance(definition, ir.For):
                 return self._counter(definition, context)
             return self._value(definition.value, context) if isinstance(definition, ir.Assign) else None

@@ -11,6 +11,7 @@ proposed generously, some in several places. Each is then withdrawn if the analy
 from __future__ import annotations
 
 import enum
+import functools
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -56,6 +57,7 @@ class _Planner:
         self._unordered = unordered_pipes(target)
         self._states: list[_State | None] = []
         self._superseded: set[tuple[Node, _Pair]] = set()
+        self._possible: dict[Node, int] = {}  # For each bypass, the accesses that a core which takes it can make.
 
     def propose(self, node: Node, pair: _Pair, merit: _Merit) -> None:
         self.events[node.number][pair] = max(merit, self.events[node.number].get(pair, merit))
@@ -72,7 +74,29 @@ class _Planner:
                 if self.events[node.number][pair] is _Merit.AT_USE:
                     del self.events[node.number][pair]
             self._analyse(self._mend)
-        self._analyse(self._mend)  # This adds no event. It brings the states up to date with those added.
+        self._withdraw_idle()
+        branches = (node for node in reversed(self.graph.nodes) if node is self.graph.entries.get(node.statement))
+        if sum(self._merge_arms(node) for node in branches if isinstance(node.statement, ir.If)):
+            self._withdraw_idle()
+
+    def _merge_arms(self, branch: Node) -> bool:
+        """An event with which both arms of a branch start stands once, ahead of it."""
+        arms = [self._opening_events(arm) for arm in _arms(branch.statement)]
+        shared = [pair for pair in arms[0] if pair in arms[1]]
+        for pair in shared:
+            for arm in arms:
+                self.propose(branch, pair, self.events[arm[pair].number].pop(pair))
+        return bool(shared)
+
+    def _opening_events(self, block: ir.Block) -> dict[_Pair, Node]:
+        """The events ahead of a block's first access, unless their order matters."""
+        first = next((self.graph.entries[step] for step in block if step in self.graph.entries), None)
+        events = self.events[first.number] if first else {}
+        is_chain = any(ours != theirs and ours[1] == theirs[0] for ours in events for theirs in events)
+        return dict.fromkeys(events, first) if first and not is_chain else {}
+
+    def _withdraw_idle(self) -> None:
+        self._analyse(self._mend)  # This brings the states up to date with the events.
         proposed = [(merit, at, pair) for at, events in enumerate(self.events) for pair, merit in events.items()]
         for _, at, pair in sorted(proposed, key=lambda event: (event[0], -event[1])):
             kept = self.events[at]
@@ -136,8 +160,9 @@ class _Planner:
         if node.kind is NodeKind.REPEAT:
             return tuple([self.conflicts.next_round(mask, node.loops[-1], depth - 1) for mask in state])
         if node.kind is NodeKind.BYPASS:
-            possible = ~self.conflicts.within(node.bypassed) if node.bypassed else -1
-            return tuple([mask & possible for mask in state])
+            if node not in self._possible:
+                self._possible[node] = ~functools.reduce(int.__or__, map(self.conflicts.within, node.bypassed), 0)
+            return tuple([mask & self._possible[node] for mask in state])
         if node.kind is NodeKind.END:
             return tuple([self.conflicts.after_loops(mask, depth) for mask in state])
         barrier = statement.pipe if isinstance(statement, ir.PipeBarrier) else None
@@ -152,10 +177,9 @@ class _Planner:
                 continue
             pair = source, target
             self.propose(node, pair, _Merit.BARRIER if source == target else _Merit.AT_USE)
-            for depth, loop in enumerate(node.loops):
+            for depth, loop in enumerate(node.loops):  # An inner loop's serves if an outer one turns out to need more.
                 if not causes & self.conflicts.made_in(loop, depth):
                     self.propose(self.graph.entries[loop], pair, _Merit.HOISTED)
-                    break
             if source != target and self._scalar not in pair and (early := self._earlier_place(access, source, causes)):
                 self.propose(early, pair, _Merit.EARLY)
                 self._superseded.add((node, pair))
@@ -173,6 +197,15 @@ class _Planner:
                 break
             place, node = before if self.index[other.pipe] == source else place, before
         return place
+
+
+def _arms(branch: ir.Statement) -> list[ir.Block]:
+    """That a chain of `elif`s takes none of its arms is taken to be rare."""
+    assert isinstance(branch, ir.If)
+    match branch.otherwise:
+        case [ir.If(otherwise=[]) as last]:
+            return [branch.then, last.then]
+    return [branch.then, branch.otherwise]
 
 
 def _pipelined(tile: ir.Tile, loop: ir.Nest) -> Iterator[tuple[ir.Statement, ir.Pipe, ir.Pipe]]:
@@ -233,5 +266,7 @@ def plan_events(
             first = used[pair] if half is None else used[pair] + used[pair] % 2
             used[pair] = first + (1 if half is None else 2)
             flag = ir.const(first % FLAG_IDS) if half is None else half + first % FLAG_IDS
+            if target is ir.Pipe.S:  # Nothing is issued until this wait has cleared the flag.
+                flag = ir.ZERO
             block += [kind(source, target, flag, location=location) for kind in (ir.SetFlag, ir.WaitFlag)]
     return inserted

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ptokit import ir
 from ptokit.passes.definitions import Definitions, Loops
 from ptokit.passes.scheduling.buffering import trip_count
+from ptokit.passes.scheduling.paths import Paths
 from ptokit.passes.scheduling.pipes import ACCESSES
 
 
@@ -29,7 +31,7 @@ class Node:
     statement: ir.Statement
     loops: Loops
     successors: list[Node] = field(default_factory=list)
-    bypassed: range = range(0)
+    bypassed: list[range] = field(default_factory=list)
 
 
 class Graph:
@@ -39,6 +41,9 @@ class Graph:
         self.definitions = Definitions(program)
         self.nodes: list[Node] = []
         self.entries: dict[ir.Statement, Node] = {}
+        self._paths = Paths(program, self.definitions)
+        # For each settled question and answer, the nodes that only that answer leads to.
+        self._sides: dict[tuple[ir.Expr, bool], list[range]] = defaultdict(list)
         self._block(program.body, [], (), {ir.Return: []})
 
     def _add(self, kind: NodeKind, statement: ir.Statement, loops: Loops, predecessors: list[Node]) -> Node:
@@ -68,16 +73,14 @@ class Graph:
         return ends
 
     def _branch(self, branch: ir.If, entry: Node, jumps: dict[object, list[Node]]) -> list[Node]:
-        if not self.definitions.is_settled(branch.condition):
+        if branch not in self._paths.settled:
             return [end for side in branch.blocks() for end in self._block(side, [entry], entry.loops, jumps)]
-        then = self._add(NodeKind.BYPASS, branch, entry.loops, [entry])
-        ends = self._block(branch.then, [then], entry.loops, jumps)
-        otherwise = self._add(NodeKind.BYPASS, branch, entry.loops, [entry])
-        ends += self._block(branch.otherwise, [otherwise], entry.loops, jumps)
-        then.bypassed, otherwise.bypassed = (
-            range(otherwise.number, len(self.nodes)),
-            range(then.number, otherwise.number),
-        )
+        (question, holds), ends = self._paths.settled[branch], list[Node]()
+        for side, answer in ((branch.then, holds), (branch.otherwise, not holds)):
+            start = self._add(NodeKind.BYPASS, branch, entry.loops, [entry])
+            start.bypassed = self._sides[question, not answer]
+            ends += self._block(side, [start], entry.loops, jumps)
+            self._sides[question, answer].append(range(start.number, len(self.nodes)))
         return ends
 
     def _loop(self, loop: ir.Nest, entry: Node, jumps: dict[object, list[Node]]) -> Node:
@@ -91,10 +94,11 @@ class Graph:
             _link([self._add(NodeKind.REPEAT, loop, inside, ends)], head)
         if isinstance(loop, ir.For):
             breaks += ends
-            if not trips:
+            if not trips and loop not in self._paths.entered:
                 breaks.append(self._add(NodeKind.BYPASS, loop, entry.loops, [entry]))
-                if self.definitions.is_settled(loop.start, loop.stop, loop.step):
-                    breaks[-1].bypassed = range(head.number, len(self.nodes))
+                if entering := self._paths.settled.get(loop):
+                    breaks[-1].bypassed = self._sides[entering]
+                    self._sides[entering].append(range(head.number, len(self.nodes)))
         return self._add(NodeKind.END, loop, entry.loops, breaks)
 
 

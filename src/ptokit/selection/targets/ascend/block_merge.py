@@ -17,6 +17,11 @@ from ptokit.selection.targets.ascend.tasks import SLOTS, Task, tasks
 from ptokit.selection.targets.ascend.teams import Team, new_survey, team_of
 
 
+def _needs_survey(spec: Spec) -> bool:
+    """Keys of fewer than 32 bits take one pass whatever their span. A survey's barrier also ends the last round."""
+    return spec.order.dtype.itemsize >= 4 or spec.counts_nans
+
+
 class _Sort(NamedTuple):
     """A team's row and its global memory. Its methods take `done`, the number of passes so far."""
 
@@ -29,9 +34,8 @@ class _Sort(NamedTuple):
     orders: pto.Tensor  # Two lists of positions, which the passes use in turn.
 
     def survey(self, word: int, board: pto.Tensor) -> tuple[Span, int]:
-        """Keys of fewer than 32 bits take one pass whatever their span."""
         spec, survey = self.spec, new_survey()
-        if spec.order.dtype.itemsize < 4 and not spec.counts_nans:
+        if not _needs_survey(spec):
             return Span(0, 0), 0
         for start, count in self.team.blocks(self.row.length, self.block):
             survey.add(spec, keys_of(spec.order, self.row.load(start, count, spec.block)), word)
@@ -145,7 +149,7 @@ def block_merge(
     """Sort each row, and write its best k or its ranks."""
     team = team_of(True, team_size)
     for task in tasks(spec, team, values, indices, x, given):
-        if task.round:  # The last round's global memory is about to be used again.
+        if not _needs_survey(spec) and task.round:  # The last round's global memory is about to be used again.
             pto.SYNCALL()
         sort = _Sort(spec, team, block, task.row, x.shape[2], runs[team.number], orders[team.number])
         low, nans = sort.survey(0, notes[0])
