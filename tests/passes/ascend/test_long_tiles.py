@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ptokit.lang as pto
+from ptokit import KernelError
 from ptokit.isa.families.patterns import PATTERNS
 
 
@@ -58,7 +59,15 @@ def look_up(out: pto.Tensor, table: pto.Tensor, positions: pto.Tensor, oob: pto.
 
 
 @pytest.mark.parametrize(
-    ("oob", "dtype", "index_type"), [("Undefined", "f4", "i8"), ("Zero", "f2", "i4"), ("Clamp", "u4", "u4")]
+    ("oob", "dtype", "index_type"),
+    [
+        ("Undefined", "f4", "i8"),
+        ("Zero", "f2", "i4"),
+        ("Clamp", "u4", "u4"),
+        ("Wrap", "i1", "u4"),
+        ("Wrap", "f8", "u4"),
+        pytest.param("Zero", "i8", "i4", marks=pytest.mark.slow),
+    ],
 )
 def test_a2a3_gathers_from_short_tables_and_long_ones(oob, dtype, index_type):
     rng = np.random.default_rng(0)
@@ -69,8 +78,29 @@ def test_a2a3_gathers_from_short_tables_and_long_ones(oob, dtype, index_type):
         expected, out = table[np.where(inside, positions, size - 1)], np.ones(shape, dtype)
         if oob == "Zero":
             expected[~inside] = 0
+        elif oob == "Wrap":
+            positions[:, 1::2] = rng.integers(0, 1 << 32, positions[:, 1::2].shape)
+            expected = table[positions % size]
         look_up.run(out, table, positions, pto.GatherOOB[oob], backend="sim", target="a2a3")
         assert out.tobytes() == expected.tobytes()
+
+
+@pto.kernel
+def own_half(out: pto.Tensor, table: pto.Tensor, positions: pto.Tensor):
+    core = pto.core_id()
+    pto.store(table[512 * core : 512 * core + 512], pto.load(positions[core], 512) * 3)
+    pto.store(out[core], table[pto.load(positions[core], 512)])
+
+
+def test_a2a3_gathers_from_a_table_whose_other_entries_are_being_written():
+    positions = np.random.default_rng(0).integers(0, 512, (2, 512), np.int32) + np.array([[0], [512]], np.int32)
+    out, table = np.zeros_like(positions), np.zeros(1024, np.int32)
+    own_half.run(out, table, positions, backend="sim", target="a2a3", cores=2)
+    np.testing.assert_array_equal(out, 3 * positions.ravel()[positions])
+    assert "MGATHER" not in own_half.profile(out, table, positions, target="a2a3", cores=2).by_instruction
+    positions[0, 7] = 600
+    with pytest.raises(KernelError, match="race between cores"):
+        own_half.run(out, table, positions, backend="sim", target="a2a3", cores=2)
 
 
 @pto.kernel

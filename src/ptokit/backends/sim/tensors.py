@@ -127,6 +127,12 @@ class ViewData(Elements):
         """The elements themselves, without an access."""
         return self._values
 
+    def untracked(self) -> ViewData:
+        """The same view, whose accesses race with nothing."""
+        view = self.part(0, 0, self.rows, self.cols)
+        view._memory = None
+        return view
+
     def elements(self) -> Iterator[tuple[int, int]]:
         """The address and the value of each, without an access."""
         start, (down, across) = self.address, self._steps

@@ -45,6 +45,11 @@ def _operator(computes: Computes) -> Callable[[Term, Value], Term]:
     return apply
 
 
+def division_steps(size: ir.Expr) -> ir.Expr:
+    """One for each place to which a positive divisor can be shifted within 32 bits."""
+    return ir.apply("clz", size) - 31
+
+
 class Term:
     """The elements of `tile` within the valid region of `over`, which by default is its own."""
 
@@ -80,6 +85,19 @@ class Term:
         bits = unsigned(self.dtype)
         return (self.view(bits) >> (count.view(bits) if isinstance(count, Term) else count)).view(self.dtype)
 
+    def named(self, name: str) -> Term:
+        """The results that are made from it take this name."""
+        return Term(self.sequence, self.tile, self.over, name)
+
+    def wrapped(self, size: ir.Expr) -> Term:
+        """The remainders of 32-bit words without a sign, by long division. a2a3's TREMS is a scalar loop."""
+        sequence, sign = self.sequence, -(1 << 31)
+        rest = self.named("remainders").view(I32) + sign  # So that TMIN orders them as if they had no sign.
+        with sequence.loop("step", division_steps(size)) as step:
+            multiple = size << division_steps(size) - 1 - step
+            sequence.TMIN(rest.tile, rest.tile, (rest.named("lessened") - multiple.convert(I32)).tile)
+        return (rest + sign).view(self.dtype)
+
     def filled(self, value: ir.Expr | int | float, dtype: DType | None = None) -> Term:
         result = self._fresh(dtype)
         self.sequence.TEXPANDS(result, value)
@@ -106,9 +124,9 @@ class Term:
             self.sequence.TSELS(result, mask.tile, self.tile, otherwise)
         return Term(self.sequence, result)
 
-    def gather(self, src: ir.Tile) -> Term:
+    def gather(self, src: ir.Tile, name: str = "") -> Term:
         """The elements of src at these offsets into its storage."""
-        result = self.sequence.like(src.name, self.over, src.dtype)
+        result = self.sequence.like(name or src.name, self.over, src.dtype)
         with self.sequence.resized(self.tile, self.over.rows, self.over.cols):
             self.sequence.TGATHER(result, src, self.tile)
         return Term(self.sequence, result)

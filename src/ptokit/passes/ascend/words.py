@@ -127,7 +127,8 @@ def table_in_words(sequence: Sequence, form: Form, arguments: dict[str, Any]) ->
         if oob is kinds.Undefined:
             sequence.check_as_written()
         elif oob is kinds.Wrap:
-            entries = entries.apply("TREMS", ir.maximum(size, 1))
+            divisor = ir.maximum(size, 1)
+            entries = entries.wrapped(divisor) if sequence.target == "a2a3" else entries.apply("TREMS", divisor)
         else:
             entries = entries.minimum(size - 1 if oob is kinds.Clamp else size)
         changed["idx"] = _word_offsets(sequence, entries)
