@@ -196,6 +196,25 @@ def test_int16_is_merged_as_float32(descending):
     assert check_route(sorting.MergeSort, device, x, Best(600, descending), None, 1, "a2a3")
 
 
+def test_floats_are_sorted_in_any_number_of_runs():
+    rng, device = seeded("runs"), Checked("sim", target="a5")
+    x = np.round(rng.standard_normal((1, 1, 5000)) * 300).astype(F32) + 2000.5  # With ties, and no need of keys.
+    for k in (33, 65, 129, 161, 193, 257, 513, 700, 1025, 2049, 2560, 2561, 3073):
+        assert check_route(selecting.DirectRadix, device, x, Best(k, descending=True), None, 1, "a5")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("descending", [False, True])
+def test_a2a3_makes_the_high_words_of_float64_from_its_halves(descending):
+    highs = np.array([0, 1, 0x7FEFFFFF, 0x7FF00000, 0x7FF00001, 0x7FFFFFFF], np.uint64) << 32
+    magnitudes = (highs[:, None] | np.array([0, 1, 1 << 31, (1 << 32) - 1], np.uint64)).ravel()
+    x = seeded("halves").permutation(np.concatenate([magnitudes, magnitudes | 1 << 63])).view(np.float64)[None, None]
+    device = Checked("sim", target="a2a3")
+    jobs = [(Best(k, descending), None) for k in range(1, x.size, 3)]
+    for goal, given in jobs if descending else [(Ranks(2, Nans.MEDIAN_OF_REST), np.zeros((1, 1, 2), int)), *jobs]:
+        assert check_route(selecting.StreamingRadix, device, x, goal, given, 1, "a2a3")
+
+
 def test_a_team_may_be_the_whole_chip():
     x, device = make_rows(seeded(), "ties", (1, 1, 5000), np.uint16), Checked("sim", target="a5")
     assert check_route(selecting.SplitResidentRadix, device, x, Best(2048, True), None, 1000, "a5")

@@ -19,9 +19,9 @@ from ptokit.selection.targets.ascend.scores import (
     GREATEST,
     RUN,
     labels_in,
-    padded_size,
     position_order,
     scores_in,
+    snug_size,
     sorted_pairs,
     stable_order,
 )
@@ -148,10 +148,10 @@ def _collect(cut: _Cut, count: int, kept: pto.Tile, positions: pto.Tile) -> None
 
 def _top_k(task: Task) -> None:
     spec = task.spec
-    room = task.k if spec.by_position else padded_size(task.k)
+    room = task.k if spec.by_position else snug_size(task.k)
     cut = _cut(task, room)
     keyed, count = cut.scores.keyed, cut.size if cut.size <= room else task.k
-    width = count if keyed or spec.by_position or count <= RUN else padded_size(count)
+    width = count if keyed or spec.by_position or count <= RUN else snug_size(count)
     kept, positions = undefined(F32, spec.block, width), undefined(I32, spec.block, width)
     if width > count:
         pto.TEXPANDS(kept, FILLER)
@@ -171,7 +171,7 @@ def _top_k(task: Task) -> None:
     elif spec.by_position:
         put_numbers(kept, positions)
     else:
-        records = sorted_pairs(kept, positions.view(U32), task.k)
+        records = sorted_pairs(kept, positions.view(U32), task.k, snug=True)
         put_numbers(scores_in(records), labels_in(records))
 
 

@@ -17,7 +17,7 @@ from ptokit.selection.plans import Best, Problem
 from ptokit.selection.radix import most_rounds
 from ptokit.selection.targets.ascend import direct, run_merge, running, search, teams
 from ptokit.selection.targets.ascend.launch import spec_for, target_of
-from ptokit.selection.targets.ascend.scores import RUN, padded_size
+from ptokit.selection.targets.ascend.scores import RUN, padded_size, snug_size
 from ptokit.selection.targets.ascend.sizes import CHUNK
 
 _CROWDED_BITS = 5  # Of a float key's leading bits, about so many tell few keys apart.
@@ -116,6 +116,7 @@ def block_merge(problem: Problem, at_once: int, team: int, block: int) -> Steps:
     position = element = ELEMENT_COSTS.on(target_of(problem)).per_unit
     if problem.target == "a2a3":  # There a short row passes through the chip, at about a cycle for each window.
         element = min(element, math.ceil(n * max(size // 4, 1) / CHUNK))
+        position = min(position, math.ceil(n / CHUNK))
     return steps._replace(delay=steps.delay + gathered * (position + max(size // 4, 1) * element))
 
 
@@ -145,11 +146,12 @@ def radix_select(problem: Problem, at_once: int, team: int, resident: bool) -> S
 def direct_radix(problem: Problem, cores: int) -> Steps:
     """Each round leaves a 256th of the bucket, which ends the search once the sort has room for it."""
     n, k, by_position = problem.n, problem.results, spec_for(problem).by_position
-    spare = 0 if by_position else padded_size(k) - k
+    spare = 0 if by_position else snug_size(k) - k
     rounds = 1 + (min(n, _CROWD * k) - k > spare) + (min(n, _CROWD * k) / 256 > spare)
     loaded = n * (1 + rounds * (n > direct.WIDTH))
     counts = {"rounds": rounds, "counted": rounds * n, "elements": n, "reloaded": loaded - n}
-    return _steps(problem, cores, 1, loaded, k, results=k, sorting=(not by_position) * _sorting(k), **counts)
+    sorting = (not by_position) * _sorting(k) * snug_size(k) / padded_size(k)
+    return _steps(problem, cores, 1, loaded, k, results=k, sorting=sorting, **counts)
 
 
 def running_threshold(problem: Problem, at_once: int, team: int, shared: bool) -> Steps:

@@ -2,7 +2,7 @@
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32
-from ptokit.selection.contract import keys_of
+from ptokit.selection.contract import keys_of, order_of
 from ptokit.selection.targets.ascend.scores import GREATEST
 from ptokit.selection.targets.ascend.short_rows import row_tiles
 from ptokit.selection.targets.ascend.sizes import Spec
@@ -13,15 +13,19 @@ MOST = 32
 TAKEN = GREATEST  # It comes after every key, so the route leaves out the types that have this one.
 
 
-def _picked(keys: pto.Tile, k: int) -> pto.Tile:
-    """The offsets in the tile of each row's k least keys, in order. A search gives a tie to the lowest column."""
+def _taken(descending: bool) -> int:
+    return ~TAKEN if descending else TAKEN
+
+
+def _picked(keys: pto.Tile, k: int, descending: bool) -> pto.Tile:
+    """The offsets in the tile of each row's k best keys, in order. A search gives a tie to the lowest column."""
     offsets = pto.Tile(I32, (keys.shape[0], MOST))
     offsets.set_valid(keys.valid_rows, k)
     for slot in range(k):
-        least = keys.argmin(axis=1)
+        best = keys.argmax(axis=1) if descending else keys.argmin(axis=1)
         for row in range(keys.valid_rows):
-            column = least[row, 0]
-            keys[row, column], offsets[row, slot] = TAKEN, row * keys.shape[1] + column
+            column = best[row, 0]
+            keys[row, column], offsets[row, slot] = _taken(descending), row * keys.shape[1] + column
     return offsets
 
 
@@ -39,11 +43,13 @@ def repeated_argmax(
     k, shape = values.shape[2], (TILE // width, width)
     for outer, rows in row_tiles(x.shape[0], x.shape[1], height):
         elements = pto.load(x[outer, rows], shape)
-        keys = keys_of(spec.order, elements).copy()
+        keys = keys_of(
+            order_of(spec.order.dtype, narrowest=I32), elements
+        ).copy()  # Ascending, which spares an instruction.
         if spec.ragged:
             ends = pto.load(lengths[outer, rows], (shape[0], 1))
-            keys = pto.where(pto.arange_like(keys) < ends, keys, TAKEN)
-        offsets = _picked(keys, k)
+            keys = pto.where(pto.arange_like(keys) < ends, keys, _taken(spec.order.descending))
+        offsets = _picked(keys, k, spec.order.descending)
         chosen, columns = pto.Tile(elements.dtype, offsets.shape), offsets & width - 1
         chosen.set_valid(offsets.valid_rows, k)
         pto.TGATHER(chosen, elements, offsets)

@@ -30,17 +30,20 @@ def _first_at_most(source: pto.Tensor, low: int, high: int, pivot: float) -> int
 
 
 def _ends(source: pto.Tensor, start: int, run: int, stop: int, keep: int, part: int, parts: int) -> pto.Tile:
-    """Where each list's share of a part starts.
+    """Where each list's share of a part starts, and in the row below where it stops.
 
     The first list is cut evenly, and the others where their scores stop exceeding the one at that cut.
     """
-    ends, cut = pto.Tile(U32, (1, 4)), start + min(keep, run, stop - start) * part // parts
-    ends[0, 0] = cut
-    pivot = _score(source, cut) if 0 < part < parts else 0.0
-    for number in range(1, 4):
-        low = min(start + number * run, stop)
-        high = min(low + min(keep, run), stop) if part else low
-        ends[0, number] = _first_at_most(source, low, high, pivot) if part < parts else high
+    ends = pto.Tile(U32, (2, 4))
+    for end in range(2):
+        before = part + end  # The parts before this cut.
+        place = start + min(keep, run, stop - start) * before // parts
+        ends[end, 0] = place
+        pivot = _score(source, place) if 0 < before < parts else 0.0
+        for number in range(1, 4):
+            low = min(start + number * run, stop)
+            high = min(low + min(keep, run), stop) if before else low
+            ends[end, number] = _first_at_most(source, low, high, pivot) if before < parts else high
     return ends
 
 
@@ -51,16 +54,16 @@ def _window(source: pto.Tensor, start: int, stop: int) -> pto.Tile:
     return pto.full_like(undefined(F32, 2 * WINDOW, 2), FILLER)
 
 
-def _stream(target: pto.Tensor, at: int, stop: int, source: pto.Tensor, heads: pto.Tile, tails: pto.Tile) -> None:
+def _stream(target: pto.Tensor, at: int, stop: int, source: pto.Tensor, ends: pto.Tile) -> None:
     """Each step merges until one list's window is used up, since that list's next record may come before the rest."""
     while at < stop:
-        a, b, c, d = [_window(source, heads[0, number], tails[0, number]) for number in _LISTS]
+        a, b, c, d = [_window(source, ends[0, number], ends[1, number]) for number in _LISTS]
         merged = undefined(F32, 8 * WINDOW, a.valid_cols + b.valid_cols + c.valid_cols + d.valid_cols)
         executed, count = pto.Tile(U32, (1, 4)), 0
         pto.TMRGSORT(merged, executed, a, b, c, d, exhausted=True)
-        for number in _LISTS:
+        for number in range(len(_LISTS)):
             taken = executed[0, number]
-            heads[0, number], count = heads[0, number] + taken, count + taken
+            ends[0, number], count = ends[0, number] + taken, count + taken
         merged.set_valid(1, 2 * min(count, stop - at))
         pto.store(target[2 * at : 2 * at + merged.valid_cols], merged)
         at += count
@@ -77,10 +80,9 @@ def merge_level(team: Team, target: pto.Tensor, source: pto.Tensor, run: int, co
     merges, parts = shares_of(team.size, run, count, keep)
     for task in range(team.member, merges * parts, team.size):
         start, part = task // parts * 4 * run, task % parts
-        heads = _ends(source, start, run, count, keep, part, parts)
-        tails = _ends(source, start, run, count, keep, part + 1, parts)
+        ends = _ends(source, start, run, count, keep, part, parts)
         at = stop = start
-        for number in _LISTS:
+        for number in range(len(_LISTS)):
             first = min(start + number * run, count)
-            at, stop = at + heads[0, number] - first, stop + tails[0, number] - first
-        _stream(target, at, min(stop, start + keep), source, heads, tails)
+            at, stop = at + ends[0, number] - first, stop + ends[1, number] - first
+        _stream(target, at, min(stop, start + keep), source, ends)

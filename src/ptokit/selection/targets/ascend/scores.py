@@ -86,8 +86,30 @@ def padded_size(count: int) -> int:
     return max(1 << (count - 1).bit_length(), RUN)
 
 
-def sorted_pairs(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0) -> pto.Tile:
-    """The first `keep` records, as pairs of float32, of one run or less, or else of a `padded_size`.
+def snug_size(count: int) -> int:
+    """The same for a `snug` sort, which also takes 3, 5 or 6 runs of 32 times a power of four."""
+    padded = padded_size(count)
+    run = max(padded >> 2 + (padded.bit_length() & 1), RUN)
+    runs = (count + run - 1) // run
+    return runs * run if 0 < runs < 7 else padded
+
+
+def _merge_last(records: pto.Tile, head: int, run: int, keep: int, snug: bool) -> None:
+    """Merge the first `head` records with the one or, if `snug`, two runs that follow them."""
+    capacity = records.shape[1] // 2
+    first = part_of(records, 0, 2 * min(keep, head), capacity)
+    second = part_of(records, 2 * head, 2 * min(keep, run), capacity)
+    if snug and 2 * (head + run) < records.valid_cols:
+        third = part_of(records, 2 * (head + run), 2 * min(keep, run), capacity // 2)
+        records.set_valid(1, 2 * keep)
+        pto.TMRGSORT(records, pto.Tile(U32, (1, 3)), first, second, third)
+    else:
+        records.set_valid(1, 2 * keep)
+        pto.TMRGSORT(records, pto.Tile(U32, (1, 2)), first, second)
+
+
+def sorted_pairs(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0, snug: bool = False) -> pto.Tile:
+    """The first `keep` records, as pairs of float32, of one run or less, or else of a `padded_size` or `snug_size`.
 
     With a `group` of 32 times a power of four, each stretch of that many columns is sorted by itself.
     """
@@ -95,19 +117,24 @@ def sorted_pairs(scores: pto.Tile, labels: pto.Tile, keep: int, group: int = 0) 
     records, spare = undefined(F32, 2 * capacity, 2 * width), undefined(F32, 2 * capacity, 2 * width)
     pto.TSORT32(records, scores, labels)
     run, goal, longest = RUN, group or width, group or capacity
-    while longest >= 16 * RUN and 16 * run <= goal:
+    while longest >= 16 * RUN and 16 * run <= goal and not (snug and goal & 16 * run - 1):
         pto.TMRGSORT(spare, records, 2 * run)
         pto.TMRGSORT(records, spare, 8 * run)
         run *= 16
-    if longest >= 4 * RUN and 4 * run <= goal:
+    if longest >= 4 * RUN and 4 * run <= goal and not (snug and goal & 4 * run - 1):
         pto.TMRGSORT(spare, records, 2 * run)
         records[:, :] = spare
         run *= 4
-    if not group and capacity > RUN and run < goal:
-        first = part_of(records, 0, 2 * min(keep, run), capacity)
-        second = part_of(records, 2 * run, 2 * min(keep, run), capacity)
-        records.set_valid(1, 2 * keep)
-        pto.TMRGSORT(records, pto.Tile(U32, (1, 2)), first, second)
+    head = run
+    if snug and 4 * run < goal:  # Of five or six runs, the first four become one.
+        head = 4 * run
+        records.set_valid(1, 2 * head)
+        spare.set_valid(1, 2 * head)
+        pto.TMRGSORT(spare, records, 2 * run)
+        records.set_valid(1, 2 * width)
+        records[:, : 2 * head] = spare
+    if not group and capacity > RUN and head < goal:
+        _merge_last(records, head, run, keep, snug)
     records.set_valid(1, 2 * keep)
     return records
 

@@ -103,8 +103,9 @@ class _Search(NamedTuple):
     def count_digits(self, bucket: Bucket) -> None:
         spec, bits = self.words.spec, self.words.spec.digit_bits
         low, shift = bucket.low - bias(spec), bucket.shift(bits)
-        may_pack = shift + bits >= PACKING_BITS and not self.pool.valid_cols and self.words.length > POOL
-        if most_rounds(word_order(spec), bits) > PACKING_BITS // bits and may_pack and 0 < self.tally[0, 1] <= POOL:
+        size, may_pack = self.tally[0, 1], shift + bits >= PACKING_BITS and not self.pool.valid_cols
+        is_wide = most_rounds(word_order(spec), bits) > PACKING_BITS // bits
+        if is_wide and may_pack and self.words.length > POOL and 0 < size <= POOL:
             self.pack(bucket)
         if bits == HISTOGRAM_BITS:
             self.counts[:, :] = 0

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ptokit.lang as pto
-from ptokit.dtypes import I16, I32, signed
+from ptokit.dtypes import F64, I16, I32, signed
 from ptokit.selection.contract import keys_of, values_of
 from ptokit.selection.rows import Row, undefined
 from ptokit.selection.targets.ascend.lists import columns_holding, part_of
-from ptokit.selection.targets.ascend.scores import LEAST, Span, word_count, word_of
+from ptokit.selection.targets.ascend.scores import GREATEST, LEAST, Span, labels_in, scores_in, word_count, word_of
 from ptokit.selection.targets.ascend.search import POOL, Cut, bias, counted, counted_type, select
 from ptokit.selection.targets.ascend.sizes import Spec
 from ptokit.selection.targets.ascend.teams import Survey, Team, new_survey
@@ -19,6 +19,19 @@ from ptokit.selection.targets.ascend.teams import Survey, Team, new_survey
 
 def _leading(spec: Spec, keys: pto.Tile) -> pto.Tile:
     return word_of(keys, word_count(spec.order) - 1)
+
+
+def _float64_words(spec: Spec, bits: pto.Tile) -> tuple[pto.Tile, pto.Mask]:
+    """The high words of the keys, and which are NaNs', without the 64-bit arithmetic that a2a3 lacks.
+
+    The low word matters only in whether it is zero: it then borrows from a negated magnitude, or makes a NaN.
+    """
+    halves, infinity = bits.view(I32), spec.order.infinity >> 32
+    low, high = scores_in(halves), labels_in(halves)
+    borrow, magnitudes = (low | -low) >> 31, pto.minimum(high & GREATEST, infinity + 1)
+    is_negative = pto.minimum(high, 0) - borrow <= LEAST + infinity
+    words = pto.where(is_negative, borrow - magnitudes, pto.minimum(magnitudes, infinity))
+    return ~words if spec.order.descending else words, magnitudes - borrow > infinity
 
 
 class Segment(NamedTuple):
@@ -97,10 +110,15 @@ def _by_chunks(spec: Spec, row: Row, survey: Survey, resident: bool, spills: pto
     spilled = spills[row.start : row.start + row.length] if spec.is_long and not resident else None
     segment = Segment(spec, row, held, spilled)
     for start, count in segment.spans():
-        keys = segment.keys_at(start, count)
-        words = _leading(spec, keys)
+        if spec.order.dtype == F64 and spec.target == "a2a3":
+            words, nans = _float64_words(spec, row.load(start, count, spec.chunk))
+            if spec.counts_nans:
+                survey.add_nans(nans)
+        else:
+            keys = segment.keys_at(start, count)
+            words = _leading(spec, keys)
+            survey.count_nans(spec, keys)
         survey.stretch(words)
-        survey.count_nans(spec, keys)
         if spilled is not None:
             pto.store(spilled[start : start + count], counted(spec, words))
         elif held is not None and not spec.holds_bytes:

@@ -97,7 +97,10 @@ class Survey(NamedTuple):
 
     def count_nans(self, spec: Spec, keys: pto.Tile) -> None:
         if spec.counts_nans:  # Ranks ascend, so the last key is the NaNs'.
-            pto.TADD(self.nans, self.nans, (keys == spec.order.last).sum(axis=1))
+            self.add_nans(keys == spec.order.last)
+
+    def add_nans(self, nans: pto.Mask) -> None:
+        pto.TADD(self.nans, self.nans, nans.sum(axis=1))
 
     def pooled(self, team: Team, board: pto.Tensor) -> tuple[Span, int]:
         """Over the whole team, which takes one barrier. With no keys, the span's low is above its high."""
