@@ -41,6 +41,10 @@ def is_positive(expr: ir.Expr, given: frozenset[ir.Expr] = frozenset()) -> bool:
         return (any if expr.op == "max" else all)(is_positive(part, given) for part in expr.args)
     if expr.op == "select":
         return all(is_positive(side, given) for side in expr.args[1:])
+    if expr.op in ("floordiv", "shr") and expr.args[1].is_const and 0 < expr.args[1].value < 64:
+        divisor = expr.args[1].value if expr.op == "floordiv" else 1 << expr.args[1].value
+        is_exact = all(weight % divisor == 0 for weight in terms_of(expr.args[0]).values())
+        return is_exact and is_positive(expr.args[0], given)
     if expr.op == "sub":
         return _sum_is_positive(terms_of(expr), given)
     return expr is ir.CORE_COUNT or (expr.is_const and expr.value > 0)
@@ -94,12 +98,12 @@ def ends_in_jump(block: ir.Block) -> bool:
     return isinstance(last, ir.Jump) or (isinstance(last, ir.If) and all(map(ends_in_jump, last.blocks())))
 
 
-def _without_repeats(loop: ir.Nest, known: Known) -> ir.Block | None:
+def _without_repeats(loop: ir.Nest, known: Known, is_short: bool) -> ir.Block | None:
     """What a loop does if it never reaches a second round."""
     if isinstance(loop, ir.Scope):
         return None
     jumps, label = list(own_jumps(loop.body)), object()
-    is_single = ends_in_jump(loop.body) and not any(isinstance(jump, ir.Continue) for jump in jumps)
+    is_single = is_short or (ends_in_jump(loop.body) and not any(isinstance(jump, ir.Continue) for jump in jumps))
     entered, first = ir.TRUE, list[ir.Statement]()
     if isinstance(loop, ir.For):
         start, stop, step = (value_of(bound, known) for bound in (loop.start, loop.stop, loop.step))
@@ -172,7 +176,8 @@ class KnownValues:
                 low, high = condition.args if holds else condition.args[::-1]
                 self._note_positive(value_of(high - low, known))
             elif condition.op == ("ne" if holds else "eq") and condition.args[1] is ir.ZERO:
-                if _is_natural(value := value_of(condition.args[0], known), known):
+                value = value_of(condition.args[0], known)
+                if _is_natural(value, known):
                     self._note_positive(value)
 
     def _note_positive(self, value: ir.Expr) -> None:
@@ -215,7 +220,7 @@ class KnownValues:
         if isinstance(step, ir.If):
             yield from self._branch(step, known)
         elif isinstance(step, ir.Nest):
-            unrolled = _without_repeats(step, known)
+            unrolled = _without_repeats(step, known, isinstance(step, ir.For) and self._is_short(step, known))
             yield from [self._nest(step, known)] if unrolled is None else self._block(unrolled, known)
         elif isinstance(step, ir.Call):
             tiles = [value for value in step.arguments.values() if isinstance(value, ir.Tile)]
@@ -230,6 +235,10 @@ class KnownValues:
             for leaf, value in values.items():
                 self._learn(known, leaf, value)
             yield step
+
+    def _is_short(self, loop: ir.For, known: Known) -> bool:
+        """Whether one step passes the end of a range whose bounds are not constants."""
+        return False
 
     def _nest(self, nest: ir.Nest, known: Known) -> ir.Statement:
         changes = [change for step in ir.walk([nest]) for change in set_by(step).items()]

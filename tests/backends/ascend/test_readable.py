@@ -8,7 +8,7 @@ import pytest
 
 import ptokit.lang as pto
 from ptokit import ir
-from ptokit.backends.ascend import fixed_numbers, specialised
+from ptokit.backends.ascend import fixed_cores, fixed_numbers, specialised
 from ptokit.backends.ascend.readable import Given, readable
 from ptokit.backends.device import CPU
 from ptokit.backends.sim import NO_LIMIT, Simulation
@@ -34,24 +34,32 @@ def test_the_guides_top_k_is_short_and_has_its_helpers(tmp_path):
         assert int(stop) - int(start) > 1
 
 
+@pytest.mark.slow
+def test_a_teams_export_has_no_long_line_and_no_needless_statement(tmp_path):
+    text = exporting.export(describe("topk", "2x16384", k=2048, target="a2a3"), tmp_path)[0].read_text("utf-8")
+    assert max(map(len, text.splitlines())) <= 120 and "plan.cores == 24" in text
+    assert not re.search(r"(pipe_barrier\(PIPE_V\);\s*){2}|TADDS\((\w+), \2, 0\)|core_count|void \w+_\d\(", text)
+
+
 @pytest.mark.parametrize(
     ("operator", "shape", "options"),
     [
         ("topk", "40x16", {"k": 4, "target": "a2a3", "smallest": True}),
         pytest.param("topk", "2x9000", {"k": 2048, "target": "a5"}, marks=pytest.mark.slow),
         pytest.param("topk", "1x20000", {"k": 20, "target": "a2a3", "unsorted": True}, marks=pytest.mark.slow),
+        pytest.param("sort", "3x5000", {"dtype": "int32", "target": "a2a3", "cores": 6}, marks=pytest.mark.slow),
         pytest.param("median", "2x9000", {"dtype": "int16", "target": "a5"}, marks=pytest.mark.slow),
         pytest.param("sort", "1x700", {"dtype": "int64", "target": "a5", "descending": True}, marks=pytest.mark.slow),
     ],
 )
 def test_the_statements_for_one_shape_give_the_operators_own_bits(operator, shape, options):
-    workload, results = describe(operator, shape, cores=1, **options), []
+    workload, results = describe(operator, shape, **{"cores": 1} | options), []
     for is_printed in (False, True):
         recording, job = CPU.record(launching=False), workload.job()
         workload.choice().plan.run(recording, job)
         program, values = recording.launches[0].for_chip(workload.target)
         if is_printed:
-            fixed = fixed_numbers(program, values)
+            fixed = fixed_numbers(program, values) | fixed_cores(program, recording.launches[0].cores)
             program = schedule(specialised(program, fixed))
             body = readable(program.body, Given(fixed, is_automatic=True))
             program = dataclasses.replace(program, body=body)

@@ -11,8 +11,7 @@ from typing import Any
 from ptokit import ir
 from ptokit.backends.ascend.example import simulated_example
 from ptokit.backends.ascend.files import Route, Sources
-from ptokit.backends.ascend.folding import Folded
-from ptokit.backends.ascend.readable import Given
+from ptokit.backends.ascend.readable import Given, without_needless_work
 from ptokit.backends.export_files import write_files
 from ptokit.backends.sim import Simulation
 from ptokit.dtypes import I64
@@ -35,10 +34,15 @@ def fixed_numbers(program: ir.Program, values: Sequence[Any]) -> Known:
     return fixed
 
 
+def fixed_cores(program: ir.Program, cores: int) -> Known:
+    """An operator whose cores meet has teams and workspaces that are laid out for one number of them."""
+    return {ir.CORE_COUNT: ir.const(cores)} if ir.synchronises(program) else {}
+
+
 def specialised(program: ir.Program, fixed: Known) -> ir.Program:
     """Without the paths that these numbers rule out, which then cost no events and no room."""
     assert program.target is not None
-    body = Folded(program.body, fixed).body
+    body = without_needless_work(program.body, fixed)
     try:
         trial_placement(body, program.target)
     except NoRoom:  # Placement is greedy, so fewer tiles can fit worse.
@@ -61,7 +65,8 @@ def export(
     for the shapes and integers among `values`.
     """
     program = rewrite_for_chip(program)
-    given = Given(fixed_numbers(program, values) if route else {}, is_automatic=not program.manual)
+    fixed = fixed_numbers(program, values) | fixed_cores(program, cores) if route else {}
+    given = Given(fixed, is_automatic=not program.manual)
     if given.fixed and given.is_automatic:
         program = specialised(program, given.fixed)
     simulation = Simulation(program, double_buffer=double_buffer, step_limit=step_limit)

@@ -54,7 +54,9 @@ def kernel_lines(program: ir.Program, names: Names, given: Given) -> tuple[list[
     """The definitions of the helpers, and the body. `names` must already hold the parameters and their extents."""
     in_kernel = [step for step in program.body if not is_known_at_launch(step)]
     block = readable(tidy.without_unread_counts(in_kernel), given)
-    folded, second_names = Folded(tidy.without_unissued_calls(block)), tidy.second_names(block)
+    issued = tidy.without_unissued_calls(block)
+    issued = tidy.without_repeated_barriers(issued) if given.is_automatic else issued
+    folded, second_names = Folded(issued), tidy.second_names(block)
     body = with_functions(tidy.without_dead_code(folded.body), second_names)
     definitions = Definitions(f"{program.core.name.lower()}_helper" if program.core else "helper")
     kernel = _Kernel(program, given.fixed, folded.at, second_names, definitions)
@@ -89,6 +91,7 @@ class _Body(Lines):
         self._addresses: dict[ir.Statement, ir.Expr] = {}
         self._regions: dict[ir.Statement, tuple[ir.Expr, ir.Expr]] = {}
         self._events: set[ir.Statement] = set()
+        self._makers: list[str] = []  # The helpers that the statement in hand was inlined from, innermost first.
         self._is_new = False  # Whether the statement in hand is where its subject is declared.
         self._core, self._fifos = program.core, Fifos(body, names, self._scalars)
         self._pointers = Pointers(names, self._scalars, self._fifos, kernel.fixed)
@@ -124,11 +127,13 @@ class _Body(Lines):
     def _block(self, block: ir.Block) -> None:
         """The kernel's own lines are quoted above their statements, and a helper's beside its first that does work."""
         in_helper = isinstance(self._names, FunctionNames)
-        for step in self._joined(block):
+        steps = self._joined(block)
+        for at, step in enumerate(steps):
             is_quiet = step in self._inline_reads or (in_helper and not isinstance(step, _REMARKED))
+            is_quiet |= in_helper and self._remarks.only_prepares(step, steps[at + 1 :])
             line = None if is_quiet else self._remarks.new_line(step)
             if line and not in_helper:
-                self._line(quotation(line))
+                self._line(quotation(line, self._indent, self._remarks.is_hoisted(step, steps[at + 1 :])))
             new = self._declarations.ahead.get(step, [])
             own = (
                 step.result
@@ -137,6 +142,7 @@ class _Body(Lines):
                 if isinstance(step, ir.Place | ir.SetValid)
                 else subject(step)
             )
+            self._makers = self._remarks.helpers_of(step)
             self._declare([thing for thing in new if thing is not own])
             self._is_new, first = own in new, len(self.lines)
             getattr(self, f"_write_{type(step).__name__}")(step)
@@ -160,7 +166,11 @@ class _Body(Lines):
             name = name if holder.dtype == tile.dtype else f"{name}_{tile.dtype}"
         elif holder is not None:
             name = f"{name}_tile"
-        return self._names.declare(tile, name)
+        return self._declare_as(tile, name)
+
+    def _declare_as(self, thing: Thing, hint: str) -> str:
+        """A name that is taken gains that of the helper which makes the thing."""
+        return self._names.declare(thing, hint, *(f"{maker}_{hint}" for maker in self._makers))
 
     def _declared(self, tile: ir.Tile) -> str:
         return f"{tile_type(tile)} {self._tile_name(tile)}"
@@ -170,7 +180,7 @@ class _Body(Lines):
             return self._names[variable]
         const, name = (
             self._declarations.assignments[variable] == 1,
-            self._names.declare(variable, hint or variable.payload),
+            self._declare_as(variable, hint or variable.payload),
         )
         return f"{'const ' * const}{scalar_type(variable.dtype)} {name}"
 
@@ -273,7 +283,7 @@ class _Body(Lines):
         typed = named_types(form, given)
         for name, value in given.items():
             if name == "executed":
-                texts[name] = self._names.fresh("executed")
+                texts[name] = self._names.fresh("executed", "executed_list")
                 self._line(f"MrgSortExecutedNumList {texts[name]};")
             elif isinstance(value, ir.View):
                 texts[name] = self._global(value, by_columns, Trait.TRANSFER in form.traits and name not in typed)
@@ -377,7 +387,7 @@ class _Body(Lines):
                 bounds[-1] = self._names.fresh(f"{loop.variable.payload}_{role}")
                 self._line(f"const int64_t {bounds[-1]} = {self._text(bound)};")
         with self._names.scope():
-            name, (stop, step) = self._names.declare(loop.variable, loop.variable.payload), bounds
+            name, (stop, step) = self._declare_as(loop.variable, loop.variable.payload), bounds
             rising, falling = f"{name} < {stop}", f"{name} >= 0" if stop == "-1" else f"{name} > {stop}"
             test = (
                 rising

@@ -17,9 +17,10 @@ from ptokit import ir
 from ptokit.backends.ascend.declarations import tile_type
 from ptokit.backends.ascend.expressions import Scalars, element_type, scalar_type
 from ptokit.backends.ascend.functions import Invoke
+from ptokit.backends.ascend.remarks import frames_of
 from ptokit.backends.ascend.text import WIDTH, FunctionNames, Names, comment, wrapped
 
-_MOST_SETTINGS = 5
+_MOST_SETTINGS = 8
 _MARK = re.compile("\0([0-9]+)\0")
 
 
@@ -109,7 +110,8 @@ class Definitions:
         returned = "void" if call.result is None else scalar_type(call.result.dtype)
         key = start.function, returned, _shape([*declared, *lines], names)
         if key not in self._defined:
-            name = self._defined[key] = self._names.fresh(start.function)
+            callers = (f"{start.function}_in_{frame.function}" for frame in reversed(frames_of(start.caller)))
+            name = self._defined[key] = self._names.fresh(start.function, *callers)
             *heading, last = wrapped(f"static PTO_INTERNAL {returned} {name}(", declared, ") {")
             remarked = f"{last}  {comment(PurePath(start.file).name)}"
             self._lines += [*heading, remarked if len(remarked) <= WIDTH else last, *lines, "}", ""]

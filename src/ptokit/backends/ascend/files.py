@@ -19,7 +19,7 @@ from ptokit.backends.ascend.text import INDENT, WIDTH, Names, comment, wrapped
 from ptokit.backends.export_files import ascii_name
 from ptokit.dtypes import BF16, F16, F32, I64
 from ptokit.isa.devices import spans_devices
-from ptokit.passes.ascend.limits import is_known_at_launch
+from ptokit.passes.ascend.limits import Limit, is_known_at_launch
 from ptokit.passes.ascend.refusals import is_cube_kernel
 
 _SUPPORT = ("ptokit-kernel.hpp", "ptokit-cpu-sim.hpp", "ptokit-check.hpp")
@@ -82,6 +82,9 @@ class Sources:
         conditions = (check.condition for check in checks if isinstance(check, ir.Check))
         limits = (limit._replace(holds=ir.substitute(limit.holds, facts.fixed)) for limit in conditions)
         self._limits = [limit for limit in dict.fromkeys(limits) if limit.holds is not ir.TRUE]
+        if (cores := facts.fixed.get(ir.CORE_COUNT)) is not None:
+            message = f"the teams and workspaces of this kernel are laid out for {cores.value} cores; leave plan.cores"
+            self._limits.append(Limit(ir.CORE_COUNT.eq(cores), f"{message} as it is"))
         self._names.used.update(leaf for limit in self._limits for leaf in limit.holds.leaves)
         used = self._names.used
         if route:  # Its kernel also serves other routes, which need more.

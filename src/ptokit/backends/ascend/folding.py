@@ -10,6 +10,7 @@ from ptokit.backends.ascend.ranges import Range, counter_range, range_of
 from ptokit.dtypes import BOOL, I64, is_float
 from ptokit.isa.devices import communicates
 from ptokit.passes.known_values import Known, KnownValues, is_positive, set_by, value_of
+from ptokit.passes.linear import sum_of, terms_of
 from ptokit.passes.rewriting import with_expressions
 
 _MOST_COUNTED_ROUNDS = 64
@@ -35,6 +36,11 @@ def _plainest(node: ir.Expr) -> ir.Expr:
     op, args = node.op, node.args
     if op == "abs" and node.dtype.kind == "u":
         return args[0]
+    if op in ("add", "sub") and node.dtype == I64:
+        terms = terms_of(node)
+        cancels = any(term not in terms and term is not ir.ONE for arg in args for term in terms_of(arg))
+        if cancels and all(abs(weight) < 1 << 62 for weight in terms.values()):
+            return sum_of(terms)
     if len(args) != 2 or is_float(args[0].dtype) or args[0].dtype == BOOL or not args[1].is_const:
         return node
     a, b = args
@@ -51,6 +57,16 @@ def _plainest(node: ir.Expr) -> ir.Expr:
     if op in ("floordiv", "mod") and b.dtype == I64 and b.value > 0 and b.value.bit_count() == 1:
         return a >> ir.const(b.value.bit_length() - 1) if op == "floordiv" else a & (b - 1)
     return node
+
+
+def _answers(condition: ir.Expr, holds: bool) -> Iterator[tuple[ir.Expr, ir.Expr]]:
+    """What is true and what is false on one side of a branch."""
+    yield condition, ir.TRUE if holds else ir.FALSE
+    if condition.op == "not":
+        yield from _answers(condition.args[0], not holds)
+    elif condition.op == ("and" if holds else "or"):
+        for part in condition.args:
+            yield from _answers(part, holds)
 
 
 def _is_narrow(buffer: ir.Buffer) -> bool:
@@ -84,6 +100,9 @@ class Folded(KnownValues):
 
     def __init__(self, block: ir.Block, given: Known | None = None) -> None:
         self._ranges: dict[ir.Expr, Range] = {}  # Of the values that `Known` has no expression for.
+        if given and ir.CORE_COUNT in given:
+            self._ranges[ir.CORE_ID] = Range(0, given[ir.CORE_COUNT].value - 1)
+        self._answers: dict[ir.Expr, ir.Expr] = {}  # To the conditions that the enclosing branches have tested.
         self._counters: dict[ir.Expr, Range] = {}
         self._exact_writes: set[ir.Statement] = set()  # Those whose value a read gives back as it is.
         super().__init__(block, given)
@@ -97,8 +116,25 @@ class Folded(KnownValues):
     def _range(self, expr: ir.Expr, known: Known) -> Range:
         return range_of(value_of(expr, known), self._ranges)
 
+    def _is_short(self, loop: ir.For, known: Known) -> bool:
+        start, stop, step = (self._range(bound, known) for bound in (loop.start, loop.stop, loop.step))
+        length = terms_of(value_of(loop.stop - loop.start, known))
+        most = length.get(ir.ONE, 0) if length.keys() <= {ir.ONE} else stop.greatest - start.least
+        return step.least > 0 and most <= step.least
+
     def _simplest(self, node: ir.Expr, known: Known) -> ir.Expr:
         node = _plainest(super()._simplest(node, known))
+        if node.dtype == BOOL and not node.is_const and (asked := value_of(node, known)) in self._answers:
+            return self._answers[asked]
+        if node.op in ("eq", "ne") and node.args[0].dtype == I64:
+            a, b = (self._range(arg, known) for arg in node.args)
+            is_above = node.args[1] is ir.ZERO and is_positive(value_of(node.args[0], known), self._positive)
+            if is_above or a.greatest < b.least or b.greatest < a.least:
+                return ir.FALSE if node.op == "eq" else ir.TRUE
+        if node.op in ("floordiv", "mod") and node.dtype == I64:
+            a, b = (self._range(arg, known) for arg in node.args)
+            if a.least >= 0 and b.least > 0:  # Then C++'s own operators do.
+                return ir.apply("div" if node.op == "floordiv" else "rem", *node.args)
         if node.op in ("lt", "le", "min", "max") and node.args[0].dtype == I64:
             a, b = (self._range(arg, known) for arg in node.args)
             is_strict = node.op == "lt"
@@ -109,7 +145,8 @@ class Folded(KnownValues):
         return node
 
     def _block(self, block: ir.Block, known: Known, condition: ir.Expr = ir.TRUE, holds: bool = True) -> ir.Block:
-        done = super()._block(block, known, condition, holds)
+        outer, self._answers = self._answers, self._answers | dict(_answers(condition, holds))
+        done, self._answers = super()._block(block, known, condition, holds), outer
         for at, (write, read) in enumerate(itertools.pairwise(done), 1):
             if write in self._exact_writes and isinstance(read, ir.ReadElement) and read.variable.dtype == I64:
                 assert isinstance(write, ir.WriteElement)

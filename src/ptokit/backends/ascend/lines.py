@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ptokit.backends.ascend.groups import Invocation
-from ptokit.backends.ascend.text import INDENT, WIDTH, Names, wrapped
+from ptokit.backends.ascend.text import INDENT, WIDTH, Names, folded, wrapped
 
 
 class Lines:
@@ -17,7 +17,7 @@ class Lines:
         self.lines: list[str] = []
 
     def _line(self, text: str) -> None:
-        self.lines.append(self._indent + text)
+        self.lines += folded(self._indent + text)
 
     def _call(self, opening: str, *arguments: str) -> None:
         self.lines += wrapped(f"{opening}(", arguments, ");", self._indent)
@@ -31,7 +31,7 @@ class Lines:
     @contextmanager
     def _braces(self, heading: str) -> Iterator[None]:
         if heading.startswith("else"):
-            self.lines[-1] += f" {heading} {{"
+            self.lines[-1:] = folded(f"{self.lines[-1]} {heading} {{")
         else:
             self._line(f"{heading} {{".lstrip())
         self._indent += INDENT
@@ -44,5 +44,9 @@ class Lines:
         """Put a branch or loop with one short statement on one line."""
         if len(self.lines) == opening + 3:
             heading, statement = self.lines[opening], self.lines[opening + 1].strip()
-            if len(line := f"{heading} {statement.partition('  // ')[0]} }}") <= WIDTH and '"' not in statement:
+            if (
+                heading.endswith("{")
+                and len(line := f"{heading} {statement.partition('  // ')[0]} }}") <= WIDTH
+                and '"' not in statement
+            ):
                 self.lines[opening:] = [line]

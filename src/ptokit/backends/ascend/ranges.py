@@ -31,7 +31,7 @@ def range_of(expr: ir.Expr, leaves: Mapping[ir.Expr, Range], depth: int = 8) -> 
     if expr.is_const:
         return Range(expr.value, expr.value)
     if expr is ir.CORE_ID or expr.op == "extent":
-        return Range(0, _ANY.greatest)
+        return leaves.get(expr, Range(0, _ANY.greatest))
     if expr.op == "select" and depth:
         yes, no = (range_of(arg, leaves, depth - 1) for arg in expr.args[1:])
         return Range(min(yes.least, no.least), max(yes.greatest, no.greatest))
@@ -47,6 +47,15 @@ def range_of(expr: ir.Expr, leaves: Mapping[ir.Expr, Range], depth: int = 8) -> 
             found = Range(*map(min, a, b))
         case "max":
             found = Range(*map(max, a, b))
+        case "mul":
+            products = [ours * theirs for ours in a for theirs in b]
+            found = Range(min(products), max(products))
+        case "floordiv" | "div" if a.least >= 0 and b.least == b.greatest > 0:
+            found = Range(a.least // b.least, a.greatest // b.least)
+        case "mod" | "rem" if a.least >= 0 and b.least == b.greatest > 0:
+            found = Range(0, min(a.greatest, b.least - 1))
+        case "and" if b.least >= 0:
+            found = Range(0, b.greatest)
         case "shr" if b.least == b.greatest and 0 <= b.least < 64:
             found = Range(a.least >> b.least, a.greatest >> b.least)
         case _:

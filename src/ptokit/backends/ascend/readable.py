@@ -34,10 +34,19 @@ def _simplified(block: ir.Block) -> ir.Block:
             return tidy.without_dead_code(block)
 
 
+def without_needless_work(block: ir.Block, fixed: Known) -> ir.Block:
+    """For an automatic kernel before it is scheduled, so that no event is spent on what would not be printed."""
+    kept = unread_results(block)
+    return tidy.without_unused(tidy.without_dead_writes(tidy.without_unused(Folded(block, fixed).body), kept))
+
+
 def readable(block: ir.Block, given: Given) -> ir.Block:
     """These do what the block does, without its checks."""
     kept = unread_results(block)  # An author may write an instruction only to time it.
     block = _simplified(Folded(without_empty_calls(tidy.structured(block)), given.fixed).body)
     if given.is_automatic:
         block = tidy.without_dead_code(tidy.without_dead_writes(block, kept))
-    return variables.with_better_names(_simplified(with_tiles_reused(block)))
+    block = with_tiles_reused(block)
+    if given.is_automatic:
+        block = tidy.without_added_zeros(block)
+    return variables.with_better_names(_simplified(variables.with_names_reused(_simplified(block))))

@@ -32,6 +32,7 @@ subcore_id cube_half vector_half no_half set_intra_block wait_intra_block ffts_c
 _RESERVED = frozenset((_KEYWORDS + _TAKEN).split())
 # Capitals may be a macro or a type of the library's, and so may these.
 _SUSPECT = re.compile(r"[A-Z]..*|.*_t|(s[ai]|sigev)_[a-z_]+|st_[acm]time|sched_priority")
+_BREAKS = re.compile(r'"(?:\\.|[^"\\])*"|/\*.*?\*/|//.*|[][(){}]|(?P<gap>[,;] | (?:&&|\|\||[-+*?:&|^]) )')
 
 
 def identifier(name: str) -> str:
@@ -63,7 +64,23 @@ def wrapped(opening: str, parts: Sequence[str], closing: str, indent: str = "") 
         if lines[-1].strip() and len(lines[-1] + part) > WIDTH:
             lines.append(indent + INDENT)
         lines[-1] += f"{part} "
-    return [line.rstrip() for line in lines]
+    return [part for line in lines for part in folded(line.rstrip())]
+
+
+def folded(line: str) -> list[str]:
+    """A line of code that is too long breaks after a separator or an operator, within as few brackets as can be."""
+    if len(line) <= WIDTH:
+        return [line]
+    depth, breaks = 0, []
+    for found in _BREAKS.finditer(line):
+        depth += (found[0] in "([{") - (found[0] in ")]}")
+        if found["gap"] and WIDTH // 3 < found.end() <= WIDTH + 1:
+            breaks.append((-depth, found["gap"] in (", ", "; "), found.end()))
+    if not breaks:
+        return [line]
+    indent, at = line[: len(line) - len(line.lstrip())], max(breaks)[-1]
+    rest = indent + INDENT + line[at:]
+    return [line[:at].rstrip(), *folded(rest)] if len(rest) < len(line) else [line]
 
 
 class Names:
@@ -74,8 +91,10 @@ class Names:
         self._visible: set[str] = set()
         self.used: set[Hashable] = set()
 
-    def fresh(self, hint: str) -> str:
-        name, number = identifier(hint), 1
+    def fresh(self, hint: str, *others: str) -> str:
+        """The first of the hints that is free, or else the first with a number."""
+        names = [identifier(each) for each in (hint, *others)]
+        name, number = next((name for name in names if name not in self._visible), names[0]), 1
         stem = name.rstrip("_")
         while name in self._visible:
             number += 1
@@ -83,8 +102,8 @@ class Names:
         self._visible.add(name)
         return name
 
-    def declare(self, thing: Hashable, hint: str) -> str:
-        self._given[thing] = self.fresh(hint)
+    def declare(self, thing: Hashable, hint: str, *others: str) -> str:
+        self._given[thing] = self.fresh(hint, *others)
         return self._given[thing]
 
     def holder(self, hint: str) -> Hashable:
@@ -119,9 +138,9 @@ class FunctionNames(Names):
         self._caller, self.every = caller, set[str]()
         self.parameters: dict[Hashable, str] = {}
 
-    def fresh(self, hint: str) -> str:
+    def fresh(self, hint: str, *others: str) -> str:
         self._visible.update(self.parameters.values())
-        self.every.add(name := super().fresh(hint))
+        self.every.add(name := super().fresh(hint, *others))
         return name
 
     def unique(self, hint: str) -> str:

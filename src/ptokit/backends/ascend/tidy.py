@@ -9,7 +9,8 @@ from collections.abc import Collection
 
 from ptokit import ir
 from ptokit.backends.ascend.lives import Lives
-from ptokit.isa.traits import Trait
+from ptokit.isa.traits import Computes, Trait
+from ptokit.passes.ascend.aliases import seen_arguments
 from ptokit.passes.ascend.temporaries import without_dead_calls
 from ptokit.passes.known_values import ends_in_jump
 from ptokit.passes.liveness import Liveness
@@ -32,7 +33,12 @@ def without_unread_counts(block: ir.Block) -> ir.Block:
 
 def without_dead_code(block: ir.Block) -> ir.Block:
     """The compiler's own checks go too. The simulator has made them, and a chip does not."""
-    block = rewritten(block, lambda _, step: [] if isinstance(step, ir.Check) and step.condition.values else [step])
+    return without_unused(
+        rewritten(block, lambda _, step: [] if isinstance(step, ir.Check) and step.condition.values else [step])
+    )
+
+
+def without_unused(block: ir.Block) -> ir.Block:
     while True:
         size = sum(1 for _ in ir.walk(block))
         needs: dict[Thing | None, set[Thing]] = {None: set()}
@@ -88,6 +94,42 @@ def without_dead_writes(block: ir.Block, kept: Collection[ir.Buffer]) -> ir.Bloc
         return [] if is_dead else [step]
 
     return rewritten(block, rule)
+
+
+def without_added_zeros(block: ir.Block) -> ir.Block:
+    """An offset that came out as 0. Floats keep theirs, which makes -0.0 positive."""
+
+    def is_idle(step: ir.Statement) -> bool:
+        if not isinstance(step, ir.Call) or step.form.computes not in (Computes.SUM, Computes.DIFFERENCE):
+            return False
+        dst, scalar = seen_arguments(step)["dst"], step.arguments.get("scalar")
+        is_zero = isinstance(scalar, ir.Expr) and scalar.is_const and scalar.value == 0
+        tiles = {value for value in step.arguments.values() if isinstance(value, ir.Tile)}
+        return is_zero and dst.dtype.kind in "iu" and len(tiles) == 1
+
+    return rewritten(block, lambda _, step: [] if is_idle(step) else [step])
+
+
+def without_repeated_barriers(block: ir.Block, drained: set[ir.Pipe] | None = None) -> ir.Block:
+    """Those that stood around a call which is not printed. `drained` has the pipes with no work since their last."""
+    drained, kept = set() if drained is None else drained, list[ir.Statement]()
+    for step in block:
+        if isinstance(step, ir.PipeBarrier) and step.pipe is not ir.Pipe.ALL:
+            if step.pipe in drained:
+                continue
+            drained.add(step.pipe)
+        elif isinstance(step, ir.If):
+            otherwise = set(drained)
+            then = without_repeated_barriers(step.then, drained)
+            step = dataclasses.replace(step, then=then, otherwise=without_repeated_barriers(step.otherwise, otherwise))
+            drained &= otherwise
+        elif step.blocks():
+            step = with_blocks(step, without_repeated_barriers)
+            drained.clear()
+        elif isinstance(step, ir.Call | ir.FifoCall):  # An instruction may use other pipes than its own.
+            drained.clear()
+        kept.append(step)
+    return kept
 
 
 def with_regions_set_once(block: ir.Block) -> ir.Block:

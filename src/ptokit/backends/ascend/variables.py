@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from ptokit import ir
 from ptokit.backends.ascend.lives import Lives
@@ -28,15 +28,40 @@ def is_unnamed(variable: ir.Expr) -> bool:
 
 
 def without_copies(block: ir.Block) -> ir.Block:
-    """Make one variable of two that are copied into each other, and are never needed with different values."""
-    lives, copies, depths = Lives(block), [], dict[ir.Expr, int]()
+    """Make one variable of two that are copied into each other."""
+    assignments = (step for step in ir.walk(block) if isinstance(step, ir.Assign))
+    return _merged(block, [(step.variable, step.value) for step in assignments if step.value.op == "var"])
+
+
+def with_names_reused(block: ir.Block) -> ir.Block:
+    """Make one variable of those that a function assigns to one name, where the earlier is still in scope."""
+    pairs, owners = [], dict[ir.Expr, Hashable]()
+
+    def visit(steps: ir.Block, around: dict[Hashable, ir.Expr]) -> None:
+        latest = dict(around)
+        for step in steps:
+            if isinstance(step, ir.Assign | ir.ReadElement) and (line := step.location):
+                variable = step.variable
+                key = owners.setdefault(variable, (variable.payload, variable.dtype, line.function, line.caller))
+                if latest.get(key, variable) is not variable and not is_unnamed(variable):
+                    pairs.append((variable, latest[key]))
+                latest[key] = variable
+            for nested in step.blocks():
+                visit(nested, latest)
+
+    visit(block, {})
+    return _merged(block, pairs)
+
+
+def _merged(block: ir.Block, copies: list[tuple[ir.Expr, ir.Expr]]) -> ir.Block:
+    """Each pair becomes one variable, unless the two are ever needed with different values."""
+    lives, depths = Lives(block), dict[ir.Expr, int]()
     clashes: dict[Thing, set[Thing]] = defaultdict(set)
     for step in ir.walk(block):
         if isinstance(step, ir.Assign | ir.ReadElement):
             depths.setdefault(step.variable, len(frames_of(step.location)))
             source = step.value if isinstance(step, ir.Assign) else None
             clashes[step.variable] |= lives.after[step] - {source, step.variable}
-            copies += [(step.variable, source)] if source is not None and source.op == "var" else []
     groups = {variable: [variable] for variable in clashes if isinstance(variable, ir.Expr)}
     for target, source in copies:
         ours, theirs = groups[target], groups.get(source, groups[target])  # A parameter or a counter has no group.

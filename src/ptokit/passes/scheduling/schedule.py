@@ -74,7 +74,8 @@ def _is_copy_in_place(call: ir.Call, extents: dict[ir.Tile, Extent], target: str
 
 
 def _explicit(program: ir.Program, extents: dict[ir.Tile, Extent], doubled: dict[ir.Tile, ir.Nest]) -> ir.Program:
-    halves = {loop: ir.variable("parity", I64) for loop in doubled.values()}
+    names = {loop: f"{tile.name}_parity" for tile, loop in doubled.items()}
+    halves = {loop: ir.variable(name if len(names) > 1 else "parity", I64) for loop, name in names.items()}
     events = plan_events(program, extents, doubled, halves)
     declared = {loop: {step.tile for step in ir.walk(loop.body) if isinstance(step, ir.Declare)} for loop in halves}
 

@@ -30,7 +30,7 @@ extern "C" __global__ AICORE void signatures_kernel(
     // kernels.py:26  pto.TSTORE(counts, bins)
     pipe_event<PIPE_V, PIPE_MTE3>(0);
     TSTORE(row_at(counts, counts_shape0), bins);
-    // kernels.py:27  x, y, mask = pto.Tile("float32", (1, 64)), pto.Tile("float32", (1, 64)), pto.Tile("uint8", (1, 32))
+    // kernels.py:27  x, y, mask = pto.Tile("float32", (1, 64)), pto.Tile("float32", (1, 64)), pto.Tile("uint8", (1, ...
     auto x = tile_at<VecTile<float, 1, 64>>(0x4a0);
     auto y = tile_at<VecTile<float, 1, 64>>(0x5a0);
     auto mask = tile_at<VecTile<uint8_t, 1, 32>>(0x80);
