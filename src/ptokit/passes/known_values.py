@@ -45,7 +45,7 @@ def is_positive(expr: ir.Expr, given: frozenset[ir.Expr] = frozenset()) -> bool:
         divisor = expr.args[1].value if expr.op == "floordiv" else 1 << expr.args[1].value
         is_exact = all(weight % divisor == 0 for weight in terms_of(expr.args[0]).values())
         return is_exact and is_positive(expr.args[0], given)
-    if expr.op == "sub":
+    if expr.op == "sub" and expr.dtype == I64:
         return _sum_is_positive(terms_of(expr), given)
     return expr is ir.CORE_COUNT or (expr.is_const and expr.value > 0)
 

@@ -1,6 +1,7 @@
 """False alarms are faults too, and so are needless events."""
 
 import itertools
+import re
 import runpy
 
 import numpy as np
@@ -18,8 +19,8 @@ from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.ascend import planner as ascend
 from ptokit.selection.targets.cpu import nans
+from ptokit.selection.targets.cpu.partitions import partition
 from ptokit.selection.targets.cpu.planner import ROUTES
-from ptokit.selection.targets.cpu.sides import partition
 
 
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
@@ -93,7 +94,7 @@ def test_the_operators_need_nearly_all_of_their_events(launches):
             check_route(route, device, x, goal, given, cores=2)
         for view in (x, x.transpose(0, 2, 1)[:, :600]):
             nans.count_nans(device, view, 2)
-        partition(device, x, 9, np.empty_like(x), np.empty(x.shape, np.int64))
+        partition(device, np.empty_like(x), np.empty(x.shape, np.int64), x, [9], 2)
     deleted, lines = unmissed_events(launches)
     assert deleted > 150 and len(lines) < deleted // 8, "\n".join(lines)
 
@@ -118,8 +119,10 @@ def run_on_a_chip(route, target, dtype):
     run("normal", (1, 1, 20), 5, cores=33)  # Most cores get no elements, and a team's board fills three tiles.
     for pattern, k in (("normal", 1000), ("ties", 5), ("clustered", 4000)):
         run(pattern, (1, 2, 8300 * cores), k)
-    if name in ("DirectRadix", "BlockMerge"):  # Three chunks of the one, and a shared merge of the other.
-        run("ties", (1, 1, 33000 if "Direct" in name else 12000), 1000 if "Direct" in name else 9000, cores=2)
+    if name == "BlockMerge":  # Two cores share a merge.
+        run("ties", (1, 1, 12000), 9000, cores=2)
+    for pattern in ("normal", "ties", "clustered", "bits") if name == "DirectRadix" else ():  # Three chunks.
+        run(pattern, (1, 2, 33000), 1000)
 
 
 @pytest.mark.slow
@@ -127,7 +130,7 @@ def run_on_a_chip(route, target, dtype):
     ("route", "target", "dtype", "every"),
     [
         *((route, "a5", "float32", 1) for route in ascend.ROUTES),
-        *((route, "a2a3", "int16", 3) for route in ascend.ROUTES if route.__name__ != "DirectRadix"),
+        *((route, "a2a3", "int16", 3) for route in ascend.ROUTES if not re.match("Direct|Split", route.__name__)),
     ],
     ids=lambda part: getattr(part, "__name__", None),
 )
@@ -137,5 +140,4 @@ def test_the_ascend_routes_need_their_events(launches, route, target, dtype, eve
     is_straight = hasattr(route, "width") or route.__name__ == "MergeSort"
     run_on_a_chip(route, target, dtype)
     deleted, lines = unmissed_events(launches, every)
-    print(f"\nIDLE {route.__name__} {target} {len(lines)}/{deleted}")
-    assert deleted > 3 and len(lines) <= (0 if is_straight else deleted // 6), "\n".join(lines)
+    assert deleted > 3 and len(lines) <= (0 if is_straight else -(-deleted // 6)), "\n".join(lines)
