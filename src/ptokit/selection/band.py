@@ -119,7 +119,7 @@ def found_ranks(
     A rank that the missing elements leave no element for gets the last key, and the column -1.
     """
     order = tuning.order(row.x.dtype)
-    n, numbers = row.count(order, tuning.chunk, order.counts_nans(nans))
+    n, numbers = row.census(order, tuning.chunk, order.counts_nans(nans))
     sample = tuning.sorted_keys(order, keys_of(order, row.gather(row.without_missing(spots))).astype(order.wide_type))
     pool, band = radix.new_pool(order.wide_type, tuning.capacity), Bucket(0, 0, 0, 0)
     for slot in range(asked.shape[0]):

@@ -13,7 +13,7 @@ span, and that of its first bit in the marks. A last column has the row's length
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ptokit.lang as pto
 from ptokit.arrays.columns import Column
@@ -81,7 +81,9 @@ def bits_from(bitmap: pto.Tensor, first: int, count: int, capacity: int) -> pto.
     zeros = pto.Tile(I32, (1, capacity))
     zeros.set_valid(1, count)
     pto.TEXPANDS(zeros, 0)
-    return (zeros == 0) & bits  # This makes a mask of the predicate, and costs nothing.
+    predicate: Any = bits  # Joining it to a mask that holds everywhere makes a mask of it, and costs nothing.
+    mask: pto.Mask = (zeros == 0) & predicate
+    return mask
 
 
 def bits_at(bitmap: pto.Tensor, places: pto.Tile) -> pto.Mask:
@@ -107,4 +109,5 @@ def places_of(fragments: pto.Tensor, positions: pto.Tile, side: int) -> pto.Tile
     for power in _strides(fragments):
         probes = pto.minimum(numbers + (1 << power), fragments.shape[1] - 2)
         numbers = pto.where(fragments[POSITION][probes] <= positions, probes, numbers)
-    return positions - fragments[POSITION][numbers] + fragments[side][numbers]
+    places: pto.Tile = positions - fragments[POSITION][numbers] + fragments[side][numbers]
+    return places

@@ -179,7 +179,7 @@ class Row(NamedTuple):
             return layouts.bits_from(self.valid, self.first_bit, self.length, capacity)
         return layouts.present_among(pto.load(self.valid, capacity))
 
-    def count(self, order: Order, chunk: int, skips_nans: bool) -> tuple[int, int]:
+    def census(self, order: Order, chunk: int, skips_nans: bool) -> tuple[int, int]:
         """How many elements take part, and how many of those are left if it `skips_nans`."""
         present, nans = self.length if self.valid is None else 0, 0
         if skips_nans or self.valid is not None:
@@ -191,7 +191,7 @@ class Row(NamedTuple):
         return present, present - nans
 
     def count_nans(self, order: Order, chunk: int) -> int:
-        present, numbers = self.count(order, chunk, True)
+        present, numbers = self.census(order, chunk, True)
         return present - numbers
 
     def gather(self, columns: pto.Tile) -> pto.Tile:

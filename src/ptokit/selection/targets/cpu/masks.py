@@ -12,6 +12,7 @@ import numpy as np
 import ptokit.lang as pto
 from ptokit.arrays.columns import SHORT
 from ptokit.backends.device import Device
+from ptokit.backends.threads import get_num_threads
 from ptokit.dtypes import I32, I64
 from ptokit.selection.contract import Nans, Order, order_of, rank_among, resolved, worst_like
 from ptokit.selection.layouts import Layout
@@ -78,7 +79,7 @@ def list_missing(
     order = order_of(x.dtype, descending)
     for at in my_rows(x):
         row = whole_row(x, at, marks, fragments)
-        _put_missing(order, row, Results(values[at], indices[at]), row.count(order, CHUNK, False)[0])
+        _put_missing(order, row, Results(values[at], indices[at]), row.census(order, CHUNK, False)[0])
 
 
 @pto.kernel
@@ -100,7 +101,7 @@ def ran_in_place(device: Device, plan: Plan, job: Job, layout: Layout, missing_l
         return False
     plan.run(device, job, layout=layout)
     if missing_last and layout.marks is not None:
-        cores = cores_for(job.values.size, math.prod(job.x.shape[:2]), plan.cores)
+        cores = cores_for(job.values.size, math.prod(job.x.shape[:2]), get_num_threads())
         device.launch(list_missing, cores, job.values, job.indices, job.x, *layout, descending=job.goal.descending)
     return True
 

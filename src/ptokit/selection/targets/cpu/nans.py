@@ -23,9 +23,9 @@ def count_along_rows(
     fragments: pto.Tensor | None,
     skips_nans: pto.Const[bool],
 ) -> None:
-    """counts[outer, inner, segment] = the two numbers of `Row.count`."""
+    """counts[outer, inner, segment] = the two numbers of `Row.census`."""
     for at, number, segment in my_segments(x, counts.shape[2], marks, fragments):
-        counts[at][number, 0], counts[at][number, 1] = segment.count(order_of(x.dtype), CHUNK, skips_nans)
+        counts[at][number, 0], counts[at][number, 1] = segment.census(order_of(x.dtype), CHUNK, skips_nans)
 
 
 @pto.kernel
@@ -63,7 +63,7 @@ def count_nans(device: Device, x: Array, threads: int, valid: Array | None = Non
         device.launch(count_across_rows, cores_for(x.size, outer * inner // 256, threads), counts, x)
         return counts
     present, numbers = count_present(device, x, threads, Layout(valid), True)
-    return present - numbers  # type: ignore[no-any-return]
+    return present - numbers
 
 
 def count_present(device: Device, x: Array, threads: int, layout: Layout, skips_nans: bool) -> tuple[Array, Array]:

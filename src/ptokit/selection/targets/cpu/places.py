@@ -14,7 +14,7 @@ def place_quantiles(ranks: pto.Tensor, weights: pto.Tensor, empties: pto.Tensor,
     """One core writes a pair of ranks and the second's weight for each row and q, and counts rows without numbers."""
     fractions, empty = pto.load(q, MOST_QUANTILES), 0
     for at in my_rows(x):
-        _, numbers = Row(x[at]).count(order_of(x.dtype), CHUNK, True)
+        _, numbers = Row(x[at]).census(order_of(x.dtype), CHUNK, True)
         positions = fractions * max(numbers - 1, 0)
         lower = positions.astype(I32, mode=pto.RoundMode.CAST_TRUNC)
         shares = positions - lower.astype(q.dtype)
