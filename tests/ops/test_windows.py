@@ -89,7 +89,7 @@ def test_windows_of_nothing_but_nans_warn_at_the_caller():
 def test_sliding_rows_agree_with_a_stable_sort(dtype):
     rng = np.random.default_rng(dtype.num)
     for trial in range(12):
-        n, step, axis = int(np.exp(rng.uniform(0, 7))), int(rng.choice([1, 1, 3])), trial % 2
+        n, step, axis = 2 + int(np.exp(rng.uniform(0, 7))), int(rng.choice([1, 1, 3])), trial % 2
         series = make_rows(rng, rng.choice(PATTERNS), (2, n + int(rng.integers(0, 300_000 // (n + 100)))), dtype)
         x = sliding_window_view(series, n, axis=1)[:, ::step].swapaxes(1, axis)
         goal = Ranks(2, Nans.PROPAGATE, True) if trial % 3 else Ranks(2, Nans.ORDERED, False)

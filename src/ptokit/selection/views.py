@@ -19,7 +19,7 @@ from ptokit.selection.rows import other_axes, outer_axes
 BLOCK_BYTES = 1 << 22  # Of one copy.
 LEAST_LANES = 16  # Fewer rows are not worth a vector lane each.
 _LEAST_WINDOWS, _LEAST_SHARED_WORK = 64, 1 << 17
-_LEAST_OVERLAP = {1: 256, 2: 128, 4: 56, 8: 32}  # By the size of an element. Below it a network is quicker.
+_LEAST_OVERLAP = {1: 192, 2: 96, 4: 64, 8: 36}  # By the size of an element. Below it a network is quicker.
 
 
 class Axis(NamedTuple):

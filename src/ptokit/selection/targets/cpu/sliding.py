@@ -1,9 +1,8 @@
-"""Ranks of long windows that slide along a series, in time that grows only with the logarithm of their length.
+"""Ranks of long windows that slide along a series, in a time for each that hardly grows with their length.
 
-A *stretch* of the series, which holds several windows' length, is sorted once, and each element is replaced by its
-rank in the stretch. The rest is a wavelet matrix. Bit by bit from the top, the ranks are parted stably by that bit.
-A window stays a range within each part, and running counts tell how long the two ranges are, and so which of them
-holds the wanted rank. All windows take each step together, so only one level is ever kept.
+A *stretch* of the series, a few windows long, is sorted once, and each element is replaced by its *place* in that
+order. A window is then a set of places, held as bits, of which a step changes only a few. A cursor stays at the word
+that has the wanted rank, and seldom has to move. Vector code finds the bit in each window's word afterwards.
 """
 
 from __future__ import annotations
@@ -18,16 +17,17 @@ import ptokit.lang as pto
 from ptokit.backends.device import Device
 from ptokit.dtypes import I32, I64, Array
 from ptokit.selection import planner
-from ptokit.selection.contract import Nans, is_nan, keys_of, order_of, rank_among, values_of
+from ptokit.selection.contract import Nans, Order, is_nan, keys_of, order_of, rank_among, values_of
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks, Slide
-from ptokit.selection.rows import share
+from ptokit.selection.rows import share, undefined
 from ptokit.selection.targets.cpu.batches import BATCH
 from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for
 
 _CHUNK = 1024
 _SHORTEST_STRETCH = 512
-_LONGEST_WINDOW = 1 << 28  # Positions in a stretch are 32-bit.
-_START, _STOP, _RANK = range(3)
+_MOST_WORDS, _MOST_RUNS = 1 << 21, 1 << 11  # Only those that a stretch needs are touched.
+_LONGEST_WINDOW = 1 << 23
+_WORD_BITS = 5  # A word of the set has 2**5 places.
 
 
 def _chunks(n: int) -> Iterator[slice]:
@@ -35,35 +35,92 @@ def _chunks(n: int) -> Iterator[slice]:
         yield slice(start, start + min(_CHUNK, n - start))
 
 
-def _count_on(counts: pto.Tensor, part: slice, marked: pto.Mask) -> None:
-    """Extend the running counts, in which each entry tells how many elements before its position are marked."""
-    pto.store(counts[part.start + 1 : part.stop + 1], marked.astype(I32).cumsum(axis=1) + counts[part.start])
+class Cursor(NamedTuple):
+    word: int
+    before: int  # Members in the words before it.
+
+    def told_of(self, place: int, change: int) -> Cursor:
+        return Cursor(self.word, self.before - change * ((place >> _WORD_BITS) - self.word >> 63))  # With no branch.
 
 
-def _part_by(bit: int, parted: pto.Tensor, ranks: pto.Tensor, counts: pto.Tensor) -> int:
-    """Put the ranks without a bit before those with it, count them, and return how many they are."""
-    n = ranks.shape[0]
-    without = (n & -2 * bit) // 2 + min(n & 2 * bit - 1, bit)  # The ranks are all the numbers below n.
-    for part in _chunks(n):
-        given = pto.load(ranks[part], _CHUNK)
-        is_low, low_at = given & bit == 0, counts[part.start]
-        lows, highs, high_at = given[is_low], given[~is_low], without + part.start - low_at
-        _count_on(counts, part, is_low)
-        pto.store(parted[low_at : low_at + lows.valid_cols], lows)
-        pto.store(parted[high_at : high_at + highs.valid_cols], highs)
-    return without
+class Members(NamedTuple):
+    """A set of places. Each word has their bits in its low half and their count in its high one.
+
+    There is also a count for each run of 2**run_bits words, by which a cursor crosses a long gap. Masking an index
+    proves that it needs no check.
+    """
+
+    words: pto.Tile
+    runs: pto.Tile
+    run_bits: int
+
+    @staticmethod
+    def none_of(places: int) -> Members:
+        words, runs = pto.Tile(I64, (1, _MOST_WORDS)), pto.Tile(I32, (1, _MOST_RUNS))
+        count = (places >> _WORD_BITS) + 1
+        run_bits = count.bit_length() >> 1 & 15
+        words[:, :count], runs[:, : (count >> run_bits) + 1] = 0, 0
+        return Members(words, runs, run_bits)
+
+    def in_word(self, word: int) -> int:
+        return self.words[0, word & _MOST_WORDS - 1] >> 32
+
+    def in_run(self, word: int) -> int:
+        return self.runs[0, word >> self.run_bits & _MOST_RUNS - 1]
+
+    def change(self, place: int, change: int) -> None:
+        """Add a place that is not a member, with 1, or remove one that is, with -1."""
+        word = place >> _WORD_BITS
+        self.words[0, word & _MOST_WORDS - 1] += change * (1 << 32 | 1 << (place & 31))
+        self.runs[0, word >> self.run_bits & _MOST_RUNS - 1] += change
+
+    def moved(self, cursor: Cursor, rank: int) -> Cursor:
+        """To the word that has the member of this rank."""
+        word, before = cursor
+        if (rank - before | before + self.in_word(word) - rank - 1) >= 0:
+            return cursor
+        run = 1 << self.run_bits
+        while rank < before:
+            leaps = word & run - 1 == 0 and rank < before - self.in_run(word - 1)
+            word, before = (
+                (word - run, before - self.in_run(word - 1)) if leaps else (word - 1, before - self.in_word(word - 1))
+            )
+        while rank >= before + self.in_word(word):
+            leaps = word & run - 1 == 0 and rank >= before + self.in_run(word)
+            word, before = (
+                (word + run, before + self.in_run(word)) if leaps else (word + 1, before + self.in_word(word))
+            )
+            assert word < _MOST_WORDS
+        return Cursor(word, before)
+
+    def clue(self, cursor: Cursor, rank: int) -> int:
+        """In one number: the word's bits, its first place, and the member's rank within it."""
+        return self.words[0, cursor.word & _MOST_WORDS - 1] << 32 | (cursor.word << _WORD_BITS) + rank - cursor.before
 
 
-def _follow(ranges: pto.Tensor, counts: pto.Tensor, without: int) -> None:
-    """Move each range into the part that holds its rank."""
-    for part in _chunks(ranges.shape[1]):
-        start, stop, rank = (pto.load(ranges[field, part], _CHUNK) for field in (_START, _STOP, _RANK))
-        low_start, low_stop = counts[start], counts[stop]
-        rest = rank - (low_stop - low_start)
-        is_low = rest < 0
-        pto.store(ranges[_START, part], pto.where(is_low, low_start, start - low_start + without))
-        pto.store(ranges[_STOP, part], pto.where(is_low, low_stop, stop - low_stop + without))
-        pto.store(ranges[_RANK, part], pto.where(is_low, rank, rest))
+def _places_of(clues: pto.Tile) -> pto.Tile:
+    """Halve each word again and again, by the counts of the bits in its halves."""
+    counts, low = [(clues >> 32).astype(I32)], (clues & 2**31 - 1).astype(I32)
+    for level, fields in enumerate((0x55555555, 0x33333333, 0x0F0F0F0F, 0x00FF00FF)):
+        counts.append((counts[-1] & fields) + (counts[-1] >> (1 << level) & fields))
+    rank, bit = low & 31, pto.full_like(low, 0)
+    for level in tuple(range(_WORD_BITS))[::-1]:
+        rest = rank - (counts[level] >> bit & (1 << (1 << level)) - 1)
+        rank, bit = pto.where(rest < 0, rank, rest), pto.where(rest < 0, bit, bit + (1 << level))
+    return low & -32 | bit
+
+
+def _prepare(order: Order, x: pto.Tensor, arranged: pto.Tensor, places: pto.Tensor, numbers: pto.Tensor | None) -> None:
+    """Find each element's place, and how many of those before it are not NaN."""
+    total = 0
+    for part in _chunks(x.shape[0]):
+        positions = pto.load(arranged[part], _CHUNK).astype(I32)
+        places[positions] = pto.arange_like(positions, part.start)
+        if numbers is not None:
+            numbers[part.start] = total
+            running = (~is_nan(order, pto.load(x[part], _CHUNK))).astype(I32).cumsum(axis=1) + total
+            pto.store(numbers[part.start + 1 : part.stop + 1], running)
+            total = numbers[part.stop]
 
 
 @pto.kernel
@@ -73,52 +130,58 @@ def select_sliding(
     x: pto.Tensor,
     ranks: pto.Tensor,
     arranged: pto.Tensor,
-    levels: pto.Tensor,
-    all_counts: pto.Tensor,
-    all_ranges: pto.Tensor,
+    workspace: pto.Tensor,
     n: int,
     step: int,
     nans: pto.Const[Nans],
 ) -> None:
-    """x holds stretches, and `arranged` the positions of each in the stable order. The workspaces are by core.
+    """x holds stretches, and `arranged` the positions of each in the stable order. The workspace is by core.
 
-    The results and the ranks have the axes (stretch, window, result).
+    The results and the ranks have the axes (stretch, window, result). One pass over a stretch finds two results.
     """
-    order, (_, windows, slots), length = order_of(x.dtype), values.shape, x.shape[1]
-    level, counts, ranges = levels[pto.core_id()], all_counts[pto.core_id()], all_ranges[pto.core_id()]
-    counts[0] = 0
+    order, (_, windows, slots), core = order_of(x.dtype), values.shape, pto.core_id()
+    places, numbers = workspace[core, 0], workspace[core, 1] if order.counts_nans(nans) else None
+    wanted, clues = pto.Tile(I32, (2, _CHUNK)), pto.Tile(I64, (2, _CHUNK))
     for stretch in range(*share(x.shape[0])):
-        for part in _chunks(length):
-            positions = pto.load(arranged[stretch, part], _CHUNK).astype(I32)
-            level[0][positions] = pto.arange_like(positions, part.start)
-            if order.counts_nans(nans):
-                _count_on(counts, part, ~is_nan(order, pto.load(x[stretch, part], _CHUNK)))
-        for slot in range(slots):
+        _prepare(order, x[stretch], arranged[stretch], places, numbers)
+        for pair in range(0, slots, 2):
+            members = Members.none_of(x.shape[1])
+            for position in range(n - 1):
+                members.change(places[position], 1)
+            first = second = Cursor(0, 0)
             for part in _chunks(windows):
-                asked = pto.load(ranks[stretch, part, slot], _CHUNK).astype(I32)
-                start = pto.arange_like(asked, part.start) * step
-                if order.counts_nans(nans):
-                    asked = rank_among(nans, asked, n, counts[start + n] - counts[start], pto.where)
-                for field, tile in ((_START, start), (_STOP, start + n), (_RANK, asked)):
-                    pto.store(ranges[field, slot * windows + part.start : slot * windows + part.stop], tile)
-        bits = (length - 1).bit_length()
-        for done in range(bits):
-            _follow(ranges, counts, _part_by(1 << bits - 1 - done, level[~done & 1], level[done & 1], counts))
-        for slot in range(slots):
-            for part in _chunks(windows):
-                start = pto.load(ranges[_START, slot * windows + part.start : slot * windows + part.stop], _CHUNK)
-                positions = arranged[stretch][level[bits & 1][start]].astype(I32)
-                found = x[stretch][positions]
-                if indices is None:
-                    found = values_of(order, keys_of(order, found))
-                else:
-                    columns = positions - pto.arange_like(positions, part.start) * step
-                    pto.store(indices[stretch, part, slot], columns.astype(I64))
-                pto.store(values[stretch, part, slot], found)
+                count = part.stop - part.start
+                starts = pto.arange_like(undefined(I32, _CHUNK, count), part.start) * step
+                for side in range(2):
+                    asked = pto.load(ranks[stretch, part, min(pair + side, slots - 1)], _CHUNK).astype(I32)
+                    if numbers is not None:
+                        asked = rank_among(nans, asked, n, numbers[starts + n] - numbers[starts], pto.where)
+                    wanted[side, :count] = asked
+                at, due = 0, part.start * step
+                for start in range(max(due - step + 1, 0), (part.stop - 1) * step + 1):
+                    entering, leaving = places[start + n - 1], places[start]
+                    members.change(entering, 1)
+                    first, second = first.told_of(entering, 1), second.told_of(entering, 1)
+                    if start == due:
+                        low, high = wanted[0, at & _CHUNK - 1], wanted[1, at & _CHUNK - 1]
+                        first, second = members.moved(first, low), members.moved(second, high)
+                        clues[0, at & _CHUNK - 1] = members.clue(first, low)
+                        clues[1, at & _CHUNK - 1] = members.clue(second, high)
+                        at, due = at + 1, due + step
+                    members.change(leaving, -1)
+                    first, second = first.told_of(leaving, -1), second.told_of(leaving, -1)
+                for slot in range(pair, min(pair + 2, slots)):
+                    positions = arranged[stretch][_places_of(clues[slot - pair, :count])].astype(I32)
+                    found = x[stretch][positions]
+                    if indices is None:
+                        found = values_of(order, keys_of(order, found))
+                    else:
+                        pto.store(indices[stretch, part, slot], (positions - starts).astype(I64))
+                    pto.store(values[stretch, part, slot], found)
 
 
 class Sliding(NamedTuple):
-    """Sort each stretch of a series once, and find the ranks of all the windows in it together, bit by bit."""
+    """Sort each stretch of a series once, and follow the ranks from each window in it to the next."""
 
     cores: int
     slide: Slide
@@ -155,6 +218,6 @@ class Sliding(NamedTuple):
         plan.run(device, Job(sorting, np.empty((0, 0, 0), x.dtype), arranged, x[None], WHOLE_ROWS))
         cores = min(cores_for(SORT_COST * x.size, count, self.cores), self.cores)
         values, indices, ranks = (array.reshape(count, windows, -1) for array in (values, indices, ranks))
-        spaces = (device.allocate((cores, *shape), I32) for shape in ((2, length), (length + 1,), (3, ranks[0].size)))
-        arguments = (values, indices if goal.with_indices else None, x, ranks, arranged[0], *spaces, n, step)
+        workspace = device.allocate((cores, 2, length + 1), I32)
+        arguments = (values, indices if goal.with_indices else None, x, ranks, arranged[0], workspace, n, step)
         device.launch(select_sliding, cores, *arguments, nans=goal.nans)
