@@ -2,12 +2,14 @@
 
 import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
 
 import ptokit
 import ptokit.numpy as pnp
+from ptokit.backends import device
 from ptokit.backends.device import Cpu
 from ptokit.ops import shortcuts
 
@@ -157,3 +159,17 @@ def test_tensors_are_replayed_unless_they_are_more_than_their_memory(dtype):
     assert ptokit.sort(t.to("meta")).values.is_meta
     with pytest.raises(TypeError, match="layout"):
         ptokit.sort(t.to_sparse())
+
+
+def test_a_replay_keeps_its_kernels_alive(monkeypatch):
+    """Of two threads that load a kernel at once, one replaces the other's copy."""
+    monkeypatch.setattr(device, "_loaded", {})
+    monkeypatch.setattr(shortcuts, "_remembered", {})
+    x = np.float32([3, 1, 2])
+    for _ in range(4):
+        ptokit.topk(x, 2)
+    kernels = [weakref.ref(launch.__self__) for launch in device._loaded.values()]
+    device._loaded.clear()
+    gc.collect()
+    assert kernels and all(kernel() for kernel in kernels)
+    assert ptokit.topk(x, 2).indices.tolist() == [0, 2]

@@ -92,7 +92,8 @@ def write(notes: Notes, x: Array, results: tuple[Any, ...], pack: Any, dtype: An
         return None
     words = np.array([pair for launch in launches for pair in launch], I64)
     starts = np.array([0, *itertools.accumulate(map(len, launches))], I64)
-    kept: list[Any] = [words, starts, promise.fixed]
+    # Threads that load a kernel at the same time each get a copy, whose code lives only as long as its launch.
+    kept: list[Any] = [words, starts, promise.fixed, [start for start, _, _ in notes.launches]]
     recipes = (layout.ScriptResult * len(results))(*(_recipe(result, kept) for result in results))
     script = layout.Script(
         *(None if dtype is None else id(dtype), threads, pack and id(pack)),
