@@ -101,8 +101,7 @@ def test_transforms_without_jit(name):
     assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("dtype", ["bfloat16", "int32", "float64"])
+@pytest.mark.parametrize(("dtype", "x64"), [("bfloat16", False), ("int32", False), ("int32", True), ("float64", True)])
 def test_results_are_those_of_a_call_outside_jit(dtype, x64):
     def calls(x):
         return (
@@ -137,8 +136,10 @@ def test_the_derivative_with_respect_to_q_is_the_slope(method):
 
 
 def test_subnormal_numbers_keep_their_order():
-    x = np.array([3, 1, 5, 9], np.uint32).view(np.float32)
-    assert np.asarray(jax.jit(pnp.median)(x)).view(np.uint32) == 4
+    x, both = np.array([3, 1, 5, 9], np.uint32).view(np.float32), jax.jit(jax.value_and_grad(pnp.median))
+    for _ in range(4):  # The later ones take the short path.
+        value, gradient = both(x)
+        assert np.asarray(value).view(np.uint32) == 4 and gradient.tolist() == [0.5, 0, 0.5, 0]
 
 
 def test_the_route_for_devices_that_the_host_cannot_read(monkeypatch):

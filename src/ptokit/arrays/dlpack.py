@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ptokit.arrays import ndarrays
-from ptokit.arrays.adapted import Adapted, read_only, would_lose
+from ptokit.arrays.adapted import Adapted, is_instance, read_only, would_lose
 from ptokit.device_arrays import DECLINED, device_type
 from ptokit.dtypes import Array
 
@@ -35,6 +35,11 @@ def adapt(x: Any, name: str) -> Adapted:
 
 
 def _to_library_of(x: Any, on_one_device: bool) -> Callable[[Array], Any] | None:
+    if is_instance(x, "jax", "Array"):  # Given a device, its asarray takes ten times as long as device_put.
+        jax = sys.modules["jax"]
+        return (
+            functools.partial(jax.device_put, device=x.device) if on_one_device and x.committed else jax.numpy.asarray
+        )
     if hasattr(x, "__array_namespace__"):
         device = getattr(x, "device", None) if on_one_device else None
         return functools.partial(x.__array_namespace__().asarray, device=device)

@@ -266,6 +266,10 @@ def test_infinite_elements_and_empty_rows_have_gradients():
         (lambda x: ptokit.sort(x.to("meta", torch.complex64)), TypeError, "complex64"),
         (lambda x: func.vmap(lambda row: ptokit.topk(row, 1, lengths=[1, 2, 3]))(x), ValueError, "lengths has shape"),
         (lambda x: pnp.median(x.requires_grad_(), out=np.empty(())), TypeError, "out="),
+        (func.vmap(lambda row: ptokit.median(row, groups=[0, 1] * 3)), TypeError, "under a torch.func transform"),
+        (lambda x: make_fx(lambda x: ptokit.topk(x, 1, groups=[0, 1] * 3))(x), TypeError, "under a dispatch mode"),
+        (lambda x: ptokit.quantile(x.requires_grad_(), 0.5, groups=[0, 1] * 3), TypeError, "requires a gradient"),
+        (lambda x: by_forward_mode(lambda x: ptokit.median(x, groups=[0, 1] * 3), x), TypeError, "tangent"),
         (lambda x: ptokit.sort([x.requires_grad_()]), TypeError, "an item of x requires a gradient"),
         (lambda x: make_fx(lambda q: pnp.quantile(np.ones(3), q))(Q), TypeError, "q is a tensor under"),
         (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -18,7 +18,6 @@ from jax.sharding import PartitionSpec
 from ptokit import arrays
 from ptokit.arrays.jax_arrays import is_traced
 from ptokit.dtypes import Array, DType
-from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.derivatives import Library
 from ptokit.ops.requests import Shape
 
@@ -114,11 +113,11 @@ def on_host(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]
     """The results, which have no derivatives."""
     arguments = jax.lax.stop_gradient((x, *others))
     layouts = tuple(jax.ShapeDtypeStruct(shape, _narrowed(dtype)) for shape, dtype in operation.describe(x, *others))
-    unbatched = _Unbatched(x.ndim)
+    fill = functools.partial(_fill, operation, x.ndim)
     results = jax.lax.platform_dependent(
         *arguments,
-        cpu=lambda *given: buffer_callback(_fill, layouts, vmap_method="expand_dims")(operation, unbatched, *given),
-        default=lambda *given: through_copies(operation, layouts, *given),
+        cpu=buffer_callback(fill, layouts, vmap_method="expand_dims"),
+        default=functools.partial(_through_copies, fill, layouts),
     )
     if (mesh := jax.typeof(x).sharding.mesh).explicit_axes:  # A callback's results are on no mesh.
         results = jax.reshard(results, jax.NamedSharding(mesh, PartitionSpec()))
@@ -130,23 +129,19 @@ def _narrowed(dtype: DType) -> DType:
     return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Unbatched:
-    rank: int  # Of x, before vmap adds axes.
+def _fill(operation: Operation, rank: int, _: Any, results: Sequence[Any], *arguments: Any) -> None:
+    """Works on XLA's own buffers, and calls nothing of JAX's, which could wait for the thread that it runs on.
 
-
-@in_default_float_mode  # XLA's threads take subnormal numbers as zero.
-def _fill(_: Any, results: Sequence[Any], operation: Operation, unbatched: _Unbatched, *arguments: Any) -> None:
-    """Works on XLA's own buffers, and calls nothing of JAX's, which could wait for the thread that it runs on."""
-    outs, given = [np.asarray(result) for result in results], [*map(_host_array, arguments)]
-    if not any(out.size for out in outs):
+    `rank` is that of x before vmap added axes.
+    """
+    outs, given = [*map(np.asarray, results)], [*map(_host_array, arguments)]
+    if not outs[0].size:
         return
-    batch = outs[0].shape[: given[0].ndim - unbatched.rank]
-    if not batch:
+    if given[0].ndim == rank:
         for out, found in zip(outs, operation.compute(0, *given), strict=True):
             out[...] = found
         return
+    batch = outs[0].shape[: given[0].ndim - rank]
     mapped = [at for at, argument in enumerate(arguments) if argument is not None and not isinstance(argument, Known)]
     shared = [at for at in mapped if at > operation.per_row]
     together = operation.takes_batches(*given[1:]) and all(set(given[at].shape[: len(batch)]) == {1} for at in shared)
@@ -164,14 +159,14 @@ def _host_array(argument: Any) -> Any:
     return None if argument is None else np.asarray(argument)
 
 
-def through_copies(operation: Operation, layouts: Sequence[Any], x: Traced, *others: Any) -> Any:
+def _through_copies(fill: Callable[..., None], layouts: Sequence[Any], x: Traced, *others: Any) -> Any:
     """For a device whose memory the host cannot read."""
     rank = x.ndim
 
     def copied(*arguments: Any) -> tuple[Array, ...]:
         batch = np.broadcast_shapes(*(leaf.shape[: arguments[0].ndim - rank] for leaf in jax.tree.leaves(arguments)))
         results = tuple(np.empty((*batch, *layout.shape), layout.dtype) for layout in layouts)
-        _fill(None, results, operation, _Unbatched(rank), *arguments)
+        fill(None, results, *arguments)
         return results
 
     return jax.pure_callback(copied, layouts, x, *others, vmap_method="expand_dims")

@@ -12,6 +12,7 @@ import numpy as np
 
 from ptokit.arrays import Adapted
 from ptokit.dtypes import F64, I64, Array
+from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.derivatives import Blend, sources_shape
 from ptokit.ops.groups import quantiles as by_groups
 from ptokit.ops.groups.arguments import grouping, layout_of
@@ -65,7 +66,7 @@ class _Reduce(Operation):
 
     def compute(self, batched: int, x: Array, *others: Any) -> Sequence[Array]:
         q, weights, labels = others
-        axes, asked = self._axes(x.ndim, batched), self._asked(q)
+        axes, asked = self._axes(x.ndim, batched) if batched else self.axis, self._asked(q)
         if labels is not None:
             result = by_groups.reduce(self.function, x, axes, self.keepdims, asked, labels, self.backend)
         elif weights is not None:
@@ -73,8 +74,9 @@ class _Reduce(Operation):
             result = reduction.of_adapted(self.function, Adapted(x), self.axis, None, self.keepdims, asked)
         else:
             result = shortest(_reduced, x, self.function, axes, self.keepdims, self.backend, *asked.values())
-        leading = range(0 if q is None else q.ndim)
-        return (np.moveaxis(result, leading, [batched + at for at in leading]) if batched else result,)
+        if batched and q is not None:
+            result = np.moveaxis(result, range(q.ndim), range(batched, batched + q.ndim))
+        return (result,)
 
     def takes_batches(self, *others: Any) -> bool:
         return others[1] is None
@@ -97,7 +99,7 @@ class _Reduce(Operation):
         return (result,), blend.tangent(x, q, tangents[0], tangents[1], result.shape, result.dtype)
 
 
-def _reduced(x: Array, function: str, axes: tuple[int, ...], keepdims: bool, backend: str | None, *asked: Any) -> Any:
+def _reduced(x: Array, function: str, axes: Any, keepdims: bool, backend: str | None, *asked: Any) -> Any:
     quantile = dict(zip(("q", "method"), asked, strict=False))
     return reduction.of_adapted(function, Adapted(x), axes, None, keepdims, quantile, backend)
 
@@ -113,6 +115,7 @@ class _Sources(_Reduce):
     def describe(self, x: Traced, *others: Any) -> Sequence[Layout]:
         return tuple(zip(self._shapes(x.shape, self._axes(x.ndim), others[0]), (I64, F64, F64), strict=True))
 
+    @in_default_float_mode  # XLA's threads take subnormal numbers as zero.
     def compute(self, batched: int, x: Array, *others: Any) -> Sequence[Array]:
         q, _, labels = others
         (statistic, leading), axes = self._statistic(q), self._axes(x.ndim, batched)

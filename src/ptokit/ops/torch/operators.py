@@ -66,7 +66,10 @@ class _Operator(SelectionOp):
         return requests.OPERATORS[self.name](shape, *self._call(options)[1:])
 
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
-        lengths = None if options.get("lengths") is None else tensors.adapt(options["lengths"], "lengths")
+        if options.get("lengths") is None:
+            plain = x.detach() if x.requires_grad else x
+            return shortcuts.shortest(_unwatched, plain, self._call(options), options["backend"])
+        lengths = tensors.adapt(options["lengths"], "lengths")
         return operators.select(self._call(options), tensors.adapt(x, "x"), lengths, options["backend"])
 
 
