@@ -34,6 +34,7 @@ nav:
       - groups.md
       - windows.md
       - torch.md
+      - jax.md
       - beyond-memory.md
       - cli.md
       - performance.md

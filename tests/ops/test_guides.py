@@ -25,6 +25,7 @@ def blocks(page, kind):
         pytest.param("columns.md", ("pyarrow", "xarray", "dask"), marks=pytest.mark.slow),
         pytest.param("groups.md", ("pandas",), marks=pytest.mark.slow),
         pytest.param("windows.md", (), marks=pytest.mark.slow),
+        pytest.param("jax.md", ("jax",), marks=pytest.mark.slow),
         pytest.param("torch.md", ("torch",), marks=pytest.mark.slow),
         ("beyond-memory.md", ("dask", "xarray", "zarr")),
     ],
