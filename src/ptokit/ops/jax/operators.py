@@ -35,7 +35,7 @@ class _Select(Operation):
         if self.groups is None:
             return requests.checked(self.call, shape)
         request, is_topk = request_for(self.call, shape), self.call[0] == "topk"
-        own = (self.groups, request.width) if is_topk else (self.groups,)
+        own: Shape = (self.groups, request.width) if is_topk else (self.groups,)
         if request.axis is None and not is_topk and self.call[-1]:
             own = (*(1,) * (len(shape) - 1), *own)
         width = Best(self.groups * request.width)

@@ -120,7 +120,7 @@ class _Sources(_Reduce):
         q, _, labels = others
         (statistic, leading), axes = self._statistic(q), self._axes(x.ndim, batched)
         if labels is None:
-            found = statistic.sources(x, axes)
+            found: Sequence[Array] = statistic.sources(x, axes)
         else:
             found = by_groups.sources(statistic, grouping(labels, Adapted(x), axes, False, math.prod(leading), None), x)
         return [array.reshape(shape) for array, shape in zip(found, self._shapes(x.shape, axes, q), strict=True)]

@@ -124,7 +124,8 @@ class _Blended(Derivative):
 
     def __init__(self, x: Tensor, axes: tuple[int, ...], options: dict[str, Any], result: Tensor) -> None:
         self.saved, self._weighted = (x, options["q"]), options["weights"] is not None
-        self._options, self._axes = options | {"q": None, "weights": None}, axes
+        self._options: dict[str, Any] = options | {"q": None, "weights": None}
+        self._axes = axes
         self._n = math.prod(x.shape[axis] for axis in axes)
         self._shape, self._dtype = tuple(result.shape), result.dtype
 
