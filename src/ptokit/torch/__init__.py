@@ -125,7 +125,7 @@ def nanquantile(
 
 
 def _half_of_sort(input: Tensor, dim: int, descending: bool, wants_indices: bool) -> Tensor:
-    if tensors.needs_custom_op(input) or tensors.in_compiled_region() or not (input.is_cpu and input.ndim):
+    if tensors.needs_custom_op(input) or tensors.in_compiled_region() or input.is_cuda or not input.ndim:
         return operators.sort(input, dim, descending=descending)[int(wants_indices)]
     return tensors.from_numpy(_sorted_on_host(tensors.adapt(input, "input"), dim, wants_indices, descending))
 

@@ -102,6 +102,19 @@ def test_a_call_with_workspaces_only_launches_and_can_be_replayed_on_new_data(mo
     assert result.indices.tolist() == [[0, 1, 8500]]
 
 
+@pytest.mark.slow
+def test_torchs_own_signatures_reach_the_gpu(mock, fake_torch):
+    import ptokit.torch as pt
+
+    x = torch.tensor([[3.0, 9, 1, 5], [2, 4, 8, 6]])
+    for name, *arguments in (("topk", 2), ("median",), ("kthvalue", 2, 0), ("argsort", 1, True), ("msort",)):
+        mock.launches.clear()
+        ours, theirs = getattr(pt, name)(fake_torch.to_gpu(x), *arguments), getattr(torch, name)(x, *arguments)
+        assert mock.launches and [part.tolist() for part in torch.atleast_1d(ours)] == [
+            part.tolist() for part in torch.atleast_1d(theirs)
+        ]
+
+
 def test_cupy_arrays_on_the_mock(mock, monkeypatch):
     cupy = libraries.pretend_cupy(mock, monkeypatch, stream=0x5550)
     result = ptokit.topk(cupy.asarray(X[0])[:, :, ::-1], 4, lengths=cupy.asarray([2, 9]))

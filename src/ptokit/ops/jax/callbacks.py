@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
+from jax.dtypes import canonicalize_dtype
 from jax.experimental.buffer_callback import buffer_callback
 from jax.sharding import PartitionSpec
 
@@ -88,8 +89,8 @@ def as_operand(value: Any, name: str) -> Traced:
     return operand
 
 
-@jax.jit
-def run(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]:
+@jax.jit  # type: ignore[untyped-decorator]
+def run(operation: Operation, x: Traced, *others: Any) -> Any:
     """The results. On a mesh, each device works on its own rows."""
     sharding = jax.typeof(x).sharding
     mesh, (count, start) = sharding.mesh, operation.row_axes(x, *others)
@@ -106,13 +107,15 @@ def run(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]:
     if not any(rows):
         return differentiable(operation, *arguments)
     function, results = functools.partial(differentiable, operation), PartitionSpec(*(None,) * start, *rows)
-    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=results)(*arguments)  # type: ignore[no-any-return]
+    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=results)(*arguments)
 
 
 def on_host(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]:
     """The results, which have no derivatives."""
     arguments = jax.lax.stop_gradient((x, *others))
-    layouts = tuple(jax.ShapeDtypeStruct(shape, _narrowed(dtype)) for shape, dtype in operation.describe(x, *others))
+    layouts = tuple(
+        jax.ShapeDtypeStruct(shape, canonicalize_dtype(dtype)) for shape, dtype in operation.describe(x, *others)
+    )
     fill = functools.partial(_fill, operation, x.ndim)
     results = jax.lax.platform_dependent(
         *arguments,
@@ -123,10 +126,6 @@ def on_host(operation: Operation, x: Traced, *others: Any) -> tuple[Traced, ...]
         results = jax.reshard(results, jax.NamedSharding(mesh, PartitionSpec()))
     varying = {axis for leaf in jax.tree.leaves(arguments) for axis in jax.typeof(leaf).manual_axis_type.varying}
     return tuple(jax.lax.pcast(result, tuple(varying), to="varying") if varying else result for result in results)
-
-
-def _narrowed(dtype: DType) -> DType:
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
 
 
 def _fill(operation: Operation, rank: int, _: Any, results: Sequence[Any], *arguments: Any) -> None:
