@@ -39,7 +39,7 @@ def peak_bytes(call: Callable[[], np.ndarray]) -> int:
 def filters(rng: np.random.Generator, budget: float) -> None:
     rows = []
     for size in FILTERS:
-        side = int(rng.integers(1500, 2000) / size[0] ** 0.7)
+        side = int(rng.integers(1100, 1400) / size[0] ** 0.7)
         shape = (side, side + 57) if len(size) == 2 else (side, side // 2, 3) if size[2] == 1 else (side // 9,) * 3
         cells, extra = [], 0
         for dtype in DTYPES:
@@ -49,7 +49,7 @@ def filters(rng: np.random.Generator, budget: float) -> None:
             )
             assert np.array_equal(ours(), peer())
             own = seconds(ours, budget)
-            cells.append(f"{1e9 * own / image.size:.3g} (**{seconds(peer, budget / 4) / own:.0f}**)")
+            cells.append(f"{1e9 * own / image.size:.3g} (**{seconds(peer, budget) / own:.0f}**)")
             extra = max(extra, peak_bytes(ours))
         rows.append([" × ".join(map(str, size)), " × ".join(map(str, shape)), *cells, f"{extra / 2**20:.1f}"])
     print("Median filters: nanoseconds per pixel, and times SciPy's speed.\n")

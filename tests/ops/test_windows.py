@@ -11,6 +11,7 @@ from support.selection import DTYPES, PATTERNS, assert_same, check_route, expect
 import ptokit
 import ptokit.numpy as pnp
 from ptokit.backends.device import CPU, Checked
+from ptokit.ops.chunked import files
 from ptokit.selection import views
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks, Slide
@@ -126,6 +127,22 @@ def test_operators_on_views_whose_other_axes_do_not_merge(monkeypatch):
         assert_same(ptokit.kthvalue(x, 3, axis, keepdims=True), expected)
     masked = np.ma.array(x, mask=np.broadcast_to(np.arange(40) >= 30, x.shape))
     assert_same(ptokit.kthvalue(masked, 9), (part[..., 0] for part in expected_ranks(x[..., :30], [8])))
+
+
+@pytest.mark.slow
+def test_rows_too_long_to_copy_are_read_in_parts(monkeypatch):
+    monkeypatch.setattr(views, "BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(views, "LONGEST_COPY", 100_000)
+    monkeypatch.setattr(files, "CHUNK_BYTES", 1 << 20)
+    view = sliding_window_view(noise(np.random.default_rng(8), (2, 150, 120), F32).round(), (9, 8), (1, 2))[:, ::-1]
+    flat = view.ravel()
+    assert_same(ptokit.topk(view, 50, None), expected_best(flat, Best(50, True)))
+    assert_same(ptokit.kthvalue(view, 777, None), (part[0] for part in expected_ranks(flat, [776])))
+    np.testing.assert_array_equal(
+        pnp.quantile(view, [0.1, 0.7], range(1, 5)), np.quantile(view, [0.1, 0.7], range(1, 5))
+    )
+    assert pnp.median(np.ma.masked_greater(view, 50, copy=False)) == np.median(flat[flat <= 50])
+    assert extra_bytes(lambda: pnp.median(view)) < view.nbytes / 2
 
 
 @pytest.mark.parametrize("order", ["=", ">"])

@@ -1,4 +1,4 @@
-"""The operators on a view whose other axes do not merge, which is copied a block of rows at a time."""
+"""The operators on a view whose axes do not merge, which is copied a block of rows, or a part of one row, at a time."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ptokit import arrays
 from ptokit.arrays import Adapted, Place
+from ptokit.backends.device import CPU
 from ptokit.dtypes import I64, Array
 from ptokit.ops.requests import Request, in_place_of
 from ptokit.selection import views
@@ -16,9 +17,14 @@ from ptokit.selection.rows import as_rows
 OnHost = Callable[[str | None, Request, Adapted, Array | None], tuple[Array, Array]]
 
 
-def are_needed(request: Request, source: Adapted) -> bool:
-    has_many_axes = source.place is Place.HOST and source.array.ndim > 3
-    return has_many_axes and request.axis is not None and views.needs_blocks(source.array, (request.axis,), True)
+def are_needed(request: Request, source: Adapted, lengths: object, backend: str | None) -> bool:
+    x = source.array
+    if source.place is not Place.HOST or x.ndim < 2:
+        return False
+    if request.axis is not None:
+        return x.ndim > 3 and views.needs_blocks(x, (request.axis,), in_order=True)
+    is_plain = lengths is None and backend in (None, "cpu") and 0 < 16 * request.width < request.n
+    return is_plain and views.needs_parts(x, tuple(range(x.ndim)), in_order=True)
 
 
 def select(
@@ -26,7 +32,11 @@ def select(
 ) -> tuple[Array, Array]:
     """What `on_host` would give for the whole view."""
     x, valid, axis = arrays.addressable(source.array), source.valid, request.axis
-    assert axis is not None
+    if axis is None:
+        from ptokit.ops.chunked import questions, strided
+
+        values, indices = strided.answer(questions.question_for(CPU, request), x, valid)
+        return values.reshape(request.shape), indices.reshape(request.shape)
     shape = in_place_of(x.shape, axis, request.width)
     values, indices = np.empty(shape, x.dtype), np.empty(shape, I64)
     for at in views.blocks(x, (axis,), request.width * (x.itemsize + I64.itemsize)):

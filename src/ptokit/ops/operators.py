@@ -116,7 +116,7 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
         values, indices = gpu.select(backend, request, source.array, _lengths(lengths, source, request))
     elif source.place is Place.COLUMN:
         values, indices = _of_column(request, source.array, _lengths(lengths, source, request))
-    elif blocks.are_needed(request, source):
+    elif blocks.are_needed(request, source, lengths, backend):
         values, indices = blocks.select(_on_host, backend, request, source, _lengths(lengths, source, request))
     else:
         values, indices = _on_host(backend, request, source, _lengths(lengths, source, request))

@@ -17,6 +17,7 @@ from ptokit.selection.plans import Slide
 from ptokit.selection.rows import other_axes, outer_axes
 
 BLOCK_BYTES = 1 << 22  # Of one copy.
+LONGEST_COPY = 1 << 26  # Bytes of one row. Reading it in parts takes several times as long, since each is read again.
 LEAST_LANES = 16  # Fewer rows are not worth a vector lane each.
 _LEAST_WINDOWS, _LEAST_SHARED_WORK = 64, 1 << 17
 _LEAST_OVERLAP = {1: 192, 2: 96, 4: 64, 8: 36}  # By the size of an element. Below it a network is quicker.
@@ -72,6 +73,14 @@ def needs_blocks(x: Array, axes: tuple[int, ...], in_order: bool) -> bool:
     split = outer_axes(len(kept) + 1, axes[0] if len(axes) == 1 else len(kept))
     row = _merged(reduced) if in_order else _in_memory_order(reduced)
     return max(len(row), len(_merged(kept[:split])), len(_merged(kept[split:]))) > 1
+
+
+def needs_parts(x: Array, axes: tuple[int, ...], in_order: bool) -> bool:
+    """Whether even one row is too long to copy, and no stride walks it."""
+    if x.nbytes <= LONGEST_COPY or math.prod(x.shape[axis] for axis in axes) * x.itemsize <= LONGEST_COPY:
+        return False
+    _, reduced = _parted(x.shape, x.strides, axes)
+    return len(_merged(reduced) if in_order else _in_memory_order(reduced)) > 1
 
 
 def blocks(x: Array, axes: tuple[int, ...], result_bytes: int) -> Iterator[tuple[slice, ...]]:

@@ -36,8 +36,16 @@ def of_view(statistic: Statistic, x: Array, axes: tuple[int, ...], valid: Array 
     result = np.empty((count, *[1 if at in axes else extent for at, extent in enumerate(x.shape)]), dtype)
     for at in views.blocks(x, axes, _RESULT_BYTES * count):
         part, mask = result[:, *at], None if valid is None else valid[at]
-        part[...] = statistic.of_block(x[at], axes, mask, backend)[0].reshape(part.shape)
+        part[...] = _of_block(statistic, x[at], axes, mask, backend).reshape(part.shape)
     return result
+
+
+def _of_block(statistic: Statistic, x: Array, axes: tuple[int, ...], valid: Array | None, backend: str | None) -> Array:
+    if backend in (None, "cpu") and views.needs_parts(x, axes, in_order=valid is not None):
+        from ptokit.ops.chunked import strided
+
+        return strided.answer(statistic, x, valid)[0]
+    return statistic.of_block(x, axes, valid, backend)[0]
 
 
 def _of_short_rows(
