@@ -25,6 +25,7 @@ class Notes:
         self.count = 0
         self.tables: list[Array] = []
         self.promise: Promise | None = None
+        self.detour: tuple[int, tuple[Array, ...], Array | None] = (0, (), None)
 
     def launched(self, start: ir.Launch, cores: int, arguments: list[Any]) -> None:
         self.count, self.promise = self.count + 1, None
@@ -50,6 +51,12 @@ def stop_notes() -> None:
         notes.count += _MOST_LAUNCHES
 
 
+def one_step(launches: int, made: tuple[Array, ...], objection: Array) -> None:
+    """Let a route's launches count as one step. Python read none of what they `made`, but for the `objection`."""
+    if (notes := NOTES.get()) is not None:
+        notes.detour = (launches - 1, made, objection)
+
+
 def repeatable(steps: int, made: tuple[Array, ...], fixed: tuple[Array, ...], objection: Array | None = None) -> None:
     """Promise that the call has so far only run so many steps, and that Python reads no element before it returns.
 
@@ -58,7 +65,11 @@ def repeatable(steps: int, made: tuple[Array, ...], fixed: tuple[Array, ...], ob
     It also lapses on an input for which the kernels leave `objection`, one int64 among those made, other than 0.
     """
     notes = NOTES.get()
-    if notes is not None and notes.count == steps:
+    if notes is None:
+        return
+    further, workspaces, other = notes.detour
+    if notes.count == steps + further and (objection is None or other is None):
+        made, objection = (*made, *workspaces), other if objection is None else objection
         fixed = (*fixed, *notes.tables)
         small = sum(a.nbytes for a in made) <= _MOST_MADE and sum(a.nbytes for a in fixed) <= _MOST_FIXED
         notes.promise = Promise(made, fixed, objection) if small else None

@@ -65,16 +65,16 @@ def _wide_order(keys: pto.Tile) -> pto.Tile:
         shift, bits = (0, top) if attempt == 1 else (top, digit_bits)
         records = sorted_records(digit_of(arranged, low, shift, bits), column_bits)
         moves = columns_of(records, column_bits)
-        if attempt == 0 and (top == 0 or _rises(records >> column_bits, strictly=True)):
+        if attempt == 0 and (top == 0 or rises(records >> column_bits, strictly=True)):
             columns = moves
             break
         columns, arranged = columns[moves], arranged[moves]
-        if attempt == 0 and _rises(arranged, strictly=False):
+        if attempt == 0 and rises(arranged, strictly=False):
             break
     return columns
 
 
-def _rises(keys: pto.Tile, strictly: bool) -> bool:
+def rises(keys: pto.Tile, strictly: bool) -> bool:
     steps = keys.valid_cols - 1
     earlier, later = keys[:, :steps], keys[:, 1 : 1 + steps]
     return bool((later <= earlier if strictly else later < earlier).sum(axis=1)[0, 0] == 0)

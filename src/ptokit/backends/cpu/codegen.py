@@ -6,7 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptokit import ir
-from ptokit.backends.cpu import sorting, transposition
+from ptokit.backends.cpu import quicksort, sorting, transposition
 from ptokit.backends.cpu.columns import Columns
 from ptokit.backends.cpu.frame import HEADING, Frame, stored_as
 from ptokit.backends.cpu.loops import Loop
@@ -209,7 +209,10 @@ class _Statements:
 
     def sort(self, step: ir.Sort, row: Value, cols: Value) -> None:
         code, element = self.code, stored_as(step.dst)
-        name = f"sort.{self.key_type(step)}"
+        network, splits = f"network.{self.key_type(step)}", (step.run or step.dst.shape[1]) >= quicksort.WORTH_FROM
+        name = f"sort.{self.key_type(step)}" if splits else network
+        code.module.routines[name] = None
+        code.module.routines[network] = code.module.routines.pop(network, None)  # It is linked after its callers.
         if step.run is None and step.dst.shape[0] == 1:
             code.call_routine(name, [row, cols])
             return

@@ -6,10 +6,11 @@ A stretch that has been split too often goes to the network as it is, so no inpu
 from __future__ import annotations
 
 from ptokit.backends.cpu import compress
-from ptokit.backends.cpu.sorting import BLOCK, Keys, network_sort
+from ptokit.backends.cpu.sorting import BLOCK, Keys
 from ptokit.backends.cpu.writer import Function, Value, i64, pointer, size_of
 
 _LEAF = {4: 4096, 8: 1024}  # The most keys of each size that go to the network.
+WORTH_FROM = 8193  # Keys that a tile holds. For fewer, the time saved would never repay that of compiling.
 _SAMPLE = 16
 _BATCH = 8  # Vectors that are read from one end before any is written.
 _DEEPEST = 48
@@ -20,13 +21,8 @@ def sort(code: Function, element: str) -> list[Value]:
     keys, count, integer = pointer("%keys"), Value("i64", 1, "%count"), f"i{8 * size_of(element)}"
     kind, leaf = Keys(code, integer), _LEAF[size_of(element)]
 
-    def network_text() -> str:
-        inner = Function(code.module)
-        return inner.text(f"internal void @network({', '.join(map(str, network_sort(inner, element)))})")
-
     def network(first: Value, length: Value) -> None:
-        code.module.define("network", network_text)
-        code.call("network", [first, length])
+        code.call_routine(f"network.{element}", [first, length])
 
     with code.when(code.op("icmp sle", count, leaf)):
         network(keys, count)

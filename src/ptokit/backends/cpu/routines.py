@@ -15,7 +15,7 @@ _TABLES = 4  # Elements are counted in these by turns. With one, each of a run o
 def generate(name: str, machine: Machine) -> str:
     kind, _, element = name.partition(".")
     # The first Zen splits 256-bit operations in two, and takes several cycles to shuffle across the halves.
-    halved = machine.cpu == "znver1" and kind in ("sort", "merge")
+    halved = machine.cpu == "znver1" and kind in ("sort", "network", "merge")
     module = Module(machine._replace(vector_bytes=16) if halved else machine)
     code = Function(module)
     if kind == "load":
@@ -27,9 +27,12 @@ def generate(name: str, machine: Machine) -> str:
     else:
         writers = {"histogram": _histogram, "store": partial_moves.store_routine}
         writers |= {"sort": quicksort.sort, "merge": sorting.merge, "transpose": transposition.routine}
+        writers |= {"network": sorting.network_sort}
         parameters, result = writers[kind](code, element), None
     heading = f"{result.type if result else 'void'} @ptokit.{name}({', '.join(map(str, parameters))})"
     module.define(name, lambda: code.text(heading, f"ret {result or 'void'}"))
+    if module.routines:  # The linker puts a callee's address beside the writable data, and aborts if there is none.
+        module.define("beside", lambda: "@beside = internal global i64 1")
     return module.text()
 
 

@@ -13,12 +13,12 @@ from ptokit.selection import band
 from ptokit.selection.contract import order_of, worst_value
 from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.plans import Best, Job, Problem
-from ptokit.selection.targets.cpu import counting, distribution, presorted
+from ptokit.selection.targets.cpu import counting, distribution, few_values, nearly_sorted, presorted
 from ptokit.selection.targets.cpu.batches import each_prefix
 from ptokit.selection.targets.cpu.histograms import NO_ORIGINS, Histogram, Span, segments_of, span_of_sample
 from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.nans import count_present
-from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for, for_sorts
+from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for, for_sorts, places
 from ptokit.selection.targets.cpu.tile_sort import sorts_bare_keys
 
 LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, each workspace is at most a tenth of the row.
@@ -85,7 +85,7 @@ class _RowSort:
     def fill(self, out: _Sorted) -> None:
         sample = sample_of(self.device, self.x, sample_size(self.n), self.threads, self.layout)
         sample = ~sample if self.order.descending else sample
-        if self.layout.is_plain and self._copy_if_in_order(out, sample):
+        if self.layout.is_plain and (self._sort_if_in_order(out, sample) or self._sort_if_few(out, sample)):
             return
         spans, done = self._likely_spans(out.size, sample), 0
         while done < out.size:
@@ -98,17 +98,39 @@ class _RowSort:
                 count, rest = self._take(out.part(done), span)
                 spans, done = rest + spans, done + count
 
-    def _copy_if_in_order(self, out: _Sorted, sample: Array) -> bool:
-        if 0 < np.count_nonzero(sample[1:] < sample[:-1]) < sample.size - 1:
+    def _sort_if_few(self, out: _Sorted, sample: Array) -> bool:
+        if out.size < self.n or self.x.itemsize == 1 or len(set(sample[:64].tolist())) > few_values.MOST:
             return False
-        trends = np.empty(cores_for(self.x.size, self.threads, self.threads), I64)
-        self.launch(presorted.find_trends, trends.size, trends, self.x)
-        direction = int(trends[0])
-        if not direction or (trends != direction).any():
+        seen = set(sample.tolist())
+        if len(seen) > few_values.MOST:
             return False
-        cores = cores_for(4 * out.size, self.threads, self.threads)
-        self.device.launch(presorted.copy_row, cores, *(array[None, None] for array in out), self.x, direction)
+        keys, cores = np.array(sorted(seen), sample.dtype), cores_for(4 * self.n, self.threads, self.threads)
+        counts = np.empty((cores, keys.size), I64)
+        self.launch(few_values.count_keys, cores, counts, self.x, keys)
+        if counts.sum() != self.n:
+            return False
+        if out.values.size:
+            self.launch(few_values.repeat_counted, cores, out.values[None, None], keys, counts.sum(0))
+        if out.indices.size:
+            self.launch(few_values.list_positions, cores, out.indices, self.x, keys, places(counts), counts)
         return True
+
+    def _sort_if_in_order(self, out: _Sorted, sample: Array) -> bool:
+        """Or in the opposite one, or nearly so."""
+        steps, outputs = sample.size - 1, (out.values[None, None], out.indices[None, None])
+        falls, rises = np.count_nonzero(sample[1:] < sample[:-1]), np.count_nonzero(sample[1:] > sample[:-1])
+        if falls in (0, steps):
+            runs = np.empty(cores_for(self.n, self.threads, self.threads), I64)
+            self.launch(presorted.count_runs, runs.size, runs, self.x)
+            if abs(runs[0]) == 1 and (runs == runs[0]).all():
+                cores = cores_for(4 * out.size, self.threads, self.threads)
+                self.device.launch(presorted.copy_row, cores, *outputs, self.x, int(runs[0]))
+                return True
+        if 8 * max(falls, rises) <= 7 * steps or out.size < self.n or self.n <= nearly_sorted.BLOCK:
+            return False
+        room = min(self.n // 12, max(self.x.nbytes // 5, 4 * LEAST_WORKSPACE) // nearly_sorted.BYTES_PER_STRAY)
+        arguments = (self.x, self.order.descending, 1 if rises > falls else -1, room, self.threads)
+        return nearly_sorted.sort_if_near(self.device, *outputs, *arguments)
 
     def _likely_spans(self, k: int, sample: Array) -> list[Span]:
         """All keys, in order. By a sample, the first k are in the first span or, if a key is common, the first two."""

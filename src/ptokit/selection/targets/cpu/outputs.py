@@ -23,3 +23,10 @@ class Outputs(NamedTuple):
             self.put_values(slot, row.gather(columns))
         if self.indices.shape[2]:
             pto.store(self.indices[self.at][slot : slot + columns.valid_cols], columns.astype(I64) + row.start)
+
+    def take_one(self, slot: int, row: Row, column: int) -> None:
+        """The value goes through a tile, since a scalar would lose a NaN's bits."""
+        if self.values.shape[2]:
+            self.put_values(slot, row.load(column, 1, 1))
+        if self.indices.shape[2]:
+            self.indices[self.at][slot] = row.start + column

@@ -108,7 +108,9 @@ def partition_rows(
             overflow[0] = 1
             return
         held.set_valid(1, stop - start)
-        if not with_indices and x.dtype.itemsize <= 4:
+        if low == high:
+            _put(outputs, start, row, held, with_indices)
+        elif not with_indices and x.dtype.itemsize <= 4:
             outputs.put_values(start, sorted_values(order, held))
         else:
             keys = keys_of(order, row.gather(held) if with_indices else held)

@@ -101,6 +101,10 @@ def stable_order(order: Order, keys: pto.Tile) -> pto.Tile:
         if shift:
             earlier, later = ordered[:, : length - 1], ordered[:, 1:length]
             tied, number = pto.arange_like(earlier, start + 1)[(earlier ^ later) >> column_bits == 0], 0
+            if (
+                is_whole and 4 * tied.valid_cols > n and records.rises(keys[columns], strictly=False)
+            ):  # As when most ties are true ones.
+                return columns
             while number < tied.valid_cols:
                 at = int(tied[0, number])
                 goes_further = _exchange(keys, columns, at) & (tied[0, max(number - 1, 0)] == at - 1)

@@ -6,20 +6,27 @@ from typing import NamedTuple, Self
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
+from ptokit.backends.notes import one_step
 from ptokit.dtypes import I32, I64, DType
 from ptokit.selection import band
 from ptokit.selection.contract import Order, keys_of, sieve
 from ptokit.selection.plans import Best, Job, Problem
 from ptokit.selection.rows import Row, equal_part, place_of, share, undefined
-from ptokit.selection.targets.cpu import presorted, sizes
+from ptokit.selection.targets.cpu import sizes
 from ptokit.selection.targets.cpu.batches import each_prefix
 from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.outputs import Outputs
-from ptokit.selection.targets.cpu.tile_sort import TileSort, sorted_columns, sorted_values, sorts_bare_keys
+from ptokit.selection.targets.cpu.tile_sort import (
+    TileSort,
+    sort_if_patterned,
+    sorted_columns,
+    sorted_values,
+    sorts_bare_keys,
+)
 from ptokit.selection.tuning import Tuning
 
-_SHARED_FROM = 1 << 15
-_LEAST_SLICE = 8192  # Keys that are worth another core.
+_SHARED_FROM = 10_000
+_LEAST_SLICE = 4096  # Keys that are worth another core.
 _MOST_SLICES = 32
 _MOST_READ = 64  # Bytes for each element, above which a split through memory is quicker.
 _COUNTED_FROM = 1 << 18  # 16-bit values.
@@ -46,26 +53,26 @@ def sort_slices(
     x: pto.Tensor,
     filled: pto.Tensor,
     descending: pto.Const[bool],
-    bare: pto.Const[bool],
+    with_indices: pto.Const[bool],
     tuning: pto.Const[Tuning],
 ) -> None:
     """filled[row, slice] gets the slice's first slot, and the one after its last. One too long is not written."""
     order, k = tuning.order(x.dtype, descending), max(values.shape[2], indices.shape[2])
-    n, slices = x.shape[2], filled.shape[1]
-    size, direction, (first_task, last_task) = min(_SAMPLED * slices, n), 0, share(filled.shape[0] * slices)
+    n, slices, bare = x.shape[2], filled.shape[1], sorts_bare_keys(with_indices, x.dtype)
+    size, is_done, (first_task, last_task) = min(_SAMPLED * slices, n), False, share(filled.shape[0] * slices)
     sample = undefined(order.wide_type, _SAMPLED * _MOST_SLICES, size)
     for task in range(first_task, last_task):
         number, which = divmod(task, slices)
         at = place_of(number, x.shape[1])
         row, outputs = Row(x[at]), Outputs(values, indices, at)
         if which == 0 or task == first_task:
-            direction = presorted.trend(order, row)
-            spots = band.jittered(0, size, n // size, _SAMPLED * _MOST_SLICES, I32)
-            sample = tuning.sorted_keys(order, keys_of(order, row.gather(spots)).astype(order.wide_type))
+            mine = n * which // slices, min(n * min(which + last_task - task, slices) // slices, k)
+            is_done = sort_if_patterned(order, outputs, row, *mine, with_indices)
+            if not is_done:
+                spots = band.jittered(0, size, n // size, _SAMPLED * _MOST_SLICES, I32)
+                sample = tuning.sorted_keys(order, keys_of(order, row.gather(spots)).astype(order.wide_type))
         start, stop = equal_part(n, which, slices)
-        if direction:
-            presorted.copy_along(outputs, row, direction, start, min(stop, k))
-        else:
+        if not is_done:
             after = int(sample[0, which * size // slices])
             high = order.last if which + 1 == slices else int(sample[0, (which + 1) * size // slices])
             start, stop = 0, 0
@@ -84,15 +91,16 @@ def sort_slices(
 
 
 @pto.kernel
-def check_slices(longest: pto.Tensor, filled: pto.Tensor, n: int) -> None:
-    """Slices that read the same row fill it between them."""
-    longest[0] = 0
+def check_slices(unwritten: pto.Tensor, filled: pto.Tensor, n: int, capacity: int) -> None:
+    """Slices that read the same row fill it between them, but for those that are too long."""
+    unwritten[0] = 0
     for number in range(filled.shape[0]):
         done = 0
         for which in range(filled.shape[1]):
             start, stop = filled[number, which, 0], filled[number, which, 1]
             assert start in (done, stop), "two reads of one row differ"
-            done, longest[0] = done + stop - start, max(longest[0], stop - start)
+            done += stop - start
+            unwritten[0] += int(stop - start > capacity)
         assert done == n, "two reads of one row differ"
 
 
@@ -118,13 +126,21 @@ class SlicedSort(NamedTuple):
         tuning = sizes.for_sorts(dtype)._replace(capacity=_capacity(bare, dtype))
         for part in each_prefix(job):
             outer, inner, n = part.x.shape
-            filled, longest = device.allocate((outer * inner, self.slices, 2), I64), device.allocate((1,), I64)
+            filled, unwritten = device.allocate((outer * inner, self.slices, 2), I64), device.allocate((1,), I64)
             device.launch(
-                sort_slices, self.cores, *part[1:4], filled, descending=goal.descending, bare=bare, tuning=tuning
+                sort_slices,
+                self.cores,
+                *part[1:4],
+                filled,
+                descending=goal.descending,
+                with_indices=goal.with_indices,
+                tuning=tuning,
             )
-            device.launch(check_slices, 1, longest, filled, n)
-            if n > tuning.capacity and longest[0] > tuning.capacity:  # A key is common.
+            device.launch(check_slices, 1, unwritten, filled, n, tuning.capacity)
+            if unwritten[0]:  # A key is common.
                 RadixSort(self.cores).run(device, part)
+            else:
+                one_step(2, (filled, unwritten), unwritten)
 
 
 def _capacity(bare: bool, dtype: DType) -> int:

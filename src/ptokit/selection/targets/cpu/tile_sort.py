@@ -9,13 +9,13 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import I32, DType, signed
 from ptokit.selection.contract import Order, keys_of, values_of
 from ptokit.selection.plans import Best, Job, Problem
-from ptokit.selection.rows import Results, my_rows, row_at
-from ptokit.selection.targets.cpu import counting, presorted, sizes
+from ptokit.selection.rows import Results, Row, my_rows, row_at
+from ptokit.selection.targets.cpu import counting, few_values, presorted, sizes
 from ptokit.selection.targets.cpu.outputs import Outputs
 from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for
 from ptokit.selection.tuning import Tuning
 
-_GLANCED_FROM = 96  # A shorter row is sorted in little more time than its trend is found.
+_GLANCED_FROM = 96  # A shorter row is sorted in little more time than a pattern is found.
 
 
 def sorts_bare_keys(with_indices: bool, dtype: DType) -> bool:
@@ -60,6 +60,13 @@ def sorted_values(order: Order, values: pto.Tile) -> pto.Tile:
     return result
 
 
+def sort_if_patterned(order: Order, outputs: Outputs, row: Row, first: int, stop: int, with_indices: bool) -> bool:
+    """Fill some slots of the sorted row, if it is of a kind that needs no sorting."""
+    if presorted.sort_if_in_stretches(order, outputs, row, first, stop):
+        return True
+    return not with_indices and few_values.sort_if_few(order, outputs, row, first, stop)
+
+
 @pto.kernel
 def sort_each_row(
     values: pto.Tensor,
@@ -67,7 +74,7 @@ def sort_each_row(
     x: pto.Tensor,
     lengths: pto.Tensor,
     descending: pto.Const[bool],
-    bare: pto.Const[bool],
+    with_indices: pto.Const[bool],
     tuning: pto.Const[Tuning],
 ) -> None:
     """Write as many of each row's first elements as the outputs hold."""
@@ -75,14 +82,15 @@ def sort_each_row(
     for at in my_rows(x):
         row, outputs = row_at(x, at, lengths), Outputs(values, indices, at)
         count = min(row.length, k)
-        direction = presorted.trend(order, row) if row.length >= _GLANCED_FROM else int(count == 0)
-        if direction:
-            presorted.copy_along(outputs, row, direction, 0, count)
-        elif bare:
-            outputs.put_values(0, sorted_values(order, row.values(tuning.capacity)))
-        else:
-            outputs.take(0, row, sorted_columns(order, keys_of(order, row.values(tuning.capacity)), count, tuning))
-        if not bare and count < k:
+        if count and not (
+            row.length >= _GLANCED_FROM and sort_if_patterned(order, outputs, row, 0, count, with_indices)
+        ):
+            read = row.values(tuning.capacity)
+            if sorts_bare_keys(with_indices, x.dtype):
+                outputs.put_values(0, sorted_values(order, read))
+            else:
+                outputs.take(0, row, sorted_columns(order, keys_of(order, read), count, tuning))
+        if with_indices and count < k:
             Results(values[at], indices[at]).pad(order, count, tuning.chunk)
 
 
@@ -99,6 +107,5 @@ class TileSort(NamedTuple):
         return cls(cores_for(problem.rows * problem.n * SORT_COST, problem.rows, problem.cores))
 
     def run(self, device: Device, job: Job) -> None:
-        goal, dtype = job.goal, job.x.dtype
-        bare, tuning = sorts_bare_keys(goal.with_indices, dtype), sizes.for_sorts(dtype)
-        device.launch(sort_each_row, self.cores, *job[1:], descending=goal.descending, bare=bare, tuning=tuning)
+        constants = {"descending": job.goal.descending, "with_indices": job.goal.with_indices}
+        device.launch(sort_each_row, self.cores, *job[1:], **constants, tuning=sizes.for_sorts(job.x.dtype))
