@@ -32,6 +32,8 @@ def each_column(tile: pto.Tile) -> Iterator[int]:
 def countable(order: Order, keys: pto.Tile, counters_a_key: int) -> tuple[int, int]:
     """The key of a row's first counter and how many it needs, or 0 if so many would not repay their cost."""
     n = keys.valid_cols
+    if order.infinity and order.dtype.itemsize > 2:
+        return 0, 0
     if order.dtype.itemsize == 1:
         return order.first, 256 if n * counters_a_key >= 256 else 0
     most, first, last = min(n * counters_a_key, MOST_COUNTERS), keys[0, 0], keys[0, n - 1]

@@ -91,8 +91,12 @@ def _copy_along(outputs: Outputs, row: Row, direction: int, offset: int, first: 
     for slot in range(max(first, offset), stop, _CHUNK):
         count = min(_CHUNK, stop - slot)
         start = slot - offset if direction > 0 else row.length - (slot - offset) - count
-        columns = pto.arange_like(undefined(I32, _CHUNK, count)) * direction + (0 if direction > 0 else count - 1)
-        outputs.take(slot, row.part(start, start + count), columns)
+        part, columns = row.part(start, start + count), pto.arange_like(undefined(I32, _CHUNK, count))
+        if outputs.values.shape[2] and direction > 0:
+            outputs.put_values(slot, part.values(_CHUNK))
+        elif outputs.values.shape[2]:
+            outputs.put_values(slot, part.gather(count - 1 - columns))
+        outputs.put_indices(slot, part, columns * direction + (0 if direction > 0 else count - 1))
 
 
 def sort_if_in_stretches(order: Order, outputs: Outputs, row: Row, first: int, stop: int) -> bool:

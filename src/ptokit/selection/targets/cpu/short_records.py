@@ -12,14 +12,18 @@ from ptokit.selection.contract import Order, distance
 from ptokit.selection.rows import undefined
 from ptokit.selection.tuning import Tuning
 
+_BESIDE_A_BYTE = 23  # Bits for a column. The key has a sign as well.
 _FARTHEST = 24  # Places that a key is moved by insertion.
 
 
 class CpuTuning(Tuning):
     def stable_order(self, order: Order, keys: pto.Tile, count: int) -> pto.Tile:
-        if order.dtype.itemsize <= 2 and keys.shape[1] <= 1 << 16:
+        if order.dtype.itemsize == 2:
             return records.stable_order(order, keys, count)
-        columns = stable_order(order, keys)
+        if order.dtype.itemsize == 1:
+            columns = records.columns_of(records.sorted_records(keys.astype(I32), _BESIDE_A_BYTE), _BESIDE_A_BYTE)
+        else:
+            columns = stable_order(order, keys)
         columns.set_valid(1, count)
         return columns
 
@@ -91,7 +95,11 @@ def stable_order(order: Order, keys: pto.Tile) -> pto.Tile:
         length = some.valid_cols
         column_bits = ((length - 1) | 1).bit_length()
         bits = 32 - column_bits
-        digits, shift = _float_digits(order, some, bits) if order.infinity else _integer_digits(some, bits)
+        digits, shift = (
+            _float_digits(order, some, bits)
+            if order.infinity and keys.dtype.itemsize > 2
+            else _integer_digits(some, bits)
+        )
         ordered = records.sorted_records(digits, column_bits)
         moves = records.columns_of(ordered, column_bits)
         if not is_whole:

@@ -27,8 +27,9 @@ from ptokit.selection.tuning import Tuning
 
 _SHARED_FROM = 10_000
 _LEAST_SLICE = 4096  # Keys that are worth another core.
-_MOST_SLICES = 32
+_MOST_SLICES = 64
 _MOST_READ = 64  # Bytes for each element, above which a split through memory is quicker.
+_SPLIT_FROM = 1 << 20
 _COUNTED_FROM = 1 << 18  # 16-bit values.
 _SAMPLED = 128  # For each slice.
 
@@ -167,6 +168,8 @@ def sort_plan(problem: Problem) -> TileSort | SlicedSort | RadixSort:
     if itemsize == 1:  # Counting costs little more than the read that each slice would take.
         return TileSort.fit(problem) or RadixSort(problem.cores)
     if itemsize == 2 and not problem.goal.with_indices and n >= _COUNTED_FROM:
+        return RadixSort(problem.cores)
+    if n >= _SPLIT_FROM and problem.cores > 16 * problem.rows:  # So many would all read the whole row.
         return RadixSort(problem.cores)
     sliced = SlicedSort.fit(problem) if useful_slices(problem) > 1 else TileSort.fit(problem)
     return sliced or RadixSort(problem.cores)

@@ -25,19 +25,18 @@ def sorts_bare_keys(with_indices: bool, dtype: DType) -> bool:
 
 def sorted_columns(order: Order, keys: pto.Tile, count: int, tuning: Tuning) -> pto.Tile:
     """`Tuning.stable_order`, by counting where that is quicker."""
-    if not order.infinity:
-        low, counters = counting.countable(order, keys, 3)
-        if counters:
-            columns = counting.counted_order(keys, low, counters)
-            columns.set_valid(1, count)
-            return columns
+    low, counters = counting.countable(order, keys, 3)  # So always, for more 16-bit keys than records have columns.
+    if counters:
+        columns = counting.counted_order(keys, low, counters)
+        columns.set_valid(1, count)
+        return columns
     return tuning.stable_order(order, keys, count)
 
 
 def sorted_keys(order: Order, values: pto.Tile) -> pto.Tile:
     """The int32 keys of a row of up to 32 bits, in order. It is not empty."""
     keys = keys_of(order, values).astype(I32)
-    low, counters = (0, 0) if order.infinity else counting.countable(order, keys, 1)
+    low, counters = counting.countable(order, keys, 1)
     if counters:
         keys = counting.counted_keys(keys, low, counters)
     else:
