@@ -23,17 +23,22 @@ OURS = {
 }
 
 
-def columns_of(n: int, seed: int) -> dict[str, tuple[object, object]]:
-    """Each kind of column, and the plain array that it is held against."""
+def in_chunks(x: np.ndarray, nulls: np.ndarray) -> pl.Series:
+    """Each has memory of its own, and the size of one of DuckDB's row groups."""
+    parts = [slice(at, at + 122_880) for at in range(0, x.size, 122_880)]
+    return pl.from_arrow(pa.chunked_array([pa.array(x[at].copy(), mask=nulls[at]) for at in parts]), rechunk=False)
+
+
+def columns_of(n: int, seed: int) -> dict[str, tuple[object, object, object]]:
+    """Each kind of column, one like it of plain numbers, and a NumPy array of those."""
     random = np.random.default_rng(seed)
     x, nulls = random.lognormal(15, 2, n), random.random(n) < 0.1
-    ticks, step = x.astype(np.int64), 122_880  # A row group of DuckDB's.
-    parts = [pa.array(x[at : at + step].copy(), mask=nulls[at : at + step]) for at in range(0, n, step)]
+    ticks = x.astype(np.int64)
     return {
-        "Arrow, a tenth null": (pa.array(x, mask=nulls), x),
-        "polars, the same in chunks": (pl.from_arrow(pa.chunked_array(parts), rechunk=False), x),
-        "pandas, a tenth null": (pd.Series(pd.arrays.FloatingArray(x, nulls)), x),
-        "pandas, durations": (pd.Series(ticks.view("m8[ns]")), ticks),
+        "Arrow, a tenth null": (pa.array(x, mask=nulls), pa.array(x), x),
+        "polars, the same in chunks": (in_chunks(x, nulls), in_chunks(x, nulls & False), x),
+        "pandas, a tenth null": (pd.Series(pd.arrays.FloatingArray(x, nulls)), pd.Series(x), x),
+        "pandas, durations": (pd.Series(ticks.view("m8[ns]")), pd.Series(ticks), ticks),
     }
 
 
@@ -70,19 +75,19 @@ def peers_of(column: object) -> dict[str, dict[str, Callable[[], object]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[4_300_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[4_700_000])
     parser.add_argument("--operators", nargs="+", choices=OURS, default=list(OURS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--budget", type=float, default=0.08, help="seconds for each timing")
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
-    headings, rows = ["Elements", "Column", "Call", "ptokit, ms", "Against a plain array"], []
+    headings, rows = ["Elements", "Column", "Call", "ptokit, ms", "Over a plain column", "Over an array"], []
     for n in arguments.sizes:
-        for kind, (column, plain) in columns_of(n, arguments.seed).items():
+        for kind, (column, *plain) in columns_of(n, arguments.seed).items():
             peers = None if arguments.no_peers else peers_of(column)
             for name in arguments.operators:
-                ours, base = (seconds(functools.partial(OURS[name], x), arguments.budget) for x in (column, plain))
-                rows.append([f"{n:,}", kind, name, f"{1e3 * ours:.2f}", f"{ours / base:.2f}"])
+                ours, *bases = (seconds(functools.partial(OURS[name], x), arguments.budget) for x in (column, *plain))
+                rows.append([f"{n:,}", kind, name, f"{1e3 * ours:.2f}", *(f"{ours / base:.2f}" for base in bases)])
                 if peers:
                     best, peer = min((seconds(call, arguments.budget), peer) for peer, call in peers[name].items())
                     rows[-1] += [f"{1e3 * best:.1f} ({peer})", f"{best / ours:.1f}"]
