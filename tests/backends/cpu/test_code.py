@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.machines import AARCH64, AVX2, AVX512, VBMI2, runnable
 from support.random_kernels import random_kernel
-from support.selection import check_route, make_rows
+from support.selection import PATTERNS, check_route, make_rows
 
 import ptokit.lang as pto
 from ptokit import ir
@@ -91,8 +91,8 @@ def test_compress_of_less_than_a_register(width, dtype):
 
 @pytest.mark.parametrize(("machine", "instruction"), [(AVX512, "vpminsd"), (AARCH64, "smin")])
 def test_the_launcher_and_the_routines_compile_for_other_processors(machine, instruction):
-    assert instruction in jit.assembly(routines.generate("sort.i32", machine), machine)
-    names = ("histogram", "merge.i64", "transpose.4x4xi32")
+    assert instruction in jit.assembly(routines.generate("network.i32", machine), machine)
+    names = ("histogram", "sort.i32", "merge.i64", "transpose.4x4xi32")
     for text in (launcher.module_text(machine), *(routines.generate(n, machine) for n in names)):
         assert jit.object_code(text, machine)
 
@@ -112,6 +112,24 @@ def test_compress_sort_and_merge_at_every_length(name):
             x, out = rng.integers(0 if bits else -high, high, n, dtype), np.zeros(n, dtype)
             x[::7] = high
             sort_and_merge.run(out, x, int(rng.integers(1, n)), bits, isa=machine)
+            np.testing.assert_array_equal(out, np.sort(x))
+
+
+@pto.kernel
+def sort_long_row(out: pto.Tensor, x: pto.Tensor):
+    row = pto.load(x, 50_000)
+    pto.TROWSORT(row, row)
+    pto.store(out, row)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, pytest.param(np.int64, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["native", "sse4", "512 bits"])
+def test_long_rows_are_split_before_the_network(name, dtype):
+    machine, rng = runnable(name), np.random.default_rng(0)
+    for pattern in PATTERNS:
+        for n in (4097, *rng.integers(4098, 50_000, 3)):
+            x, out = make_rows(rng, pattern, (n,), dtype), np.zeros(n, dtype)
+            sort_long_row.run(out, x, isa=machine)
             np.testing.assert_array_equal(out, np.sort(x))
 
 

@@ -16,6 +16,8 @@ from ptokit.backends.cpu.writer import Function, Value, size_of
 
 def exchange(code: Function, a: Value, b: Value) -> tuple[Value, Value]:
     """The lesser and the greater, lane by lane."""
+    if a.element == "double" and not code.machine.is_x86:  # Each is one instruction on ARM, and three on x86.
+        return code.intrinsic("minnum", a, b), code.intrinsic("maxnum", a, b)
     if a.element == "double":
         return code.select(code.op("fcmp olt", a, b), a, b), code.select(code.op("fcmp ogt", a, b), a, b)
     return code.intrinsic("smin", a, b), code.intrinsic("smax", a, b)
