@@ -78,9 +78,9 @@ def test_gradients_are_torchs(torch):
         torch.testing.assert_close(*(torch.autograd.grad((result**3).sum(), x) for result in results))
 
 
-def test_a_q_that_requires_gradients_is_refused(torch):
+def test_a_q_that_requires_gradients_is_refused_beside_a_numpy_array(torch):
     with pytest.raises(TypeError, match=r"q\.detach"):
-        pnp.quantile(torch.tensor(X), torch.tensor(0.3, requires_grad=True))
+        pnp.quantile(X, torch.tensor(0.3, requires_grad=True))
 
 
 def test_tensors_that_cannot_be_read_say_why(torch):

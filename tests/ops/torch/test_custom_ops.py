@@ -69,6 +69,7 @@ PAIRS = {
         lambda x: pnp.nanpercentile(with_nans(x), [10, 75.0], (1, 0), method="higher"),
         lambda x: with_nans(x).nanquantile(Q[:, 0], interpolation="higher"),
     ),
+    "own quantile": (lambda x: ptokit.quantile(x, 0.3), lambda x: x.quantile(0.3, -1)),
     "q": (lambda x: pnp.percentile(x, 100 * x[0, :2].sigmoid(), 1), lambda x: x.quantile(x[0, :2].sigmoid(), 1)),
     "numpy sorts": (lambda x: pnp.sort(x, 0) * pnp.argsort(x), lambda x: x.msort() * x.argsort()),
     "torch topk": (lambda x: pt.topk(x, 2, axis=0).values, lambda x: x.topk(2, 0).values),

@@ -78,5 +78,5 @@ def check_types(source: arrays.Adapted, fractions: Any) -> None:
 
 
 def axis_of(x: Any, axis: Any) -> Any:
-    """An array with no axes is one row of one element."""
-    return None if not x.ndim and axis in (0, -1) else axis
+    """An array with no axes is one row of one element. Under torch's symbolic_trace the rank is unknown."""
+    return None if (x.ndim == 0) is True and axis in (0, -1) else axis
