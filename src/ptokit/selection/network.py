@@ -119,7 +119,8 @@ def run_steps(table: pto.Tile, steps: pto.Tensor, count: int, meanwhile: Callabl
 
 def next_block(x: pto.Tensor, outer: int, lanes: slice) -> pto.Tensor:
     """As many of the following rows as there are in a block, or all that are left."""
-    return x[outer, lanes.stop : min(2 * lanes.stop - lanes.start, x.shape[1])]
+    rows: pto.Tensor = x[outer, lanes.stop : min(2 * lanes.stop - lanes.start, x.shape[1])]
+    return rows
 
 
 def fetch_part(rows: pto.Tensor, number: int, count: int) -> None:

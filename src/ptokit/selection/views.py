@@ -66,7 +66,7 @@ def slide_in(x: Array, axes: tuple[int, ...]) -> Slide | None:
 def needs_blocks(x: Array, axes: tuple[int, ...], in_order: bool) -> bool:
     """Whether `rows_along` would copy more than a block, or might hide that the rows slide."""
     if x.ndim > 3 and (slide := slide_in(x, axes)):
-        return x.size > x.shape[slide.axis] * x.shape[axes[0]]
+        return bool(x.size > x.shape[slide.axis] * x.shape[axes[0]])
     if x.nbytes <= BLOCK_BYTES:
         return False
     kept, reduced = _parted(x.shape, x.strides, axes)
@@ -155,4 +155,4 @@ def planes_of(shape: tuple[int, ...], strides: tuple[int, ...], axes: tuple[int,
 @functools.lru_cache(maxsize=64)
 def _offsets(window: tuple[Axis, ...], itemsize: int) -> Array:
     steps = [np.arange(extent, dtype=I64) * (stride // itemsize) for extent, stride in window]
-    return functools.reduce(np.add.outer, steps).reshape(-1)
+    return np.ravel(functools.reduce(np.add.outer, steps))

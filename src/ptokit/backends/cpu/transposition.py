@@ -19,7 +19,7 @@ def takes(step: ir.Statement) -> bool:
     if not isinstance(step, ir.Map) or step.keep or step.value.op != "load" or step.value.args != (ir.COL, ir.ROW):
         return False
     buffers = step.dst, step.value.payload
-    was_checked = all(isinstance(buffer, ir.Tile) or buffer.col_stride is ir.ONE for buffer in buffers)
+    was_checked = all(buffer.col_stride is ir.ONE for buffer in buffers if isinstance(buffer, ir.Window))
     return was_checked and min(room_for(*buffers)) >= SMALLEST_BLOCK
 
 
@@ -31,7 +31,7 @@ def call(frame: Frame, dst: ir.Memory, src: ir.Memory, rows: Value, cols: Value)
     code, scalars, block = frame.code, Columns(frame), block_for(dst, src)
     arguments = []
     for buffer in (dst, src):
-        pitch = scalars.value(buffer.row_stride) if isinstance(buffer, ir.Window) else i64(buffer.shape[1])
+        pitch = scalars.value(buffer.row_stride if isinstance(buffer, ir.Window) else ir.ZERO + buffer.shape[1])
         arguments += [scalars.origin(buffer), pitch]
     arguments += [code.intrinsic("smax", extent, i64(side)) for extent, side in zip((rows, cols), block, strict=True)]
     code.call_routine(f"transpose.{block[0]}x{block[1]}xi{8 * dst.dtype.itemsize}", arguments)

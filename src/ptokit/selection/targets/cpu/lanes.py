@@ -81,7 +81,10 @@ def _sorted_blocks(
         numbers = pto.full(room, n, signed(order.dtype) if order.has_nans else I32)
         numbers.set_valid(1, rows.shape[0])
         for position in range(n):
-            line = unsorted[position].copy() if unsorted is not None else pto.load(rows[:, offsets[position]], room)
+            if offsets is not None:
+                line = pto.load(rows[:, offsets[position]], room)
+            elif unsorted is not None:
+                line = unsorted[position].copy()
             keys = pto.where(line < math.inf, line, math.inf) if doubles else keys_of(order, line)
             table[position, : rows.shape[0]] = keys
             if order.has_nans and (counts or doubles):

@@ -63,10 +63,10 @@ class Members(NamedTuple):
         return Members(words, runs, run_bits)
 
     def in_word(self, word: int) -> int:
-        return self.words[0, word & _MOST_WORDS - 1] >> 32
+        return int(self.words[0, word & _MOST_WORDS - 1]) >> 32
 
     def in_run(self, word: int) -> int:
-        return self.runs[0, word >> self.run_bits & _MOST_RUNS - 1]
+        return int(self.runs[0, word >> self.run_bits & _MOST_RUNS - 1])
 
     def change(self, place: int, change: int) -> None:
         """Add a place that is not a member, with 1, or remove one that is, with -1."""
@@ -95,7 +95,8 @@ class Members(NamedTuple):
 
     def clue(self, cursor: Cursor, rank: int) -> int:
         """In one number: the word's bits, its first place, and the member's rank within it."""
-        return self.words[0, cursor.word & _MOST_WORDS - 1] << 32 | (cursor.word << _WORD_BITS) + rank - cursor.before
+        bits = int(self.words[0, cursor.word & _MOST_WORDS - 1])
+        return bits << 32 | (cursor.word << _WORD_BITS) + rank - cursor.before
 
 
 def _places_of(clues: pto.Tile) -> pto.Tile:
