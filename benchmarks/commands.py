@@ -64,8 +64,7 @@ def main():
         directory = options.directory or Path(scratch)
         if not (directory / "log.parquet").exists():
             measured(["-c", WRITE.format(n=int(options.millions * 1e6))], directory, 1)
-        print(f"`import ptokit`: {measured(['-c', 'import ptokit'], directory, options.repeats)}", end=", of which ")
-        print(f"`import ml_dtypes`: {measured(['-c', 'import ml_dtypes'], directory, options.repeats)}\n")
+        print(f"`ptokit --version`: {measured(['-m', 'ptokit', '--version'], directory, options.repeats)}\n")
         print("| Command | ptokit | One-liner |\n| --- | --- | --- |")
         for command, rivals in CASES.items():
             if options.only in command:

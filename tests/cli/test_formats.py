@@ -103,15 +103,16 @@ def test_bfloat16_needs_no_torch(run, monkeypatch):
         np.testing.assert_array_equal(results(run, "topk data -k 2 --skip-nans")[0], np.float32([3, 1.5]), strict=True)
 
 
-@pytest.mark.parametrize("chunk_bytes", [200, 1 << 20])
+@pytest.mark.parametrize(("chunk_bytes", "run_rows"), [(200, 80), (1 << 20, 10)])
 @pytest.mark.parametrize("dtype", ["Float32", *(pytest.param(t, marks=slow) for t in ("Int64", "M8[us]", "m8[us]"))])
-def test_a_column_with_nulls_in_many_row_groups_agrees_with_pandas(run, monkeypatch, chunk_bytes, dtype):
+def test_a_column_with_nulls_in_many_row_groups_agrees_with_pandas(run, monkeypatch, chunk_bytes, run_rows, dtype):
     pd, random = pytest.importorskip("pandas"), np.random.default_rng(0)
     column = pd.Series(random.integers(0, 99, 400) * 1000).astype(dtype).mask(random.random(400) < 0.2)
     column[100:220] = None
     save_table({"x.y": column, "x": [{"y": "text"}] * 400}, row_group_size=37)
     monkeypatch.setattr("ptokit.ops.chunked.files.CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr("ptokit.ops.chunked.formats.parquet._BATCH", 30)
+    monkeypatch.setattr("ptokit.ops.chunked.formats.parquet._RUN", run_rows)
     up, down = (column.sort_values(kind="stable", ascending=way) for way in (True, False))
     count = column.count()
     assert results(run, "sort data --name x.y")[1].tolist() == up.index.tolist()

@@ -27,7 +27,7 @@ def blocks(page, kind):
         pytest.param("windows.md", (), marks=pytest.mark.slow),
         pytest.param("jax.md", ("jax",), marks=pytest.mark.slow),
         pytest.param("torch.md", ("torch",), marks=pytest.mark.slow),
-        ("beyond-memory.md", ("dask", "xarray", "zarr")),
+        ("beyond-memory.md", ("dask.dataframe", "xarray", "zarr")),
     ],
 )
 def test_python(page, needs, tmp_path, monkeypatch, capsys):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import tokenize
 import warnings
@@ -91,7 +90,7 @@ def described(path: Path, name: str | None, file: IO[bytes], length: int) -> Npy
         fortran_order=fortran_order,
         stored_type=stored_type,
         offset=file.tell(),
-        open=functools.partial(path.open, "rb"),
+        open=lambda: path.open("rb"),
     )
 
 

@@ -49,7 +49,7 @@ class _Member(NpyArray):
             file.seek(self.entry.header_offset)
             lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
             start = file.tell() + sum(lengths)
-        return replace(self, offset=start + self.offset, open=functools.partial(self.path.open, "rb"))
+        return replace(self, offset=start + self.offset, open=lambda: self.path.open("rb"))
 
     def _contents(self) -> Iterator[bytes]:
         """zipfile checks the checksum at their end."""
@@ -76,5 +76,4 @@ def open_named(path: Path, name: str | None) -> Stored:
         raise ValueError(f"{label(path, name)} is encrypted; unzip it first")
     with _opened(path, entry) as file:
         found = described(path, name, file, entry.file_size)
-    stream = functools.partial(_opened, path, entry, found.offset)
-    return _Member(**vars(found) | {"open": stream}, entry=entry)
+    return _Member(**vars(replace(found, open=lambda: _opened(path, entry, found.offset))), entry=entry)

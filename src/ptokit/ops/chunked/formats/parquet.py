@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
@@ -15,11 +17,14 @@ import pyarrow
 import pyarrow.ipc
 import pyarrow.parquet
 
+from ptokit.backends.threads import get_num_threads
 from ptokit.ops.chunked.formats.stored import Elements, Region, Stored, as_damage, chosen, damaged, has_room_for, label
 from ptokit.ops.chunked.strips import elements_of
 
 _BUFFER = 1 << 20  # Without one, pyarrow reads a row group's whole column at once.
 _BATCH = 1 << 18
+_RUN = 1 << 20  # The most rows that a thread decodes ahead. It is also the size of pyarrow's row groups.
+_MOST_THREADS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +56,30 @@ class _Column(Stored):
         return replace(self, batches=functools.partial(_read_back, scratch, start))
 
 
-def _decoded(path: Path, name: str) -> Iterator[Any]:
-    with _opened(path) as file:
+def _decoded(path: Path, name: str, footer: Any) -> Iterator[Any]:
+    """pyarrow gives a column only one thread, so runs of row groups are decoded side by side unless they are large."""
+    sizes = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
+    largest, threads = max([1, *sizes]), min(get_num_threads(), _MOST_THREADS)
+    batches_of, step = functools.partial(_batches, path, name, footer), _RUN // largest
+    if not step or threads == 1:
+        yield from batches_of(range(len(sizes)))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending = collections.deque[Future[list[Any]]]()
+        for first in range(0, len(sizes), step):
+            pending.append(
+                pool.submit(lambda groups: list(batches_of(groups)), range(len(sizes))[first : first + step])
+            )
+            if len(pending) > threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+def _batches(path: Path, name: str, footer: Any, groups: range) -> Iterator[Any]:
+    with _opened(path, footer) as file:
         # pyarrow takes a name for a path too, so "a.b" may also bring part of the column "a".
-        for batch in file.iter_batches(_BATCH, columns=[name], use_threads=False):
+        for batch in file.iter_batches(_BATCH, list(groups), [name], use_threads=False):
             yield batch.select([name])
 
 
@@ -73,17 +98,17 @@ def _zone(kind: Any) -> str | None:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, footer: Any = None) -> Iterator[Any]:
     options = {"buffer_size": _BUFFER, "pre_buffer": False, "page_checksum_verification": True}
     with path.open("rb") as file, as_damage(path, "Parquet", pyarrow.ArrowException, OSError, UnicodeError):
-        yield pyarrow.parquet.ParquetFile(file, **options)
+        yield pyarrow.parquet.ParquetFile(file, metadata=footer, **options)
 
 
 def open_named(path: Path, name: str | None) -> Stored:
     with _opened(path) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
+        schema, footer, rows = file.schema_arrow, file.metadata, file.metadata.num_rows
         name = chosen(path, schema.names, name, "column")
-        if rows != sum(file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)):
+        if rows != sum(footer.row_group(at).num_rows for at in range(file.num_row_groups)):
             raise damaged(path, "Parquet", "its footer's counts of rows disagree")
     kind = schema.field(name).type
     dtype = None
@@ -94,5 +119,10 @@ def open_named(path: Path, name: str | None) -> Stored:
         raise TypeError(f"{label(path, name)} holds {kind}; choose a column of integers, floats, bools or times")
     note = f"has the time zone {_zone(kind)}, and results are in UTC" if _zone(kind) not in (None, "UTC") else ""
     return _Column(
-        path=path, name=name, shape=(rows,), dtype=dtype, note=note, batches=functools.partial(_decoded, path, name)
+        path=path,
+        name=name,
+        shape=(rows,),
+        dtype=dtype,
+        note=note,
+        batches=functools.partial(_decoded, path, name, footer),
     )
