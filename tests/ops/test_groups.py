@@ -11,7 +11,7 @@ import ptokit
 from ptokit.ops.quantiles.methods import METHODS
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
-from ptokit.selection.targets.cpu.groups import arranging, cells, sifting, stretches
+from ptokit.selection.targets.cpu.groups import arranging, cells, heaps, stretches
 
 SKEWS = ["even", "zipf", "giant", "sorted", "runs", "periodic", "sparse", "negative"]
 
@@ -85,6 +85,8 @@ def test_groups_of_any_skew_are_a_stable_sort(skew):
 @pytest.mark.parametrize("dtype", [*map(np.dtype, ("f8", "m8[ns]"))], ids=str)
 def test_drawn_calls(dtype, monkeypatch):
     monkeypatch.setattr(cells, "LEAST_ROW", 5000)
+    monkeypatch.setattr(heaps, "LEAST_ROW", 500)
+    monkeypatch.setattr(arranging, "SHORT_ROW", 5000)
     rng = np.random.default_rng(dtype.num)
     names = ("topk", "bottom", "kthvalue", "median", "nanmedian") if dtype == np.float64 else ("topk", "nanmedian")
     for _ in range(30):
@@ -124,7 +126,7 @@ def test_labels_of_every_integer_type(dtype):
 def test_the_simulator_runs_every_kernel(monkeypatch):
     rng = np.random.default_rng(3)
     monkeypatch.setattr(cells, "LEAST_ROW", 1000)
-    monkeypatch.setattr(sifting, "LEAST_ROW", 1000)
+    monkeypatch.setattr(heaps, "LEAST_ROW", 1000)
     monkeypatch.setattr(stretches, "LEAST_LANES", 100)
     monkeypatch.setattr(arranging, "SHORT_ROW", 1 << 9)
     for n, groups, skew in [

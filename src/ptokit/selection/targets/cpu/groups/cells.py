@@ -17,11 +17,11 @@ from ptokit.dtypes import F32, F64, I32, I64, U8, U16, U64, Array, is_float
 from ptokit.selection.contract import Nans, Order, is_nan, keys_of, order_of, rank_among
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import Row, share, undefined
-from ptokit.selection.targets.cpu.groups import sifting
+from ptokit.selection.targets.cpu.groups import subsets
 from ptokit.selection.targets.cpu.groups.arranging import arranged
 from ptokit.selection.targets.cpu.groups.labels import CHUNK, Labels, binned, each_column, position_type
-from ptokit.selection.targets.cpu.groups.sifting import Kept
 from ptokit.selection.targets.cpu.groups.stretches import Stretches, traced
+from ptokit.selection.targets.cpu.groups.subsets import Kept
 from ptokit.selection.targets.cpu.sizes import LONGEST_ROW, cores_for
 
 LEAST_ROW = 1 << 17
@@ -162,8 +162,7 @@ class Cells:
         if 2 * (total := int(kept.sum())) < x.size:
             cores = min(cores_for(2 * x.size, x.size, threads), 2 * threads)
             room, rest = min(total, -(-x.size // cores)), (self._cell_of, wanted.ravel(), self._bits)
-            found = sifting.kept_by(device, keep_cells, cores, room, x, labels, *rest)
-            assert found is not None
+            found = subsets.kept_by(device, keep_cells, cores, room, x, labels, *rest)
             (x, labels, origins), valid, ranks, expected = found, None, among_kept, kept
         groups = Stretches(
             device, arranged(device, x, valid, labels, goal.with_indices, threads), threads, self._cell_of.size
@@ -177,7 +176,7 @@ class Cells:
         """Scales whose cells span what a sample puts within a margin of error of the fractions, and their frame."""
         (x, valid, labels), device, threads = self._row, self._device, self._threads
         spread = min(x.size // (SAMPLED * labels.groups), x.size >> 12, MOST_SPREAD)
-        sample = sifting.sample_of(device, x, valid, labels, spread, threads)
+        sample = subsets.sample_of(device, x, valid, labels, spread, threads)
         groups = Stretches(device, arranged(device, sample.x, None, sample.labels, False, threads), threads, x.size)
         numbers = (groups.sizes - groups.nans() if order_of(x.dtype).has_nans else groups.sizes)[:, None]
         shares = np.array([min(fractions), max(fractions)])

@@ -69,7 +69,10 @@ def survey_labels(greatest: pto.Tensor, falls: pto.Tensor, labels: pto.Tensor) -
         if fallen == 0:
             later = pto.load(labels[start + 1 : end + 1], 8 * CHUNK)
             fallen = int((later < pto.load(labels[start:end], 8 * CHUNK)).sum(axis=1)[0, 0])
-        most = max(most, pto.load(labels[start + 1 : end + 1], 8 * CHUNK).max(axis=1)[0, 0])
+        if fallen:
+            most = max(most, pto.load(labels[start + 1 : end + 1], 8 * CHUNK).max(axis=1)[0, 0])
+        else:
+            most = labels[end]
     greatest[pto.core_id()], falls[pto.core_id()] = most, fallen
 
 
@@ -77,7 +80,10 @@ def survey_labels(greatest: pto.Tensor, falls: pto.Tensor, labels: pto.Tensor) -
 def mark_ends(ends: pto.Tensor, labels: pto.Tensor) -> None:
     """For labels that ascend: where each bin ends, unless it is empty."""
     n, groups = labels.shape[0], ends.shape[0] - 1
-    for part, bins in binned(Row(labels).part(*share(n - 1)), labels, groups):
+    for part in Row(labels).part(*share(max(n - 1, 0))).parts(CHUNK):
+        if labels[part.start] == labels[part.start + part.length]:
+            continue
+        bins = bins_of(part.values(CHUNK), groups)
         following = bins_of(Row(labels).load(part.start + 1, part.length, CHUNK), groups)
         columns = pto.arange_like(bins)[bins != following]
         ends[bins[columns]] = columns.astype(ends.dtype) + (part.start + 1)

@@ -16,11 +16,11 @@ from ptokit.dtypes import I32, I64, Array
 from ptokit.selection.contract import lower_middle
 from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cpu.batches import BATCH
-from ptokit.selection.targets.cpu.groups import sifting
+from ptokit.selection.targets.cpu.groups import heaps
 from ptokit.selection.targets.cpu.groups.arranging import arranged
 from ptokit.selection.targets.cpu.groups.cells import Cells
 from ptokit.selection.targets.cpu.groups.labels import Labels
-from ptokit.selection.targets.cpu.groups.stretches import Stretches, traced
+from ptokit.selection.targets.cpu.groups.stretches import Stretches
 
 
 class Batch(NamedTuple):
@@ -31,10 +31,14 @@ class Batch(NamedTuple):
     valid: Array | None
     labels: Labels
 
+    @property
+    def is_arranged(self) -> bool:
+        return self.labels.ascending and self.valid is None
+
     def for_ranks(self, device: Device, with_indices: bool, fractions: Sequence[float]) -> Stretches | Cells:
         """The groups, ready for ranks that are expected at these fractions of their sizes."""
         threads, (x, valid, labels) = get_num_threads(), self[1:]
-        if not (labels.ascending and valid is None) and Cells.repay(x.size, labels.groups, len(fractions), threads):
+        if not self.is_arranged and Cells.repay(x.size, labels.groups, len(fractions), threads):
             return Cells(device, x, valid, labels, fractions, threads)
         return Stretches(device, arranged(device, x, valid, labels, with_indices, threads), threads)
 
@@ -71,7 +75,7 @@ def select(
     for batch in batches(x, valid, labels) if values.size else ():
         outputs = values[batch.rows].reshape(-1, width), indices[batch.rows].reshape(-1, width)
         if isinstance(goal, Best):
-            _best(device, goal, *batch[1:], *outputs)
+            _best(device, goal, batch, *outputs)
         else:
             groups = batch.for_ranks(device, True, (0.5,) if rank is None else (0, 1))
             ranks = lower_middle(groups.sizes).astype(I64) if rank is None else np.full(groups.sizes.size, rank, I64)
@@ -82,24 +86,9 @@ def select(
     return values.reshape(outer, inner, *shape[1:]), indices.reshape(outer, inner, *shape[1:])
 
 
-def _best(
-    device: Device,
-    goal: Best,
-    x: Array,
-    valid: Array | None,
-    labels: Labels,
-    values: Array,
-    indices: Array,
-    whole: int = 0,
-) -> None:
-    threads, origins, whole = get_num_threads(), None, whole or x.size
-    in_place = labels.ascending and valid is None
-    if not in_place and (spread := sifting.spread_for(x.size, values.size)):
-        sample = sifting.sample_of(device, x, valid, labels, spread, threads)
-        _best(device, goal._replace(ordered=True), sample.x, None, sample.labels, values, indices, whole)
-        bounds, room = (values[:, -1], indices[:, -1].copy()), 4 * spread * values.size + sifting.LEAST_ROW
-        traced(device, bounds[1], sample.origins, threads)
-        if candidates := sifting.within_bounds(device, x, valid, labels, bounds, goal.descending, room, threads):
-            (x, labels, origins), valid = candidates, None
-    Stretches(device, arranged(device, x, valid, labels, True, threads), threads, whole).best(goal, values, indices)
-    traced(device, indices, origins, threads)
+def _best(device: Device, goal: Best, batch: Batch, values: Array, indices: Array) -> None:
+    threads, (x, valid, labels) = get_num_threads(), batch[1:]
+    if not batch.is_arranged and (cores := heaps.heap_cores(x.size, labels.groups, goal.k, threads)):
+        heaps.best(device, goal, x, valid, labels, values, indices, cores)
+    else:
+        Stretches(device, arranged(device, x, valid, labels, True, threads), threads).best(goal, values, indices)
