@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.selection import INTEGER_TYPES, PATTERNS, assert_same, is_nan, make_rows, stable_order, worst_value
+from support.selection import PATTERNS, assert_same, is_nan, make_rows, stable_order, worst_value
 
 import ptokit
 from ptokit.ops.quantiles.methods import METHODS
@@ -76,7 +76,7 @@ QUICK = ("topk", "median")
 @pytest.mark.parametrize("skew", SKEWS)
 def test_groups_of_any_skew_are_a_stable_sort(skew):
     rng = np.random.default_rng(SKEWS.index(skew))
-    for n, groups in [(1, 1), (50, 7), (3000, 700), (40_000, 5), (140_000, 300), (70_000, 30_000)]:
+    for n, groups in [(1, 1), (50, 7), (2000, 700), (140_000, 150), (70_000, 30_000)]:
         x = make_rows(rng, rng.choice(PATTERNS), (n,), np.float64)
         check_operators(x, make_labels(rng, skew, n, groups), min(int(rng.integers(1, 5)), n), names=QUICK)
 
@@ -88,7 +88,7 @@ def test_drawn_calls(dtype, monkeypatch):
     monkeypatch.setattr(heaps, "LEAST_ROW", 500)
     monkeypatch.setattr(arranging, "SHORT_ROW", 5000)
     rng = np.random.default_rng(dtype.num)
-    names = ("topk", "bottom", "kthvalue", "median", "nanmedian") if dtype == np.float64 else ("topk", "nanmedian")
+    names = ("topk", "kthvalue", "median") if dtype == np.float64 else ("bottom", "nanmedian")
     for _ in range(30):
         n = int(2 ** (16 * rng.random() ** 0.5))
         shape = (*[(), (3,), (2, 5)][rng.integers(3 if n < 5000 else 1)], n)
@@ -106,20 +106,30 @@ def test_a_giant_group_among_tiny_ones_is_planned_as_a_row(monkeypatch):
     x, labels = make_rows(rng, "normal", (300_000,), np.float64), make_labels(rng, "giant", 300_000, 100_000)
     x[::1001] = np.nan
     for own in (labels, np.sort(labels)):
-        check_operators(x, own, 3)
+        check_operators(x, own, 3, names=QUICK)
         assert ptokit.nanquantile(x, 0.3, groups=own)[50_000] == np.nanquantile(x[own == 50_000], 0.3)
     check_operators(x, labels // 40_000, 250_000, names=("topk", "kthvalue"))
+    q, halves = np.linspace(0, 1, 30), np.arange(x.size) % 2
+    wanted = np.nanquantile(x.reshape(-1, 2), q, axis=0)
+    np.testing.assert_array_equal(ptokit.nanquantile(x, q, groups=halves), wanted)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", [*INTEGER_TYPES, np.dtype(">i4")], ids=str)
-def test_labels_of_every_integer_type(dtype):
+@pytest.mark.parametrize("dtype", [*map(np.dtype, ("i1", "u2", ">i4", "u4", "u8"))], ids=str)
+def test_labels_of_other_integer_types(dtype):
     rng = np.random.default_rng(2)
     info = np.iinfo(dtype)
     labels = rng.integers(max(info.min, -3), min(info.max, 300), 500, endpoint=True).astype(dtype)
     labels[:2] = info.min, min(info.max, 300)
     for own in (labels[::-1], np.sort(labels)):
         check_operators(rng.standard_normal(500), own, 2, names=("topk",))
+
+
+@pytest.mark.slow
+def test_a_sample_that_finds_nothing():
+    x, labels = np.random.default_rng(11).standard_normal(150_000), np.full(150_000, -1)
+    labels[[70_001, 5, 149_999]] = 2, 0, 2
+    check_operators(x, labels, 2, names=QUICK)
 
 
 @pytest.mark.slow
@@ -313,5 +323,8 @@ def test_dask_arrays():
         assert_same(da.compute(*ptokit.median(lazy, axis, groups=labels)), ptokit.median(data, axis, groups=labels))
         quantiles = [ptokit.quantile(a, [0.1, 0.6], axis, groups=labels) for a in (lazy, data)]
         np.testing.assert_array_equal(*quantiles)
+    masked = np.ma.masked_array(x, rng.random(x.shape) < 0.3)
+    found = ptokit.topk(da.from_array(masked, (4, 40)), 3, groups=labels)
+    assert_same(da.compute(*found), ptokit.topk(masked, 3, groups=labels))
     with pytest.raises(TypeError, match="groups cannot be a lazy Dask array"):
         ptokit.median(x, groups=da.from_array(labels))

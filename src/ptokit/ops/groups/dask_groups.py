@@ -16,13 +16,15 @@ from ptokit.float_mode import in_default_float_mode
 from ptokit.ops.groups import operators
 from ptokit.ops.groups import quantiles as host_quantiles
 from ptokit.ops.groups.arguments import Grouping
-from ptokit.ops.quantiles.reduction import type_with_gaps
+from ptokit.ops.quantiles.reduction import type_with_gaps, with_gaps_at
 from ptokit.ops.quantiles.statistic import Statistic
 from ptokit.ops.requests import Request, Shape
 from ptokit.selection import calls
 from ptokit.selection.plans import Best
 from ptokit.selection.rows import other_axes
 from ptokit.selection.targets.cpu.groups.labels import Labels
+
+_OfBlock = Callable[[Grouping, Array, Array | None], Array]
 
 
 def select(request: Request, by: Grouping, x: Any) -> tuple[Any, Any]:
@@ -42,13 +44,19 @@ def quantiles(statistic: Statistic, leading: Shape, by: Grouping, x: Any) -> Any
     if dtype != type_with_gaps(dtype):
         used = np.zeros(by.labels.groups, bool)
         used[by.labels.array[by.labels.array >= 0]] = True
-        dtype = dtype if used.all() else type_with_gaps(dtype)
-    return _by_blocks(functools.partial(host_quantiles.of_block, statistic, leading), by, x, dtype, leading, ())
+        dtype = dtype if used.all() and type(x._meta) is np.ndarray else type_with_gaps(dtype)
+    return _by_blocks(functools.partial(_quantiles, statistic, leading, dtype), by, x, dtype, leading, ())
 
 
-def _by_blocks(
-    function: Callable[[Grouping, Array], Array], by: Grouping, x: Any, dtype: DType, leading: Shape, trailing: Shape
-) -> Any:
+def _quantiles(
+    statistic: Statistic, leading: Shape, dtype: DType, by: Grouping, x: Array, valid: Array | None
+) -> Array:
+    """Masked elements may leave a group empty in one chunk alone, and yet all chunks must have one type."""
+    found = host_quantiles.of_block(statistic, leading, by, x, valid)
+    return found if found.dtype == dtype else with_gaps_at(found, False)
+
+
+def _by_blocks(function: _OfBlock, by: Grouping, x: Any, dtype: DType, leading: Shape, trailing: Shape) -> Any:
     """Answer for each chunk by itself, which must hold whole rows."""
     if split := {axis: -1 for axis in by.axes if x.numblocks[axis] > 1}:
         raise ValueError(
@@ -84,7 +92,7 @@ def _best_over_chunks(request: Request, by: Grouping, x: Any, pair: DType) -> An
         meta=meta,
         token="groups",
     )
-    merge = functools.partial(_merged, request.goal._replace(ordered=True), by.device)
+    merge = functools.partial(_merged, request.goal, by.device)
     options = {"axis": axis + 1, "keepdims": True, "output_size": request.width, "dtype": pair, "meta": meta}
     return dask.array.reduction(candidates, _as_it_is, merge, combine=merge, name="groups", **options)
 
@@ -102,13 +110,14 @@ def _without_labels(by: Grouping) -> Grouping:
     return by._replace(labels=by.labels._replace(array=np.empty(0, I64)))
 
 
-def _on_chunk(function: Callable[[Grouping, Array], Array], by: Grouping, x: Any, labels: Array) -> Array:
+def _on_chunk(function: _OfBlock, by: Grouping, x: Any, labels: Array) -> Array:
+    chunk = arrays.adapt(x, "each chunk of x").on_host("each chunk of x")
     with one_thread():
-        return function(by._replace(labels=Labels(labels, *by.labels[1:])), arrays.numbers(x, "each chunk of x"))
+        return function(by._replace(labels=Labels(labels, *by.labels[1:])), chunk.array, chunk.valid)
 
 
-def _selected(request: Request, pair: DType, start: int, by: Grouping, x: Array) -> Array:
-    values, indices = operators.of_block(request, by, x)
+def _selected(request: Request, pair: DType, start: int, by: Grouping, x: Array, valid: Array | None) -> Array:
+    values, indices = operators.of_block(request, by, x, None if valid is None else request.rows_of_input(valid))
     return _paired(pair, values, np.where(indices < 0, -1, indices + start))
 
 
@@ -127,9 +136,9 @@ def _as_it_is(candidates: Array, axis: Any, keepdims: bool) -> Array:
 
 
 @in_default_float_mode
-def _merged(goal: Best, device: Any, candidates: Array, axis: tuple[int], keepdims: bool) -> Array:
+def _merged(goal: Any, device: Any, candidates: Array, axis: tuple[int], keepdims: bool) -> Array:
     """Candidates are in the order of their chunks, so that of two ties the earlier still wins."""
     values, origins = candidates["value"].copy(), candidates["index"]
     with one_thread():
-        values, slots = calls.along(device, goal, values, axis[0], goal.k, valid=origins >= 0)
+        values, slots = calls.along(device, Best(goal.k, goal.descending), values, axis[0], goal.k, valid=origins >= 0)
     return _paired(candidates.dtype, values, np.where(slots < 0, -1, np.take_along_axis(origins, slots, axis[0])))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,6 @@ from ptokit.selection.contract import Nans, canonical
 from ptokit.selection.plans import Ranks
 from ptokit.selection.rows import rows_along
 from ptokit.selection.targets.cpu.groups.operators import batches
-
-_NO_INDICES: Array = np.empty((0, 0), I64)
 
 
 @tensors.outside_graphs  # The result's shape depends on the labels' values.
@@ -54,18 +53,38 @@ def check_axes(axes: tuple[int, ...], rank: int) -> None:
         raise ValueError("groups needs an axis to lie along, not ()")
 
 
-def sources(statistic: Statistic, by: Grouping, x: Array) -> tuple[Array, ...]:
-    """As `Statistic.sources`, with one axis for the groups of all rows."""
+class _Found(NamedTuple):
+    """What some rows' quantiles are made from. The arrays' last axis is for the groups of all those rows."""
+
+    rows: slice
+    values: Array
+    indices: Array
+    weights: Array | None
+    numbers: Array  # Of the elements that count.
+    sizes: Array
+
+
+def _search(
+    statistic: Statistic, by: Grouping, rows: Array, valid: Array | None, with_indices: bool
+) -> Iterator[_Found]:
     assert statistic.q is not None
-    rows, parts = rows_along(x, by.axes, in_order=True), []
     nans = Nans.ORDERED if statistic.skips_nans else Nans.PROPAGATE
-    for batch in batches(rows, None, by.labels):
-        groups = batch.for_ranks(by.device, True, statistic.q.tolist())
+    for batch in batches(rows, valid, by.labels):
+        groups = batch.for_ranks(by.device, with_indices, statistic.q.tolist())
         numbers = groups.sizes - groups.nans() if statistic.skips_nans and has_nans(rows.dtype) else groups.sizes
         ranks, weights = statistic.places(numbers := numbers.astype(I64), groups.longest)
-        values, found = np.empty(ranks.T.shape, rows.dtype), np.empty(ranks.T.shape, I64)
-        groups.ranks(Ranks(len(ranks), nans), ranks.T, values, found)
-        parts.append(statistic.blended_from(values, np.where(found < 0, -1, found % rows.shape[2]), weights, numbers))
+        values = np.empty(ranks.shape, rows.dtype)
+        indices = np.empty(ranks.T.shape if with_indices else (0, 0), I64)
+        groups.ranks(Ranks(len(ranks), nans, with_indices), ranks.T, values.T, indices)
+        yield _Found(batch.rows, values, indices.T, weights, numbers, groups.sizes)
+
+
+def sources(statistic: Statistic, by: Grouping, x: Array) -> tuple[Array, ...]:
+    """As `Statistic.sources`, with one axis for the groups of all rows."""
+    rows, parts = rows_along(x, by.axes, in_order=True), []
+    for found in _search(statistic, by, rows, None, with_indices=True):
+        positions = np.where(found.indices < 0, -1, found.indices % rows.shape[2])
+        parts.append(statistic.blended_from(found.values.T, positions.T, found.weights, found.numbers))
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -76,16 +95,9 @@ def of_block(statistic: Statistic, leading: Shape, by: Grouping, x: Array, valid
     count, (dtype,) = statistic.layout(rows.dtype)
     shape = (rows.shape[0] * rows.shape[1], by.labels.groups)
     result, gaps = np.empty((count, *shape), dtype), np.zeros(shape, BOOL)
-    assert statistic.q is not None
-    nans = Nans.ORDERED if statistic.skips_nans else Nans.PROPAGATE
-    for batch in batches(rows, valid, by.labels) if result.size else ():
-        groups = batch.for_ranks(by.device, False, statistic.q.tolist())
-        numbers = groups.sizes - groups.nans() if statistic.skips_nans and has_nans(rows.dtype) else groups.sizes
-        ranks, weights = statistic.places(numbers.astype(I64), groups.longest)
-        values = np.empty(ranks.shape, rows.dtype)
-        groups.ranks(Ranks(len(ranks), nans, False), ranks.T, values.T, _NO_INDICES)
-        # An empty group is no cause for NumPy's warning about a row of NaNs.
-        found = statistic._replace(skips_nans=False).combined(canonical(values), weights, numbers)
-        result[:, batch.rows] = found.reshape(count, -1, shape[1])
-        gaps[batch.rows] = (groups.sizes == 0).reshape(-1, shape[1])
+    quiet = statistic._replace(skips_nans=False)  # An empty group is no cause for NumPy's warning about a row of NaNs.
+    for found in _search(statistic, by, rows, valid, with_indices=False) if result.size else ():
+        combined = quiet.combined(canonical(found.values), found.weights, found.numbers)
+        result[:, found.rows] = combined.reshape(count, -1, shape[1])
+        gaps[found.rows] = (found.sizes == 0).reshape(-1, shape[1])
     return by.in_place(reduction.with_gaps_at(result, gaps) if gaps.any() else result, x.shape, leading)

@@ -13,9 +13,10 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device, InputChanged
-from ptokit.dtypes import F32, F64, I32, I64, U8, U16, U64, Array, is_float
+from ptokit.dtypes import F32, F64, I32, I64, U8, U16, Array, is_float
 from ptokit.selection.contract import Nans, Order, is_nan, keys_of, order_of, rank_among
 from ptokit.selection.plans import Ranks
+from ptokit.selection.radix import offsets
 from ptokit.selection.rows import Row, share, undefined
 from ptokit.selection.targets.cpu.groups import subsets
 from ptokit.selection.targets.cpu.groups.arranging import arranged
@@ -37,14 +38,15 @@ _NO_INDICES: Array = np.empty((0, 0), I64)
 def _scores(order: Order, values: pto.Tile, frame: pto.Tensor) -> pto.Tile:
     """float32 numbers that never fall as the values rise. 64-bit values are measured from frame[0], up to frame[1]."""
     if order.dtype == F64:
-        return (values - frame[0]).astype(F32)
+        centred: pto.Tile = values - frame[0]
+        return centred.astype(F32)
     if is_float(order.dtype):
         return values.astype(F32)
     keys = keys_of(order, values)
     if order.key_type != I64:
         return keys.astype(F32)
-    offsets = (pto.minimum(pto.maximum(keys, frame[0]), frame[1]) - frame[0]).view(U64)
-    return (offsets >> frame[2]).astype(I32).astype(F32)
+    steps: pto.Tile = offsets(pto.minimum(pto.maximum(keys, frame[0]), frame[1]), frame[0]) >> frame[2]
+    return steps.astype(I32).astype(F32)
 
 
 @pto.kernel
@@ -144,7 +146,7 @@ class Cells:
         counts = device.allocate((cores, bins << bits), I32)
         self._bits, self._cell_of = bits, device.allocate((x.size,), U16 if bins << bits <= 1 << 16 else I32)
         device.launch(count_cells, cores, counts, self._cell_of, x, valid, labels.array, *self._scales(fractions), bits)
-        self._counts = counts.sum(0, position_type(x.size)).reshape(bins, -1)[1:]
+        self._counts: Array = counts.sum(0, position_type(x.size)).reshape(bins, -1)[1:]
         self.sizes: Array = np.einsum("gc->g", self._counts)  # Quicker than `sum` along a short axis.
         self.longest = int(self.sizes.max())
 
@@ -198,7 +200,7 @@ def _frame(edges: Array) -> Array:
     """For `_scores`. A float32 cannot tell apart 64-bit values that are close together and far from 0, as times are."""
     if edges.dtype == F64:
         finite = edges[np.isfinite(edges)]
-        return finite[np.abs(finite).argmin(keepdims=True)] if finite.size else np.zeros(1)
+        return finite[[np.abs(finite).argmin()]] if finite.size else np.zeros(1)
     if edges.itemsize < 8 or not edges.size:
         return np.zeros(3, I64)
     keys = edges.view(I64) ^ order_of(edges.dtype).sign if edges.dtype.kind == "u" else edges.view(I64)

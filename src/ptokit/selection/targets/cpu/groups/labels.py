@@ -69,10 +69,9 @@ def survey_labels(greatest: pto.Tensor, falls: pto.Tensor, labels: pto.Tensor) -
         if fallen == 0:
             later = pto.load(labels[start + 1 : end + 1], 8 * CHUNK)
             fallen = int((later < pto.load(labels[start:end], 8 * CHUNK)).sum(axis=1)[0, 0])
+        most = max(most, labels[end])
         if fallen:
             most = max(most, pto.load(labels[start + 1 : end + 1], 8 * CHUNK).max(axis=1)[0, 0])
-        else:
-            most = labels[end]
     greatest[pto.core_id()], falls[pto.core_id()] = most, fallen
 
 

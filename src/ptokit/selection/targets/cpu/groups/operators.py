@@ -52,9 +52,9 @@ def batches(x: Array, valid: Array | None, labels: Labels) -> Iterator[Batch]:
     most = min(max(BATCH * get_num_threads() // (n + groups), 1), outer * inner)
     planes, joined = max(most // inner, 1), labels
     if most > 1:
-        own = labels.array.astype(I32)
-        own = np.where(labels.array < 0, -1, own + np.arange(0, most * groups, groups, I32)[:, None])
-        joined = Labels(own.reshape(-1), 0, labels.ascending and bool(own[:1, :1].min(initial=0) >= 0))
+        firsts = np.arange(0, most * groups, groups, dtype=I32)[:, None]
+        apart = np.where(labels.array < 0, -1, labels.array.astype(I32) + firsts).reshape(-1)
+        joined = Labels(apart, most * groups, labels.ascending and bool(apart[0] >= 0))
     for plane in range(0, outer, planes):
         for start in range(0, inner, most):
             at = slice(plane, plane + planes), slice(start, start + most)

@@ -16,10 +16,9 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import I64, Array
 from ptokit.lang import Kernel
 from ptokit.selection import band, calls, threshold
-from ptokit.selection.contract import Nans, keys_of, order_of, values_of, worst_value
+from ptokit.selection.contract import Nans, is_nan, keys_of, order_of, rank_among, values_of, worst_value
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Ranks
 from ptokit.selection.rows import Results, Row, share
-from ptokit.selection.sort import rank_in_tile
 from ptokit.selection.targets.cpu import sizes
 from ptokit.selection.targets.cpu.groups import lanes
 from ptokit.selection.targets.cpu.groups.arranging import Arranged
@@ -29,8 +28,9 @@ from ptokit.selection.tuning import Tuning
 
 GROUP_COST = 8  # Of a group however small, in elements.
 LEAST_LANES = 512  # Groups, below which few have the same size.
+MOST_BANDS = 20  # Ranks of a group, each of which may take a read. More are left to a sort.
 SHARED_FROM = 1 << 20  # Elements of a group that may be worth all cores.
-SORTED_FOR_RANKS = 128  # Up to so many elements for each rank, a sort is the quicker way.
+SORTED_FOR_RANKS = 128  # Times the square of the number of ranks: the longest group that is sorted.
 
 
 def _group_at(bounds: pto.Tensor, work: int) -> int:
@@ -119,8 +119,9 @@ def ranks_by_sort(
             continue
         elements = row.values(tuning.capacity)
         columns = tuning.stable_order(order, keys_of(order, elements), row.length)
+        numbers = row.length - (is_nan(order, elements).sum(axis=1)[0, 0] if order.counts_nans(nans) else 0)
         for slot in range(ranks.shape[1]):
-            column = columns[0, rank_in_tile(order, elements, ranks[group, slot], nans)]
+            column = columns[0, rank_among(nans, ranks[group, slot], row.length, numbers)]
             pto.store(values[group, slot : slot + 1], row.load(column, 1, 1))
             if indices.shape[0]:
                 indices[group, slot] = row.start + column
@@ -209,6 +210,8 @@ class Stretches:
         """`ranks` is int64, of the values' shape. Without indices, those are empty."""
         sorts, outputs, most = sizes.for_sorts(self._x.dtype), (values, indices), self._for_one_core
         short = sorts.capacity if self._sorts_all else min(SORTED_FOR_RANKS * goal.count**2, sorts.capacity)
+        if goal.count > MOST_BANDS:
+            short = most = sorts.capacity
         least = self._across_lanes(outputs, ranks, False, goal.nans)
         if self._has(least, short):
             self._launch(ranks_by_sort, SORT_COST, outputs, ranks, least, short, nans=goal.nans, tuning=sorts)
