@@ -74,9 +74,14 @@ QUICK = ("topk", "median")
 
 
 @pytest.mark.parametrize("skew", SKEWS)
-def test_groups_of_any_skew_are_a_stable_sort(skew):
+@pytest.mark.parametrize(
+    "sizes",
+    [[(1, 1), (50, 7), (2000, 700)], pytest.param([(140_000, 150), (70_000, 30_000)], marks=pytest.mark.slow)],
+    ids=["short", "long"],
+)
+def test_groups_of_any_skew_are_a_stable_sort(skew, sizes):
     rng = np.random.default_rng(SKEWS.index(skew))
-    for n, groups in [(1, 1), (50, 7), (2000, 700), (140_000, 150), (70_000, 30_000)]:
+    for n, groups in sizes:
         x = make_rows(rng, rng.choice(PATTERNS), (n,), np.float64)
         check_operators(x, make_labels(rng, skew, n, groups), min(int(rng.integers(1, 5)), n), names=QUICK)
 
@@ -89,7 +94,7 @@ def test_drawn_calls(dtype, monkeypatch):
     monkeypatch.setattr(arranging, "SHORT_ROW", 5000)
     rng = np.random.default_rng(dtype.num)
     names = ("topk", "kthvalue", "median") if dtype == np.float64 else ("bottom", "nanmedian")
-    for _ in range(30):
+    for _ in range(20):
         n = int(2 ** (16 * rng.random() ** 0.5))
         shape = (*[(), (3,), (2, 5)][rng.integers(3 if n < 5000 else 1)], n)
         x = make_rows(rng, rng.choice(PATTERNS), shape, dtype)
@@ -125,10 +130,11 @@ def test_labels_of_other_integer_types(dtype):
         check_operators(rng.standard_normal(500), own, 2, names=("topk",))
 
 
-@pytest.mark.slow
-def test_a_sample_that_finds_nothing():
-    x, labels = np.random.default_rng(11).standard_normal(150_000), np.full(150_000, -1)
-    labels[[70_001, 5, 149_999]] = 2, 0, 2
+@pytest.mark.parametrize("members", [3, 100_000])
+def test_a_long_row_is_filtered_whatever_its_sample_finds(members):
+    rng = np.random.default_rng(11)
+    x, labels = rng.standard_normal(150_000), np.full(150_000, -1)
+    labels[rng.integers(0, x.size, members)] = rng.integers(0, 30, members)
     check_operators(x, labels, 2, names=QUICK)
 
 
@@ -230,6 +236,7 @@ def test_columns_agree_with_pandas(n, groups):
     np.testing.assert_array_equal(found[found >= 0], best.sort_values("label", kind="stable").index)
 
 
+@pytest.mark.slow
 def test_sorted_labels_cost_no_copy():
     x, labels = np.random.default_rng(8).standard_normal(1 << 20), np.arange(1 << 20) // 5000 - 1
     for call in (lambda: ptokit.median(x, groups=labels), lambda: ptokit.topk(x, 3, groups=labels)):

@@ -23,7 +23,7 @@ CHUNK = 1 << 14
 PARTS = 256  # As many as THISTOGRAM counts. Part 0 is bin 0.
 PART = 1 << 17  # The most elements that are sorted on chip,
 LOW_BITS = 16  # and the most bits of their labels.
-SHORT_ROW = 1 << 16
+SHORT_ROW = 1 << 16  # Up to here one core is done before several have made parts.
 SMALL_PART = 1 << 13  # Smaller parts sort no faster.
 MOVE_COST = 8  # Of moving an element, in reads of one.
 _COLUMN_BITS = 16
@@ -75,7 +75,7 @@ def order_row(
     labels: pto.Tensor,
 ) -> None:
     """All in one step, for a short row."""
-    columns = _order_by(bins_in(Row(x, valid), labels, bounds.shape[0] - 1, SHORT_ROW), bounds, 0)
+    columns = _order_by(bins_in(Row(x, valid), labels, bounds.shape[0] - 1, PART), bounds, 0)
     pto.store(moved, x[columns])
     if origins.shape[0]:
         pto.store(origins, columns)
