@@ -85,6 +85,10 @@ def count_digits(keys: pto.Tile, bucket: Bucket, bits: int) -> pto.Tile:
         high_byte = pto.Tile(U8, (1, 1), layout=pto.BLayout.ColMajor)
         high_byte[0, 0] = 0
         pto.THISTOGRAM(counts, digits.astype(U16), high_byte, byte=pto.HistByte.BYTE_0)
+    elif bits > HISTOGRAM_BITS:
+        pto.TEXPANDS(counts, 0)
+        pto.TCOUNT(counts, digits.astype(U16))
+        pto.TSCAN(counts, counts)
     else:
         for digit in range(1 << bits):
             counts[0, digit] = (digits <= digit).sum(axis=1)[0, 0]

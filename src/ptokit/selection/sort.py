@@ -21,7 +21,9 @@ def sort_rows(
         row, results = row_at(x, at, lengths), Results(values[at], indices[at])
         count = min(row.length, values.shape[2])
         if count:
-            results.take(0, row, tuning.stable_order(order, keys_of(order, row.values(tuning.capacity)), count))
+            tile = row.values(tuning.capacity)
+            columns = tuning.stable_order(order, keys_of(order, tile), count)
+            results.put(0, tile[columns], columns)
         results.pad(order, count, min(tuning.chunk, tuning.capacity))
 
 

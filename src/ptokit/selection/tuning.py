@@ -13,7 +13,7 @@ class Tuning(NamedTuple):
 
     capacity: int  # The most keys on chip at once: a row that is sorted, or the candidates.
     chunk: int = 8192  # Elements that are read at once.
-    digit_bits: int = 8  # Of a radix round. A histogram counts 8, and comparisons count fewer.
+    digit_bits: int = 8  # Of a radix round. THISTOGRAM counts 8, TCOUNT more, and comparisons fewer.
     few: int = 128  # A radix round has a fixed cost, so up to this many keys are sorted instead.
     narrowest: DType = I16  # Of keys.
 

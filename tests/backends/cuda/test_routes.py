@@ -4,21 +4,27 @@ import numpy as np
 import pytest
 from support.selection import DTYPES, PATTERNS, check_route, make_rows
 
+import ptokit.lang as pto
 from ptokit.backends.device import CPU, Checked
 from ptokit.ops import workloads
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.rows import Row
+from ptokit.selection.targets.cuda import reading
 from ptokit.selection.targets.cuda.planner import ROUTES
-from ptokit.selection.targets.cuda.selecting import BlockSelect, SplitSelect, WarpSelect
-from ptokit.selection.targets.cuda.sorting import BlockSort, GridSort, WarpSort
+from ptokit.selection.targets.cuda.selecting import Band, BlockSelect, Knockout, SplitSelect, Threshold
+from ptokit.selection.targets.cuda.sizes import LONG_ROWS
+from ptokit.selection.targets.cuda.sorting import BlockSort, GridSort
 
 slow = pytest.mark.slow
 each_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.__name__)
-SMALL = {GridSort: GridSort(64), BlockSelect: BlockSelect(256), SplitSelect: SplitSelect(512, 256)}
+TINY = LONG_ROWS._replace(capacity=128, chunk=512, digit_bits=9)
+SMALL = {GridSort: GridSort(64), Threshold: Threshold(1024, TINY), Band: Band(TINY), SplitSelect: SplitSelect(1024, TINY)}
+SAMPLING = (Threshold, Band, SplitSelect)
 
 
 class Shrunk:
-    """A route with small tiles, so that short rows take many chunks, segments and merges."""
+    """A route with small tiles, so that short rows take many chunks, segments and merges, and overflow the pool."""
 
     def __init__(self, route):
         self.route = route
@@ -28,31 +34,34 @@ class Shrunk:
         return plan if plan is None else SMALL.get(self.route, plan)
 
 
-def goals(rng, x, every=True):
+def goals(rng, x, most_k, every=True):
     """Pairs of a goal and what is given with it. The first two use all of a route's kernels."""
     n = x.shape[-1]
-    k, middle = int(rng.integers(1, n + 1)), np.array((n - 1) // 2, ndmin=3)
+    k, middle = int(rng.integers(1, min(n, most_k) + 1)), np.array((n - 1) // 2, ndmin=3)
     lengths = rng.permutation(np.resize([n, 0, k // 2, (n + k) // 2], x.size // n)).reshape(x.shape[:2])
+    ranks = np.minimum(rng.integers(0, n, (*x.shape[:2], 2)).repeat(2, -1) + [0, 1, 0, 1], n - 1)
     yield Best(k, True), lengths
     yield Ranks(nans=Nans.MEDIAN_OF_REST), middle
-    yield from [(Best(n, True), None), (Best(1, True), None), (Best(k, True, ordered=False), lengths)]
+    yield from [(Best(min(n, most_k), True), None), (Best(1, True), None), (Best(k, True, ordered=False), lengths)]
     if every:
         yield from [(Best(k), lengths), (Ranks(), np.array(k - 1, ndmin=3)), (Ranks(nans=Nans.PROPAGATE), middle)]
+        yield from [(Ranks(4, with_indices=False), ranks), (Ranks(4, Nans.PROPAGATE), ranks[:1, :1])]
 
 
 def sweep(route, device, dtype, lengths, patterns, rows=(2, 2), every=True, most=None):
-    rng, accepted = np.random.default_rng(0), 0
+    rng, accepted, shrunk = np.random.default_rng(0), 0, isinstance(route, Shrunk)
+    most_k = {Knockout: 16, Threshold: 96 if shrunk else 3072}.get(route.route if shrunk else route, 1 << 30)
     for n in lengths:
         for pattern in patterns:
             x = make_rows(rng, pattern, (*rows, n), dtype)
-            for goal, given in list(goals(rng, x, every))[:most]:
-                accepted += check_route(route, device, x, goal, given, cores=4, target="cuda")
+            for goal, given in list(goals(rng, x, most_k, every))[:most]:
+                accepted += check_route(route, device, x, goal, given, cores=16, target="cuda")
     assert accepted
 
 
 @each_route
 def test_float32_on_the_cpu(route):
-    sweep(route, CPU, np.float32, (1, 2, 255, 256, 257, 4096, 4097, 17000), PATTERNS, every=False)
+    sweep(route, CPU, np.float32, (1, 2, 256, 4096, 4097, 50001), PATTERNS, every=False)
 
 
 def test_padding_stays_last_through_every_pass_over_wide_keys():
@@ -61,39 +70,75 @@ def test_padding_stays_last_through_every_pass_over_wide_keys():
 
 @slow
 @each_route
-@pytest.mark.parametrize("dtype", [np.int8, np.bool_, np.uint16, "bfloat16", np.uint64, np.float64], ids=str)
+@pytest.mark.parametrize("dtype", [np.int8, np.bool_, np.uint16, "bfloat16", np.uint64, np.float64, "M8[ns]"], ids=str)
 def test_other_types_on_the_cpu(route, dtype):
-    sweep(route, CPU, dtype, (1, 256, 1025, 17000), PATTERNS, every=dtype is np.float64)
+    sweep(route, CPU, dtype, (1, 257, 50001), PATTERNS, every=dtype is np.float64)
 
 
 @slow
 @each_route
 def test_in_the_simulator_which_finds_races_between_cores(route):
-    sweep(Shrunk(route), Checked("sim"), np.float32, (200, 1100), ("special",))
+    sweep(Shrunk(route), Checked("sim"), np.float32, (200, 2100), ("special",))
 
 
 @each_route
 def test_generated_code(gpu, route):
-    n = 100 if route is WarpSort else 700 if route is SplitSelect else 300
+    n = 1301 if route in SAMPLING else 150
     sweep(Shrunk(route), Checked("cuda"), np.float32, (n,), ("special",), rows=(1, 4), most=2)
+
+
+def sampled_places(n, capacity):
+    """Where a row is sampled, found by sampling a row of positions."""
+    places = np.empty(reading.sample_size(n, capacity), np.int32)
+    copy_sample.run(places, np.arange(n, dtype=np.int32), capacity, backend="cpu")
+    return places
+
+
+@pto.kernel
+def copy_sample(sample: pto.Tensor, x: pto.Tensor, capacity: pto.Const[int]):
+    pto.store(sample, reading.sample_of(LONG_ROWS.order(x.dtype), Row(x), sample.shape[0], capacity))
+
+
+def misleading_rows(n, span):
+    """Rows whose sample has only their greatest values, or only their least; and one with too many ties for a pool.
+
+    In descending order the first makes every bound too tight and the second too loose. A band misses in both.
+    """
+    x = np.random.default_rng(0).standard_normal((1, 3, n), np.float32)
+    for start in range(0, n, span):
+        places = start + sampled_places(min(span, n - start), TINY.capacity)
+        x[0, 0, places] += 100
+        x[0, 1, places] -= 100
+    x[0, 2] = np.sign(x[0, 2])
+    return x
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("route", SAMPLING, ids=lambda route: route.__name__)
+def test_the_sample_misses_and_the_candidates_overflow(gpu, route, device):
+    n = 2001
+    x = misleading_rows(n, SMALL[route].span if route is Threshold else n)
+    calls = (Best(90, True), None), (Ranks(nans=Nans.MEDIAN_OF_REST), np.array(n // 2, ndmin=3))
+    assert sum(check_route(Shrunk(route), Checked(device), x, *call, target="cuda") for call in calls)
 
 
 @slow
 @pytest.mark.parametrize(
     ("route", "dtype", "n"),
     [
-        (WarpSort, np.float64, 256),
+        (Knockout, np.float64, 1001),
         (BlockSort, np.uint16, 1500),
         (GridSort, np.int64, 2100),
-        (WarpSelect, np.int8, 600),
-        (BlockSelect, "bfloat16", 4200),
-        (SplitSelect, np.float32, 17000),
+        (BlockSelect, np.int8, 3000),
+        (Threshold, np.float16, 40001),
+        (Band, "bfloat16", 20001),
+        (SplitSelect, np.int8, 17001),
     ],
 )
 def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
-    x = make_rows(np.random.default_rng(0), "ties", (1, 1, n), dtype)
-    assert check_route(route, Checked("cuda"), x, Best(n // 100, True), None, cores=4, target="cuda")
-    check_route(route, Checked("cuda"), x, Ranks(), np.array(n // 3, ndmin=3), cores=4, target="cuda")
+    x = make_rows(np.random.default_rng(0), "normal", (1, 2, n), dtype)[:, 1:]
+    calls = (Best(n // 100, True), None), (Ranks(2), np.array([[[n // 3, n // 3 + 1]]]))
+    assert sum(check_route(route, Checked("cuda"), x, *call, cores=2, target="cuda") for call in calls)
 
 
 @pytest.mark.gpu
@@ -107,11 +152,14 @@ def test_every_route_type_and_pattern_on_a_real_gpu(gpu, dtype):
 @pytest.mark.parametrize(
     ("operator", "shape", "k", "route"),
     [
-        ("topk", "4096x256", 8, WarpSort),
-        ("median", "5000x700", None, WarpSelect),
+        ("topk", "4096x256", 8, Knockout),
+        ("median", "5000x700", None, BlockSelect),
         ("topk", "4800x1024", 1000, BlockSort),
-        ("kthvalue", "1024x4096", 2048, BlockSelect),
-        ("topk", "8x128256", 50, SplitSelect),
+        ("kthvalue", "1024x40960", 2048, Band),
+        ("topk", "8x128256", 50, Threshold),
+        ("topk", "8x128256", 5000, SplitSelect),
+        ("quantile", "10000000", 5, SplitSelect),
+        ("quantile", "100000", 99, GridSort),
         ("sort", "2x100000", None, GridSort),
     ],
 )
@@ -119,7 +167,6 @@ def test_the_planner_gives_each_route_some_shape(operator, shape, k, route):
     assert type(workloads.describe(operator, shape, k=k, target="cuda").choice().plan) is route
 
 
-@pytest.mark.parametrize(("operator", "shape"), [("quantile", "100"), ("median", str(1 << 32))])
-def test_the_planner_refuses_what_has_no_route(operator, shape):
-    with pytest.raises(ValueError, match="a GPU runs topk"):
-        workloads.describe(operator, shape, target="cuda").choice()
+def test_the_planner_refuses_a_row_that_is_too_long_to_count():
+    with pytest.raises(ValueError, match=r"shorter than 2\*\*32"):
+        workloads.describe("median", str(1 << 32), target="cuda").choice()

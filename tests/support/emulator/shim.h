@@ -52,6 +52,12 @@ template <class T, class Combine> T folded(const Word* given, T, Combine combine
   return total;
 }
 
+inline unsigned picked_bytes(unsigned low, unsigned high, unsigned picks) {
+  unsigned result = 0;
+  for (int at = 0; at < 4; ++at) result |= unsigned((Word(high) << 32 | low) >> 8 * (picks >> 4 * at & 7) & 255) << 8 * at;
+  return result;
+}
+
 inline bool any_in_block(int line, bool given) {
   const Word* all = meet(BLOCK, line, given, true);
   for (unsigned thread = 0; thread < blockDim.x; ++thread) given |= all[thread];
@@ -103,7 +109,7 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), const Wo
 #define memcpy __builtin_memcpy
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
-#define __funnelshift_l(low, high, shift) unsigned((shim::Word(high) << 32 | (low)) << ((shift) & 31) >> 32)
+#define __byte_perm shim::picked_bytes
 #define __clzll(value) ((value) ? __builtin_clzll(value) : 64)
 #define __fadd_rn(a, b) ((a) + (b))
 #define __fsub_rn(a, b) ((a) - (b))

@@ -64,6 +64,8 @@ class _Analysis:
         match statement:
             case ir.SyncAll() | ir.Return():
                 return _NONE
+            case ir.Fused() if any(isinstance(step, ir.Require) for step in statement.steps):
+                return _NONE  # The loop ends by asking whether any thread has failed.
             case ir.Jump():
                 jumps[statement.label if isinstance(statement, ir.Leave) else type(statement)].update(pending)
                 return _NONE

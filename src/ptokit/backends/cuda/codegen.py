@@ -11,6 +11,7 @@ from ptokit.backends.cuda.frame import Frame, padded_bytes
 from ptokit.backends.cuda.loops import Loop
 from ptokit.backends.cuda.occupancy import resident_blocks
 from ptokit.backends.cuda.prelude import prelude
+from ptokit.backends.cuda.ranges import INT, Range
 from ptokit.backends.cuda.sweeps import Sweep
 from ptokit.backends.cuda.teams import LOOPS, default_threads, swept_load
 from ptokit.backends.cuda.values import Values
@@ -22,6 +23,7 @@ from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
 from ptokit.passes.native.pipeline import to_loops
 
 _TILES_LISTED = 6
+_SUBROUTINES = ("floordiv", "mod", "div", "rem", "sqrt")  # The assembler cannot tell that all threads get one result.
 _OPEN_BYTES = 64 * 1024  # For addresses that cannot be bounded. Every GPU gives a block at least 99 KiB.
 
 
@@ -60,7 +62,8 @@ def checked_threads(threads: int | None) -> int | None:
     return None if threads is None else int(threads)
 
 
-def generate(program: ir.Program, threads: int | None = None, entry: str | None = None) -> Generated:
+def generate(program: ir.Program, threads: int | None = None, entry: str | None = None, reports: bool = True) -> Generated:
+    """Unless it `reports`, a fault always aborts the launch. That frees the registers of all that a report would show."""
     if spans_devices(program):
         first = next(filter(communicates, ir.walk(program.body)), program)
         raise KernelError(
@@ -69,7 +72,7 @@ def generate(program: ir.Program, threads: int | None = None, entry: str | None 
             first.location,
         )
     fused = to_loops(program, apart=ir.is_striped, open_bytes=_OPEN_BYTES, fused_counts=True)
-    frame = Frame(fused, threads or default_threads(program))
+    frame = Frame(fused, threads or default_threads(program), reports)
     _Statements(frame, needing_barriers(fused.body, frame)).block(fused.body)
     synchronises = ir.synchronises(fused)
     entry = entry or f"ptokit_{ascii_name(program.name)}"
@@ -110,6 +113,10 @@ class _Statements:
                 if statement.tile in self.frame.registers.packs:  # Or else its registers are taken for ever.
                     self.code.line(f"{self.frame.name(statement.tile)} = {{}};")
                 continue
+            self.frame.facts = dict(self.frame.ranges.facts[statement])
+            is_proved = isinstance(statement, ir.Check) and self.range_of(statement.condition.holds).low
+            if is_proved and statement not in self.barriers:
+                continue
             self.frame.location = location = statement.location
             if location and location != self.quoted:
                 self.quoted = location
@@ -130,11 +137,12 @@ class _Statements:
             case ir.Primitive():
                 self.routine(statement, value)
             case ir.Assign():
-                code.line(f"{self.frame.name(statement.variable)} = {value(statement.value)};")
+                calls = any(node.op in _SUBROUTINES for node in ir.nodes(statement.value))
+                code.line(f"{self.frame.name(statement.variable)} = {'uniform' * calls}({value(statement.value)});")
             case ir.Check(condition=condition):
                 self.fail_unless(value(condition.holds), condition, value)
             case ir.Print():
-                code.line(f"if (threadIdx.x == 0) printf({', '.join(printf.arguments(statement, value, 'double'))});")
+                code.line(f"if (thread_number() == 0) printf({', '.join(printf.arguments(statement, value, 'double'))});")
             case ir.SyncAll():
                 self.fail_unless("core.meet(meeting)", MISSED_BARRIER, value)
             case ir.If():
@@ -144,11 +152,7 @@ class _Statements:
                     with code.braces("else"):
                         self.block(statement.otherwise)
             case ir.For():
-                bounds = ", ".join(map(value, (statement.start, statement.stop, statement.step)))
-                name = code.name("range")
-                with code.braces(f"for (Range {name}{{{bounds}}}; {name}.more; {name}.advance())"):
-                    code.line(f"{self.frame.name(statement.variable)} = {name}.at;")
-                    self.block(statement.body)
+                self.count_through(statement, value)
             case ir.Loop():
                 with code.braces("for (;;)"):
                     self.block(statement.body)
@@ -163,6 +167,23 @@ class _Statements:
             case _:
                 raise NotImplementedError(statement)
 
+    def range_of(self, expr: ir.Expr) -> Range:
+        return self.frame.ranges.of(expr, self.frame.facts)
+
+    def count_through(self, loop: ir.For, value: Values) -> None:
+        start, stop, step = map(value, (loop.start, loop.stop, loop.step))
+        firsts, lasts, steps = map(self.range_of, (loop.start, loop.stop, loop.step))
+        name = self.code.name("range")
+        if steps.low > 0 and firsts.joined(steps).within(Range(0, INT.high)) and lasts.within(INT):
+            limits = f"stop = op_max(i32({stop}), 0), step = {step}"  # Without a sign, the last step cannot overflow.
+            heading, at = f"u32 {name} = {start}, {limits}; {name} < stop; {name} += step", name
+        else:
+            heading, at = f"Range {name}{{{start}, {stop}, {step}}}; {name}.more; {name}.advance()", f"{name}.at"
+        self.code.line("#pragma unroll 1")
+        with self.code.braces(f"for ({heading})"):
+            self.code.line(f"{self.frame.name(loop.variable)} = {at};")
+            self.block(loop.body)
+
     def scalar_loop(self, loop: ir.Fused, value: Values) -> None:
         for step in loop.steps:
             if isinstance(step, ir.Let):
@@ -172,9 +193,12 @@ class _Statements:
                 value.forget_loads(step.dst)
 
     def fail_unless(self, holds: str, condition: ir.Condition, value: Values) -> None:
+        if not self.frame.reports:
+            self.code.line(f"if (!{holds}) __trap();")
+            return
         with self.code.braces(f"if (!{holds})"):
             report = self.frame.fault(condition, [value(shown) for shown in condition.values])
-            self.code.line(f"if (threadIdx.x == 0) {report}")
+            self.code.line(f"if (thread_number() == 0) {report}")
             self.code.line("goto end;")
 
     def routine(self, step: ir.Primitive, value: Values) -> None:

@@ -61,7 +61,7 @@ def export(
         for p, value in zip(program.parameters, values, strict=True)
     ]
     buffers = [argument for argument in arguments if isinstance(argument, DeviceArray)]
-    return export_steps(program.name, directory, buffers, [Step(program, cores, arguments)], checked_threads(threads))
+    return export_steps(program.name, directory, buffers, [Step(program, cores, arguments)], checked_threads(threads), reports=True)
 
 
 def export_steps(
@@ -70,12 +70,13 @@ def export_steps(
     buffers: Sequence[DeviceArray],
     steps: Sequence[Step],
     threads: int | None = None,
+    reports: bool = False,
 ) -> list[Path]:
     stem, programs = ascii_name(name), dict.fromkeys(step.program for step in steps)
     kernels: dict[ir.Program, Generated] = {}
     for number, program in enumerate(programs):
         entry = f"ptokit_{stem}" if len(programs) == 1 else f"ptokit_{stem}_{number}_{ascii_name(program.name)}"
-        kernels[program] = generate(program, threads, entry)
+        kernels[program] = generate(program, threads, entry, reports)
         kernels[program].require_room(_MOST_SHARED_BYTES, "any GPU", program.location)
     host = Writer()
     for kernel in kernels.values():
@@ -95,8 +96,11 @@ def export_steps(
 
 
 def _launcher(code: Writer, kernel: Generated) -> None:
-    code.line("// `report` is a zeroed Report on the device, or null to make a fault abort the launch. Its sites:")
-    for number, site in enumerate(kernel.sites, 1):
+    if sites := list(kernel.sites):
+        code.line("// `report` is a zeroed Report on the device, or null to make a fault abort the launch. Its sites:")
+    else:
+        code.line("// `report` is not used. A fault aborts the launch.")
+    for number, site in enumerate(sites, 1):
         place = f"{site.location.function}:{site.location.line}: " if site.location else ""
         code.line(comment(f"{number}: {place}{site.condition.message}"))
     listed = [

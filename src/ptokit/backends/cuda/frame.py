@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ptokit import ir
+from ptokit.backends.cuda.ranges import Facts, Ranges
 from ptokit.backends.cuda.registers import Registers
 from ptokit.backends.cuda.teams import PACK_BYTES, WARP
 from ptokit.backends.cuda.writer import Writer, stored_as, type_name
@@ -19,11 +20,13 @@ def padded_bytes(tile: ir.Tile) -> int:
 
 
 class Frame:
-    def __init__(self, program: ir.Program, threads: int) -> None:
-        self.code, self.threads = Writer(depth=1), threads
+    def __init__(self, program: ir.Program, threads: int, reports: bool) -> None:
+        self.code, self.threads, self.reports = Writer(depth=1), threads, reports
         self.registers = registers = Registers(program.body, threads)
         self.arena = lay_out(program, lambda tile: 0 if registers.holds(tile) else padded_bytes(tile))
         self.shared_bytes = self.arena.size + 2 * 8 * threads // WARP  # The tiles, and then the Core's mailboxes.
+        self.ranges = Ranges(program)
+        self.facts: Facts = {}  # At the statement that is being written.
         self.sites = FaultSites()
         self.location: Location | None = None
         self.parameters: list[tuple[str, str]] = []  # The type and name of each word that the launcher packs.
@@ -65,7 +68,8 @@ class Frame:
         if thing not in self._names:
             assert isinstance(thing, ir.Expr) and thing.op == "var", thing
             self._names[thing] = self.code.name(thing.payload)
-            self.variables.append(f"{type_name(thing.dtype)} {self._names[thing]} = 0;")
+            kind = "i32" if self.ranges.is_int(thing, {}) else type_name(thing.dtype)
+            self.variables.append(f"{kind} {self._names[thing]} = 0;")
         return self._names[thing]
 
     def fault(self, condition: ir.Condition, values: Sequence[str]) -> str:

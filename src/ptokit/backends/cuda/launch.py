@@ -49,15 +49,18 @@ def words_of(arguments: Sequence[Any]) -> list[int | float]:
 
 
 class Function:
-    """`key` identifies the program, which is not even translated if its code is in the cache."""
+    """`key` identifies the program, which is not even translated if its code is in the cache.
 
-    def __init__(self, key: str, program: Callable[[], ir.Program], threads: int | None = None) -> None:
-        self._key, self._program, self._threads = key, program, threads
+    The library's own kernels are never waited for, so they have no code that `reports` a fault.
+    """
+
+    def __init__(self, key: str, program: Callable[[], ir.Program], threads: int | None = None, reports: bool = False) -> None:
+        self._key, self._program, self._threads, self._reports = key, program, threads, reports
         self._loaded: dict[int, tuple[_Binary, Any]] = {}
 
     @in_default_float_mode
     def generated(self) -> Generated:
-        return generate(self._program(), self._threads)
+        return generate(self._program(), self._threads, reports=self._reports)
 
     def _build(self, gpu: driver.Device) -> bytes:
         code = self.generated()
@@ -67,7 +70,8 @@ class Function:
 
     def _load(self, gpu: driver.Device) -> tuple[_Binary, Any]:
         compiler = (cache.compiler_fingerprint("cuda"), prelude(), nvrtc.version(), gpu.architecture, gpu.shared_bytes)
-        entry = cache.cached(repr((*compiler, self._threads, self._key)), functools.partial(self._build, gpu))
+        key = repr((*compiler, self._threads, self._reports, self._key))
+        entry = cache.cached(key, functools.partial(self._build, gpu))
         heading, _, cubin = entry.partition(b"\n")
         binary = _Binary._make([*json.loads(heading), cubin])
         # The module is never unloaded, since a captured graph may outlive everything here.
@@ -106,10 +110,10 @@ class Launch:
     """Runs a user's kernel on device arrays in place, and on host arrays by copying there and back."""
 
     def __init__(self, program: ir.Program, threads: int | None, check: bool) -> None:
-        self._function = Function(ir.format_program(program), lambda: program, threads)
+        self._function = Function(ir.format_program(program), lambda: program, threads, reports=True)
         self._log = PrintLog(program) if program.prints else None
         if log := self._log:  # A launch that nobody waits for prints with the device's own printf instead.
-            self._logging = Function(ir.format_program(log.program), lambda: log.program, threads)
+            self._logging = Function(ir.format_program(log.program), lambda: log.program, threads, reports=True)
         self._check, written = check, ir.written_tensors(program)
         tensors = {at: tensor for at, tensor in enumerate(program.parameters) if isinstance(tensor, ir.Tensor)}
         self._memory = {at: tensor.memory for at, tensor in tensors.items()}

@@ -37,7 +37,7 @@ class Loop:
     def emit(self) -> None:
         code, scalars = self.code, Values(self.frame)
         code.line(f"const int rows = int({scalars(self.loop.rows)}), cols = int({scalars(self.loop.cols)});")
-        code.line(f"const int member = threadIdx.x % {self.team};")
+        code.line(f"const int member = thread_number() % {self.team};")
         if self.may_fail:
             code.line("bool failed = false;")
         for fold in self.folds:
@@ -45,17 +45,17 @@ class Loop:
         if self.by_columns:
             self._columns_then_rows()
         elif self.teams * self.team < self.frame.threads:
-            with code.braces(f"if (threadIdx.x < {self.teams * self.team})"):
+            with code.braces(f"if (team_number<{self.teams * self.team}>() == 0)"):
                 self._rows_then_columns()
         else:
             self._rows_then_columns()
-        if self.may_fail:
-            code.line("if (__syncthreads_or(failed)) goto end;")
+        if self.may_fail:  # If one thread left alone, the assembler would take all the code after it to be divergent.
+            code.line(f"if (__syncthreads_or(failed)) {'goto end' if self.frame.reports else '__trap()'};")
 
     def _rows(self) -> contextlib.AbstractContextManager[None]:
-        start = 0 if self.teams == 1 else f"threadIdx.x / {self.team}"
-        if self.loop.rows is ir.ONE and self.teams > 1:
-            return self.code.braces(f"if (const int row = 0; threadIdx.x < {self.team})")
+        start = "0" if self.teams == 1 else f"team_number<{self.team}>()"
+        if self.loop.rows is ir.ONE:
+            return self.code.braces(f"if (const int row = 0; {start} == 0)")
         return self.code.braces(f"for (int row = {start}; row < rows; row += {self.teams})")
 
     @contextlib.contextmanager
@@ -261,8 +261,8 @@ class Loop:
         with self._elements(pack, condition.holds) as element:
             holds = element(condition.holds)
             with self.code.braces(f"if (e < count && !{holds})"):
-                cold = element.inner()
-                self.code.line(self.frame.fault(condition, [cold(value) for value in condition.values]))
+                if self.frame.reports:
+                    self.code.line(self.frame.fault(condition, list(map(element.inner(), condition.values))))
                 self.code.line("failed = true, count = 0;")
 
     def _scan(self, pack: Values, step: ir.Scan) -> None:

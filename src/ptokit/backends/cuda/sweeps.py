@@ -15,6 +15,8 @@ from ptokit.backends.cuda.loops import Loop
 from ptokit.backends.cuda.teams import PACK_BYTES, most_cols
 from ptokit.backends.cuda.values import Values
 
+_NARROW_LOADS = 8
+
 
 class Sweep(Loop):
     def __init__(self, frame: Frame, loop: ir.Primitive, load: ir.Expr) -> None:
@@ -44,21 +46,29 @@ class Sweep(Loop):
         chosen = {step: code.let("u32", "0", "bits") for step in self.steps if isinstance(step, ir.Compress)}
         code.line(f"const int first = turn + {spread}::first(member);")
         with code.braces(f"if (wide && first >= 0 && first + {spread}::offset({self.width - 1}) < cols)"):
-            self._elements_of(row, f"{spread}::load(start + first)", "true", chosen)
-        with code.braces("else if (first < cols)"):
-            is_real = f"u32(first + {spread}::offset(e)) < u32(cols)"
-            self._elements_of(row, f"{spread}::load_some(start, step, first, cols)", is_real, chosen)
+            self._elements_of(row, f"{spread}::load(start + first)", self.width, "true", chosen)
+        with code.braces("else"):  # At the ends of a row, and in a strided one. Each element needs an address.
+            count = min(self.width, max(self.pack, _NARROW_LOADS))
+            more = f"done < {self.width} && first + {spread}::offset(done) < cols"
+            code.line("#pragma unroll 1")
+            with code.braces(f"for (int done = 0; {more}; done += {count})"):
+                some = {step: code.let("u32", "0", "bits") for step in chosen}
+                code.line(f"const int first = turn + {spread}::first(member) + {spread}::offset(done);" )
+                is_real = f"u32(first + {spread}::offset(e)) < u32(cols)"
+                self._elements_of(row, f"{spread}::load_some<{count}>(start, step, first, cols)", count, is_real, some)
+                for step, bits in chosen.items():
+                    code.line(f"{bits} |= {some[step]} << done;")
         for step, bits in chosen.items():
-            code.line(f"{bits} = {spread}::in_column_order({bits});")
-            slot = code.let("int", f"core.scan<{self.team}>(int(__popc({bits})), {self.totals[step]}, Add(), 0)")
+            code.line(f"{bits} = {spread}::in_column_order({bits}, member);")
+            slot = code.let("int", f"core.claim<{self.team}>(__popc({bits}), {self.totals[step]})")
             code.line("#pragma unroll 1")
             with code.braces(f"for (; {bits}; {bits} &= {bits} - 1)"):
                 element = row.inner(known={ir.COL: f"i64(turn + member * {self.width} + __ffs({bits}) - 1)"})
                 code.line(f"({element.address(step.dst, ir.ROW, ir.ZERO)})[{slot}++] = {element(step.value)};")
 
-    def _elements_of(self, row: Values, load: str, is_real: str, chosen: dict[ir.Compress, str]) -> None:
+    def _elements_of(self, row: Values, load: str, count: int, is_real: str, chosen: dict[ir.Compress, str]) -> None:
         code, run = self.code, self.code.let("const auto", load)
-        with code.braces(f"PTO_EACH(e, {self.width}) if ({is_real})"):
+        with code.braces(f"PTO_EACH(e, {count}) if ({is_real})"):
             known = {ir.COL: f"i64(first + {self.spread}::offset(e))", self.load: f"{run}.at[e]"}
             element = row.inner("true", known)
             for step in self.steps:
@@ -69,6 +79,6 @@ class Sweep(Loop):
                         total = self.totals[step]
                         code.line(f"{total} = {self.combines[step]}({total}, {element(step.value)});")
                     case ir.Compress():
-                        code.line(f"if ({element(step.where)}) {chosen[step]} |= 1u << e;")
+                        code.line(f"set_if({element(step.where)}, {chosen[step]}, 1u << e);")
                     case ir.Scatter():
                         self._count(element, step, "true")

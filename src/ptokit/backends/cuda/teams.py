@@ -125,7 +125,10 @@ def _fixed_teams(loop: ir.Primitive, threads: int) -> Teams | None:
 def _fixed_width(steps: list[ir.Primitive]) -> int | None:
     if any(isinstance(step, ir.PackBits) for step in steps):
         return 8  # Each thread then makes a whole byte.
-    return 1 if any(isinstance(step, ir.Map) and step.atomic for step in steps) else None
+    maps = [step for step in steps if isinstance(step, ir.Map)]
+    is_unaligned = any(isinstance(step.dst, ir.Tile) and not step.col.is_const for step in maps)
+    on_chip = not any(isinstance(effect.buffer, ir.Window) for step in steps for effect in ir.effects(step))
+    return 1 if any(step.atomic for step in maps) or (is_unaligned and on_chip) else None
 
 
 def _most(loop: ir.Primitive, axis: int, buffers: list[ir.Memory]) -> int:
@@ -140,5 +143,6 @@ def _most(loop: ir.Primitive, axis: int, buffers: list[ir.Memory]) -> int:
 
 def _width(buffers: list[ir.Memory], cols: int, positions: int, threads: int) -> int:
     sizes = [buffer.dtype.itemsize for buffer in buffers if isinstance(buffer, ir.Window)]
-    wanted = PACK_BYTES // min(sizes) if sizes else min(4, power_of_two_above(positions // threads))
+    # The widest elements get at most two packs, or they would fill the registers.
+    wanted = min(PACK_BYTES // min(sizes), 2 * PACK_BYTES // max(sizes)) if sizes else min(4, power_of_two_above(positions // threads))
     return min(wanted, power_of_two_above(cols))

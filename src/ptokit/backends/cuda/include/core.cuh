@@ -22,6 +22,19 @@ template <class T> PTO_INLINE T from_lane(T value, int lane) {
   return from_word<T>(__shfl_sync(WHOLE_WARP, to_word(value), lane));
 }
 
+// For a value that every thread has. Once the assembler knows that, it keeps one copy and branches on it as a warp.
+template <class T> PTO_INLINE T uniform(T value) {
+#ifdef __CUDACC__
+  return from_lane(value, 0);
+#else
+  return value;
+#endif
+}
+
+template <int TEAM> PTO_INLINE int team_number() {
+  return TEAM < 32 ? thread_number() / TEAM : uniform(thread_number() / TEAM);
+}
+
 template <class T> PTO_INLINE T from_partner(T value, int bits) {
   return from_word<T>(__shfl_xor_sync(WHOLE_WARP, to_word(value), bits));
 }
@@ -38,6 +51,20 @@ template <class T, class Combine> PTO_INLINE T fold_warp(T value, Combine combin
 PTO_WARP_FOLDS(i32)
 PTO_WARP_FOLDS(u32)
 
+// The sum of the values of this lane and those before it. In PTX a shuffle also tells whether there was such a lane.
+PTO_INLINE int running_sum(int value) {
+  PTO_EACH(level, 5) {
+#ifdef __CUDACC__
+    asm volatile("{ .reg .pred p; .reg .s32 t; shfl.sync.up.b32 t|p, %0, %1, 0, -1; @p add.s32 %0, %0, t; }"
+                 : "+r"(value) : "r"(1 << level));
+#else
+    const int earlier = __shfl_up_sync(WHOLE_WARP, value, 1 << level);
+    value += thread_number() % 32 >= 1u << level ? earlier : 0;
+#endif
+  }
+  return value;
+}
+
 template <int THREADS> struct Core {
   static const int WARPS = THREADS / 32;
   // The word that SYNCALL counts arrivals in has this bit set once any core has ended.
@@ -53,32 +80,32 @@ template <int THREADS> struct Core {
   template <class T> PTO_INLINE const u64* exchange(T value, int lane) {
     u64* words = mailboxes + turn;
     turn ^= WARPS;
-    if (int(threadIdx.x % 32) == lane) words[threadIdx.x / 32] = to_word(value);
+    if (int(thread_number() % 32) == lane) words[thread_number() / 32] = to_word(value);
     __syncthreads();
     return words;
   }
 
   // Another core may be writing the element, and threads that saw different values would part at a branch.
   template <class T> PTO_INLINE T read_once(const T* element) {
-    return from_word<T>(exchange(threadIdx.x == 0 ? *element : T(0), 0)[0]);
+    return uniform(from_word<T>(exchange(thread_number() == 0 ? *element : T(0), 0)[0]));
   }
 
   // Lane w of every warp gets the value that `lane` of warp w holds, and the lanes left over get `identity`.
   template <class T> PTO_INLINE T of_each_warp(T value, int lane, T identity) {
     const u64* parts = exchange(value, lane);
-    return threadIdx.x % 32 < WARPS ? from_word<T>(parts[threadIdx.x % 32]) : identity;
+    return thread_number() % 32 < WARPS ? from_word<T>(parts[thread_number() % 32]) : identity;
   }
 
   // Every thread gets the bits of lane 0's result, since threads with different ones would part at a branch.
   template <int TEAM, class T, class Combine> PTO_INLINE T reduce(T value, Combine combine, T identity) {
     value = fold_warp(value, combine);
     if (TEAM > 32) value = fold_warp(of_each_warp(value, 0, identity), combine);
-    return T(0.5) == T(0) ? value : from_lane(value, 0);
+    return T(0.5) == T(0) ? uniform(value) : from_lane(value, 0);
   }
 
   // Returns the fold of `total` and the earlier threads' values, and folds the whole team's into `total`.
   template <int TEAM, class T, class Combine> PTO_INLINE T scan(T value, T& total, Combine combine, T identity) {
-    const u32 lane = threadIdx.x % 32;
+    const u32 lane = thread_number() % 32;
     PTO_EACH(level, 5) {
       const T earlier = from_word<T>(__shfl_up_sync(WHOLE_WARP, to_word(value), 1 << level));
       if (lane >= 1u << level) value = combine(earlier, value);
@@ -89,16 +116,26 @@ template <int THREADS> struct Core {
       total = combine(total, from_lane(value, 31));
     } else {
       const T part = of_each_warp(value, 31, identity);
-      before = combine(total, fold_warp(lane < threadIdx.x / 32 ? part : identity, combine));
+      before = combine(total, fold_warp(lane < thread_number() / 32 ? part : identity, combine));
       total = combine(total, fold_warp(part, combine));
     }
     return lane ? combine(before, neighbour) : before;
   }
 
+  // Gives each thread the first of `count` slots, in the threads' order, in a row that holds `length` so far.
+  template <int TEAM> PTO_INLINE int claim(int count, int& length) {
+    const int through = running_sum(count), first = length + through - count;
+    if (TEAM == 32) return length += from_lane(through, 31), first;
+    const int part = of_each_warp(through, 31, 0);
+    const u32 thread = thread_number();
+    length += fold_warp(part, Add());
+    return first + fold_warp(thread % 32 < thread / 32 ? part : 0, Add());
+  }
+
   // Appends the values whose bit of `chosen` is set to a row that holds `length`, in the order of their columns.
   template <int TEAM, class T, int WIDTH>
   PTO_INLINE void compress(T* row, int& length, const Pack<T, WIDTH>& values, u32 chosen) {
-    int slot = scan<TEAM>(int(__popc(chosen)), length, Add(), 0);
+    int slot = claim<TEAM>(__popc(chosen), length);
     PTO_EACH(e, WIDTH) if (chosen >> e & 1) row[slot++] = values.at[e];
   }
 
@@ -107,7 +144,7 @@ template <int THREADS> struct Core {
     arrivals += gridDim.x;
     __syncthreads();
     bool missed = false;
-    if (threadIdx.x == 0) {
+    if (thread_number() == 0) {
       __threadfence();
       u64 seen = atomicAdd(meeting, u64(1)) + 1;
       while (seen < arrivals) {
@@ -121,7 +158,7 @@ template <int THREADS> struct Core {
   }
 
   PTO_INLINE void end(u64* meeting) {
-    if (threadIdx.x != 0) return;
+    if (thread_number() != 0) return;
     __threadfence();  // A fault of this core is then on record before the faults that its absence causes.
     atomicOr(meeting, ENDED);
   }

@@ -4,6 +4,18 @@ namespace pto {
 
 const u32 WHOLE_WARP = 0xffffffffu;
 
+// Read afresh at each use. Otherwise all that a kernel derives from it is hoisted to its start, and fills the registers.
+PTO_INLINE u32 thread_number() {
+#ifdef __CUDACC__
+  u32 number;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(number));
+  __builtin_assume(number < 1024);
+  return number;
+#else
+  return threadIdx.x;
+#endif
+}
+
 template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Pack { T at[WIDTH]; };
 
 template <int WIDTH, class T> PTO_INLINE bool is_whole_pack(const T* first, i64 step, int count) {
@@ -44,6 +56,15 @@ template <int WIDTH, int TURNS, int SPAN, class T> PTO_INLINE Held<T, WIDTH, TUR
   return held;
 }
 
+// One predicated instruction, where the compiler would choose between two numbers and add.
+PTO_INLINE void set_if(bool holds, u32& bits, u32 bit) {
+#ifdef __CUDACC__
+  asm("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p or.b32 %0, %0, %2; }" : "+r"(bits) : "r"(u32(holds)), "r"(bit));
+#else
+  if (holds) bits |= bit;
+#endif
+}
+
 // A sweep's columns. GROUP lanes take turns at the packs of a stretch, until each has GROUP packs of PACK columns.
 template <int PACK, int GROUP> struct Spread {
   static const int WIDTH = PACK * GROUP;
@@ -52,16 +73,17 @@ template <int PACK, int GROUP> struct Spread {
   static PTO_INLINE int offset(int e) { return e / PACK * WIDTH + e % PACK; }
 
   template <class T> static PTO_INLINE Pack<T, WIDTH> load(const T* first) {
-    const auto held = load_turns<PACK, GROUP, WIDTH>(first);
+    const int PARTS = sizeof(Word<T>) / sizeof(T), WORDS = PACK / PARTS;  // Narrow elements are cut out of whole words.
+    const auto held = load_turns<WORDS, GROUP, WIDTH / PARTS>(reinterpret_cast<const Word<T>*>(first));
     Pack<T, WIDTH> all;
-    PTO_EACH(e, WIDTH) all.at[e] = held.turn[e / PACK].at[e % PACK];
+    PTO_EACH(e, WIDTH) all.at[e] = from_word<T>(held.turn[e / PACK].at[e % PACK / PARTS] >> e % PARTS * 8 * sizeof(T));
     return all;
   }
 
-  template <class T> static PTO_INLINE Pack<T, WIDTH> load_some(const T* row, i64 step, int first, int cols) {
-    Pack<T, WIDTH> all;
+  template <int COUNT, class T> static PTO_INLINE Pack<T, COUNT> load_some(const T* row, i64 step, int first, int cols) {
+    Pack<T, COUNT> all;
     const T* element = row + first * step;
-    PTO_EACH(e, WIDTH) {
+    PTO_EACH(e, COUNT) {
       all.at[e] = u32(first + offset(e)) < u32(cols) ? *element : T(0);
       element += step * (offset(e + 1) - offset(e));
     }
@@ -69,13 +91,17 @@ template <int PACK, int GROUP> struct Spread {
   }
 
   // Transposes a group's bits, a pack's at a time, so that each lane has those of WIDTH neighbouring columns.
-  static PTO_INLINE u32 in_column_order(u32 bits) {
+  static PTO_INLINE u32 in_column_order(u32 bits, u32 member) {
     PTO_EACH(level, 4) if (1 << level < GROUP) {
       const int shift = PACK << level;
-      const u32 even = u32(0xffffffffull / ((1ull << shift) + 1));  // Every other field of `shift` bits.
+      const bool odd = member & 1 << level;
       const u32 other = __shfl_xor_sync(WHOLE_WARP, bits, 1 << level);
-      const u32 kept = threadIdx.x >> level & 1 ? ~even : even;
-      bits = (bits & kept) | (__funnelshift_l(other, other, threadIdx.x >> level & 1 ? 32 - shift : shift) & ~kept);
+      if (shift >= 8) {
+        bits = __byte_perm(bits, other, shift == 8 ? (odd ? 0x3715 : 0x6240) : (odd ? 0x3276 : 0x5410));
+      } else {
+        const u32 even = u32(0xffffffffull / ((1ull << shift) + 1));  // Every other field of `shift` bits.
+        bits = odd ? (bits & ~even) | (other >> shift & even) : (bits & even) | (other << shift & ~even);
+      }
     }
     return bits;
   }
@@ -105,7 +131,7 @@ template <class T> PTO_INLINE void add_atomically(T* element, T value) {
 // Each lane of a warp that names an element runs `write`. Lanes that name the same one go in ascending order.
 template <class Write> PTO_INLINE void in_lane_order(const void* element, Write write) {
   const u32 peers = __match_any_sync(WHOLE_WARP, u64(element));
-  const int turn = element ? __popc(peers & ((1u << threadIdx.x % 32) - 1)) : -1;
+  const int turn = element ? __popc(peers & ((1u << thread_number() % 32) - 1)) : -1;
   for (int now = 0; __any_sync(WHOLE_WARP, turn >= now); ++now) {
     if (turn == now) write();
     __syncwarp();

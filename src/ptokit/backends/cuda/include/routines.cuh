@@ -40,9 +40,10 @@ const int WARP_STEPS = 7;  // A thread holds four neighbouring keys, so a warp h
 
 // The steps of levels `low` to `high` that stay within a warp's slots: by shuffles, and the last two within a thread.
 template <int THREADS, class T> PTO_INLINE void sort_in_warps(const Runs<T>& runs, int low, int high) {
-  const int lane = threadIdx.x % 32;
-  for (int first = 4 * threadIdx.x; first - 4 * lane < runs.slots; first += 4 * THREADS) {
-    if (runs.log_size >= WARP_STEPS && !runs.find(first - 4 * lane)) continue;
+  const int lane = thread_number() % 32;
+  for (int start = team_number<32>() << WARP_STEPS; start < runs.slots; start += 4 * THREADS) {
+    if (runs.log_size >= WARP_STEPS && !runs.find(start)) continue;
+    const int first = start + 4 * lane;
     T keys[4];
     PTO_EACH(e, 4) keys[e] = runs.find(first + e) ? *runs.find(first + e) : greatest<T>();
 #pragma unroll 1
@@ -73,7 +74,7 @@ template <int THREADS, class T> PTO_INLINE void sort(Rows<T> keys, int rows, int
 #pragma unroll 1
     for (int step = level; step >= WARP_STEPS; --step) {
       __syncthreads();
-      for (int pair = threadIdx.x; pair < runs.slots / 2; pair += THREADS) {
+      for (int pair = thread_number(); pair < runs.slots / 2; pair += THREADS) {
         const int slot = pair + (pair >> step << step);
         if (T* greater = runs.find(slot ^ partner_bits(level, step))) put_in_order(*runs.find(slot), *greater);
       }
@@ -88,7 +89,7 @@ template <int THREADS, class T>
 PTO_INLINE void merge(T* merged, const T* left, int left_count, const T* right, int right_count) {
   const int total = left_count + right_count;
   const int share = (total + THREADS - 1) / THREADS | 1;  // An odd share spreads the threads over the banks.
-  const int begin = op_min(int(threadIdx.x) * share, total), end = op_min(begin + share, total);
+  const int begin = op_min(int(thread_number()) * share, total), end = op_min(begin + share, total);
   int low = op_max(0, begin - right_count), high = op_min(begin, left_count);
   while (low < high) {
     const int middle = (low + high) / 2;
@@ -108,7 +109,7 @@ PTO_INLINE f64 canonical(f64 sum) { return sum != sum ? bitcast<f64>(0x7FF800000
 
 template <int THREADS, class T>
 PTO_INLINE void matmul(Rows<T> sums, Rows<T> left, Rows<T> right, int rows, int cols, int depth, bool adds) {
-  for (int at = threadIdx.x; at < rows * cols; at += THREADS) {
+  for (int at = thread_number(); at < rows * cols; at += THREADS) {
     const int row = at / cols, col = at % cols;
     T sum = adds ? sums[row][col] : T(0);
     for (int k = 0; k < depth; ++k) sum = add_term(sum, left[row][k], right[k][col]);

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from ptokit.backends.device import Device
 from ptokit.dtypes import I64
 from ptokit.lang import Kernel
 from ptokit.selection import sort
 from ptokit.selection.contract import order_of
-from ptokit.selection.plans import NO_INDICES, Best, Job, Problem
+from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.records import RECORD_BITS
-from ptokit.selection.targets.cuda import block_sort, grid_sort
-from ptokit.selection.targets.cuda.sizes import WARP_ROW, capacity_for, cores_for, has_route, tiles_of
+from ptokit.selection.targets.cuda import grid_sort, ranks
+from ptokit.selection.targets.cuda.sizes import WARP_ROW, Sizes, capacity_for, cores_for, has_route, tiles_of
 
 
-def launch_by_rows(device: Device, job: Job, for_best: Kernel, for_rank: Kernel, size: int) -> None:
-    """Give each row a block, which runs the kernel for the job's goal on tiles of `size`."""
-    goal, arrays, cores = job.goal, (job.values, job.indices, job.x), cores_for(job.x.shape)
-    if isinstance(goal, Best):
-        device.launch(for_best, cores, *arrays, job.given, descending=goal.descending, tuning=tiles_of(size))
-    else:
-        device.launch(for_rank, cores, *arrays, job.given.item(), nans=goal.nans, tuning=tiles_of(size))
+def asked_of(job: Job) -> tuple[Any, int]:
+    """The fields of `ranks.Asked`. One rank for all rows may be in host memory, and any others are on the device."""
+    is_one = isinstance(job.given, np.ndarray) and job.given.size == 1
+    return (NO_INDICES, job.given.item()) if is_one else (job.given, 0)
+
+
+def launch_for_ranks(device: Device, job: Job, kernel: Kernel, tuning: Sizes, *inputs: Any) -> None:
+    arguments = job.values, job.indices, *inputs, *asked_of(job)
+    device.launch(kernel, cores_for(job.x.shape), *arguments, nans=job.goal.nans, tuning=tuning)
 
 
 def _wants_order(problem: Problem) -> bool:
@@ -29,25 +33,21 @@ def _wants_order(problem: Problem) -> bool:
 
 
 class BlockSort(NamedTuple):
-    """A block sorts each row in shared memory."""
+    """A block sorts each row in shared memory, by a bitonic network that is mostly shuffles."""
 
     capacity: int
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        capacity = capacity_for(max(problem.n, WARP_ROW + 1), problem.dtype)
+        capacity = capacity_for(problem.n)
         return cls(capacity) if _wants_order(problem) and capacity else None
 
     def run(self, device: Device, job: Job) -> None:
-        launch_by_rows(device, job, sort.sort_rows, block_sort.sort_and_pick, self.capacity)
-
-
-class WarpSort(BlockSort):
-    """A warp sorts each row, by a bitonic network that is mostly shuffles."""
-
-    @classmethod
-    def fit(cls, problem: Problem) -> Self | None:
-        return cls(WARP_ROW) if _wants_order(problem) and problem.n <= WARP_ROW else None
+        if not isinstance(job.goal, Best):
+            launch_for_ranks(device, job, ranks.sort_and_pick, tiles_of(self.capacity), job.x)
+            return
+        constants = {"descending": job.goal.descending, "tuning": tiles_of(self.capacity)}
+        device.launch(sort.sort_rows, cores_for(job.x.shape), job.values, job.indices, job.x, job.given, **constants)
 
 
 class GridSort(NamedTuple):
@@ -57,10 +57,16 @@ class GridSort(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        return cls() if _wants_order(problem) and isinstance(problem.goal, Best) else None
+        return cls() if _wants_order(problem) else None
 
     def run(self, device: Device, job: Job, origins: Any = NO_INDICES) -> None:
         """`origins`, if given, are the indices to report in place of the positions in `job.x`."""
+        if not isinstance(job.goal, Best):
+            ascending = device.allocate(job.x.shape, job.x.dtype, "ascending")
+            origins = device.allocate(job.x.shape, I64, "origins")
+            self.run(device, Job(Best(job.x.shape[2]), ascending, origins, job.x, WHOLE_ROWS))
+            launch_for_ranks(device, job, ranks.pick, tiles_of(WARP_ROW), ascending, origins)
+            return
         x, lengths, n = job.x, job.given, job.x.shape[2]
         constants = {"descending": job.goal.descending, "block": self.block}
         order, column_bits, cores = order_of(x.dtype), (n - 1).bit_length(), cores_for(x.shape, -(-n // self.block))
