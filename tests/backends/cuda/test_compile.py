@@ -86,7 +86,7 @@ def operator_programs(dtype, goals):
 
 def assert_no_spills(programs, architecture):
     for program, name in programs.items():
-        code = codegen.generate(program)
+        code = codegen.generate(program, reports=False)
         log = nvrtc.compile_source(code.source, architecture).log
         assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (name, log)
         assert code.shared_bytes <= LEAST_SHARED_BYTES and not code.synchronises, name

@@ -94,7 +94,7 @@ def test_a_call_with_workspaces_only_launches_and_can_be_replayed_on_new_data(mo
     fake_torch.cuda_stream, mock.captured = 0xABC0, []
     x, lengths = (fake_torch.to_gpu(tensor) for tensor in (torch.zeros(1, 32768, dtype=torch.int8), torch.tensor(9000)))
     result = ptokit.topk(x, 3, sorted=False, lengths=lengths)
-    assert len(mock.launches) == 3 and {launch["stream"] for launch in mock.launches} == {0xABC0}
+    assert len(mock.launches) == 1 and {launch["stream"] for launch in mock.launches} == {0xABC0}
     assert not [name for name in mock.calls if name.startswith(("cuMem", "cuStreamSynchronize"))]
     x[0, [8500, 9500]] = 1
     for work in mock.captured:

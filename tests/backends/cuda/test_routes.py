@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.emulator.routes import OnGpu
 from support.selection import DTYPES, PATTERNS, check_route, make_rows
 
 import ptokit.lang as pto
@@ -19,7 +20,13 @@ from ptokit.selection.targets.cuda.sorting import BlockSort, GridSort
 slow = pytest.mark.slow
 each_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.__name__)
 TINY = LONG_ROWS._replace(capacity=128, chunk=512, digit_bits=9)
-SMALL = {GridSort: GridSort(64), Threshold: Threshold(1024, TINY), Band: Band(TINY), SplitSelect: SplitSelect(1024, TINY)}
+SMALL = {
+    GridSort: GridSort(64),
+    Threshold: Threshold(1024, TINY),
+    Band: Band(TINY),
+    SplitSelect: SplitSelect(1024, TINY),
+}
+GPU = "gpu"  # As a device: the real one or the emulator, as the test's fixture has it.
 SAMPLING = (Threshold, Band, SplitSelect)
 
 
@@ -34,12 +41,16 @@ class Shrunk:
         return plan if plan is None else SMALL.get(self.route, plan)
 
 
+def check(route, device, x, goal, given, cores=1):
+    return check_route(OnGpu(route) if device == GPU else route, device, x, goal, given, cores, "cuda")
+
+
 def goals(rng, x, most_k, every=True):
     """Pairs of a goal and what is given with it. The first two use all of a route's kernels."""
     n = x.shape[-1]
     k, middle = int(rng.integers(1, min(n, most_k) + 1)), np.array((n - 1) // 2, ndmin=3)
     lengths = rng.permutation(np.resize([n, 0, k // 2, (n + k) // 2], x.size // n)).reshape(x.shape[:2])
-    ranks = np.minimum(rng.integers(0, n, (*x.shape[:2], 2)).repeat(2, -1) + [0, 1, 0, 1], n - 1)
+    ranks = np.minimum(rng.integers(0, n, (*x.shape[:2], 2)).repeat(2, -1) + np.arange(4) % 2, n - 1)
     yield Best(k, True), lengths
     yield Ranks(nans=Nans.MEDIAN_OF_REST), middle
     yield from [(Best(min(n, most_k), True), None), (Best(1, True), None), (Best(k, True, ordered=False), lengths)]
@@ -55,7 +66,7 @@ def sweep(route, device, dtype, lengths, patterns, rows=(2, 2), every=True, most
         for pattern in patterns:
             x = make_rows(rng, pattern, (*rows, n), dtype)
             for goal, given in list(goals(rng, x, most_k, every))[:most]:
-                accepted += check_route(route, device, x, goal, given, cores=16, target="cuda")
+                accepted += check(route, device, x, goal, given, cores=16)
     assert accepted
 
 
@@ -84,7 +95,7 @@ def test_in_the_simulator_which_finds_races_between_cores(route):
 @each_route
 def test_generated_code(gpu, route):
     n = 1301 if route in SAMPLING else 150
-    sweep(Shrunk(route), Checked("cuda"), np.float32, (n,), ("special",), rows=(1, 4), most=2)
+    sweep(Shrunk(route), GPU, np.float32, (n,), ("special",), rows=(1, 4), most=2)
 
 
 def sampled_places(n, capacity):
@@ -113,13 +124,12 @@ def misleading_rows(n, span):
     return x
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("route", SAMPLING, ids=lambda route: route.__name__)
-def test_the_sample_misses_and_the_candidates_overflow(gpu, route, device):
+def test_the_sample_misses_and_the_candidates_overflow(gpu, route):
     n = 2001
     x = misleading_rows(n, SMALL[route].span if route is Threshold else n)
     calls = (Best(90, True), None), (Ranks(nans=Nans.MEDIAN_OF_REST), np.array(n // 2, ndmin=3))
-    assert sum(check_route(Shrunk(route), Checked(device), x, *call, target="cuda") for call in calls)
+    assert sum(check(Shrunk(route), GPU, x, *call) for call in calls)
 
 
 @slow
@@ -138,7 +148,7 @@ def test_the_sample_misses_and_the_candidates_overflow(gpu, route, device):
 def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
     x = make_rows(np.random.default_rng(0), "normal", (1, 2, n), dtype)[:, 1:]
     calls = (Best(n // 100, True), None), (Ranks(2), np.array([[[n // 3, n // 3 + 1]]]))
-    assert sum(check_route(route, Checked("cuda"), x, *call, cores=2, target="cuda") for call in calls)
+    assert sum(check(route, GPU, x, *call, cores=2) for call in calls)
 
 
 @pytest.mark.gpu
@@ -146,7 +156,7 @@ def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_route_type_and_pattern_on_a_real_gpu(gpu, dtype):
     for route in ROUTES:
-        sweep(route, Checked("cuda"), dtype, (256, 1000, 70001), PATTERNS[:4], every=False)
+        sweep(route, GPU, dtype, (256, 1000, 70001), PATTERNS[:4], every=False)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ It is written from the driver's documentation, so it shows that the calls are we
 not that a real driver accepts them.
 """
 
+import collections
 import ctypes
 import inspect
 from ctypes import c_int, c_size_t, c_uint64
@@ -54,6 +55,7 @@ class Driver:
         self.calls, self.launches, self.contexts, self.problems = [], [], [], []
         self.allocations, self.lent, self.failures = {}, {}, {}
         self.captured, self.aborted = None, False
+        self.bytes_read = collections.Counter()  # By allocation, if the sanitizer is host.COUNTING.
 
     def unplug(self):
         self.plugged = False
@@ -191,7 +193,7 @@ class Driver:
 
         def work():
             try:
-                host.run(program, blocks, threads, shared, resident, words, regions)
+                self.bytes_read.update(host.run(program, blocks, threads, shared, resident, words, regions))
             except host.Trapped:
                 self.aborted = True
 

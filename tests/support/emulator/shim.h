@@ -1,4 +1,4 @@
-// The part of CUDA C++ that generated kernels use, for a host compiler. Each GPU thread is a real thread.
+// The part of CUDA C++ that generated kernels use, for a host compiler. Each GPU thread is a fiber.
 
 #pragma once
 

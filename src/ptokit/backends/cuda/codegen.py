@@ -62,8 +62,10 @@ def checked_threads(threads: int | None) -> int | None:
     return None if threads is None else int(threads)
 
 
-def generate(program: ir.Program, threads: int | None = None, entry: str | None = None, reports: bool = True) -> Generated:
-    """Unless it `reports`, a fault always aborts the launch. That frees the registers of all that a report would show."""
+def generate(
+    program: ir.Program, threads: int | None = None, entry: str | None = None, reports: bool = True
+) -> Generated:
+    """Unless it `reports`, a fault always aborts the launch. That frees the registers of what a report shows."""
     if spans_devices(program):
         first = next(filter(communicates, ir.walk(program.body)), program)
         raise KernelError(
@@ -142,7 +144,9 @@ class _Statements:
             case ir.Check(condition=condition):
                 self.fail_unless(value(condition.holds), condition, value)
             case ir.Print():
-                code.line(f"if (thread_number() == 0) printf({', '.join(printf.arguments(statement, value, 'double'))});")
+                code.line(
+                    f"if (thread_number() == 0) printf({', '.join(printf.arguments(statement, value, 'double'))});"
+                )
             case ir.SyncAll():
                 self.fail_unless("core.meet(meeting)", MISSED_BARRIER, value)
             case ir.If():

@@ -61,7 +61,9 @@ def export(
         for p, value in zip(program.parameters, values, strict=True)
     ]
     buffers = [argument for argument in arguments if isinstance(argument, DeviceArray)]
-    return export_steps(program.name, directory, buffers, [Step(program, cores, arguments)], checked_threads(threads), reports=True)
+    return export_steps(
+        program.name, directory, buffers, [Step(program, cores, arguments)], checked_threads(threads), reports=True
+    )
 
 
 def export_steps(

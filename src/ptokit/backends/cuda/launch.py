@@ -54,7 +54,9 @@ class Function:
     The library's own kernels are never waited for, so they have no code that `reports` a fault.
     """
 
-    def __init__(self, key: str, program: Callable[[], ir.Program], threads: int | None = None, reports: bool = False) -> None:
+    def __init__(
+        self, key: str, program: Callable[[], ir.Program], threads: int | None = None, reports: bool = False
+    ) -> None:
         self._key, self._program, self._threads, self._reports = key, program, threads, reports
         self._loaded: dict[int, tuple[_Binary, Any]] = {}
 

@@ -53,7 +53,7 @@ class Sweep(Loop):
             code.line("#pragma unroll 1")
             with code.braces(f"for (int done = 0; {more}; done += {count})"):
                 some = {step: code.let("u32", "0", "bits") for step in chosen}
-                code.line(f"const int first = turn + {spread}::first(member) + {spread}::offset(done);" )
+                code.line(f"const int first = turn + {spread}::first(member) + {spread}::offset(done);")
                 is_real = f"u32(first + {spread}::offset(e)) < u32(cols)"
                 self._elements_of(row, f"{spread}::load_some<{count}>(start, step, first, cols)", count, is_real, some)
                 for step, bits in chosen.items():

@@ -144,5 +144,9 @@ def _most(loop: ir.Primitive, axis: int, buffers: list[ir.Memory]) -> int:
 def _width(buffers: list[ir.Memory], cols: int, positions: int, threads: int) -> int:
     sizes = [buffer.dtype.itemsize for buffer in buffers if isinstance(buffer, ir.Window)]
     # The widest elements get at most two packs, or they would fill the registers.
-    wanted = min(PACK_BYTES // min(sizes), 2 * PACK_BYTES // max(sizes)) if sizes else min(4, power_of_two_above(positions // threads))
+    wanted = (
+        min(PACK_BYTES // min(sizes), 2 * PACK_BYTES // max(sizes))
+        if sizes
+        else min(4, power_of_two_above(positions // threads))
+    )
     return min(wanted, power_of_two_above(cols))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 import ptokit.lang as pto
-from ptokit.dtypes import U16, I32
+from ptokit.dtypes import I32, U16
 from ptokit.selection.contract import Order, ceiling, keys_of, values_of
 from ptokit.selection.rows import Results, Row, length_at, my_rows, place_of, row_at, undefined
 from ptokit.selection.targets.cuda import on_chip, reading

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import ptokit.lang as pto
-from ptokit.dtypes import U16, I32, I64
+from ptokit.dtypes import I32, I64, U16
 from ptokit.selection import radix
 from ptokit.selection.contract import Nans, Order, is_nan, keys_of, rank_among, sieve, values_of
 from ptokit.selection.radix import Bucket

@@ -12,7 +12,8 @@ from ptokit.selection.contract import Nans
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.targets.cuda import best, ranks, search, split_select
 from ptokit.selection.targets.cuda.sizes import (
-    LONG_ROWS, LONGEST,
+    LONG_ROWS,
+    LONGEST,
     Sizes,
     capacity_for,
     cores_for,
