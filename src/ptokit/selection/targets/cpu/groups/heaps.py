@@ -82,6 +82,9 @@ def fill_heaps(
         ):
             keys = keys_of(order, chunk.values(CHUNK))
             columns = pto.arange_like(bins)[keys <= bounds[bins]]
+            if columns.valid_cols:  # Ties that came later lose. This also fetches all the heaps at once, not in turn.
+                tops, passed = bins[columns].astype(I64) * width, keys[columns].astype(I64)
+                columns = columns[(passed < mine[tops]) | (columns.astype(I64) + chunk.start < mine[tops + 1])]
             for number in range(columns.valid_cols):
                 column = columns[0, number]
                 own = bins[0, column]
