@@ -26,6 +26,7 @@ from ptokit.selection.targets.cpu.planner import ROUTES
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_random_kernels_run_clean_on_the_chips(target):
     forms = [form for form in FORMS if all(operand.locations != (ir.TileType.Acc,) for operand in form.operands[1:])]
+    forms = [form for form in forms if form.name != "MGATHER_CAS"]  # A chip runs it on one core only.
     for seed in range(20):  # A chip takes few of the scales with which values may leave Acc.
         case = random_kernel(seed, target, forms)
         assert not case.differences(case.run("sim"), case.run("sim", checks=False, double_buffer=False)), case.source
