@@ -55,6 +55,10 @@ def test_errors(function, arguments, error, words):
         function(np.float32([3, 1, 2]), *arguments)
 
 
+def test_long_rows_side_by_side():
+    assert_partitioned(make_rows(np.random.default_rng(1), "normal", (2, 2000, 12), np.float32), 700, 1)
+
+
 def test_empty_and_big_endian_arrays():
     assert pnp.partition(np.zeros((0, 3)), 1).shape == (0, 3)
     result = pnp.partition(np.array([3, 1, 2], ">f4"), 1)

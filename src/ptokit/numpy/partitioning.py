@@ -68,8 +68,8 @@ def of_adapted(source: Adapted, kth: Array, axis: Any, with_values: bool, with_i
         return operators.select(("sort", axis, False), Adapted(source.array, valid=source.valid), None, None)
     values, indices = np.empty(x.shape if with_values else 0, x.dtype), np.empty(x.shape if with_indices else 0, I64)
     if x.size:
-        outputs = (as_rows(array, along) if array.size else array.reshape(0, 0, 0) for array in (values, indices))
-        partition(CPU, *outputs, as_rows(x, along), ranks, get_num_threads())
+        outputs = [as_rows(array, along) if array.size else array.reshape(0, 0, 0) for array in (values, indices)]
+        partition(CPU, outputs[0], outputs[1], as_rows(x, along), ranks, get_num_threads())
         if x.shape[along] <= for_sorts(x.dtype).capacity:  # Python looks at how a longer row's band turned out.
             repeatable(1, tuple(array for array in (values, indices) if array.size), ())
     return values, indices

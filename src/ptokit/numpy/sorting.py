@@ -82,8 +82,8 @@ def of_adapted(source: Adapted, axis: int | None, wants_indices: bool, descendin
     x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
     result = np.empty(x.shape, I64 if wants_indices else x.dtype)
     rows = as_rows(result, axis)
-    outputs = (np.empty((0, 0, 0), x.dtype), rows) if wants_indices else (rows, NO_INDICES)
+    values, indices = (np.empty((0, 0, 0), x.dtype), rows) if wants_indices else (rows, NO_INDICES)
     goal = Best(x.shape[axis], descending, with_values=not wants_indices, with_indices=wants_indices)
-    calls.run(CPU, Job(goal, *outputs, as_rows(x, axis), WHOLE_ROWS))
+    calls.run(CPU, Job(goal, values, indices, as_rows(x, axis), WHOLE_ROWS))
     repeatable(1, (result,), ())
     return result

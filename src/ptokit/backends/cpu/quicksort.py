@@ -84,8 +84,8 @@ def _split(kind: Keys, keys: Value, count: Value, pivot: Value) -> Value:
     code, element, lanes = kind.code, kind.element, kind.lanes
     batch, pivots = _BATCH * lanes, code.splat(pivot, lanes)
     aside = code.buffer(3 * _BATCH * code.machine.vector_bytes)
-    for at, origin in enumerate((code.op("sub", count, 2 * batch), code.op("sub", count, batch), i64(0))):
-        kind.store(kind.vector(aside, at * _BATCH), kind.load(code.offset(keys, element, origin), _BATCH))
+    for third, origin in enumerate((code.op("sub", count, 2 * batch), code.op("sub", count, batch), i64(0))):
+        kind.store(kind.vector(aside, third * _BATCH), kind.load(code.offset(keys, element, origin), _BATCH))
     odd = code.op("and", count, batch - 1)
     front, back = code.slot_with(i64(0)), code.slot_with(count)  # Of the places that have not been written.
     unread = code.slot_with(i64(batch))

@@ -128,8 +128,10 @@ def test_one_sort_is_shared_evenly_among_64_threads(n, steps, data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["u1", "i8", "f4"])
-def test_many_ranks_of_a_long_row(dtype):
+@pytest.mark.parametrize(
+    ("route", "dtype"), [*((many_ranks.CountThenPick, t) for t in ("u1", "i8", "f4")), (many_ranks.SortThenPick, "f8")]
+)
+def test_many_ranks_of_a_long_row(route, dtype):
     rng, n = np.random.default_rng(6), 90_000
     for pattern in (*PATTERNS, "heavy tails"):
         x, ranks = (
@@ -137,7 +139,8 @@ def test_many_ranks_of_a_long_row(dtype):
             np.append(rng.integers(0, n, 60), [0, n - 1])[None, None],
         )
         values = np.empty(ranks.shape, x.dtype)
-        many_ranks.CountThenPick(3).run(CPU, Job(Ranks(ranks.size, with_indices=False), values, NO_INDICES, x, ranks))
+        goal = Ranks(ranks.size, with_indices=False)
+        route.fit(Problem(goal, *x.shape, x.dtype, 3)).run(CPU, Job(goal, values, NO_INDICES, x, ranks))
         np.testing.assert_array_equal(values, expected_ranks(x, ranks)[0])
 
 

@@ -130,7 +130,7 @@ class _RowSort:
             return False
         room = min(self.n // 12, max(self.x.nbytes // 5, 4 * LEAST_WORKSPACE) // nearly_sorted.BYTES_PER_STRAY)
         arguments = (self.x, self.order.descending, 1 if rises > falls else -1, room, self.threads)
-        return nearly_sorted.sort_if_near(self.device, *outputs, *arguments)
+        return nearly_sorted.sort_if_near(self.device, outputs[0], outputs[1], *arguments)
 
     def _likely_spans(self, k: int, sample: Array) -> list[Span]:
         """All keys, in order. By a sample, the first k are in the first span or, if a key is common, the first two."""

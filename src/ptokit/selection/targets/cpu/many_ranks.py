@@ -8,11 +8,11 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
-from ptokit.dtypes import I32, I64, U8, Array
-from ptokit.selection.contract import Nans, canonical, keys_of, order_of, rank_among, values_of
+from ptokit.dtypes import I32, I64, U8, U16, Array
+from ptokit.selection.contract import Nans, Order, canonical, keys_of, order_of, rank_among, values_of
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.selection.rows import Row, my_rows
-from ptokit.selection.targets.cpu import distribution, sizes
+from ptokit.selection.targets.cpu import counting, distribution, short_records, sizes
 from ptokit.selection.targets.cpu.batches import batches
 from ptokit.selection.targets.cpu.histograms import NO_ORIGINS, Histogram, span_of_sample
 from ptokit.selection.targets.cpu.long_ranks import sample_of
@@ -20,11 +20,29 @@ from ptokit.selection.targets.cpu.nans import count_nans
 from ptokit.selection.targets.cpu.outputs import Outputs
 from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for
 from ptokit.selection.targets.cpu.sliced_sort import sort_plan
-from ptokit.selection.targets.cpu.tile_sort import TileSort, sorted_columns, sorted_keys, sorts_bare_keys
+from ptokit.selection.targets.cpu.tile_sort import sorted_columns, sorted_keys, sorts_bare_keys
 from ptokit.selection.tuning import Tuning
 
 _AT_ONCE = 1024  # Ranks.
 _SAMPLED = 1024
+
+
+def _thinned(order: Order, keys: pto.Tile, ranks: pto.Tile) -> tuple[pto.Tile, pto.Tile]:
+    """The keys that share their leading bits with one at a rank, and the ranks among those."""
+    n = keys.valid_cols
+    bits = min(n.bit_length() - 3, 14)
+    digits = (short_records.digits_of(order, keys, bits)[0] + (1 << bits - 1)).astype(U16)
+    tallies, wanted = counting.new_tallies(1 << bits), counting.new_tallies(1 << bits)
+    counting.tally(tallies, digits)
+    for tile, length in ((digits, n), (tallies, 1 << bits), (wanted, 1 << bits)):
+        tile.set_valid(1, length)
+    starts, holding = tallies.cumsum(axis=1) - tallies, pto.full_like(ranks, 0)
+    for level in range(bits - 1, -1, -1):
+        holding = pto.where(starts[holding + (1 << level)] <= ranks, holding + (1 << level), holding)
+    for at in range(ranks.valid_cols):
+        wanted[0, holding[0, at]] = tallies[0, holding[0, at]]
+    dropped = (tallies - wanted).cumsum(axis=1)
+    return keys[wanted[digits] != 0], ranks - dropped[holding]
 
 
 @pto.kernel
@@ -34,25 +52,30 @@ def sort_and_pick(
     x: pto.Tensor,
     ranks: pto.Tensor,
     nans: pto.Const[Nans],
-    bare: pto.Const[bool],
+    with_indices: pto.Const[bool],
+    thins: pto.Const[bool],
     tuning: pto.Const[Tuning],
 ) -> None:
-    """`ranks` may have one row for all, and an empty `indices` asks for values alone."""
-    order, n = order_of(x.dtype), x.shape[2]
+    """`ranks` may have one row for all. It `thins` only 64-bit keys, without indices, for one tile of ranks."""
+    order, n, bare = order_of(x.dtype), x.shape[2], sorts_bare_keys(with_indices, x.dtype)
     for at in my_rows(x):
         row, outputs = Row(x[at]), Outputs(values, indices, at)
+        asked = Row(ranks[min(at[0], ranks.shape[0] - 1), min(at[1], ranks.shape[1] - 1)])
         read = row.values(tuning.capacity)
         keys = sorted_keys(order, read) if bare else keys_of(order, read)
         numbers = (keys != order.last).sum(axis=1)[0, 0] if order.counts_nans(nans) else n
-        columns = None if bare else sorted_columns(order, keys, n, tuning)
-        for slot, asked in Row(ranks[min(at[0], ranks.shape[0] - 1), min(at[1], ranks.shape[1] - 1)]).chunks(_AT_ONCE):
-            wanted = asked.astype(I32)
+        columns = None if bare or thins else sorted_columns(order, keys, n, tuning)
+        for slot, given in asked.chunks(_AT_ONCE):
+            wanted = given.astype(I32)
             wanted = rank_among(nans, wanted, n, pto.full_like(wanted, numbers), pto.where)
-            picks = wanted if columns is None else columns[wanted]
-            if not bare and indices.shape[2]:
-                outputs.take(slot, row, picks)
+            if thins:
+                kept, among = _thinned(order, keys, wanted)
+                picked = kept[sorted_columns(order, kept, kept.valid_cols, tuning)[among]]
+                outputs.put_values(slot, values_of(order, picked))
+            elif columns is not None and with_indices:
+                outputs.take(slot, row, columns[wanted])
             else:
-                outputs.put_values(slot, values_of(order, keys[picks]))
+                outputs.put_values(slot, values_of(order, keys[wanted if columns is None else columns[wanted]]))
 
 
 @pto.kernel
@@ -75,33 +98,34 @@ def _ranks_among_numbers(device: Device, job: Job, cores: int) -> Array:
     return rank_among(job.goal.nans, job.given, n, numbers, np.where)  # type: ignore[no-any-return]
 
 
-def _sort_problem(problem: Problem) -> Problem:
-    return problem._replace(goal=Best(problem.n, with_indices=problem.goal.with_indices))
-
-
 class SortThenPick(NamedTuple):
     """Sort each row and read the ranks off it, which bounds the cost however many there are."""
 
     cores: int
     on_chip: bool
+    thins: bool = False  # Only the keys near the ranks are sorted.
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        if not isinstance(problem.goal, Ranks):
+        goal, n, dtype = problem.goal, problem.n, problem.dtype
+        if not isinstance(goal, Ranks):
             return None
-        if isinstance(sort_plan(_sort_problem(problem)), TileSort):
-            return cls(cores_for(problem.rows * problem.n * SORT_COST, problem.rows, problem.cores), True)
+        bare = sorts_bare_keys(goal.with_indices, dtype)
+        thins = not bare and not goal.with_indices and goal.count <= _AT_ONCE and n >= max(32 * goal.count, 4096)
+        if n <= (sizes.for_sorts(dtype).capacity if bare or thins else sizes.SHORT_RECORDS):
+            return cls(cores_for(problem.rows * n * SORT_COST, problem.rows, problem.cores), True, thins)
         return cls(problem.cores, False)
 
     def run(self, device: Device, job: Job) -> None:
         goal, dtype = job.goal, job.x.dtype
         if self.on_chip:
-            bare, tuning = sorts_bare_keys(goal.with_indices, dtype), sizes.for_sorts(dtype)
-            device.launch(sort_and_pick, self.cores, *job[1:], nans=goal.nans, bare=bare, tuning=tuning)
+            constants = {"nans": goal.nans, "with_indices": goal.with_indices, "thins": self.thins}
+            device.launch(sort_and_pick, self.cores, *job[1:], **constants, tuning=sizes.for_sorts(dtype))
             return
         for at in batches(job, self.cores):
             part = job.of_rows(at)
-            problem = _sort_problem(Problem(goal, *part.x.shape, dtype, self.cores))  # type: ignore[call-arg,arg-type]
+            outer, inner, n = part.x.shape
+            problem = Problem(Best(n, with_indices=goal.with_indices), outer, inner, n, dtype, self.cores)
             values = device.allocate(part.x.shape, dtype)
             indices = device.allocate(part.x.shape, I64) if goal.with_indices else NO_INDICES
             sort_plan(problem).run(device, Job(problem.goal, values, indices, part.x, WHOLE_ROWS))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import ptokit.lang as pto
@@ -33,6 +34,11 @@ class Panels(NamedTuple):
     rows: int
     cores: int
 
+    @staticmethod
+    def pays(problem: Problem) -> bool:
+        far_apart = problem.side_by_side and problem.inner * problem.dtype.itemsize >= 32 and problem.n > 16
+        return far_apart and problem.n * problem.inner >= 1 << 14
+
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
         n, itemsize, results = problem.n, problem.dtype.itemsize, problem.results
@@ -43,6 +49,12 @@ class Panels(NamedTuple):
         return cls(rows, problem.cores) if rows > 1 else None
 
     def run(self, device: Device, job: Job) -> None:
+        for staged in self.staged(device, job):
+            _, count, n = staged.x.shape
+            planner.choose(Problem(job.goal, 1, count, n, job.x.dtype, self.cores)).plan.run(device, staged)
+
+    def staged(self, device: Device, job: Job) -> Iterator[Job]:
+        """Jobs on contiguous rows, which together do this one. Each is to be run before the next is asked for."""
         arrays, n = job._asdict(), job.x.shape[2]
         turned = [name for name in ("values", "indices") if _worth_turning(arrays[name].shape[2], n)]
         spaces = {
@@ -53,7 +65,7 @@ class Panels(NamedTuple):
             count = part.x.shape[1]
             staged = part._replace(**{name: space[:, :count] for name, space in spaces.items()})
             self._transpose(device, staged.x[0], part.x[0].T)
-            planner.choose(Problem(job.goal, 1, count, n, job.x.dtype, self.cores)).plan.run(device, staged)
+            yield staged
             for name in turned:
                 self._transpose(device, getattr(part, name)[0].T, getattr(staged, name)[0])
 

@@ -14,11 +14,12 @@ from ptokit.backends.device import Device
 from ptokit.dtypes import I32, I64, Array
 from ptokit.selection import band, calls
 from ptokit.selection.contract import Order, Sieve, keys_of, order_of, sieve
-from ptokit.selection.plans import WHOLE_ROWS, Best, Job
+from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.rows import Row, my_rows, share
-from ptokit.selection.targets.cpu import sizes
+from ptokit.selection.targets.cpu import presorted, sizes
 from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.outputs import Outputs
+from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.sides import sides_of
 from ptokit.selection.targets.cpu.sizes import cores_for, places
 from ptokit.selection.targets.cpu.tile_sort import sorted_columns, sorted_values
@@ -90,11 +91,10 @@ def partition_rows(
     spots = band.jittered(0, size, n // size, _MOST_SAMPLED, I32)
     lower, upper = band.sample_places(n, least, size), band.sample_places(n, greatest, size)
     for at in my_rows(x):
-        row, outputs, held = (
-            Row(x[at]),
-            Outputs(values, indices, at),
-            pto.Tile(I32 if with_indices else x.dtype, (1, tuning.capacity)),
-        )
+        row, outputs = Row(x[at]), Outputs(values, indices, at)
+        if presorted.sort_if_in_stretches(order, outputs, row, 0, n):
+            continue
+        held = pto.Tile(I32 if with_indices else x.dtype, (1, tuning.capacity))
         sample, margins = tuning.sorted_keys(order, keys_of(order, row.gather(spots)).astype(order.wide_type)), 1
         while True:
             first, last = lower[2] - margins * (lower[2] - lower[1]), upper[2] + margins * (upper[3] - upper[2])
@@ -150,6 +150,11 @@ def split_segments(
 def partition(device: Device, values: Array, indices: Array, x: Array, ranks: list[int], threads: int) -> None:
     """Put each of the ascending ranks of some rows in its place."""
     outer, inner, n = x.shape
+    problem = Problem(Best(n), outer, inner, n, x.dtype, threads, None, abs(x.strides[1]) < abs(x.strides[2]))
+    if n > _SORTED_UP_TO and Panels.pays(problem) and (panels := Panels.fit(problem)):
+        for staged in panels.staged(device, Job(problem.goal, values, indices, x, WHOLE_ROWS)):
+            partition(device, staged.values, staged.indices, staged.x, ranks, threads)
+        return
     spread = ranks[-1] - ranks[0] if ranks else n
     is_long = n > _LONGEST_FOR_ONE or (n >= SHARED_FROM and 2 * outer * inner <= threads)
     has_one_band = n > _SORTED_UP_TO and spread <= min(n // 2, sizes.SHORT_RECORDS)
@@ -159,8 +164,8 @@ def partition(device: Device, values: Array, indices: Array, x: Array, ranks: li
         _sort(device, values, indices, x)
         return
     for at in np.ndindex(outer, inner):
-        outputs = (array[at][None, None] if array.size else array for array in (values, indices))
-        _by_segments(device, *outputs, x[at], ranks, threads)
+        own_values, own_indices = (array[at][None, None] if array.size else array for array in (values, indices))
+        _by_segments(device, own_values, own_indices, x[at], ranks, threads)
 
 
 def _sort(device: Device, values: Array, indices: Array, x: Array) -> None:

@@ -9,6 +9,7 @@ from ptokit.selection.targets.cpu.panels import Panels
 from ptokit.selection.targets.cpu.ranks import Band
 from ptokit.selection.targets.cpu.short_rows import Network, Tournament
 from ptokit.selection.targets.cpu.sides import Extract
+from ptokit.selection.targets.cpu.sizes import for_sorts
 from ptokit.selection.targets.cpu.sliced_sort import SlicedSort, sort_plan
 from ptokit.selection.targets.cpu.sliding import Sliding
 from ptokit.selection.targets.cpu.tile_sort import TileSort
@@ -22,10 +23,8 @@ ROUTES: tuple[type[Plan], ...] = (
 def choose(problem: Problem) -> Choice:
     goal = problem.goal
     choice = _best(problem, goal) if isinstance(goal, Best) else _ranks(problem, goal)
-    far_apart = problem.side_by_side and problem.inner * problem.dtype.itemsize >= 32 and problem.n > 16
     in_lanes = isinstance(choice.plan, Network | Tournament | Sliding)
-    worth_copying = far_apart and problem.n * problem.inner >= 1 << 14 and not in_lanes
-    if worth_copying and (panels := Panels.fit(problem)):
+    if not in_lanes and Panels.pays(problem) and (panels := Panels.fit(problem)):
         return Choice(panels, "a row's elements are far apart, but next to those of its neighbours")
     return choice
 
@@ -57,9 +56,8 @@ def _ranks(problem: Problem, goal: Ranks) -> Choice:
     if Network.pays(problem) and (network := Network.fit(problem)):
         return Choice(network, "the rows are short and many")
     if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
-        if problem.n >= max(1 << (16 if problem.dtype.itemsize == 8 else 18), 128 * goal.count) and (
-            counted := CountThenPick.fit(problem)
-        ):
+        is_long = problem.n > max(for_sorts(problem.dtype).capacity, 128 * goal.count)
+        if is_long and (counted := CountThenPick.fit(problem)):
             return Choice(counted, "so many ranks would cost more than counting all keys")
         if whole := SortThenPick.fit(problem):
             return Choice(whole, "so many ranks would cost more than a sort")

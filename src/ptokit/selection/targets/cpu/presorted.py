@@ -1,7 +1,5 @@
 """Rows that need only be copied: in order, in just the opposite one, or a few stretches at a time."""
 
-from typing import NamedTuple
-
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64
 from ptokit.selection.contract import Order, keys_of, order_of
@@ -13,14 +11,6 @@ _CHUNK = 4096
 _MOST_RUNS = 256
 _SHORTEST_RUNS = 128  # On average. Shorter ones are sorted sooner than they are merged.
 _START, _STOP, _KEY = range(3)
-
-
-class Stretches(NamedTuple):
-    """The sorted row as so many stretches of the input. There are none if it is not of this kind."""
-
-    ends: pto.Tile  # Each one's start, and its stop.
-    count: int
-    direction: int
 
 
 def find_runs(order: Order, row: Row, runs: pto.Tile) -> int:
@@ -56,8 +46,11 @@ def _two_least(runs: pto.Tile, count: int) -> tuple[int, int]:
     return least, second
 
 
-def stretches_of(order: Order, row: Row) -> Stretches:
-    """Merge the runs, each time taking all from one that comes before the next key of any other."""
+def stretches_of(order: Order, row: Row) -> tuple[pto.Tile, int, int]:
+    """Merge the runs, each time taking all from one that comes before the next key of any other.
+
+    Return each stretch's start and stop, how many there are, and their direction. There are none if they are many.
+    """
     runs, ends = pto.Tile(I64, (3, _MOST_RUNS)), pto.Tile(I64, (2, 4 * _MOST_RUNS))
     left, count = find_runs(order, row, runs), 0
     direction, most = -1 if left < 0 else 1, 4 * abs(left)
@@ -82,7 +75,7 @@ def stretches_of(order: Order, row: Row) -> Stretches:
             for later in range(run, left):
                 for field in (_START, _STOP, _KEY):
                     runs[field, later] = runs[field, later + 1]
-    return Stretches(ends, 0 if left else count, direction)
+    return ends, 0 if left else count, direction
 
 
 def _copy_along(outputs: Outputs, row: Row, direction: int, offset: int, first: int, stop: int) -> None:

@@ -55,6 +55,13 @@ def _float_digits(order: Order, keys: pto.Tile, bits: int) -> tuple[pto.Tile, in
     return pto.where(signed < 0, -steps, steps).astype(I32), shift
 
 
+def digits_of(order: Order, keys: pto.Tile, bits: int) -> tuple[pto.Tile, int]:
+    """Signed int32 digits of so many bits that never fall where the keys rise, and how many bits they leave out."""
+    if order.infinity and keys.dtype.itemsize > 2:
+        return _float_digits(order, keys, bits)
+    return _integer_digits(keys, bits)
+
+
 def _exchange(keys: pto.Tile, columns: pto.Tile, at: int) -> bool:
     """Put a column and the one before it in order. That is a toss of a coin, so it is done without a branch."""
     left, right = columns[0, at - 1], columns[0, at]
@@ -94,12 +101,7 @@ def stable_order(order: Order, keys: pto.Tile) -> pto.Tile:
     while True:
         length = some.valid_cols
         column_bits = ((length - 1) | 1).bit_length()
-        bits = 32 - column_bits
-        digits, shift = (
-            _float_digits(order, some, bits)
-            if order.infinity and keys.dtype.itemsize > 2
-            else _integer_digits(some, bits)
-        )
+        digits, shift = digits_of(order, some, 32 - column_bits)
         ordered = records.sorted_records(digits, column_bits)
         moves = records.columns_of(ordered, column_bits)
         if not is_whole:
