@@ -56,8 +56,8 @@ def sort_and_pick(
     thins: pto.Const[bool],
     tuning: pto.Const[Tuning],
 ) -> None:
-    """`ranks` may have one row for all. It `thins` only 64-bit keys, without indices, for one tile of ranks."""
-    order, n, bare = order_of(x.dtype), x.shape[2], sorts_bare_keys(with_indices, x.dtype)
+    """`ranks` may have one row for all. It `thins` only without indices."""
+    order, n, bare = order_of(x.dtype), x.shape[2], sorts_bare_keys(with_indices, x.dtype) and not thins
     for at in my_rows(x):
         row, outputs = Row(x[at]), Outputs(values, indices, at)
         asked = Row(ranks[min(at[0], ranks.shape[0] - 1), min(at[1], ranks.shape[1] - 1)])
@@ -111,7 +111,9 @@ class SortThenPick(NamedTuple):
         if not isinstance(goal, Ranks):
             return None
         bare = sorts_bare_keys(goal.with_indices, dtype)
-        thins = not bare and not goal.with_indices and goal.count <= _AT_ONCE and n >= max(32 * goal.count, 4096)
+        thins = (
+            dtype.itemsize > 2 and not goal.with_indices and goal.count <= _AT_ONCE and n >= max(32 * goal.count, 4096)
+        )
         if n <= (sizes.for_sorts(dtype).capacity if bare or thins else sizes.SHORT_RECORDS):
             return cls(cores_for(problem.rows * n * SORT_COST, problem.rows, problem.cores), True, thins)
         return cls(problem.cores, False)
