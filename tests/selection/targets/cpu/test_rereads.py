@@ -8,7 +8,7 @@ from support.selection import make_rows
 
 from ptokit.backends.device import Cpu, InputChanged
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks
-from ptokit.selection.targets.cpu import long_ranks, long_sort, partitions, sides
+from ptokit.selection.targets.cpu import long_ranks, long_sort, partitions, sides, sliced_sort
 
 N, UNWRITTEN = 70_000, -7
 
@@ -35,6 +35,7 @@ def by_route(route, goal, given=WHOLE_ROWS):
 
 CALLS = {
     "sort": by_route(long_sort.RadixSort, Best(N)),
+    "slices": by_route(sliced_sort.SlicedSort, Best(N)),
     "large k": by_route(long_sort.RadixSort, Best(N // 3)),
     "unsorted": by_route(sides.Extract, Best(N // 3, ordered=False)),
     "median": by_route(long_ranks.SplitBand, Ranks(), np.array([[[N // 2]]])),
@@ -59,3 +60,19 @@ def test_before_any_launch(name, pattern):
         if device.left >= 0:
             break
     assert 1 < launches_before < 99
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["normal", "ascending"])
+def test_a_row_that_was_nearly_in_order(pattern):
+    rng, (_, call) = np.random.default_rng(0), CALLS["sort"]
+    for launches_before in range(7):
+        x = make_rows(rng, "ascending", (1, 1, N), np.float32)
+        x[..., ::150] = x[..., ::-150]
+        device, indices = (
+            Rewriting(x, make_rows(rng, pattern, x.shape, x.dtype), launches_before),
+            np.full(x.shape, UNWRITTEN),
+        )
+        with contextlib.suppress(InputChanged):
+            call(device, x, np.empty_like(x), indices)
+            assert indices.min() >= 0 and indices.max() < N

@@ -55,6 +55,8 @@ def _ranks(problem: Problem, goal: Ranks) -> Choice:
         return Choice(sliding, "the rows are long windows that overlap")
     if Network.pays(problem) and (network := Network.fit(problem)):
         return Choice(network, "the rows are short and many")
+    if goal.count > 6 and (thinned := SortThenPick.fit(problem)) and thinned.thins:
+        return Choice(thinned, "so many ranks would cost more than one tally of a row that fits on chip")
     if goal.count > max(problem.n.bit_length() ** 2 // 14, 2):
         is_long = problem.n > max(for_sorts(problem.dtype).capacity, 128 * goal.count)
         if is_long and (counted := CountThenPick.fit(problem)):
