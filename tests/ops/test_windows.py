@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support.selection import DTYPES, PATTERNS, assert_same, check_route, expected_best, expected_ranks, make_rows
+from support.selection import PATTERNS, assert_same, check_route, expected_best, expected_ranks, make_rows
 
 import ptokit
 import ptokit.numpy as pnp
@@ -18,7 +18,6 @@ from ptokit.selection.plans import Best, Ranks, Slide
 from ptokit.selection.targets.cpu.sliding import Sliding
 
 F32 = np.dtype(np.float32)
-QUICK_OR_SLOW = [pytest.param(dtype, marks=() if dtype == F32 else pytest.mark.slow, id=str(dtype)) for dtype in DTYPES]
 
 
 def noise(rng, shape, dtype, nans=0.0):
@@ -71,6 +70,7 @@ def test_median_filters_agree_with_scipy(shape, size, dtype):
     np.testing.assert_array_equal(pnp.median(view, range(image.ndim, view.ndim)), ndimage.median_filter(image, size))
 
 
+@pytest.mark.slow
 def test_windows_in_the_simulator():
     view = sliding_window_view(noise(np.random.default_rng(2), (4, 40), F32, 0.2), (3, 4))
     found = ptokit.nanquantile(view, [0.3, 1], (2, 3), backend="sim")
@@ -86,20 +86,30 @@ def test_windows_of_nothing_but_nans_warn_at_the_caller():
     assert [warning.filename for warning in caught] == [__file__] * 2
 
 
-@pytest.mark.parametrize("dtype", QUICK_OR_SLOW)
+@pytest.mark.parametrize(
+    "dtype", ["f4", *(pytest.param(name, marks=pytest.mark.slow) for name in ("f8", "f2", "u1", "M8[s]"))]
+)
 def test_sliding_rows_agree_with_a_stable_sort(dtype):
-    rng = np.random.default_rng(dtype.num)
+    rng = np.random.default_rng(np.dtype(dtype).num)
     for trial in range(12):
         n, step, axis = 2 + int(np.exp(rng.uniform(0, 7))), int(rng.choice([1, 1, 3])), trial % 2
         series = make_rows(rng, rng.choice(PATTERNS), (2, n + int(rng.integers(0, 300_000 // (n + 100)))), dtype)
         x = sliding_window_view(series, n, axis=1)[:, ::step].swapaxes(1, axis)
         goal = Ranks(2, Nans.PROPAGATE, True) if trial % 3 else Ranks(2, Nans.ORDERED, False)
-        if trial > 9 and dtype != F32:
+        if trial > 9 and dtype == "f8":
             goal = Ranks(1, Nans.MEDIAN_OF_REST)
         ranks = rng.integers(0, n, (*(x.shape[:2] if rng.random() < 0.5 else (1, 1)), goal.count))
         assert check_route(Sliding, CPU, x, goal, ranks, cores=1 + trial % 3, slide=Slide(axis, step))
 
 
+def test_a_rank_that_crosses_a_long_gap_at_every_step():
+    """The later zeros lie between the ones and the minus ones in the stretch's order."""
+    series = np.concatenate([np.resize(np.float32([-1, 1]), 1500), np.zeros(2500, F32)])
+    x, ranks = sliding_window_view(series[None], 1001, axis=1), np.array([[[500, 499]]])
+    assert check_route(Sliding, CPU, x, Ranks(2, Nans.PROPAGATE), ranks, slide=Slide(1, 1))
+
+
+@pytest.mark.slow
 def test_sliding_rows_in_the_simulator():
     x = sliding_window_view(make_rows(np.random.default_rng(4), "special", (1, 90), F32), 20, axis=1)
     goal, ranks = Ranks(1, Nans.MEDIAN_OF_REST), np.zeros((1, 1, 1), np.int64)

@@ -136,10 +136,10 @@ def test_short_rows_whose_keys_differ_only_below_the_bits_of_a_record(n, k, orde
 
 @pytest.mark.parametrize(
     "dtype",
-    [pytest.param(dtype, marks=() if dtype == np.float64 else pytest.mark.slow, id=str(dtype)) for dtype in DTYPES],
+    ["f8", *(pytest.param(name, marks=pytest.mark.slow) for name in ("f4", "f2", "u8", "i1", "bool", "m8[s]"))],
 )
 def test_many_short_rows_are_sorted_with_their_own_bits(dtype):
-    rng = np.random.default_rng(dtype.num)
+    rng = np.random.default_rng(np.dtype(dtype).num)
     for n, pattern in zip((1, 2, 3, 7, 8, 9, 20, 33, 50, 64), PATTERNS, strict=True):
         x = make_rows(rng, pattern, (150, n), dtype)
         values, indices = expected_best(x, Best(n))
