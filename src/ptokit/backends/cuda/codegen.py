@@ -9,7 +9,7 @@ from ptokit.backends import printf
 from ptokit.backends.cuda.barriers import needing_barriers
 from ptokit.backends.cuda.frame import Frame, padded_bytes
 from ptokit.backends.cuda.loops import Loop
-from ptokit.backends.cuda.occupancy import resident_blocks
+from ptokit.backends.cuda.occupancy import REGISTERS, resident_blocks
 from ptokit.backends.cuda.prelude import prelude
 from ptokit.backends.cuda.ranges import INT, Range
 from ptokit.backends.cuda.sweeps import Sweep
@@ -23,7 +23,6 @@ from ptokit.passes.native.faults import MISSED_BARRIER, FaultSites
 from ptokit.passes.native.pipeline import to_loops
 
 _TILES_LISTED = 6
-_SUBROUTINES = ("floordiv", "mod", "div", "rem", "sqrt")  # The assembler cannot tell that all threads get one result.
 _OPEN_BYTES = 64 * 1024  # For addresses that cannot be bounded. Every GPU gives a block at least 99 KiB.
 
 
@@ -65,7 +64,7 @@ def checked_threads(threads: int | None) -> int | None:
 def generate(
     program: ir.Program, threads: int | None = None, entry: str | None = None, reports: bool = True
 ) -> Generated:
-    """Unless it `reports`, a fault always aborts the launch. That frees the registers of what a report shows."""
+    """Unless it `reports`, a fault always aborts the launch. It then gets half as many registers."""
     if spans_devices(program):
         first = next(filter(communicates, ir.walk(program.body)), program)
         raise KernelError(
@@ -79,7 +78,7 @@ def generate(
     synchronises = ir.synchronises(fused)
     entry = entry or f"ptokit_{ascii_name(program.name)}"
     parameters = [*(f"{kind} {name}" for kind, name in frame.parameters), "Report* report", "u64* meeting"]
-    resident = resident_blocks(frame.threads, frame.shared_bytes)
+    resident = resident_blocks(frame.threads, frame.shared_bytes, 2 * REGISTERS if reports else REGISTERS)
     lines = [
         "namespace pto {",
         "",
@@ -139,8 +138,7 @@ class _Statements:
             case ir.Primitive():
                 self.routine(statement, value)
             case ir.Assign():
-                calls = any(node.op in _SUBROUTINES for node in ir.nodes(statement.value))
-                code.line(f"{self.frame.name(statement.variable)} = {'uniform' * calls}({value(statement.value)});")
+                code.line(f"{self.frame.name(statement.variable)} = {value(statement.value)};")
             case ir.Check(condition=condition):
                 self.fail_unless(value(condition.holds), condition, value)
             case ir.Print():

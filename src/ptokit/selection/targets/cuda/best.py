@@ -11,7 +11,7 @@ from collections.abc import Callable
 import ptokit.lang as pto
 from ptokit.dtypes import I32, U16
 from ptokit.selection.contract import Order, ceiling, keys_of, values_of
-from ptokit.selection.rows import Results, Row, length_at, my_rows, place_of, row_at, undefined
+from ptokit.selection.rows import Results, Row, RowIndex, length_at, my_rows, place_of, row_at, undefined
 from ptokit.selection.targets.cuda import on_chip, reading
 from ptokit.selection.targets.cuda.sizes import require_short
 from ptokit.selection.tuning import Tuning
@@ -59,8 +59,8 @@ def _replace(held: pto.Tile, new: pto.Tile) -> None:
     pto.TMOV(held, new)
 
 
-def best_positions(order: Order, row: Row, k: int, ordered: int, tuning: Tuning) -> pto.Tile:
-    """The positions of a row's best k: best first if `ordered`, and otherwise in the row's order."""
+def best_positions(order: Order, row: Row, k: int, ordered: int, pool: pto.Tile, tuning: Tuning) -> None:
+    """Leave in the pool the positions of a row's best k: best first if `ordered`, and otherwise in the row's order."""
     require_short(row.length, k)
     size = reading.sample_size(row.length, tuning.capacity)
     winners = k * size // row.length + 1
@@ -68,7 +68,8 @@ def best_positions(order: Order, row: Row, k: int, ordered: int, tuning: Tuning)
     most = max(min(on_chip.sorted_at_no_cost(k), tuning.capacity // 2), k) if ordered else k
     while True:
         bound, start = _sampled_bound(order, row, rank, size, tuning), 0
-        pool, keys = undefined(I32, tuning.capacity, 0), undefined(order.key_type, tuning.capacity, 0)
+        keys = undefined(order.key_type, tuning.capacity, 0)
+        pool.set_valid(1, 0)
         while start < row.length:
             start = _fill(order, row, start, bound, pool, tuning.chunk)
             _replace(keys, keys_of(order, row.gather(pool)))
@@ -80,7 +81,7 @@ def best_positions(order: Order, row: Row, k: int, ordered: int, tuning: Tuning)
         if pool.valid_cols >= k:
             if ordered:
                 _replace(pool, pool[tuning.stable_order(order, keys, k)])
-            return pool
+            return
         rank = min(8 * rank + 32, size)
 
 
@@ -93,28 +94,37 @@ def pool_best(
     origins: pto.Tensor,
     k: int,
     span: int,
+    segments: int,
+    tasks: int,
     ordered: int,
     descending: pto.Const[bool],
     tuning: pto.Const[Tuning],
 ) -> None:
-    """The outputs hold k results for each `span` elements. The indices are from `origins`, unless that is empty."""
-    require_short(k)
-    order, segments = tuning.order(x.dtype, descending), values.shape[2] // k
-    tasks = x.shape[0] * x.shape[1] * segments
-    require_short(x.shape[1], segments, tasks)
-    for task in range(pto.core_id(), tasks, pto.core_count()):
-        line, number = place_of(task, segments) if segments > 1 else (task, 0)
+    """A task is one of a row's `segments` of `span` elements, and has k results. Any `origins` give the indices."""
+    order = tuning.order(x.dtype, descending)
+    require_short(x.shape[1], k, segments, tasks)
+
+    def part_for(task: int) -> tuple[RowIndex, Row, Results]:
+        line, number = place_of(task, segments)
         at, slots = place_of(line, x.shape[1]), slice(number * k, number * k + k)
         length = length_at(lengths, at, x.shape[2])
         row = Row(x[at]).part(min(number * span, length), min(number * span + span, length))
-        results, count = Results(values[at][slots], indices[at][slots]), min(k, row.length)
-        if count:
-            positions = best_positions(order, row, count, ordered, tuning)
-            if origins.shape[0]:
-                results.put(0, row.gather(positions), origins[at][positions])
-            else:
-                results.take(0, row, positions)
-        results.pad(order, count, tuning.capacity)
+        return at, row, Results(values[at][slots], indices[at][slots])
+
+    # The task waits in shared memory, so that nothing but its row takes registers during the selection.
+    parked = pto.full(2, pto.core_id(), I32)
+    while parked[0, 0] < tasks:
+        _, row, _ = part_for(parked[0, 0])
+        positions = undefined(I32, tuning.capacity, 0)
+        if row.length:
+            best_positions(order, row, min(k, row.length), ordered, positions, tuning)
+        at, row, results = part_for(parked[0, 0])
+        if origins.shape[0]:
+            results.put(0, row.gather(positions), origins[at][positions])
+        else:
+            results.take(0, row, positions)
+        results.pad(order, positions.valid_cols, tuning.capacity)
+        parked += pto.core_count()
 
 
 @pto.kernel

@@ -9,7 +9,7 @@ from ptokit.dtypes import I32, I64, U16
 from ptokit.selection import radix
 from ptokit.selection.contract import Nans, Order, is_nan, keys_of, rank_among, sieve, values_of
 from ptokit.selection.radix import Bucket
-from ptokit.selection.rows import Results, Row, RowIndex, my_rows, undefined
+from ptokit.selection.rows import Results, Row, RowIndex, my_rows, place_of, undefined
 from ptokit.selection.targets.cuda import on_chip, reading, search
 from ptokit.selection.targets.cuda.search import UNCOUNTED, Search
 from ptokit.selection.targets.cuda.sizes import WARP_ROW, require_short
@@ -181,9 +181,10 @@ def band_ranks(
     nans: pto.Const[Nans],
     tuning: pto.Const[Tuning],
 ) -> None:
-    require_short(x.shape[2])
+    require_short(*x.shape, x.shape[0] * x.shape[1], values.shape[2])
     order, n, answers = tuning.order(x.dtype), x.shape[2], Answers(values, indices)
-    for at in my_rows(x):
+    for line in range(pto.core_id(), x.shape[0] * x.shape[1], pto.core_count()):
+        at = place_of(line, x.shape[1])
         row, pool, bucket, numbers = Row(x[at]), undefined(I32, tuning.capacity, 0), Bucket(0, 0, 0, 0), n
         for slot in range(values.shape[2]):
             asked = Asked(ranks, only).rank(at, slot)

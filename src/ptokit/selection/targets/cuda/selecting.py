@@ -89,13 +89,14 @@ class Threshold(NamedTuple):
     def run(self, device: Device, job: Job) -> None:
         (k, descending, ordered, *_), x, lengths, origins = job.goal, job.x, job.given, NO_INDICES
         segments, constants = -(-x.shape[2] // self.span), {"descending": descending, "tuning": self.tuning}
+        rows = x.shape[0] * x.shape[1]
         if segments > 1:
             shape = (*x.shape[:2], segments * k)
             winners, origins = device.allocate(shape, x.dtype, "winners"), device.allocate(shape, I64, "origins")
-            arguments = winners, origins, x, lengths, NO_INDICES, k, self.span, 0
+            arguments = winners, origins, x, lengths, NO_INDICES, k, self.span, segments, rows * segments, 0
             device.launch(best.pool_best, cores_for(shape, segments), *arguments, **constants)
             x, lengths = winners, WHOLE_ROWS  # Padding has the last key and comes last, so it stays there.
-        arguments = job.values, job.indices, x, lengths, origins, k, x.shape[2], int(ordered)
+        arguments = job.values, job.indices, x, lengths, origins, k, x.shape[2], 1, rows, int(ordered)
         device.launch(best.pool_best, cores_for(x.shape), *arguments, **constants)
 
 
@@ -106,7 +107,8 @@ class Band(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self | None:
-        return cls() if problem.n <= LONGEST and not isinstance(problem.goal, Best) else None
+        is_short = max(problem.n, problem.rows, problem.results) <= LONGEST
+        return cls() if is_short and not isinstance(problem.goal, Best) else None
 
     def run(self, device: Device, job: Job) -> None:
         launch_for_ranks(device, job, ranks.band_ranks, self.tuning, job.x)
