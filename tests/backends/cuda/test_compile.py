@@ -72,8 +72,8 @@ def operator_programs(dtype, goals):
     """Each kernel that any route launches for these goals, at every tile size, once."""
     recording = CPU.record(launching=False)
     for route in ROUTES:
-        for n in (200, 1000, 4000, 5000):
-            for goal in (Best(n, kind) if isinstance(kind, bool) else Ranks(nans=kind) for kind in goals):
+        for n, k in ((200, 8), (1000, 8), (4000, 8), (5000, 8), (5000, 5000)):
+            for goal in (Best(min(n, k), kind) if isinstance(kind, bool) else Ranks(nans=kind) for kind in goals):
                 x, best = np.zeros((1, 1, n), dtype), isinstance(goal, Best)
                 given = WHOLE_ROWS if best else np.zeros((1, 1, 1), np.int64)
                 if plan := route.fit(Problem(goal, 1, 1, n, x.dtype, 132, "cuda")):
@@ -90,6 +90,7 @@ def assert_no_spills(programs, architecture):
         log = nvrtc.compile_source(code.source, architecture).log
         assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (name, log)
         assert code.shared_bytes <= LEAST_SHARED_BYTES and not code.synchronises, name
+        assert int(re.search(r"Used (\d+) registers", log)[1]) <= 64, name
 
 
 @slow

@@ -9,7 +9,7 @@ import ptokit.lang as pto
 from ptokit.backends.device import CPU, Checked
 from ptokit.ops import workloads
 from ptokit.selection.contract import Nans
-from ptokit.selection.plans import Best, Ranks
+from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.selection.rows import Row
 from ptokit.selection.targets.cuda import reading
 from ptokit.selection.targets.cuda.planner import ROUTES
@@ -92,7 +92,13 @@ def test_in_the_simulator_which_finds_races_between_cores(route):
     sweep(Shrunk(route), Checked("sim"), np.float32, (200, 2100), ("special",))
 
 
-@each_route
+def slow_except(quick, routes):
+    return pytest.mark.parametrize(
+        "route", [pytest.param(route, marks=[slow] * (route not in quick), id=route.__name__) for route in routes]
+    )
+
+
+@slow_except((Knockout, BlockSort, BlockSelect), ROUTES)
 def test_generated_code(gpu, route):
     n = 1301 if route in SAMPLING else 150
     sweep(Shrunk(route), GPU, np.float32, (n,), ("special",), rows=(1, 4), most=2)
@@ -124,7 +130,7 @@ def misleading_rows(n, span):
     return x
 
 
-@pytest.mark.parametrize("route", SAMPLING, ids=lambda route: route.__name__)
+@slow_except((Threshold, Band), SAMPLING)
 def test_the_sample_misses_and_the_candidates_overflow(gpu, route):
     n = 2001
     x = misleading_rows(n, SMALL[route].span if route is Threshold else n)
@@ -149,6 +155,20 @@ def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
     x = make_rows(np.random.default_rng(0), "normal", (1, 2, n), dtype)[:, 1:]
     calls = (Best(n // 100, True), None), (Ranks(2), np.array([[[n // 3, n // 3 + 1]]]))
     assert sum(check(route, GPU, x, *call, cores=2) for call in calls)
+
+
+@slow
+def test_positions_and_counts_past_2_to_the_31():
+    n = (1 << 31) + 1000
+    x = np.zeros((1, 1, n), np.int8)  # Untouched pages take no memory.
+    x[0, 0, [5, n - 7, n - 500]] = 3, 9, -1
+    for route, goal, given, expected in [
+        (Threshold, Best(3, True), WHOLE_ROWS, [n - 7, 5, 0]),
+        (SplitSelect, Ranks(), np.array(n - 3, ndmin=3), [n - 1]),
+    ]:
+        values, indices = (np.empty((1, 1, len(expected)), dtype) for dtype in (np.int8, np.int64))
+        route.fit(Problem(goal, 1, 1, n, x.dtype, 1, "cuda")).run(CPU, Job(goal, values, indices, x, given))
+        assert indices.ravel().tolist() == expected and (values == x[0, 0, expected]).all()
 
 
 @pytest.mark.gpu

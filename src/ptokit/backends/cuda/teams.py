@@ -97,7 +97,9 @@ def teams_for(loop: ir.Primitive, threads: int) -> Teams:
     if (swept := swept_load(loop)) is not None:
         team = threads if 2 * rows * WARP <= threads else WARP
         width = max(power_of_two_above(-(-cols // team)), PACK_BYTES // swept.dtype.itemsize)
-        return Teams(threads // team, team, min(width, _SWEEP_WIDTH))
+        # No load passes an atomic, so all of a thread's elements are in registers before the first is counted.
+        is_crowded = swept.dtype.itemsize == 8 and any(map(ir.counts, steps))
+        return Teams(threads // team, team, min(width, _SWEEP_WIDTH // 4 if is_crowded else _SWEEP_WIDTH))
     width = _fixed_width(steps) or _width(aligned, cols, cols if by_columns else rows * cols, threads)
     team = threads if by_columns else min(power_of_two_above(-(-cols // width)), threads)
     if any(isinstance(step, ir.Reduce | ir.Scan | ir.Compress) for step in steps) and not by_columns:

@@ -146,8 +146,8 @@ def select_best(
             keys = keys_of(order, row.values(tuning.capacity))
             kept, _ = on_chip.best_of(keys, count, on_chip.sorted_at_no_cost(count) if ordered else count, tuning)
             columns = pto.arange_like(keys)[kept]
-            if ordered:
-                columns = columns[tuning.stable_order(order, keys[columns], count)]
+            _replace(keys, keys[kept])
+            columns = columns[tuning.stable_order(order, keys, count)] if ordered else columns
             results.take(0, row, columns)
         results.pad(order, count, tuning.capacity)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32, I64, U16
@@ -22,7 +22,7 @@ class Asked(NamedTuple):
     ranks: pto.Tensor
     only: int
 
-    def _of(self, at: RowIndex) -> pto.Tensor:
+    def _of(self, at: RowIndex) -> Any:
         return self.ranks[min(at[0], self.ranks.shape[0] - 1), min(at[1], self.ranks.shape[1] - 1)]
 
     def rank(self, at: RowIndex, slot: int) -> int:
