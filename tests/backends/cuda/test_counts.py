@@ -1,12 +1,11 @@
 """The counts that stand in for times: benchmarks/gpu_counts.py."""
 
+import importlib
+
 import pytest
-from support import emulator
+from support import ROOT, emulator
 
 pathfinder = pytest.importorskip("cuda.pathfinder")
-
-import gpu_counts  # noqa: E402
-import sass  # noqa: E402
 
 LISTING = """
 .L_outer:
@@ -32,17 +31,25 @@ LISTING = """
 """
 
 
-def test_a_turn_is_its_longest_way_through_the_wide_loads():
+@pytest.fixture
+def benchmark_named(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module
+
+
+def test_a_turn_is_its_longest_way_through_the_wide_loads(benchmark_named):
+    sass = benchmark_named("sass")
     assert sass.reading_loop(LISTING) == (7, 32)
     assert sass.reading_loop(LISTING.replace(".128", "")) is None
 
 
 @pytest.mark.slow
 @pytest.mark.dependency
-def test_a_long_row_meets_the_targets():
+def test_a_long_row_meets_the_targets(benchmark_named):
     if reason := emulator.why_no_emulator():
         pytest.skip(reason)
     if not pathfinder.find_nvidia_binary_utility("nvdisasm"):
         pytest.skip("nvdisasm is not installed")
+    gpu_counts = benchmark_named("gpu_counts")
     _, counts = gpu_counts.count(gpu_counts.TOP_K[1])
     assert counts.reads > 1 and counts.instructions and not counts.misses(), counts
