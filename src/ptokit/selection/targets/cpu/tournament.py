@@ -132,26 +132,31 @@ def _play(field: Field, chosen: pto.Tile, entrants: int, round_: int, grouped: i
     """Leave the positions of the least records in `chosen`, in order. The first round fetches the `coming` rows."""
     k, record_type = chosen.valid_rows, I32 if field.order.key_type == I16 else F64
     nobody = 2.0 if record_type == F64 else 2**31 - 1
-    best, players = (pto.Tile(record_type, (MOST_K, field.width)) for _ in range(2))
-    for slot in range(_rounded_up(k, WAYS)):
-        best[slot] = nobody
+    # The banks, and after them the eight records that are on their way to each.
+    pool, fresh = pto.Tile(record_type, (2 * MOST_K, field.width)), pto.Tile(record_type, (WAYS, field.width))
+
+    def bound_for(top: int, first: int) -> pto.Tile:
+        """Records that reach an empty bank go straight into it."""
+        start = top if top == first else MOST_K + top
+        return pool[start : start + WAYS]
+
     for first in range(0, entrants, WAYS):
         if round_ == (_GROUPS if grouped else _MEMBERS):
             fetch_part(coming, first // WAYS, (entrants + WAYS - 1) // WAYS)
         for way in range(WAYS):
             if first + way < entrants:
-                _enter(players, field, chosen, first + way, round_, grouped)
+                _enter(fresh, field, chosen, first + way, round_, grouped)
             else:
-                players[way] = nobody
-        write_ordered(players, _EIGHT, lines_of(players, _EIGHT), SORT)
-        filled = min(first + WAYS, k)
-        for top in range(0, filled, WAYS):
-            bank, eight = best[top : top + WAYS], players[top : top + WAYS]
-            if top + WAYS < filled:
-                losers = players[top + WAYS : top + 2 * WAYS]
-                write_ordered(losers, _EIGHT, [loser for _, loser in _matches(bank, eight)], MERGE)
+                fresh[way] = nobody
+        write_ordered(bound_for(0, first), _EIGHT, lines_of(fresh, _EIGHT), SORT)
+        for top in range(0, min(first, k), WAYS):
+            bank, eight = pool[top : top + WAYS], bound_for(top, first)
+            if top + WAYS < k:
+                write_ordered(
+                    bound_for(top + WAYS, first), _EIGHT, [loser for _, loser in _matches(bank, eight)], MERGE
+                )
             write_ordered(bank, _EIGHT, [winner for winner, _ in _matches(bank, eight)], MERGE)
-    chosen[:, :] = columns_of(best[:k].view(signed(record_type)), _POSITION_BITS)
+    chosen[:, :] = columns_of(pool[:k].view(signed(record_type)), _POSITION_BITS)
 
 
 def _mistakes(field: Field, chosen: pto.Tile, n: int) -> pto.Tile:
