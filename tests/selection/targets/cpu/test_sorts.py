@@ -92,7 +92,7 @@ def test_in_the_simulator(route, pattern):
 
 @pytest.mark.slow
 def test_a_common_key_that_outgrows_its_slice():
-    x = np.random.default_rng(4).standard_normal(200_000)
+    x = np.random.default_rng(4).standard_normal(190_000)
     x[x > -0.7] = 1.0
     launches = check_sort(SlicedSort, x, Best(x.size, with_values=False))
     assert launches[0].kernel is sort_slices and distribution.distribute in [launch.kernel for launch in launches]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from ptokit.selection.contract import Order, distance
 from ptokit.selection.layouts import PLAIN, Layout
 from ptokit.selection.targets.cpu import distribution
 from ptokit.selection.targets.cpu.distribution import Bins
-from ptokit.selection.targets.cpu.sizes import SHORT_RECORDS, cores_for
+from ptokit.selection.targets.cpu.sizes import cores_for
 
 NO_ORIGINS: Array = np.empty(0, I64)
 _BIN_BITS = range(9, distribution.MOST_BINS.bit_length())
@@ -114,11 +113,10 @@ class Histogram(NamedTuple):
         bins = self.bins._replace(last=self.bins.first_key(bin_) - 1)
         return self._replace(bins=bins, counts=self.counts[:, :bin_], ends=self.ends[:bin_])
 
-    def part_starts(self) -> Array:
+    def part_starts(self, size: int) -> Array:
         """Which bins start a part. A part is a single bin, or else has less than twice `size` elements."""
         total, bins = int(self.ends[-1]), self.ends.size
-        # Smaller parts sort faster, and fewer are quicker to write to in turn. Each cut starts at most two.
-        size = max(min(4 * math.isqrt(total), SHORT_RECORDS // 2, total // 4), 4 * total // distribution.MOST_PARTS) + 1
+        size = max(min(size, total // 4), 4 * total // distribution.MOST_PARTS) + 1  # Each cut starts at most two.
         if self.has_a_bin_for_each_key and bins <= min(max(16 * total // size, 256), distribution.MOST_PARTS):
             return np.ones(bins, bool)
         cuts, starts = self.ends.searchsorted(np.arange(0, total, size), "right"), np.zeros(bins + 1, bool)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from ptokit.selection.targets.cpu.batches import each_prefix
 from ptokit.selection.targets.cpu.histograms import NO_ORIGINS, Histogram, Span, segments_of, span_of_sample
 from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.nans import count_present
-from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for, for_sorts, places
+from ptokit.selection.targets.cpu.sizes import SHORT_RECORDS, SORT_COST, cores_for, for_sorts, places
 from ptokit.selection.targets.cpu.tile_sort import sorts_bare_keys
 
 LEAST_WORKSPACE = 1 << 21  # Bytes. Above it, each workspace is at most a tenth of the row.
@@ -216,7 +217,12 @@ class _RowSort:
             raise InputChanged
         if not out.indices.size and self._repeat_keys(out.values, histogram):
             return []
-        is_first, tuning = histogram.part_starts(), for_sorts(self.x.dtype)
+        tuning, bare = for_sorts(self.x.dtype), sorts_bare_keys(bool(out.indices.size), self.x.dtype)
+        # Smaller parts sort faster, and fewer are quicker to write to in turn. Bare keys slow down least with size.
+        size = min(4 * math.isqrt(out.size), SHORT_RECORDS // 2)
+        if bare or self.x.itemsize <= 2:
+            size = max(size, min(out.size // (16 * self.threads), tuning.capacity // 2))
+        is_first = histogram.part_starts(size)
         firsts, part_of_bin = np.append(is_first.nonzero()[0], ends.size), is_first.cumsum(dtype=U16) - 1
         bounds, starts = np.append(0, ends[firsts[1:] - 1]), np.empty((len(counts) + 1, firsts.size - 1), I64)
         cores = cores_for(4 * counts.size, firsts.size - 1, self.threads)
@@ -237,7 +243,7 @@ class _RowSort:
         if histogram.has_a_bin_for_each_key:
             sizes[(firsts[1:] - firsts[:-1] == 1) & (firsts[:-1] > 0) & (firsts[1:] < bins.size)] = 0
         parts, is_large = np.stack([bounds[:-1], bounds[1:]], 1), sizes > tuning.capacity
-        on_chip, bare = parts[(sizes > 1) & ~is_large], sorts_bare_keys(bool(out.indices.size), self.x.dtype)
+        on_chip = parts[(sizes > 1) & ~is_large]
         if on_chip.size:
             cores = cores_for(SORT_COST * int(sizes.sum()), len(on_chip), self.threads)
             self.launch(distribution.sort_parts, cores, *out, self.x, on_chip, bare=bare, tuning=tuning)

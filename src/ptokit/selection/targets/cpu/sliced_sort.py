@@ -28,7 +28,7 @@ from ptokit.selection.tuning import Tuning
 _SHARED_FROM = 10_000
 _LEAST_SLICE = 4096  # Keys that are worth another core.
 _MOST_SLICES = 64
-_MOST_READ = 64  # Bytes for each element, above which a split through memory is quicker.
+_MOST_READS = 12  # Of a row, above which a split through memory is quicker, unless each has a core to itself.
 _SPLIT_FROM = 1 << 20
 _COUNTED_FROM = 1 << 18  # 16-bit values.
 _SAMPLED = 128  # For each slice.
@@ -117,7 +117,7 @@ class SlicedSort(NamedTuple):
         if not isinstance(goal, Best) or not goal.ordered or (slices := useful_slices(problem)) > _MOST_SLICES:
             return None
         slices = max(slices, 2)
-        if min(slices, problem.rows * slices // problem.cores) * max(problem.dtype.itemsize, 4) > _MOST_READ:
+        if slices > _MOST_READS and problem.rows * slices > problem.cores:
             return None
         return cls(min(problem.rows * slices, problem.cores), slices)
 
