@@ -112,7 +112,7 @@ class SortThenPick(NamedTuple):
             return None
         bare = sorts_bare_keys(goal.with_indices, dtype)
         thins = (
-            dtype.itemsize > 2 and not goal.with_indices and goal.count <= _AT_ONCE and n >= max(32 * goal.count, 4096)
+            dtype.itemsize > 2 and not goal.with_indices and goal.count <= _AT_ONCE and n >= max(12 * goal.count, 4096)
         )
         if n <= (sizes.for_sorts(dtype).capacity if bare or thins else sizes.SHORT_RECORDS):
             return cls(cores_for(problem.rows * n * SORT_COST, problem.rows, problem.cores), True, thins)
