@@ -30,7 +30,7 @@ _SAMPLED = 1024
 def _thinned(order: Order, keys: pto.Tile, ranks: pto.Tile) -> tuple[pto.Tile, pto.Tile]:
     """The keys that share their leading bits with one at a rank, and the ranks among those."""
     n = keys.valid_cols
-    bits = min(n.bit_length() - 3, 14)
+    bits = min(max(n.bit_length() - 3, ranks.valid_cols.bit_length() + 5), n.bit_length(), 16)
     digits = (short_records.digits_of(order, keys, bits)[0] + (1 << bits - 1)).astype(U16)
     tallies, wanted = counting.new_tallies(1 << bits), counting.new_tallies(1 << bits)
     counting.tally(tallies, digits)
