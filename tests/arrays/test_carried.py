@@ -1,7 +1,6 @@
 """Units, and whatever else an array has beside its numbers, are kept or refused by name."""
 
 import collections
-import datetime
 
 import numpy as np
 import pytest
@@ -88,8 +87,28 @@ def test_an_array_with_its_own_rules_is_refused_by_the_operators_and_left_to_the
     assert pnp.median(length) == length[2]
 
 
-def dates(zone):
-    return [datetime.datetime(2020, 1, day, tzinfo=zone) for day in (3, 1, 2)]
+@pytest.mark.dependency
+def test_a_column_with_a_time_zone_gives_its_instants_in_utc():
+    pd, pa, pl = library("pandas"), library("pyarrow"), library("polars")
+    instants = np.array(["2025-10-26T01:10", "2025-10-26T00:50", "2025-10-26T00:20"], "M8[us]")
+    local = pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")  # 02:10, 02:50 and 02:20.
+    for column in (local, pd.Index(local), pa.array(local), pl.from_arrow(pa.array(local))):
+        values, indices = ptokit.sort(column)
+        np.testing.assert_array_equal(values, instants[::-1], strict=True)
+        assert indices.tolist() == [2, 1, 0]
+        assert pd.Timestamp(ptokit.quantile(column, 0.25), tz="UTC").tz_convert(local.dt.tz) == local.quantile(0.25)
+
+
+@pytest.mark.parametrize("n", [5, 5000])
+def test_a_result_with_no_axes_is_a_scalar_however_long_the_column(n):
+    x = np.ma.array(np.arange(n, dtype=np.float32), mask=np.arange(n) == 0)
+    assert [type(result) for result in ptokit.median(x)] == [np.float32, np.int64]
+    assert type(ptokit.quantile(x, 0.5)) is type(pnp.median(x)) is np.float32
+
+
+def test_a_decimal_column_is_told_what_to_do():
+    with pytest.raises(TypeError, match="convert decimals"):
+        ptokit.median(library("pyarrow").array([1, 2], library("pyarrow").decimal128(5, 2)))
 
 
 def ordered():
@@ -111,8 +130,6 @@ REFUSED = {
     "order of its categories, which": lambda: library("xarray").DataArray(library("pandas").Series(ordered())),
     "column 'size' .* categories": lambda: library("pandas").DataFrame({"x": X, "size": ordered()}),
     "its categories": lambda: library("polars").Series(["a"], dtype=library("polars").Enum(["b", "a"])),
-    "time zone Asia/Tokyo": lambda: library("pandas").Series(dates(datetime.UTC)).dt.tz_convert("Asia/Tokyo"),
-    "zone Asia/Tokyo,": lambda: library("polars").Series(dates(datetime.UTC)).dt.convert_time_zone("Asia/Tokyo"),
     "period": lambda: library("pandas").period_range("2020", periods=3, freq="M"),
     "extension type arrow.bool8": lambda: library("pyarrow").array([1, 2], library("pyarrow").bool8()),
     "Int128": lambda: library("polars").Series([1, 2], dtype=library("polars").Int128),

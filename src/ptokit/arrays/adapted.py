@@ -60,7 +60,7 @@ class Adapted:
         """A result as an array of the caller's library. As in NumPy, one with no axes is a scalar."""
         if self.to_library is not None:
             return self.to_library(result)
-        return result[()] if self.place is Place.HOST and not result.ndim else result
+        return result[()] if self.place in (Place.HOST, Place.COLUMN) and not result.ndim else result
 
     def as_values(self, result: Array) -> Any:
         """The same for a result that means what the input's elements mean."""
@@ -85,7 +85,8 @@ def is_operator_type(dtype: DType) -> bool:
 
 
 def unsupported_type(dtype: object) -> TypeError:
-    return TypeError(f"ptokit selects among integers, bools, times and 16- to 64-bit floats, not {dtype}")
+    hint = "; convert decimals, text or Python's own dates to one of those first" if str(dtype) == "object" else ""
+    return TypeError(f"ptokit selects among integers, bools, times and 16- to 64-bit floats, not {dtype}{hint}")
 
 
 def element_type(dtype: DType) -> DType:
