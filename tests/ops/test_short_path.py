@@ -129,6 +129,16 @@ def test_out_is_written_every_time():
         np.testing.assert_array_equal(out, np.median(x, 1))
 
 
+def test_a_small_call_that_was_shared_among_threads_heeds_a_later_limit(threads):
+    shortcuts._remembered.clear()
+    x = np.random.default_rng(0).random((40, 200), np.float32)
+    threads(2)
+    practise(ptokit.sort, x)
+    assert is_replayed(ptokit.sort, x)
+    threads(1)
+    assert not is_replayed(ptokit.sort, x)
+
+
 def test_replays_leak_nothing():
     x = next(samples("f4"))[0]
     calls = [CALLS[name] for name in ("topk", "kthvalue", "median", "numpy median")]
@@ -164,7 +174,7 @@ def test_tensors_are_replayed_unless_they_are_more_than_their_memory(dtype):
 def test_a_replay_keeps_its_kernels_alive(monkeypatch):
     """Of two threads that load a kernel at once, one replaces the other's copy."""
     monkeypatch.setattr(device, "_loaded", {})
-    monkeypatch.setattr(shortcuts, "_remembered", {})
+    shortcuts._remembered.clear()  # The runtime has its address, so it cannot be replaced.
     x = np.float32([3, 1, 2])
     for _ in range(4):
         ptokit.topk(x, 2)

@@ -90,6 +90,8 @@ def write(notes: Notes, x: Array, results: tuple[Any, ...], pack: Any, dtype: An
     launches = [_words(*launch, regions) for launch in notes.launches]
     if not all(launches):
         return None
+    if any(cores > 1 for _, cores, _ in notes.launches):  # However small the call, it must heed a later limit.
+        threads = get_num_threads()
     words = np.array([pair for launch in launches for pair in launch], I64)
     starts = np.array([0, *itertools.accumulate(map(len, launches))], I64)
     # Threads that load a kernel at the same time each get a copy, whose code lives only as long as its launch.
