@@ -17,14 +17,15 @@ from ptokit.dtypes import I32, I64
 from ptokit.selection.contract import Nans, Order, order_of, rank_among, resolved, worst_like
 from ptokit.selection.layouts import Layout
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Plan
-from ptokit.selection.rows import Results, Row, my_rows, my_segments, row_at, whole_row
+from ptokit.selection.rows import Results, Row, my_rows, row_at, whole_row
 from ptokit.selection.targets.cpu.batches import batches
 from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold
 from ptokit.selection.targets.cpu.long_ranks import SplitBand
 from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.nans import count_nans
+from ptokit.selection.targets.cpu.origins import trace_back
 from ptokit.selection.targets.cpu.ranks import Band
-from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for, segments_for
+from ptokit.selection.targets.cpu.sizes import CHUNK, cores_for
 
 
 @pto.kernel
@@ -82,14 +83,6 @@ def list_missing(
         _put_missing(order, row, Results(values[at], indices[at]), row.census(order, CHUNK, False)[0])
 
 
-@pto.kernel
-def trace_back(indices: pto.Tensor, positions: pto.Tensor, segments: int) -> None:
-    """Turn columns of packed rows into positions in the input."""
-    for at, _, segment in my_segments(indices, segments):
-        for part in segment.parts(CHUNK):
-            pto.store(part.x, positions[at][part.values(CHUNK)].astype(I64))
-
-
 def ran_in_place(device: Device, plan: Plan, job: Job, layout: Layout, missing_last: bool) -> bool:
     """Do a job, if its route takes a layout and its rows are worth a kernel of their own."""
     if math.prod(layout.shape_of(job.x)) <= SHORT:
@@ -127,6 +120,4 @@ def packed_jobs(device: Device, job: Job, layout: Layout, missing_last: bool, th
             rows = packed[..., : max(counts.max(), ranks.max() + 1)]
             yield part._replace(goal=goal._replace(nans=Nans.ORDERED), x=rows, given=ranks)
         if positions is not None:
-            segments = segments_for(counts.size, part.indices.shape[2], threads)
-            cores = cores_for(4 * part.indices.size, counts.size * segments, threads)
-            device.launch(trace_back, cores, part.indices, positions, segments)
+            trace_back(device, part.indices, positions, threads)

@@ -13,7 +13,7 @@ import numpy as np
 
 import ptokit.lang as pto
 from ptokit.backends.device import Device
-from ptokit.dtypes import I64, Array
+from ptokit.dtypes import Array
 from ptokit.lang import Kernel
 from ptokit.selection import band, calls, threshold
 from ptokit.selection.contract import Nans, is_nan, keys_of, order_of, rank_among, values_of, worst_value
@@ -23,6 +23,7 @@ from ptokit.selection.targets.cpu import sizes
 from ptokit.selection.targets.cpu.groups import lanes
 from ptokit.selection.targets.cpu.groups.arranging import Arranged
 from ptokit.selection.targets.cpu.nans import count_nans
+from ptokit.selection.targets.cpu.origins import trace_back
 from ptokit.selection.targets.cpu.sizes import BAND, CHUNK, GRAIN, LONGEST_ROW, SORT_COST, cores_for
 from ptokit.selection.tuning import Tuning
 
@@ -159,19 +160,10 @@ def count_group_nans(counts: pto.Tensor, x: pto.Tensor, bounds: pto.Tensor, most
         counts[group] = row.count_nans(order_of(x.dtype), CHUNK)
 
 
-@pto.kernel
-def trace_back(indices: pto.Tensor, origins: pto.Tensor) -> None:
-    """Replace each index but -1 by its origin."""
-    mine = indices[slice(*share(indices.shape[0]))]
-    for start, found in Row(mine).chunks(CHUNK):
-        traced = origins[pto.maximum(found, 0)].astype(I64)
-        pto.store(mine[start : start + found.valid_cols], pto.where(found < 0, found, traced))
-
-
 def traced(device: Device, indices: Array, origins: Array | None, threads: int) -> None:
     """Turn dense indices into an array into those that its elements came from."""
     if origins is not None and origins.size and indices.size:
-        device.launch(trace_back, cores_for(8 * indices.size, indices.size, threads), indices.reshape(-1), origins)
+        trace_back(device, indices.reshape(1, 1, -1), origins[None, None], threads)
 
 
 class Stretches:
