@@ -7,7 +7,7 @@ threads of a team take the same turns, so that they can reduce, scan and compres
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from ptokit import ir
 from ptokit.backends.cuda.frame import Frame
@@ -104,10 +104,11 @@ class Loop:
         code, span = self.code, self.team * self.width
         row, done = Values(self.frame, {ir.ROW: "i64(row)"}, "cols > 0"), code.let("int", "0", "done")
         starts = [row.address(x.payload, x.args[0], ir.substitute(x.args[1], {ir.COL: ir.ZERO})) for x in runs]
-        steps = [_step(row, load.payload) for load in runs]
-        tests = (
-            f"is_whole_pack<{self.width}>({start}, {step}, cols)" for start, step in zip(starts, steps, strict=True)
-        )
+        stores = [step for step in self.steps if isinstance(step, ir.Map) and isinstance(step.dst, ir.Window)]
+        targets: dict[ir.Primitive, str] = {s: row.address(s.dst, ir.ROW + s.row, s.col) for s in stores}
+        buffers = [*(load.payload for load in runs), *(step.dst for step in stores)]
+        rows = zip([*starts, *targets.values()], buffers, strict=True)
+        tests = [f"is_whole_pack<{self.width}>({start}, {_step(row, buffer)}, cols)" for start, buffer in rows]
         whole = code.let("const bool", " && ".join(tests))
         code.line("#pragma unroll 1")
         with code.braces(f"for (; {whole} && {done} + {depth * span} <= cols; {done} += {depth * span})"):
@@ -117,7 +118,7 @@ class Loop:
                 code.line(f"const int first = {done} + t * {span} + member * {self.width}, count = {self.width};")
                 pack = self._pack_scope()
                 pack.known |= {load: f"{name}.turn[t].at[e]" for load, name in zip(runs, ahead, strict=True)}
-                self._body(pack)
+                self._body(pack, targets)
         return done
 
     def _pack_scope(self, row: str = "i64(row)") -> Values:
@@ -156,7 +157,8 @@ class Loop:
             for fold in self.folds:
                 self._store(self._pack_scope("i64(0)"), fold.dst, ir.ZERO, _FIRST, self.totals[fold], keep=False)
 
-    def _body(self, pack: Values) -> None:
+    def _body(self, pack: Values, whole_rows: Mapping[ir.Primitive, str] = {}) -> None:
+        """`whole_rows` has the addresses of the stores that are known to be contiguous and aligned."""
         for step in self.steps:
             self.frame.location = step.location
             match step:
@@ -164,6 +166,10 @@ class Loop:
                     pack.known[step.variable] = f"{self._computed(pack, step.value)}.at[e]"
                 case ir.Map(atomic=True):
                     self._atomic_map(pack, step)
+                case ir.Map() if step in whole_rows:
+                    values = self._computed(pack, step.value)
+                    self.code.line(f"store_pack({whole_rows[step]} + first, count, {values});")
+                    pack.forget_loads(step.dst)
                 case ir.Map():
                     values = self._computed(pack, step.value)
                     self._store(pack, step.dst, ir.ROW + step.row, _FIRST + step.col, values, step.keep)

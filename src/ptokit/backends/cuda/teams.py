@@ -101,6 +101,9 @@ def teams_for(loop: ir.Primitive, threads: int) -> Teams:
         is_crowded = swept.dtype.itemsize == 8 and any(map(ir.counts, steps))
         return Teams(threads // team, team, min(width, _SWEEP_WIDTH // 4 if is_crowded else _SWEEP_WIDTH))
     width = _fixed_width(steps) or _width(aligned, cols, cols if by_columns else rows * cols, threads)
+    gathers = {x for x in loads_of(loop) if isinstance(x.payload, ir.Window) and not is_in_place(x)}
+    if len(gathers) > 1 and not _fixed_width(steps):  # Each of their elements takes two registers for its address.
+        width = min(width, 2)
     team = threads if by_columns else min(power_of_two_above(-(-cols // width)), threads)
     if any(isinstance(step, ir.Reduce | ir.Scan | ir.Compress) for step in steps) and not by_columns:
         team = threads if team > WARP and 2 * rows * WARP <= threads else WARP

@@ -9,13 +9,13 @@ import ptokit.lang as pto
 from ptokit.dtypes import I64
 from ptokit.selection.contract import keys_of, order_of
 from ptokit.selection.records import RECORD_BITS, digit_of, sorted_records
-from ptokit.selection.rows import Results, RowIndex, length_at, place_of, share, undefined
+from ptokit.selection.rows import Results, RowIndex, length_at, place_of, undefined
 
 
 def _my_stretches(x: pto.Tensor, block: int) -> Iterator[tuple[RowIndex, int, int]]:
     """This core's share of all rows' stretches of `block` elements: each one's row, its start and its stop."""
     blocks = (x.shape[2] + block - 1) // block
-    for task in range(*share(x.shape[0] * x.shape[1] * blocks)):
+    for task in range(pto.core_id(), x.shape[0] * x.shape[1] * blocks, pto.core_count()):
         row, number = place_of(task, blocks)
         yield place_of(row, x.shape[1]), number * block, min(number * block + block, x.shape[2])
 

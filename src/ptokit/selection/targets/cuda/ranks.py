@@ -12,8 +12,11 @@ from ptokit.selection.radix import Bucket
 from ptokit.selection.rows import Results, Row, RowIndex, my_rows, place_of, undefined
 from ptokit.selection.targets.cuda import on_chip, reading, search
 from ptokit.selection.targets.cuda.search import UNCOUNTED, Search
-from ptokit.selection.targets.cuda.sizes import WARP_ROW, require_short
+from ptokit.selection.targets.cuda.sizes import require_short
 from ptokit.selection.tuning import Tuning
+
+_PICKED = 64  # Ranks at a time.
+_SEARCHED = 8192  # Elements at a time. A whole chunk's int32 columns would take 64 KiB.
 
 
 class Asked(NamedTuple):
@@ -29,7 +32,7 @@ class Asked(NamedTuple):
         return self._of(at)[slot] if self.ranks.shape[0] else self.only
 
     def tile(self, at: RowIndex, start: int, count: int) -> pto.Tile:
-        ranks = undefined(I64, WARP_ROW, count)
+        ranks = undefined(I64, _PICKED, count)
         ranks[:, :] = self.only
         if self.ranks.shape[0]:
             pto.TLOAD(ranks, self._of(at)[start : start + count])
@@ -60,15 +63,12 @@ class Answers(NamedTuple):
             Results(self.values[at], None).put(slot, values_of(order, pto.full(1, bucket.low, order.key_type)), None)
 
 
-_SEARCHED = 8192  # Elements at a time. A whole chunk's int32 columns would take 64 KiB.
-
-
 def _count_numbers(order: Order, values: pto.Tile, nans: Nans) -> int:
     return values.valid_cols - (is_nan(order, values).sum() if order.counts_nans(nans) else 0)
 
 
 def _sought(asked: Asked, at: RowIndex, start: int, stop: int, n: int, numbers: int, nans: Nans) -> pto.Tile:
-    ranks = asked.tile(at, start, min(stop - start, WARP_ROW))
+    ranks = asked.tile(at, start, min(stop - start, _PICKED))
     return rank_among(nans, ranks, n, pto.full_like(ranks, numbers), pto.where)  # type: ignore[no-any-return]
 
 
@@ -87,7 +87,7 @@ def sort_and_pick(
         tile = pto.load(x[at], tuning.capacity)
         numbers, keys = _count_numbers(order, tile, nans), keys_of(order, tile)
         columns = tuning.stable_order(order, keys, n)
-        for start in range(0, values.shape[2], WARP_ROW):
+        for start in range(0, values.shape[2], _PICKED):
             positions = columns[_sought(Asked(ranks, only), at, start, values.shape[2], n, numbers, nans).astype(I32)]
             Answers(values, indices).put(order, at, start, x[at][positions], positions)
 
@@ -112,7 +112,7 @@ def pick(
             for level in range(n.bit_length() - 1, -1, -1):
                 more = min(numbers + (1 << level), n)
                 numbers = more if _count_numbers(order, row.load(more - 1, 1, 1), nans) else numbers
-        for start in range(0, values.shape[2], WARP_ROW):
+        for start in range(0, values.shape[2], _PICKED):
             places = _sought(Asked(ranks, only), at, start, values.shape[2], n, numbers, nans)
             Answers(values, indices).put(order, at, start, row.gather(places), origins[at][places])
 
