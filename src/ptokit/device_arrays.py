@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,19 @@ class DeviceArray:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def reshape(self, shape: tuple[int, ...]) -> DeviceArray:
+        """Of a dense array."""
+        assert self.strides == dense_strides(self.shape, self.dtype) and math.prod(shape) == self.size
+        return replace(self, shape=shape, strides=dense_strides(shape, self.dtype))
+
+    def transpose(self, *axes: int) -> DeviceArray:
+        return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+    def item(self, at: int) -> DeviceArray:
+        """The part at a position of the first axis."""
+        address = self.address + at * self.strides[0]
+        return replace(self, address=address, shape=self.shape[1:], strides=self.strides[1:])
 
 
 def dense_strides(shape: tuple[int, ...], dtype: DType) -> tuple[int, ...]:
@@ -160,6 +173,11 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def check_alignment(address: int, dtype: DType, name: str) -> None:
+    if address % dtype.itemsize:
+        raise ValueError(f"{name} starts at an address that is not a multiple of its element size; pass a copy")
+
+
 def from_dlpack(value: Any, name: str) -> DeviceArray:
     library = library_of(value)
     with on_own_device(value):
@@ -184,8 +202,7 @@ def from_dlpack(value: Any, name: str) -> DeviceArray:
     if dtype is None:
         raise TypeError(f"{name} holds {getattr(value, 'dtype', 'a type')}, which tiles cannot")
     address, axes = tensor.data + tensor.byte_offset, range(tensor.ndim)
-    if address % dtype.itemsize:
-        raise ValueError(f"{name} starts at an address that is not a multiple of its element size; pass a copy")
+    check_alignment(address, dtype, name)
     shape = tuple(tensor.shape[axis] for axis in axes)
     given = tensor.strides
     strides = tuple(given[axis] * dtype.itemsize for axis in axes) if given else dense_strides(shape, dtype)

@@ -10,8 +10,8 @@ from support.selection import DTYPES, assert_same, expected_best, expected_ranks
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.ops.quantiles.methods import METHODS
 from ptokit.selection.contract import Nans
+from ptokit.selection.methods import METHODS
 from ptokit.selection.plans import Best
 
 pytestmark = pytest.mark.dependency

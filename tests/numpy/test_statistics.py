@@ -10,7 +10,7 @@ import pytest
 from support.numpy_versions import needs_recent_numpy
 
 import ptokit.numpy as pnp
-from ptokit.ops.quantiles.methods import METHODS
+from ptokit.selection.methods import METHODS
 
 pytestmark = pytest.mark.dependency
 

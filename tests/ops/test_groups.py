@@ -8,8 +8,8 @@ import pytest
 from support.selection import PATTERNS, assert_same, is_nan, make_rows, stable_order, worst_value
 
 import ptokit
-from ptokit.ops.quantiles.methods import METHODS
 from ptokit.selection.contract import Nans
+from ptokit.selection.methods import METHODS
 from ptokit.selection.plans import Best, Ranks
 from ptokit.selection.targets.cpu.groups import arranging, cells, heaps, stretches
 

@@ -9,8 +9,8 @@ from support.selection import assert_same, expected_best, expected_ranks, make_r
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.ops.quantiles.methods import METHODS
 from ptokit.selection.contract import Nans
+from ptokit.selection.methods import METHODS
 from ptokit.selection.plans import Best
 
 slow = pytest.mark.slow

@@ -111,7 +111,7 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
 
         values, indices = dask_operators.select(running.device_for(backend), request, source.array, lengths)
     elif source.place is Place.GPU:
-        from ptokit.ops import gpu
+        from ptokit.ops.gpu import operators as gpu
 
         values, indices = gpu.select(backend, request, source.array, _lengths(lengths, source, request))
     elif source.place is Place.COLUMN:
@@ -128,7 +128,7 @@ def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
     if lengths is None:
         return None
     if source.place is lengths.place is Place.GPU:
-        from ptokit.ops import gpu
+        from ptokit.ops.gpu import operators as gpu
 
         shape = requests.rows_shape(tuple(lengths.array.shape), tuple(source.array.shape), request.axis)
         return gpu.clamped_lengths(lengths.array, shape, request)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ptokit.backends.device import CPU, Checked, Device
-from ptokit.dtypes import I64, Array
+from ptokit.dtypes import Array
 from ptokit.selection import calls
-from ptokit.selection.contract import canonical
 from ptokit.selection.layouts import Layout
-from ptokit.selection.plans import Job, Ranks
+from ptokit.selection.plans import NO_INDICES, Job, Ranks
 
 
 def check_backend(backend: str | None) -> None:
@@ -30,9 +29,9 @@ def device_for(backend: str | None) -> Device:
 def run(backend: str | None, job: Job, valid: Array | None = None, missing_last: bool = False) -> None:
     """As `calls.run`."""
     if backend == "cuda":
-        from ptokit.ops import gpu
+        from ptokit.ops.gpu.copies import run_on_copy
 
-        gpu.run_on_copy(job, valid, missing_last)
+        run_on_copy(job, valid, missing_last)
     else:
         calls.run(device_for(backend), job, valid, missing_last)
 
@@ -41,7 +40,6 @@ def order_statistics(backend: str | None, rows: Array, ranks: Array, goal: Ranks
     """As `calls.order_statistics`. For a GPU, the layout has at most bools."""
     if backend != "cuda":
         return calls.order_statistics(device_for(backend), rows, ranks, goal, None if layout.is_plain else layout)
-    values, indices = np.empty((goal.count, *rows.shape[:2], 1), rows.dtype), np.empty((*rows.shape[:2], 1), I64)
-    for at, found in enumerate(values):  # The GPU's routes find one rank, with its index.
-        run(backend, Job(Ranks(1, goal.nans), found, indices, rows, ranks[..., at : at + 1]), layout.marks)
-    return canonical(values[..., 0])
+    values = np.empty((goal.count, *rows.shape[:2]), rows.dtype)
+    run(backend, Job(goal, values.transpose(1, 2, 0), NO_INDICES, rows, ranks), layout.marks)
+    return values

@@ -40,6 +40,9 @@ _signature: Any = None
 _replay: Any = None
 _array: Any = None
 _tensor: Any = None
+# These are set once a CUDA tensor has been selected from: its type, and the short path for it.
+_cuda_tensor: Any = None
+_on_gpu: Any = None
 
 
 def shortest(long_way: Callable[..., Result], x: Any, *options: Any) -> Result:
@@ -47,6 +50,8 @@ def shortest(long_way: Callable[..., Result], x: Any, *options: Any) -> Result:
     if "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling():  # `is_compiling`, inlined.
         return long_way(x, *options)
     kind = type(x)
+    if kind is _cuda_tensor and x.is_cuda and is_plain(x) and not x.is_neg():
+        return _on_gpu(long_way, x, options)  # type: ignore[no-any-return]
     if (kind is _array or (kind is _tensor and is_plain(x) and not x.is_neg())) and not _taking_notes():
         returned = _replay(long_way, x, options)
         return _learning(long_way, x, options) if returned is None else returned
@@ -56,6 +61,12 @@ def shortest(long_way: Callable[..., Result], x: Any, *options: Any) -> Result:
     if not _tensor:
         _prepare(kind)
     return returned
+
+
+def admit_cuda(kind: type, path: Callable[..., Any]) -> None:
+    global _cuda_tensor, _on_gpu
+    _on_gpu = path
+    _cuda_tensor = kind
 
 
 @tensors.outside_graphs

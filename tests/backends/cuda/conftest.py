@@ -29,6 +29,11 @@ def fake_torch(mock, monkeypatch):
 
 
 @pytest.fixture
+def plain_torch(mock, monkeypatch):
+    return libraries.pretend_plain_torch(pytest.importorskip("torch"), mock, monkeypatch)
+
+
+@pytest.fixture
 def to_gpu(gpu, request):
     """Moves a torch tensor to the GPU."""
     torch = pytest.importorskip("torch")

@@ -126,9 +126,16 @@ def test_a_failure_of_any_driver_call_is_raised_and_leaks_nothing(mock):
             run()
         {"cuMemFreeAsync": mock.allocations, "cuCtxPopCurrent": mock.contexts}.get(name, []).clear()
         assert not mock.allocations and not mock.contexts
-    mock.failures = {"cuMemAllocAsync": OUT_OF_MEMORY}
+    mock.failures = {"cuMemAllocFromPoolAsync": OUT_OF_MEMORY}
     with pytest.raises(MemoryError):
         run()
+
+
+def test_copies_come_from_a_pool_that_keeps_its_memory(mock, scale):
+    x = np.ones(4, np.float32)
+    for _ in range(2):
+        scale.run(x, x, 2, backend="cuda")
+    assert [pool["keeps"] for pool in mock.pools if pool["device"] == 0] == [2**30]
 
 
 def test_an_old_driver_and_a_missing_gpu_are_explained(mock, scale):

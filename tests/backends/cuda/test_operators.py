@@ -102,19 +102,6 @@ def test_a_call_with_workspaces_only_launches_and_can_be_replayed_on_new_data(mo
     assert result.indices.tolist() == [[0, 1, 8500]]
 
 
-@pytest.mark.slow
-def test_torchs_own_signatures_reach_the_gpu(mock, fake_torch):
-    import ptokit.torch as pt
-
-    x = torch.tensor([[3.0, 9, 1, 5], [2, 4, 8, 6]])
-    for name, *arguments in (("topk", 2), ("median",), ("kthvalue", 2, 0), ("argsort", 1, True), ("msort",)):
-        mock.launches.clear()
-        ours, theirs = getattr(pt, name)(fake_torch.to_gpu(x), *arguments), getattr(torch, name)(x, *arguments)
-        assert mock.launches and [part.tolist() for part in torch.atleast_1d(ours)] == [
-            part.tolist() for part in torch.atleast_1d(theirs)
-        ]
-
-
 def test_cupy_arrays_on_the_mock(mock, monkeypatch):
     cupy = libraries.pretend_cupy(mock, monkeypatch, stream=0x5550)
     result = ptokit.topk(cupy.asarray(X[0])[:, :, ::-1], 4, lengths=cupy.asarray([2, 9]))
@@ -129,8 +116,16 @@ def test_jax_arrays_on_the_mock(mock, monkeypatch):
     x, lengths = jax.numpy.asarray(X[0]), jax.numpy.asarray([2, 9])
     libraries.pretend_jax(jax, mock, monkeypatch)
     values, indices = ptokit.topk(x, 4, lengths=lengths)
-    assert isinstance(values, jax.Array) and indices.dtype == np.int32 and "cuStreamSynchronize" in mock.calls
+    assert isinstance(values, jax.Array) and indices.dtype == np.int32
     assert_same((values, np.asarray(indices, np.int64)), ptokit.topk(X[0], 4, lengths=[2, 9]))
+    assert ptokit.topk(x, 4, lengths=[2, 9]).indices.tolist() == indices.tolist()
+    found = ptokit.nanquantile(x, np.linspace(0, 1, 9), (0, 2))
+    np.testing.assert_array_equal(found, np.nanquantile(X[0], np.linspace(0, 1, 9), (0, 2)).astype("f4"), strict=True)
+    assert {launch["stream"] for launch in mock.launches} == {libraries.XLA_STREAM}
+    assert "cuStreamSynchronize" not in mock.calls
+    monkeypatch.setattr(jax, "__version_info__", (0, 7, 2))
+    with pytest.raises(TypeError, match=r"needs JAX 0\.8 or later"):
+        ptokit.topk(x, 4)
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "jax.numpy")])

@@ -7,6 +7,7 @@ not that a real driver accepts them.
 import collections
 import ctypes
 import inspect
+import threading
 from ctypes import c_int, c_size_t, c_uint64
 
 import numpy as np
@@ -17,7 +18,7 @@ INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2,
 NOT_FOUND, LAUNCH_FAILED, TOO_LARGE, CAPTURE_UNSUPPORTED = 500, 719, 720, 900
 PROCESSORS, BLOCKS_PER_PROCESSOR, SHARED_BYTES = 3, 2, 99 * 1024
 _ATTRIBUTES = {75: 9, 76: 0, 16: PROCESSORS, 97: SHARED_BYTES}
-_MAX_DYNAMIC_SHARED = 8
+_MAX_DYNAMIC_SHARED, _RELEASE_THRESHOLD = 8, 4
 _DEVICES = 2
 _FIRST_CONTEXT = 0x1000
 _NEED_NO_CONTEXT = ("cuInit", "cuDriver", "cuDevice", "cuCtxGetCurrent", "cuCtxPush")
@@ -40,6 +41,7 @@ class Driver:
     def __init__(self, folder):
         self.host = host.Host(folder)
         self.kernels, self.limits, self._callbacks = [], {}, {}
+        self.pools = []
         self.reset()
         self.unplug()
         library = folder / "libcuda.so.1"
@@ -52,10 +54,15 @@ class Driver:
 
     def reset(self):
         self.plugged, self.sanitizer, self.version = True, host.THREAD, 13000
-        self.calls, self.launches, self.contexts, self.problems = [], [], [], []
+        self.calls, self.launches, self.problems, self._stacks = [], [], [], collections.defaultdict(list)
         self.allocations, self.lent, self.failures = {}, {}, {}
         self.captured, self.aborted = None, False
         self.bytes_read = collections.Counter()  # By allocation, if the sanitizer is host.COUNTING.
+
+    @property
+    def contexts(self):
+        """The calling thread's."""
+        return self._stacks[threading.get_ident()]
 
     def unplug(self):
         self.plugged = False
@@ -145,7 +152,18 @@ class Driver:
     def cuStreamSynchronize(self, stream):
         return CAPTURE_UNSUPPORTED if self.captured is not None else LAUNCH_FAILED if self.aborted else 0
 
-    def cuMemAllocAsync(self, result, size, stream):
+    def cuMemPoolCreate(self, result, properties):
+        pinned, handles, on_device, ordinal = (c_int * 4).from_address(properties)
+        assert (pinned, handles, on_device) == (1, 0, 1)
+        self.pools.append({"device": ordinal, "keeps": 0})
+        c_uint64.from_address(result).value = len(self.pools)
+
+    def cuMemPoolSetAttribute(self, pool, attribute, setting):
+        assert attribute == _RELEASE_THRESHOLD
+        self.pools[pool - 1]["keeps"] = c_uint64.from_address(setting).value
+
+    def cuMemAllocFromPoolAsync(self, result, size, pool, stream):
+        assert self.pools[pool - 1]["device"] == self.contexts[-1] - _FIRST_CONTEXT
         memory = np.full(size + 256, 0xA5, np.uint8)
         address = c_size_t.from_address(result).value = -(-memory.ctypes.data // 256) * 256
         self.allocations[address] = size, memory

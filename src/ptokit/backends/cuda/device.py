@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,22 +14,16 @@ from ptokit.device_arrays import DeviceArray, dense_strides
 from ptokit.dtypes import DType
 from ptokit.lang import Kernel
 
-Allocator = Callable[[tuple[int, ...], DType, str], DeviceArray]
-
 
 class Gpu(Device):
-    """Launches are not waited for. Memory comes from the caller's `allocator`, or else from the driver."""
+    """Launches are not waited for. Memory comes from the driver, and lasts as long as the queue is open."""
 
-    def __init__(self, queue: driver.Queue, allocator: Allocator | None = None) -> None:
-        self.queue, self._allocator = queue, allocator
-        self._held: list[DeviceArray] = []  # So that the allocator reuses none of them within one call.
+    def __init__(self, queue: driver.Queue) -> None:
+        self.queue = queue
 
     def allocate(self, shape: tuple[int, ...], dtype: DType, name: str = "workspace") -> DeviceArray:
-        if self._allocator is None:
-            address = self.queue.allocate(math.prod(shape) * dtype.itemsize)
-            return DeviceArray(address, dtype, shape, dense_strides(shape, dtype))
-        self._held.append(self._allocator(shape, dtype, name))
-        return self._held[-1]
+        address = self.queue.allocate(math.prod(shape) * dtype.itemsize)
+        return DeviceArray(address, dtype, shape, dense_strides(shape, dtype))
 
     def launch(self, kernel: Kernel, cores: int, /, *arguments: Any, **constants: Any) -> None:
         loaded(Function, kernel, arguments, constants).enqueue(self.queue, cores, device_arguments(arguments))

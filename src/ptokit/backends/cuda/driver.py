@@ -14,15 +14,20 @@ from ptokit.backends.cuda.errors import CudaError, bindings
 from ptokit.device_arrays import LEGACY_STREAM
 
 _NEEDS_DRIVER = "the CUDA back end needs an NVIDIA GPU and its driver"
+_POOL_KEEPS = 1 << 30  # Bytes.
 _started_in: int | None = None  # A process's number.
+
+
+def failure(name: str, status: Any) -> Exception:
+    kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError
+    return kind(f"{name} failed with {status.name}")
 
 
 def call(name: str, *arguments: Any) -> Any:
     """The result of a driver function, if it has one."""
     status, *results = getattr(bindings("driver"), name)(*arguments)
     if status:
-        kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError
-        raise kind(f"{name} failed with {status.name}")
+        raise failure(name, status)
     return results[0] if results else None
 
 
@@ -72,6 +77,18 @@ def device(ordinal: int) -> Device:
     return Device(ordinal, call("cuDevicePrimaryCtxRetain", handle), 10 * major + minor, processors, shared)
 
 
+@functools.cache
+def _pool(ordinal: int) -> Any:
+    """The default pool gives all its free memory back at each wait, and its settings are not ptokit's to change."""
+    api = bindings("driver")
+    properties = api.CUmemPoolProps()
+    properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type, properties.location.id = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, ordinal
+    pool, threshold = call("cuMemPoolCreate", properties), api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call("cuMemPoolSetAttribute", pool, threshold, api.cuuint64_t(_POOL_KEEPS))
+    return pool
+
+
 forks.in_child(start.cache_clear)
 forks.in_child(device.cache_clear)
 
@@ -94,7 +111,7 @@ class Queue:
 
     def allocate(self, size: int) -> int:
         """Memory that lasts until the stream reaches the end of the `opened` block."""
-        address = int(call("cuMemAllocAsync", max(size, 1), self.stream))
+        address = int(call("cuMemAllocFromPoolAsync", max(size, 1), _pool(self.device.ordinal), self.stream))
         self._cleanup.push(functools.partial(_release, "cuMemFreeAsync", (address, self.stream)))
         return address
 
@@ -114,9 +131,9 @@ class Queue:
         call("cuStreamSynchronize", self.stream)
 
 
-def _release(name: str, arguments: tuple[Any, ...], failure: type[BaseException] | None, *details: Any) -> None:
+def _release(name: str, arguments: tuple[Any, ...], raised: type[BaseException] | None, *details: Any) -> None:
     """After a launch has aborted every call fails, and the first failure is the one to show."""
-    with contextlib.suppress(CudaError) if failure else contextlib.nullcontext():
+    with contextlib.suppress(CudaError) if raised else contextlib.nullcontext():
         call(name, *arguments)
 
 

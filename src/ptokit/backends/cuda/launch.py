@@ -32,6 +32,9 @@ class _Binary(NamedTuple):
     synchronises: bool
     cubin: bytes
 
+    def grid(self, cores: int) -> tuple[int, ...]:
+        return cores, 1, 1, self.threads, 1, 1, self.shared_bytes
+
 
 def words_of(arguments: Sequence[Any]) -> list[int | float]:
     """A kernel's parameters: an array is its address, its extents, and its strides in elements."""
@@ -46,6 +49,16 @@ def words_of(arguments: Sequence[Any]) -> list[int | float]:
         else:
             words.append(argument)
     return words
+
+
+class Parameters:
+    """Words as the driver takes them: by a table of their addresses."""
+
+    def __init__(self, words: Sequence[int | float]) -> None:
+        layout = "".join("d" if isinstance(word, float) else "q" for word in words)
+        self.words = (ctypes.c_int64 * len(words)).from_buffer_copy(struct.pack(layout, *words))
+        first = ctypes.addressof(self.words)
+        self.table = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
 
 
 class Function:
@@ -82,13 +95,17 @@ class Function:
         driver.call("cuFuncSetAttribute", handle, limit, binary.shared_bytes)
         return binary, handle
 
-    def enqueue(self, queue: driver.Queue, cores: int, arguments: Sequence[Any], report: int = 0) -> None:
-        """Launch without waiting. With no address to `report` to, a fault aborts the launch."""
-        gpu = queue.device
+    def on(self, gpu: driver.Device) -> tuple[_Binary, Any]:
+        """Its code and its handle on a device whose context is current."""
         if gpu.ordinal not in self._loaded:
             with forks.compiling:
                 self._loaded[gpu.ordinal] = self._loaded.get(gpu.ordinal) or self._load(gpu)
-        binary, handle = self._loaded[gpu.ordinal]
+        return self._loaded[gpu.ordinal]
+
+    def enqueue(self, queue: driver.Queue, cores: int, arguments: Sequence[Any], report: int = 0) -> None:
+        """Launch without waiting. With no address to `report` to, a fault aborts the launch."""
+        gpu = queue.device
+        binary, handle = self.on(gpu)
         if binary.synchronises:
             query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
             resident = gpu.processors * driver.call(query, handle, binary.threads, binary.shared_bytes)
@@ -96,16 +113,12 @@ class Function:
                 raise ValueError(
                     f"a kernel with SYNCALL needs all its cores on the GPU at once; {resident} fit, not {cores}"
                 )
-        words = [*words_of(arguments), report, queue.zeros(8) if binary.synchronises else 0]
-        layout = "".join("d" if isinstance(word, float) else "q" for word in words)
-        packed = ctypes.create_string_buffer(struct.pack(layout, *words))
-        first = ctypes.addressof(packed)
-        pointers = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
-        shape = (cores, 1, 1, binary.threads, 1, 1, binary.shared_bytes)
+        parameters = Parameters([*words_of(arguments), report, queue.zeros(8) if binary.synchronises else 0])
+        given = handle, *binary.grid(cores), queue.stream, ctypes.addressof(parameters.table)
         if binary.synchronises:
-            driver.call("cuLaunchCooperativeKernel", handle, *shape, queue.stream, ctypes.addressof(pointers))
+            driver.call("cuLaunchCooperativeKernel", *given)
         else:
-            driver.call("cuLaunchKernel", handle, *shape, queue.stream, ctypes.addressof(pointers), 0)
+            driver.call("cuLaunchKernel", *given, 0)
 
 
 class Launch:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ptokit import arrays
 from ptokit.arrays import tensors
+from ptokit.arrays.gpu import fetched
 from ptokit.arrays.jax_arrays import is_traced
 from ptokit.ops import running
 from ptokit.ops.shortcuts import shortest
@@ -66,6 +67,8 @@ def _reduce(x: Any, name: str, q: Any, axis: Any, method: str, keepdims: bool, g
     from ptokit.ops.quantiles import reduction
 
     source = arrays.adapt_in_place(x)
+    if source.place is arrays.Place.GPU:
+        asked["q"] = fetched(q)
     check_types(source, asked["q"])
     return reduction.of_adapted(name, source, axis_of(source.array, axis), None, keepdims, asked, backend)
 

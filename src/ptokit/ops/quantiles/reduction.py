@@ -14,9 +14,10 @@ from ptokit.arrays.adapted import converts_exactly, is_operator_type, would_lose
 from ptokit.arrays.ndarrays import carried_by
 from ptokit.dtypes import BF16, F32, F64, Array, DType, is_time
 from ptokit.float_mode import in_default_float_mode
-from ptokit.ops.quantiles import by_numpy, methods
+from ptokit.ops.quantiles import by_numpy
 from ptokit.ops.quantiles.statistic import Statistic
 from ptokit.ops.quantiles.views import of_view
+from ptokit.selection import methods
 
 NO_VALUE: Any = np._NoValue
 _MEDIANS = Statistic(skips_nans=False), Statistic(skips_nans=True)
@@ -41,6 +42,11 @@ def of_adapted(
             raise ValueError("quantiles of a Dask array are found on the CPU; leave out backend, or pass x.compute()")
         return _lazily(name, source.array, axis, out, keepdims, asked, quantile)
     axes = reduced_axes(axis, source.array.ndim)
+    if source.place is Place.GPU and asked is not None and out is None:
+        from ptokit.ops.gpu import quantiles
+
+        shape = result_shape(asked[1], tuple(source.array.shape), axes, keepdims)
+        return quantiles.reduced(asked[0], source.array, axes, shape, backend)
     in_place = source.place is Place.COLUMN and asked is not None and bool(axes) and backend in (None, "cpu")
     source = source if in_place else source.on_host("a")
     array, valid = source.array, np.zeros(1, bool) if in_place and source.array.is_all_missing else source.valid

@@ -18,7 +18,7 @@ from ptokit.errors import frames_to_caller
 from ptokit.ops import running
 from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Chunk, Engine
-from ptokit.ops.quantiles import methods
+from ptokit.selection import methods
 from ptokit.selection.calls import along, plan_for
 from ptokit.selection.contract import Nans, canonical, lower_middle, rank_among
 from ptokit.selection.layouts import PLAIN, Layout, layout_of_column

@@ -99,7 +99,7 @@ class _Statistic(_StatisticOp):
 
 
 class _Sources(_StatisticOp):
-    """What a `Blend` is made of. It is found on the host."""
+    """What a `Blend` is made of."""
 
     def _shapes(self, x: Tensor, options: dict[str, Any]) -> tuple[Shape, ...]:
         shape = sources_shape(tuple(x.shape), self._axes(x.shape, options), self._leading(options))
@@ -107,8 +107,13 @@ class _Sources(_StatisticOp):
 
     def compute(self, x: Tensor, options: dict[str, Any]) -> Results:
         statistic = self._statistic(x, options, _on_host(options["q"]))
-        found = statistic.sources(addressable(numbers_of(x.detach().cpu(), "a")), self._axes(x.shape, options))
-        shapes = self._shapes(x, options)
+        axes, shapes = self._axes(x.shape, options), self._shapes(x, options)
+        if x.is_cuda and x.numel():
+            from ptokit.ops.gpu.quantiles import sources
+
+            parts = sources(statistic, tensors.adapt(x, "a").array, axes)
+            return tuple(part.reshape(shape) for part, shape in zip(parts, shapes, strict=True))
+        found = statistic.sources(addressable(numbers_of(x.detach().cpu(), "a")), axes)
         return tuple(torch.from_numpy(a.reshape(shape)).to(x.device) for a, shape in zip(found, shapes, strict=True))
 
     def describe(self, x: Tensor, options: dict[str, Any]) -> Results:

@@ -1,0 +1,1 @@
+"""The operators and quantiles on a GPU."""
