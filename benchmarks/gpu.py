@@ -1,72 +1,109 @@
-"""Race the operators against torch on a GPU. Each answer is checked before it is timed.
+"""Race the operators on a GPU against torch, and against FlashInfer and CUB where they can be imported.
 
-A call is timed twice: from Python, and replayed from a CUDA graph, which leaves out the host's share.
+Each answer is checked, and then timed twice: from Python, and replayed from a CUDA graph, which leaves out the host's
+share. Without a GPU, this prints what can be measured without one.
 """
 
 import argparse
+import os
 import statistics
-from collections.abc import Callable, Sequence
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
+from gpu_rivals import RIVALS, Call
 from torch.utils.benchmark import Timer
 from workloads import CASES, Case, check, make_input, ours
 
 import ptokit
+import ptokit.numpy
 
-GPU_CASES = CASES[1:10]
+GPU_CASES = (*CASES[1:10], *CASES[14:])
 
 
-def seconds(call: Callable[[], object], least: float) -> float:
+def seconds(call: Call, least: float) -> float:
     """The timer waits for the GPU by itself."""
     return float(Timer("call()", globals={"call": call}).blocked_autorange(min_run_time=least).median)
 
 
-def replayed(call: Callable[[], object]) -> Callable[[], object]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        call()
-    return graph.replay  # type: ignore[no-any-return]
+def timings(call: Call, in_graph: bool, least: float) -> Iterator[tuple[str, float]]:
+    yield "call", seconds(call, least)
+    if in_graph:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            call()
+        yield "graph", seconds(graph.replay, least)
 
 
-def by_torch(case: Case, x: torch.Tensor) -> object:
-    return x.kthvalue(case.k) if case.call == "kthvalue" else x.topk(case.k, largest=case.call == "topk")
+def checked_values(case: Case, host: Any, x: torch.Tensor) -> torch.Tensor:
+    for _ in range(3):  # The last takes the short path, as the timed calls do.
+        result = ours(case, x)
+    if case.call == "quantile":
+        check(case, host, result.cpu().numpy())
+        return result
+    bits = result.values.view(getattr(torch, f"int{8 * host.itemsize}")).cpu().numpy()
+    check(case, host, ptokit.Selection(bits.view(host.dtype), result.indices.cpu().numpy()))
+    return result.values
 
 
-def race(case: Case, device: str, least: float) -> list[float]:
-    """Prints a line, and returns how many times faster than torch each way of calling is."""
+def race(case: Case, device: str, least: float, rivals: Sequence[str]) -> Iterator[tuple[str, str, float]]:
+    """Prints the times, and gives for each rival and way of calling how many times faster ptokit is."""
     host, raw = make_input(case, seed=0), f"int{8 * np.dtype(case.dtype).itemsize}"
     x = torch.from_numpy(host.view(raw)).view(getattr(torch, case.dtype)).to(device)
-    values, indices = ours(case, x)
-    check(
-        case,
-        host,
-        ptokit.Selection(values.view(getattr(torch, raw)).cpu().numpy().view(host.dtype), indices.cpu().numpy()),
-    )
-    calls = [lambda: ours(case, x), lambda: by_torch(case, x)]
-    copy = torch.empty_like(x)
-    line, ratios = f"{case.use:26} copy {1e6 * seconds(lambda: copy.copy_(x), least):8.1f} µs", []
-    for way in ("call", "graph") if x.is_cuda else ("call",):
-        mine, theirs = (seconds(replayed(call) if way == "graph" else call, least) for call in calls)
-        ratios.append(theirs / mine)
-        line += f" | {way} {1e6 * mine:8.1f} µs, torch {1e6 * theirs:8.1f} µs, {ratios[-1]:5.2f}×"
-    print(line, flush=True)
-    return ratios
+    values, copy = checked_values(case, host, x), torch.empty_like(x)
+    mine = dict(timings(lambda: ours(case, x), x.is_cuda, least))
+    print(f"{case.describe()}: a copy takes {1e6 * seconds(lambda: copy.copy_(x), least):.1f} µs")
+    print(f"  {'ptokit':11}", *(f"{way} {1e6 * time:9.1f} µs{'':9}" for way, time in mine.items()))
+    for name in rivals:
+        rival, notes = RIVALS[name], []
+        try:
+            with mock.patch.dict(os.environ, rival.environment):
+                if (call := rival.prepare(case, x)) is None:
+                    continue
+                found = call()[0] if rival.sorts else call()[0].sort(descending=True).values
+                if not (torch.allclose if case.call == "quantile" else torch.equal)(found, values):
+                    notes.append("(its values are wrong)")
+                for way, time in timings(call, x.is_cuda, least):
+                    notes.append(f"{way} {1e6 * time:9.1f} µs {time / mine[way]:7.2f}×")
+                    yield name, way, time / mine[way]
+        except Exception as error:  # It is missing, or cannot do this case or be captured. The others still run.
+            notes.append(f"stopped: {type(error).__name__}: {error}".splitlines()[0])
+        print(f"  {name:11}", *notes, flush=True)
 
 
-def main(argv: Sequence[str] | None = None, cases: Sequence[Case] = GPU_CASES) -> None:
+def counts() -> int:
+    """Each loads a driver of its own, and so takes a process."""
+    scripts = [Path(__file__).with_name(name) for name in ("gpu_host.py", "gpu_counts.py")]
+    return max(abs(subprocess.call([sys.executable, script])) for script in scripts)
+
+
+def main(argv: Sequence[str] | None = None, cases: Sequence[Case] = GPU_CASES) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--seconds", type=float, default=0.3, help="the least time to spend on each figure")
+    parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=list(RIVALS))
     options = parser.parse_args(argv)
     if options.device.startswith("cuda"):
         if not torch.cuda.is_available():
-            parser.error("torch finds no GPU")
-        print(torch.cuda.get_device_name(options.device), "with torch", torch.__version__)
-    ratios = [race(case, options.device, options.seconds) for case in cases]
-    for way, column in zip(("call", "graph"), zip(*ratios, strict=True), strict=False):
-        print(f"{way}: geometric mean {statistics.geometric_mean(column):.2f}× torch, worst {min(column):.2f}×")
+            print("torch finds no GPU, so nothing is raced", flush=True)
+            return counts()
+        torch.cuda.set_device(torch.device(options.device).index or 0)  # Graphs and the timer use the current one.
+        print(torch.cuda.get_device_name(), "with torch", torch.__version__)
+    ratios = defaultdict(list)
+    for case in cases:
+        for name, way, ratio in race(case, options.device, options.seconds, options.rivals):
+            ratios[name, way].append(ratio)
+    for (name, way), found in ratios.items():
+        mean = statistics.geometric_mean(found)
+        print(f"{way}: geometric mean {mean:.2f}× {name} over {len(found)} cases, worst {min(found):.2f}×")
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -22,10 +22,9 @@ from ptokit.backends.cuda import CudaError, driver, nvrtc
 ROOT = Path(__file__).resolve().parents[1]
 _WORKERS = min(os.cpu_count() or 1, 12)  # Compiling is most of the work. Each worker holds a context on the GPU.
 _PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu")
-_SANITIZED = (
-    "tests/backends/cuda",
-    "-k",
-    "test_every_primitive or test_generated_code_with_full_sized_tiles or test_faults",
+SANITIZED = (
+    *("test_every_primitive", "test_generated_code_with_full_sized_tiles", "test_faults", "test_the_sample_misses"),
+    *("test_a_long_row_is_counted_in_segments", "test_axes_shapes_and_kinds_of_q"),
 )
 
 
@@ -51,8 +50,9 @@ def _conformance(vectors: Path | None, folder: Path) -> Stage:
 
 
 def stages(vectors: Path | None, folder: Path) -> list[Stage]:
+    chosen = "tests/backends/cuda", "-k", " or ".join(SANITIZED)
     sanitizers = [
-        ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *_PYTEST, *_SANITIZED)
+        ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *_PYTEST, *chosen)
         for tool in ("memcheck", "racecheck", "synccheck")
     ]
     missing = (
@@ -62,7 +62,8 @@ def stages(vectors: Path | None, folder: Path) -> list[Stage]:
         _conformance(vectors, folder),
         Stage("tests", 240, [(*_PYTEST, "tests/backends/cuda", "-n", str(_WORKERS))]),
         Stage("compute-sanitizer", 120, sanitizers, missing),
-        Stage("benchmark", 120, [(sys.executable, "benchmarks/gpu.py")]),
+        # The other rivals spend minutes compiling themselves.
+        Stage("benchmark", 120, [(sys.executable, "benchmarks/gpu.py", "--rivals", "torch")]),
     ]
 
 
@@ -93,6 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         nvrtc.version()
     except CudaError as error:
         print(f"skipped: {error}")
+        return 1
+    if subprocess.call([sys.executable, "-c", "import torch; exit(not torch.cuda.is_available())"]):
+        print("skipped: the tests of the operators and the benchmark need a CUDA build of torch")
         return 1
     with tempfile.TemporaryDirectory() as folder:
         try:

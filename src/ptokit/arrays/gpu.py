@@ -18,7 +18,7 @@ from ptokit.device_arrays import (
     library_of,
     on_own_device,
 )
-from ptokit.dtypes import FROM_TORCH, I64, DType
+from ptokit.dtypes import FROM_TORCH, DType
 
 _OLDEST_JAX = (0, 8)  # The first with jax.enable_x64.
 
@@ -86,13 +86,6 @@ def empty_beside(x: Any, shape: tuple[int, ...], dtype: DType) -> Any:
 def nans_beside(x: Any, shape: tuple[int, ...], dtype: DType) -> Any:
     with working_beside(x):
         return module_of(x).full_like(empty_beside(x, shape, dtype), np.nan)
-
-
-def clamped(integers: Any, most: int, shape: tuple[int, ...]) -> Any:
-    """The integers as int64 from 0 to `most`, broadcast to a shape."""
-    library = library_of(integers)
-    wide = integers.long() if library == "torch" else integers.astype(I64)
-    return module_of(integers).broadcast_to(wide.clip(0, most), shape)
 
 
 def as_default_floats(result: Any) -> Any:

@@ -124,14 +124,14 @@ def select(call: Call, source: Adapted, lengths: Adapted | None, backend: str | 
 
 
 def _lengths(lengths: Adapted | None, source: Adapted, request: Request) -> Any:
-    """Each row's length as int64, with the axes (outer, inner), or None."""
+    """Each row's length with the axes (outer, inner), or None. On the host it is checked, and int64."""
     if lengths is None:
         return None
     if source.place is lengths.place is Place.GPU:
         from ptokit.ops.gpu import operators as gpu
 
         shape = requests.rows_shape(tuple(lengths.array.shape), tuple(source.array.shape), request.axis)
-        return gpu.clamped_lengths(lengths.array, shape, request)
+        return gpu.spread_lengths(lengths.array, shape, request)
     return requests.row_lengths(lengths, tuple(source.array.shape), request)
 
 

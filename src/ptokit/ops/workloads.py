@@ -85,7 +85,8 @@ class Workload(NamedTuple):
         results = (*shape[:axis], goal.k if isinstance(goal, Best) else goal.count, *shape[axis + 1 :])
         arrays = ((results, self.dtype, "values"), (results, self.index_dtype, "indices"), (shape, self.dtype, "x"))
         views = [rows.device_rows(gpu.allocate(*array), axis) for array in arrays]
-        return Job._make((goal, *views, WHOLE_ROWS if isinstance(goal, Best) else self.ranks()))
+        given = WHOLE_ROWS if isinstance(goal, Best) else self.ranks()
+        return Job._make((goal, *views, gpu.allocate(given.shape, I64, "ranks") if given.size > 1 else given))
 
     def ranks(self) -> Array:
         last = self.shape[self.axis] - 1

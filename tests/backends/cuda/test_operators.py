@@ -114,13 +114,14 @@ def test_cupy_arrays_on_the_mock(mock, monkeypatch):
 def test_jax_arrays_on_the_mock(mock, monkeypatch):
     jax = pytest.importorskip("jax")
     x, lengths = jax.numpy.asarray(X[0]), jax.numpy.asarray([2, 9])
+    q = np.linspace(0, 1, 9)
+    expected = ptokit.nanquantile(X[0], q, (0, 2))
     libraries.pretend_jax(jax, mock, monkeypatch)
     values, indices = ptokit.topk(x, 4, lengths=lengths)
     assert isinstance(values, jax.Array) and indices.dtype == np.int32
     assert_same((values, np.asarray(indices, np.int64)), ptokit.topk(X[0], 4, lengths=[2, 9]))
     assert ptokit.topk(x, 4, lengths=[2, 9]).indices.tolist() == indices.tolist()
-    found = ptokit.nanquantile(x, np.linspace(0, 1, 9), (0, 2))
-    np.testing.assert_array_equal(found, np.nanquantile(X[0], np.linspace(0, 1, 9), (0, 2)).astype("f4"), strict=True)
+    np.testing.assert_array_equal(ptokit.nanquantile(x, q, (0, 2)), expected.astype("f4"), strict=True)
     assert {launch["stream"] for launch in mock.launches} == {libraries.XLA_STREAM}
     assert "cuStreamSynchronize" not in mock.calls
     monkeypatch.setattr(jax, "__version_info__", (0, 7, 2))
@@ -142,12 +143,13 @@ def test_other_libraries_on_a_real_gpu(name):
 @pytest.mark.parametrize("shape", [pytest.param(shape, marks=real_only) for shape in ((64, 200), (4, 300_000))])
 def test_a_real_graph_replays_on_new_data(shape):
     x, graph = torch.randn(shape, device="cuda"), torch.cuda.CUDAGraph()
-    ptokit.topk(x, 50)
+    ptokit.topk(x, 50), ptokit.nanquantile(x, [0.1, 0.5])
     with torch.cuda.graph(graph):
-        result = ptokit.topk(x, 50)
+        result, quantiles = ptokit.topk(x, 50), ptokit.nanquantile(x, [0.1, 0.5])
     x.normal_()
     graph.replay()
     assert_same(on_host(result), ptokit.topk(x.cpu().numpy(), 50))
+    assert torch.equal(quantiles.cpu(), ptokit.nanquantile(x.cpu(), [0.1, 0.5]))
 
 
 @pytest.mark.slow

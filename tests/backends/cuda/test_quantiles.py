@@ -22,6 +22,7 @@ def agree(to_gpu, function, x, *arguments, **options):
     np.testing.assert_array_equal(found.cpu().numpy(), function(x, *arguments, **options), strict=True)
 
 
+@pytest.mark.slow
 def test_nothing_is_copied_or_waited_for_and_a_graph_sees_new_nans(mock, fake_torch):
     x, mock.captured = fake_torch.to_gpu(torch.zeros(X.shape)), []
     found = ptokit.nanquantile(x, [0.1, 0.75])
@@ -48,8 +49,11 @@ def test_axes_shapes_and_kinds_of_q(to_gpu):
     assert ptokit.quantile(x, q).tolist() == np.quantile(X[0, 1], [0.3]).tolist()
     with pytest.raises(ValueError, match="must be in the range"):
         ptokit.quantile(x, 1.5)
+
+
+def test_another_back_end_is_refused(plain_torch):
     with pytest.raises(ValueError, match="needs backend='cuda' or None"):
-        ptokit.quantile(x, 0.5, backend="cpu")
+        ptokit.quantile(torch.ones(3), 0.5, backend="cpu")
 
 
 @pytest.mark.slow

@@ -56,6 +56,14 @@ def test_what_differs_is_not_taken_for_a_repeat(mock, plain_torch):
         ptokit.topk(x.to_sparse(), 2)
 
 
+def test_a_repeat_reads_its_own_lengths(mock, plain_torch, monkeypatch):
+    x = rows(0)
+    learn(lambda x: ptokit.topk(x, 3, lengths=torch.tensor([9, 9], dtype=torch.int8)), x)
+    monkeypatch.delattr(running, "run")
+    found = ptokit.topk(x, 3, lengths=torch.tensor([-1, 2], dtype=torch.int8))
+    assert found.indices.tolist() == [[-1, -1, -1], [*x[1, :2].topk(2).indices.tolist(), -1]]
+
+
 def test_threads_that_launch_at_once_keep_their_own_arguments_devices_and_streams(mock, plain_torch, monkeypatch):
     inputs, together, launch = [rows(seed) for seed in range(4)], threading.Barrier(4), mock._launch
     for number, x in enumerate(inputs):

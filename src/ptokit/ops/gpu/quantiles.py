@@ -14,7 +14,6 @@ from ptokit.backends.cuda.scripts import Form
 from ptokit.backends.device import Device
 from ptokit.device_arrays import DeviceArray
 from ptokit.dtypes import F64, I64, DType, has_nans
-from ptokit.lang.kernel import MAX_CORES
 from ptokit.ops.gpu import running
 from ptokit.ops.gpu.operators import check_backend, launch_job
 from ptokit.ops.quantiles.statistic import Statistic
@@ -77,7 +76,7 @@ class _Quantiles:
         if not is_final:
             low, high = values.transpose(1, 0, 2).item(0), values.transpose(1, 0, 2).item(1) if weights else None
             arguments = result, low, high, None if self.is_median else weights
-            device.launch(blending.blend, _blocks(each, blending.WIDTH), *arguments)
+            device.launch(blending.blend, sizes.cores_for_lanes(each, blending.WIDTH), *arguments)
 
     def _select(self, device: Device, cores: int, x: DeviceArray, q: Any, *outputs: Any) -> None:
         (values, indices, weights, totals), (outer, inner, n) = outputs, x.shape
@@ -93,16 +92,14 @@ class _Quantiles:
         spelled = (*self.fractions, *(0.0,) * places.IN_ARGUMENTS)[: places.IN_ARGUMENTS]
         arguments = ranks.transpose(0, 2, 1), weights if self._ends == 2 else None, totals, counts, n, q, *spelled
         constants = {"method": self.method, "dtype": methods.working_type(self.q_type, n)}
-        device.launch(places.place, _blocks((self.count, outer * inner), places.LANES), *arguments, **constants)
+        device.launch(
+            places.place, sizes.cores_for_lanes((self.count, outer * inner), places.LANES), *arguments, **constants
+        )
         values, indices, ranks = (
             array.reshape((goal.count, outer, inner)).transpose(1, 2, 0) if array.size else array
             for array in (values, indices, ranks)
         )
         launch_job(device, cores, goal, values, indices, x, ranks)
-
-
-def _blocks(shape: Shape, width: int) -> int:
-    return min(shape[0] * -(-shape[1] // width), MAX_CORES)
 
 
 def _run(statistic: Statistic, x: Any, axes: tuple[int, ...], dtype: DType, sources: bool) -> list[Any]:

@@ -71,6 +71,11 @@ def cores_for(shape: tuple[int, ...], parts: int = 1) -> int:
     return min(shape[0] * shape[1] * parts, MAX_CORES)
 
 
+def cores_for_lanes(shape: tuple[int, ...], width: int) -> int:
+    """For a kernel that takes `my_blocks` of that width."""
+    return min(shape[0] * -(-shape[1] // width), MAX_CORES)
+
+
 def has_route(problem: Problem) -> bool:
     """Counts and positions are 32 bits wide, without a sign."""
     return problem.n < 1 << 32
