@@ -53,7 +53,7 @@ def test_the_benchmark_checks_and_races_small_cases_on_the_mock(mock, plain_torc
     rivals.pretend_graphs(benchmark.torch, mock, monkeypatch)
     rivals.pretend_rivals(monkeypatch)
     one_of_each = {case.call: case for case in benchmark.GPU_CASES}.values()
-    small = [case._replace(k=case.k and 5, shape=(2, 40)[-len(case.shape) :], dtype="float32") for case in one_of_each]
+    small = [case._replace(k=case.k and 5, shape=(2, 40)[-len(case.shape) :]) for case in one_of_each]
     assert benchmark.main(["--seconds", "0.001"], small) == 0
     out = capsys.readouterr().out
     assert "stopped" not in out and "wrong" not in out and out.count("geometric mean") == 2 * len(benchmark.RIVALS)

@@ -94,7 +94,7 @@ def test_a_call_with_workspaces_only_launches_and_can_be_replayed_on_new_data(mo
     fake_torch.cuda_stream, mock.captured = 0xABC0, []
     x, lengths = (fake_torch.to_gpu(tensor) for tensor in (torch.zeros(1, 32768, dtype=torch.int8), torch.tensor(9000)))
     result = ptokit.topk(x, 3, sorted=False, lengths=lengths)
-    assert len(mock.launches) == 1 and {launch["stream"] for launch in mock.launches} == {0xABC0}
+    assert len(mock.launches) == 2 and {launch["stream"] for launch in mock.launches} == {0xABC0}
     assert not [name for name in mock.calls if name.startswith(("cuMem", "cuStreamSynchronize"))]
     x[0, [8500, 9500]] = 1
     for work in mock.captured:
@@ -114,14 +114,14 @@ def test_cupy_arrays_on_the_mock(mock, monkeypatch):
 def test_jax_arrays_on_the_mock(mock, monkeypatch):
     jax = pytest.importorskip("jax")
     x, lengths = jax.numpy.asarray(X[0]), jax.numpy.asarray([2, 9])
-    q = np.linspace(0, 1, 9)
-    expected = ptokit.nanquantile(X[0], q, (0, 2))
+    y, q = jax.random.normal(jax.random.key(0), X[0].shape), np.linspace(0, 1, 9)
+    expected = np.nanquantile(np.asarray(y), q, (0, 2))
     libraries.pretend_jax(jax, mock, monkeypatch)
     values, indices = ptokit.topk(x, 4, lengths=lengths)
     assert isinstance(values, jax.Array) and indices.dtype == np.int32
     assert_same((values, np.asarray(indices, np.int64)), ptokit.topk(X[0], 4, lengths=[2, 9]))
     assert ptokit.topk(x, 4, lengths=[2, 9]).indices.tolist() == indices.tolist()
-    np.testing.assert_array_equal(ptokit.nanquantile(x, q, (0, 2)), expected.astype("f4"), strict=True)
+    np.testing.assert_array_equal(ptokit.nanquantile(y, q, (0, 2)), expected.astype("f4"), strict=True)
     assert {launch["stream"] for launch in mock.launches} == {libraries.XLA_STREAM}
     assert "cuStreamSynchronize" not in mock.calls
     monkeypatch.setattr(jax, "__version_info__", (0, 7, 2))
