@@ -71,6 +71,11 @@ def is_plain(x: Any, apart_from_autograd: bool = False) -> bool:
     )
 
 
+def is_only_differentiated(x: Any) -> bool:
+    """Whether x is a tensor that requires a gradient, and that nothing else watches."""
+    return is_tensor(x) and is_plain(x, apart_from_autograd=True) and bool(x.requires_grad)
+
+
 @functools.cache
 def _watchers() -> tuple[Any, ...]:
     """What `is_plain` asks. Looking these up would take as long as asking them."""

@@ -25,7 +25,7 @@ def operate(call: Call, x: Any, lengths: Any, groups: Any, backend: str | None) 
         from ptokit.ops.jax.operators import select
 
         return select(x, call, lengths, groups, backend)
-    differentiated = tensors.is_tensor(x) and tensors.is_plain(x, apart_from_autograd=True) and x.requires_grad
+    differentiated = tensors.is_only_differentiated(x)
     source, call = arrays.adapt(x.detach() if differentiated else x), requests.normalised(call, requests.integer)
     shape, is_topk = tuple(source.array.shape), call[0] == "topk"
     request = request_for(call, shape)

@@ -20,7 +20,7 @@ from ptokit.ops.quantiles.statistic import Statistic
 from ptokit.ops.requests import Shape
 from ptokit.selection.contract import Nans, canonical
 from ptokit.selection.plans import Ranks
-from ptokit.selection.rows import rows_along
+from ptokit.selection.rows import other_axes, rows_along
 from ptokit.selection.targets.cpu.groups.operators import batches
 
 
@@ -33,7 +33,8 @@ def reduce(
         from ptokit.ops.jax import statistics
 
         return statistics.reduce(name, x, axis, keepdims, quantile, groups, backend, as_operator=True)
-    source = arrays.adapt(x)
+    differentiated = tensors.is_only_differentiated(x)
+    source = arrays.adapt(x.detach() if differentiated else x)
     check_types(source, quantile["q"])
     asked = reduction.statistic_for(name, **quantile)
     if asked is None:
@@ -45,7 +46,22 @@ def reduce(
         from ptokit.ops.groups import dask_groups
 
         return dask_groups.quantiles(statistic, leading, by, source.array)
-    return source.as_values(of_block(statistic, leading, by, source.array, source.valid))
+    result = source.as_values(of_block(statistic, leading, by, source.array, source.valid))
+    return _with_derivative(x, source.array, statistic, by, result) if differentiated else result
+
+
+def _with_derivative(x: Any, array: Array, statistic: Statistic, by: Grouping, result: Any) -> Any:
+    import torch
+
+    from ptokit.ops.torch.grouped import with_derivative
+
+    if not torch.is_grad_enabled():
+        return result
+    if not result.numel():
+        return result + x.reshape(-1)[:0].sum()  # Nothing is blended, but the result still belongs to the graph.
+    kept = [array.shape[axis] for axis in other_axes(array.ndim, by.axes)]
+    parts = sources(statistic, by, arrays.addressable(array))
+    return with_derivative(x, by.axes, [p.reshape(*kept, by.labels.groups, *p.shape[1:]) for p in parts], result)
 
 
 def check_axes(axes: tuple[int, ...], rank: int) -> None:
