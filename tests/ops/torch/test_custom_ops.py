@@ -269,7 +269,7 @@ def test_infinite_elements_and_empty_rows_have_gradients():
         (lambda x: pnp.median(x.requires_grad_(), out=np.empty(())), TypeError, "out="),
         (func.vmap(lambda row: ptokit.median(row, groups=[0, 1] * 3)), TypeError, "under a torch.func transform"),
         (lambda x: make_fx(lambda x: ptokit.topk(x, 1, groups=[0, 1] * 3))(x), TypeError, "under a dispatch mode"),
-        (lambda x: ptokit.quantile(x.requires_grad_(), 0.5, groups=[0, 1] * 3), TypeError, "requires a gradient"),
+        (lambda x: ptokit.quantile(x, x.new_ones(1).requires_grad_(), groups=[0] * 6), TypeError, "q requires a grad"),
         (lambda x: by_forward_mode(lambda x: ptokit.median(x, groups=[0, 1] * 3), x), TypeError, "tangent"),
         (lambda x: ptokit.sort([x.requires_grad_()]), TypeError, "an item of x requires a gradient"),
         (lambda x: make_fx(lambda q: pnp.quantile(np.ones(3), q))(Q), TypeError, "q is a tensor under"),
