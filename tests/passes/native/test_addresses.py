@@ -86,6 +86,21 @@ def test_a_write_over_a_live_tile_has_its_effect():
     assert out.tolist() == [*range(32), *[-1] * 32]
 
 
+@pytest.mark.parametrize("source_is_shared", [False, True])
+def test_a_transposition_into_shared_bytes_writes_only_its_own(source_is_shared):
+    @manual
+    def turn_corner(out: pto.Tensor, x: pto.Tensor):
+        whole, corner = tile_at(0, shape=(8, 8)), tile_at(0, shape=(2, 8))
+        source, twin = tile_at(1024, shape=(8, 8)), tile_at(1024, shape=(8, 8))
+        in_order((pto.TEXPANDS, whole, -1.0), (pto.TLOAD, twin if source_is_shared else source, x))
+        source.set_valid(8, 2)
+        in_order((pto.TTRANS, corner, source), (pto.TSTORE, out, whole))
+
+    x, out = X[0].reshape(8, 8), np.zeros((8, 8), np.float32)
+    turn_corner.run(out, x)
+    assert (out[:2] == x.T[:2]).all() and (out[2:] == -1).all()
+
+
 def test_tiles_that_only_reuse_or_alternate_addresses_stay_in_registers():
     @manual
     def double_buffered(out: pto.Tensor, x: pto.Tensor, base: int):

@@ -14,12 +14,14 @@ _LARGEST_BLOCK = 16
 def takes(step: ir.Statement) -> bool:
     """Whether a step is a plain transposition whose tiles have room for a block.
 
-    A window must be one that `transposed_views` has found to be contiguous, and large enough.
+    A window must be one that `transposed_views` has found to be contiguous, and large enough. An overlay's is not:
+    a block would reach into the bytes of other tiles.
     """
     if not isinstance(step, ir.Map) or step.keep or step.value.op != "load" or step.value.args != (ir.COL, ir.ROW):
         return False
     buffers = step.dst, step.value.payload
-    was_checked = all(buffer.col_stride is ir.ONE for buffer in buffers if isinstance(buffer, ir.Window))
+    windows = [buffer for buffer in buffers if isinstance(buffer, ir.Window)]
+    was_checked = all(window.col_stride is ir.ONE and not isinstance(window.tensor, ir.Overlay) for window in windows)
     return was_checked and min(room_for(*buffers)) >= SMALLEST_BLOCK
 
 
