@@ -1,6 +1,7 @@
 """Units, and whatever else an array has beside its numbers, are kept or refused by name."""
 
 import collections
+import datetime
 
 import numpy as np
 import pytest
@@ -87,16 +88,8 @@ def test_an_array_with_its_own_rules_is_refused_by_the_operators_and_left_to_the
     assert pnp.median(length) == length[2]
 
 
-@pytest.mark.dependency
-def test_a_column_with_a_time_zone_gives_its_instants_in_utc():
-    pd, pa, pl = library("pandas"), library("pyarrow"), library("polars")
-    instants = np.array(["2025-10-26T01:10", "2025-10-26T00:50", "2025-10-26T00:20"], "M8[us]")
-    local = pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")  # 02:10, 02:50 and 02:20.
-    for column in (local, pd.Index(local), pa.array(local), pl.from_arrow(pa.array(local))):
-        values, indices = ptokit.sort(column)
-        np.testing.assert_array_equal(values, instants[::-1], strict=True)
-        assert indices.tolist() == [2, 1, 0]
-        assert pd.Timestamp(ptokit.quantile(column, 0.25), tz="UTC").tz_convert(local.dt.tz) == local.quantile(0.25)
+def dates(zone):
+    return [datetime.datetime(2020, 1, day, tzinfo=zone) for day in (3, 1, 2)]
 
 
 @pytest.mark.parametrize("n", [5, 5000])
@@ -130,6 +123,8 @@ REFUSED = {
     "order of its categories, which": lambda: library("xarray").DataArray(library("pandas").Series(ordered())),
     "column 'size' .* categories": lambda: library("pandas").DataFrame({"x": X, "size": ordered()}),
     "its categories": lambda: library("polars").Series(["a"], dtype=library("polars").Enum(["b", "a"])),
+    "time zone Asia/Tokyo": lambda: library("pandas").Series(dates(datetime.UTC)).dt.tz_convert("Asia/Tokyo"),
+    "zone Asia/Tokyo,": lambda: library("polars").Series(dates(datetime.UTC)).dt.convert_time_zone("Asia/Tokyo"),
     "period": lambda: library("pandas").period_range("2020", periods=3, freq="M"),
     "extension type arrow.bool8": lambda: library("pyarrow").array([1, 2], library("pyarrow").bool8()),
     "Int128": lambda: library("polars").Series([1, 2], dtype=library("polars").Int128),

@@ -6,7 +6,8 @@ from support.selection import assert_same, expected_best
 
 import ptokit
 import ptokit.numpy as pnp
-from ptokit.selection import calls, planner
+from ptokit.backends.device import Cpu
+from ptokit.selection import planner
 from ptokit.selection.plans import Best, Problem, Ranks
 
 
@@ -15,11 +16,10 @@ def random(seed=0):
 
 
 def launches(monkeypatch, call):
-    """A call's result, and how many times it planned a selection."""
-    jobs = []
-    run = calls.run
-    monkeypatch.setattr(calls, "run", lambda device, job, *rest: (jobs.append(job), run(device, job, *rest)))
-    return call(), len(jobs)
+    """A call's result, and how many kernels it launched."""
+    kernels, launch = [], Cpu.launch
+    monkeypatch.setattr(Cpu, "launch", lambda *given, **constants: kernels.append(launch(*given, **constants)))
+    return call(), len(kernels)
 
 
 TOPK = {

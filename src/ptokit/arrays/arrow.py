@@ -22,6 +22,7 @@ _TYPES: dict[str, DType] = {
     "tdm": np.dtype("M8[ms]"),
 }
 _STORED_IN_32_BITS = ("tdD", "tts", "ttm")
+_UTC = ("", "UTC", "ETC/UTC", "Z", "+00:00")
 _ORDERED = 1  # The flag of a dictionary whose entries are in the order of their meaning.
 
 
@@ -35,6 +36,12 @@ def is_arrow(x: Any) -> bool:
 
 def ordered_categories(name: str) -> TypeError:
     return would_lose(name, "the order of its categories", "pass their codes")
+
+
+def check_time_zone(name: str, zone: object) -> None:
+    """datetime64 has no zone, and shows an instant as a clock in UTC does."""
+    if str(zone).upper() not in _UTC:
+        raise would_lose(name, f"the time zone {zone}", "convert it to UTC, which copies nothing")
 
 
 def decoded(categories: Adapted, codes: Adapted) -> Adapted:
@@ -84,7 +91,8 @@ def _read(schema: Any, chunk: Any, name: str) -> Adapted:
     start, stop = (0, 0) if chunk is None else (chunk.offset, chunk.offset + len(chunk))
     if extension := dict(schema.metadata.items() if schema.metadata else ()).get(b"ARROW:extension:name"):
         raise would_lose(name, f"the Arrow extension type {extension.decode()}")
-    if form.startswith("ts"):  # The zone that follows only says how to show instants, which are stored in UTC.
+    if form.startswith("ts"):
+        check_time_zone(name, form[4:])
         form = form[:4]
     valid = _bits(chunk.buffer(0), start, stop) if stop and chunk.null_count else None
     if form == "+s":

@@ -43,6 +43,7 @@ def _column(x: Any, name: str) -> Adapted:
             _column(dtype.categories, name).as_one_array(), Adapted(column.codes, valid=column.codes >= 0)
         )
     if isinstance(dtype, pd.DatetimeTZDtype):
+        arrow.check_time_zone(name, dtype.tz)
         return Adapted(read_only(np.asarray(column, dtype.base)))
     if isinstance(column, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         array, nulls = column._data, column._mask  # The public ways, to_numpy and isna, would copy both.

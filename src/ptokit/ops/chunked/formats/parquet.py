@@ -40,7 +40,7 @@ class _Column(Stored):
                 held.append(batch.column(0))
             held, last, extra = held[:-1], held[-1], sum(map(len, held)) - count
             column, held = pyarrow.concat_arrays([*held, last[: len(last) - extra]]), [last[len(last) - extra :]]
-            yield elements_of(column)
+            yield _elements(column)
             del column
 
     def unpacked(self, scratch: IO[bytes], needed: bool) -> Stored:
@@ -88,6 +88,15 @@ def _read_back(scratch: IO[bytes], start: int) -> Iterator[Any]:
     yield from pyarrow.ipc.open_stream(scratch)
 
 
+def _elements(column: Any) -> Elements:
+    """A zone only says how to show times, which are stored in UTC."""
+    return elements_of(column.view(pyarrow.timestamp(column.type.unit)) if _zone(column.type) else column)
+
+
+def _zone(kind: Any) -> str | None:
+    return kind.tz if pyarrow.types.is_timestamp(kind) else None
+
+
 @contextlib.contextmanager
 def _opened(path: Path, footer: Any = None) -> Iterator[Any]:
     options = {"buffer_size": _BUFFER, "pre_buffer": False, "page_checksum_verification": True}
@@ -105,11 +114,10 @@ def open_named(path: Path, name: str | None) -> Stored:
     dtype = None
     if not pyarrow.types.is_nested(kind):
         with contextlib.suppress(TypeError):
-            dtype = elements_of(pyarrow.nulls(0, kind))[0].dtype
+            dtype = _elements(pyarrow.nulls(0, kind))[0].dtype
     if dtype is None:
         raise TypeError(f"{label(path, name)} holds {kind}; choose a column of integers, floats, bools or times")
-    zone = kind.tz if pyarrow.types.is_timestamp(kind) else None
-    note = f"has the time zone {zone}, and results are in UTC" if zone not in (None, "UTC") else ""
+    note = f"has the time zone {_zone(kind)}, and results are in UTC" if _zone(kind) not in (None, "UTC") else ""
     return _Column(
         path=path,
         name=name,
