@@ -14,9 +14,10 @@ from ptokit.selection.contract import MIDDLE, Nans
 from ptokit.selection.layouts import Layout, layout_of_column
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem, Ranks
 from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold
-from ptokit.selection.targets.cpu.long_ranks import SplitBand, sample_of, sample_size
+from ptokit.selection.targets.cpu.long_ranks import SplitBand
 from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.ranks import Band
+from ptokit.selection.targets.cpu.samples import sample_of
 
 pa = pytest.importorskip("pyarrow")
 pytestmark = pytest.mark.dependency
@@ -106,7 +107,7 @@ def test_the_simulator_sees_no_read_outside_the_fragments():
 def test_when_the_sample_misjudges_the_counts(misled):
     n = 400_000
     x, valid = np.random.default_rng(1).standard_normal(n), np.arange(n) % 9 > 0
-    sampled = sample_of(CPU, np.arange(n), sample_size(n), 1)
+    sampled = sample_of(CPU, np.arange(n), SplitBand.fit(Problem(Ranks(), 1, 1, n, x.dtype, 3)).sample, 1)
     valid[sampled], x[sampled] = misled == "nan", np.nan
     column = adapt_in_place(in_chunks(np.random.default_rng(2), x, valid, 5)).array
     goal = Ranks(1, Nans.MEDIAN_OF_REST)

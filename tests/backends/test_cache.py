@@ -89,7 +89,7 @@ def test_a_new_shape_or_k_on_the_same_route_compiles_nothing(monkeypatch):
     ptokit.topk(rng.random((3, 1000), np.float32), 5)
     ptokit.kthvalue(rng.random((3, 1000), np.float32), 5)
     monkeypatch.setattr(jit, "cached", lambda *args: pytest.fail("looked for new code"))
-    for shape, k in [((777,), 1), ((2, 5, 40_000), 300), ((9, 129), 17)]:
+    for shape, k in [((777,), 2), ((2, 5, 40_000), 300), ((9, 129), 17)]:
         x = rng.random(shape, np.float32)
         assert ptokit.topk(x, k).values.shape[-1] == k
         np.testing.assert_array_equal(ptokit.kthvalue(x, k).values, np.sort(x)[..., k - 1])

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from ptokit import ir
 from ptokit.dtypes import Array
 
-_MOST_LAUNCHES = 4
-_MOST_MADE = 1 << 21  # Bytes. Beside the time to fill more, Python's is nothing.
+_MOST_LAUNCHES = 5
+_MOST_MADE = 1 << 22  # Bytes. Beside the time to fill more, Python's is nothing.
 _MOST_FIXED = 1 << 17
 
 
@@ -51,7 +51,7 @@ def stop_notes() -> None:
         notes.count += _MOST_LAUNCHES
 
 
-def one_step(launches: int, made: tuple[Array, ...], objection: Array) -> None:
+def one_step(launches: int, made: tuple[Array, ...], objection: Array | None = None) -> None:
     """Let a route's launches count as one step. Python read none of what they `made`, but for the `objection`."""
     if (notes := NOTES.get()) is not None:
         notes.detour = (launches - 1, made, objection)

@@ -6,6 +6,7 @@ from ptokit.selection.contract import Order, ceiling, keys_of, order_of
 from ptokit.selection.rows import Results, Row, length_at, my_segments
 
 BLOCK_BYTES = 4096
+_SEARCHED = 64  # At once, in the best block.
 
 
 def least_key(order: Order, row: Row, start: int, count: int, size: int) -> int:
@@ -13,12 +14,16 @@ def least_key(order: Order, row: Row, start: int, count: int, size: int) -> int:
     if order.infinity:
         bits = row.load(start, count, size).view(signed(order.dtype))
         greatest, unsigned_greatest = bits.max(axis=1), bits.view(unsigned(order.dtype)).max(axis=1)
+        least = bits.min(axis=1) if order.dtype.itemsize < 8 else None  # Of 64 bits, it would slow the other cases.
         top, bottom = int(greatest[0, 0]), int(unsigned_greatest.view(bits.dtype)[0, 0])
         depth = bottom & ~order.sign if bottom < 0 else -1  # The greatest magnitude with a minus sign.
         if order.descending and top >= 0:
             return order.first if max(top, depth) > order.infinity else ~top
         if not order.descending and 0 <= depth <= order.infinity:
             return -depth
+        if least is not None and (order.descending or depth < 0):  # All have one sign, and the least magnitude wins.
+            magnitude = min(int(least[0, 0]) & ~order.sign, order.infinity + 1)
+            return magnitude if depth < 0 else order.first if depth > order.infinity else magnitude - 1
     return int(keys_of(order, row.load(start, count, size)).min())
 
 
@@ -32,9 +37,14 @@ def best_column(order: Order, row: Row, size: int) -> int:
             key, winner = least_key(order, row, start, size, size), start
             if key == order.first:
                 break
-    test, count = ceiling(order, key), min(size, row.length - winner)
-    values = row.load(winner, count, size)
-    return winner + int(pto.where(test.admits(values), pto.arange_like(values), count - 1).min())
+    test, count = ceiling(order, key), min(_SEARCHED, row.length)
+    for step in range(winner, min(winner + size, row.length), _SEARCHED):
+        start = min(step, row.length - count)  # An overlap is quicker than a tail, and holds nothing as good.
+        values = row.load(start, count, _SEARCHED)
+        found = pto.arange_like(values)[test.admits(values)]
+        if found.valid_cols:
+            return start + int(found[0, 0])
+    return winner  # Another thread has rewritten the row.
 
 
 @pto.kernel

@@ -38,13 +38,6 @@ class Layout(NamedTuple):
     def of_rows(self, at: tuple[int | slice, ...]) -> Layout:
         return self if self.marks is None else Layout(self.marks[at], self.fragments)
 
-    def places(self, positions: Array) -> Array:
-        """Where the elements at some positions of the row are in its tensor."""
-        if self.fragments is None:
-            return positions
-        own = self.fragments[:, self.fragments[POSITION].searchsorted(positions, "right") - 1]
-        return positions - own[POSITION] + own[ELEMENT]  # type: ignore[no-any-return]
-
 
 PLAIN = Layout()
 

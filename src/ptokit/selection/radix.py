@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import ptokit.lang as pto
 from ptokit.dtypes import I32, U8, U16, U32, DType, unsigned
-from ptokit.selection.contract import Order, distance, keys_of
+from ptokit.selection.contract import Order, distance, keys_of, sieve
 from ptokit.selection.records import extremes
 from ptokit.selection.rows import Row, only, undefined
 from ptokit.selection.tuning import Tuning
@@ -48,6 +48,14 @@ def most_rounds(order: Order, bits: int) -> int:
 def offsets(keys: pto.Tile, low: int) -> pto.Tile:
     """key - low without a sign, so that a key below `low` is beyond all that are not."""
     return (keys - low).view(unsigned(keys.dtype))
+
+
+def side_of(known: Bucket, band: Bucket, rank: int) -> Bucket:
+    """Of the three parts that a band cuts a bucket into, the one that holds the rank."""
+    if rank < band.before:
+        return Bucket(known.low, band.low - 1, known.before, band.before - known.before)
+    end = band.before + band.size
+    return band if rank < end else Bucket(band.high + 1, known.high, end, known.before + known.size - end)
 
 
 def narrowed(bucket: Bucket, rank: int, counts: Any, bits: int) -> Bucket:
@@ -95,14 +103,13 @@ def count_digits(keys: pto.Tile, bucket: Bucket, bits: int) -> pto.Tile:
     return counts
 
 
-def count_row(order: Order, row: Row, bucket: Bucket, tuning: Tuning, packs: bool = True) -> pto.Tile:
-    """`count_digits` of a row of under 2**32. It `packs` the bucket's keys first where counting is the dear part."""
+def count_row(order: Order, row: Row, bucket: Bucket, tuning: Tuning) -> pto.Tile:
+    """`count_digits` of a row of under 2**32. Counting is the dear part, so the bucket's keys are packed first."""
     counts = pto.full(1 << tuning.digit_bits, 0, U32)
     for part in row.parts(tuning.chunk):
         present = part.takes_part(tuning.chunk)
         keys = keys_of(order, part.values(tuning.chunk))
-        counted = keys[only(bucket.contains(keys), present)] if packs or present is not None else keys
-        counts += count_digits(counted, bucket, tuning.digit_bits)
+        counts += count_digits(keys[only(bucket.contains(keys), present)], bucket, tuning.digit_bits)
     return counts
 
 
@@ -153,9 +160,10 @@ def not_after(keys: pto.Tile, key: int, column: int) -> pto.Mask:
 
 def position_in(order: Order, row: Row, bucket: Bucket, earlier: int, chunk: int) -> int:
     """Where in a row the member of a bucket lies that has so many members before it."""
+    test = sieve(order, bucket.low, bucket.high)
     for part in row.parts(chunk):
         present, values = part.takes_part(chunk), part.values(chunk)
-        members = pto.arange_like(values)[only(bucket.contains(keys_of(order, values)), present)]
+        members = pto.arange_like(values)[only(test.sides(values)[1], present)]
         if earlier < members.valid_cols:
             return part.start + int(members[0, earlier])
         earlier -= members.valid_cols

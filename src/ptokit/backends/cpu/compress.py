@@ -19,24 +19,19 @@ _FEW = 4
 def append(row: Value, length: Slot, step: ir.Compress, copies: Sequence[Columns], masks: Sequence[Value]) -> None:
     """Append from neighbouring vectors. Each mask is an i64 of bits."""
     code, width = copies[0].code, copies[0].width
-    either, counts_from = functools.partial(code.op, "or"), copies[0].first_of_count(step.value)
-    before, first = length.get(), None if counts_from is None else copies[0].value(counts_from)
-    if first is None:
-        needs_packing = code.op("icmp ne", functools.reduce(either, masks), 0)
-    else:
-        bits = code.opaque(
-            functools.reduce(either, (code.op("shl", mask, at * width) for at, mask in enumerate(masks)))
-        )
-        masks, count = [bits], code.intrinsic("ctpop", bits)
-        length.set(code.op("add", before, count))
-        if len(copies) > 1:
-            _write_few(code, code.offset(row, first.element, before), bits, first)
-        needs_packing = code.op("icmp ugt", count, _FEW)
+    before, counts_from = length.get(), copies[0].first_of_count(step.value)
+    if counts_from is None:  # A branch would keep every vector in a register, and be taken at random.
+        length.set(_write_all(code, row, before, [columns.wide(step.value) for columns in copies], masks, None))
+        return
+    first, either = copies[0].value(counts_from), functools.partial(code.op, "or")
+    bits = code.opaque(functools.reduce(either, (code.op("shl", mask, at * width) for at, mask in enumerate(masks))))
+    count = code.intrinsic("ctpop", bits)
+    length.set(code.op("add", before, count))
+    if len(copies) > 1:
+        _write_few(code, code.offset(row, first.element, before), bits, first)
     # A filter mostly selects either very little or very much, so the branch is easy to predict.
-    with code.when(needs_packing) if len(copies) > 1 else contextlib.nullcontext():
-        after = _write_all(code, row, before, [columns.copy().wide(step.value) for columns in copies], masks, first)
-        if first is None:
-            length.set(after)
+    with code.when(code.op("icmp ugt", count, _FEW)) if len(copies) > 1 else contextlib.nullcontext():
+        _write_all(code, row, before, [columns.copy().wide(step.value) for columns in copies], [bits], first)
 
 
 def _write_few(code: Function, end: Value, bits: Value, first: Value) -> None:

@@ -13,7 +13,7 @@ from ptokit.backends.cpu.columns import Columns, may_overrun
 from ptokit.backends.cpu.conditions import Conditions
 from ptokit.backends.cpu.frame import FIRST_COL, OVERRUN, Frame, stored_as
 from ptokit.backends.cpu.writer import Slot, Value, constant, i64
-from ptokit.dtypes import BOOL
+from ptokit.dtypes import BOOL, I64
 
 _FALSE = constant("i1", "false")
 # A body with this many FMAs is taken for a polynomial, in which each waits for the last. Longer ones compile slowly.
@@ -44,6 +44,7 @@ class Loop:
         self.width = self._choose_width()
         self.conditions = Conditions(steps, self.written)
         self.counted = {fold: what for fold in self.folds if (what := self._counted_condition(fold)) is not None}
+        self.widened = {fold: what for fold in self.folds if (what := self._widely_counted(fold)) is not None}
         self.spread = [fold for fold in self.folds if _is_order_free(fold) and fold not in self.counted]
         self.totals: dict[tuple[ir.Primitive, int], Slot] = {}
         self.lengths: dict[ir.Primitive, Slot] = {}
@@ -67,21 +68,30 @@ class Loop:
         uses_bits = any(node.op == "bit" for node in self.nodes) or any(isinstance(s, ir.PackBits) for s in self.steps)
         return max(width, 8) if uses_bits else width
 
-    def _counted_condition(self, fold: ir.Primitive) -> ir.Expr | None:
-        """The condition that a sum of ones and zeros counts, if counting the bits of its mask is the cheaper way.
-
-        It is when the data are narrower than the sum, which would otherwise take several registers.
-        """
+    def _condition_summed(self, fold: ir.Primitive) -> ir.Expr | None:
+        """The condition that a sum of ones and zeros counts."""
         if not isinstance(fold, ir.Reduce) or self.by_columns or fold.value.dtype.kind not in "iu":
             return None
-        dtype, machine = fold.value.dtype, self.code.machine
+        dtype = fold.value.dtype
         value = next((s.value for s in self.steps if isinstance(s, ir.Let) and s.variable is fold.value), fold.value)
         ones_and_zeros = value.op == "select" and value.args[1:] == (ir.const(1, dtype), ir.const(0, dtype))
         if not ones_and_zeros or fold.combine is not ir.acc(dtype) + ir.item(dtype):
             return None
-        pays = machine.is_x86 and machine.vector_bytes < self.width * dtype.itemsize and self.width <= 64
-        pays = pays or self._works_on_bits(value.args[0])
-        return value.args[0] if pays and all(load.payload not in self.written for load in value.loads) else None
+        return value.args[0] if all(load.payload not in self.written for load in value.loads) else None
+
+    def _counted_condition(self, fold: ir.Reduce | ir.Scan) -> ir.Expr | None:
+        """The same, if counting the bits of its mask is the cheaper way.
+
+        It is when the data are narrower than the sum, which would otherwise take several registers.
+        """
+        condition, machine = self._condition_summed(fold), self.code.machine
+        pays = machine.is_x86 and machine.vector_bytes < self.width * fold.value.dtype.itemsize and self.width <= 64
+        return condition if condition is not None and (pays or self._works_on_bits(condition)) else None
+
+    def _widely_counted(self, fold: ir.Reduce | ir.Scan) -> ir.Expr | None:
+        """The same, if the data have 64 bits and the sum fewer. Counting in 64 spares narrowing each mask."""
+        narrower = fold.value.dtype.itemsize < 8 and {buffer.dtype.itemsize for buffer in self.runs} == {8}
+        return self._condition_summed(fold) if narrower and fold not in self.counted else None
 
     def _works_on_bits(self, condition: ir.Expr) -> bool:
         has_mask_registers = self.code.machine.vector_bytes >= 64
@@ -108,7 +118,8 @@ class Loop:
         # Without an instruction for a 64-bit minimum, each step of the fold waits for a comparison and a blend.
         few |= operations <= _SMALL_BODY // 3 and any(fold.value.dtype.itemsize == 8 for fold in self.spread)
         wanted = 4 if self.by_columns or few else 1 if self.gathered or operations > _SMALL_BODY else 2
-        if self.compresses and not self.looks_up:  # LLVM would keep every copy's gathered lanes on the stack.
+        lists_positions = any(self.probe.first_of_count(step.value) is not None for step in self.compresses)
+        if lists_positions and not self.looks_up:  # LLVM would keep every copy's gathered lanes on the stack.
             wanted = max(min(compress.MOST_LANES // self.width, 8), 1)
         while wanted > 1 and wanted * self.width > self._most_columns():
             wanted //= 2
@@ -232,7 +243,9 @@ class Loop:
     def _start_folds(self, copy: int) -> None:
         for fold in self.folds:
             stripes = 1 if fold in self.counted else min(self.width, _stripes(fold) or self.width)
-            self.totals[fold, copy] = self.code.slot_with(Columns(self.frame, stripes).wide(fold.identity))
+            identity = fold.identity.convert(I64) if fold in self.widened else fold.identity
+            stripes = self.width if fold in self.widened else stripes
+            self.totals[fold, copy] = self.code.slot_with(Columns(self.frame, stripes).wide(identity))
 
     def _start_row(self, known: dict[ir.Expr, Value]) -> None:
         self._start_folds(0)
@@ -258,6 +271,8 @@ class Loop:
                     self.totals[fold, copy].get() for copy in range(self.unrolling if fold in self.spread else 1)
                 ]
                 total = functools.reduce(functools.partial(columns.fold, fold.combine), partials)
+                if fold in self.widened:
+                    total = code.cast("trunc", total, arithmetic.element_of(fold.value.dtype))
                 while total.lanes > 1:
                     halves = range(total.lanes // 2), range(total.lanes // 2, total.lanes)
                     total = columns.fold(fold.combine, code.shuffle(total, halves[0]), code.shuffle(total, halves[1]))
@@ -293,6 +308,10 @@ class Loop:
         if step in self.counted:
             found = self.code.intrinsic("ctpop", self._where(columns, self.counted[step]))
             total.set(self.code.op("add", total.get(), self.code.cast("trunc", found, total.place.element)))
+            return
+        if step in self.widened:
+            holds = columns.masked(columns.wide(self.widened[step]), _FALSE)
+            total.set(self.code.op("sub", total.get(), self.code.cast("sext", holds, "i64")))
             return
         items, stripes = columns.wide(step.value), total.place.lanes
         if not self.by_columns:

@@ -20,9 +20,9 @@ from ptokit.ops.chunked import digits
 from ptokit.ops.chunked.strips import Chunk, Engine
 from ptokit.selection import methods
 from ptokit.selection.calls import along, plan_for
-from ptokit.selection.contract import Nans, canonical, lower_middle, rank_among
+from ptokit.selection.contract import Nans, lower_middle, rank_among
 from ptokit.selection.layouts import PLAIN, Layout, layout_of_column
-from ptokit.selection.plans import Ranks
+from ptokit.selection.plans import NO_INDICES, Job, Ranks
 from ptokit.selection.rows import rows_along
 from ptokit.selection.targets.cpu.blends import blended
 from ptokit.selection.targets.cpu.long_ranks import SplitBand
@@ -129,19 +129,17 @@ class Statistic(NamedTuple):
 
     def _counted_on_the_way(self, plan: SplitBand, rows: Array, layout: Layout) -> tuple[Array, Array | None, Array]:
         """The values, weights and numbers for long rows, whose one read also counts what takes part."""
-        n, counted, found = layout.shape_of(rows)[2], np.empty(rows.shape[:2], I64), []
-
-        def choose(at: tuple[int, ...], present: int, numbers: int) -> list[int]:
-            counted[at] = numbers if self.skips_nans else present
-            ranks = self.places(counted[at][None], n).ranks.ravel().tolist()
-            return [rank_among(self._treatment, rank, present, numbers) for rank in ranks]
-
-        for at in np.ndindex(counted.shape):
-            found.append(plan.search(CPU, rows[at], layout.of_rows(at), functools.partial(choose, at), True)[0])
+        n, nans = layout.shape_of(rows)[2], self._treatment
+        ranks, weights = self.whole_rows(n)[1]
+        lower = ranks if weights is None else ranks[::2]
+        sifted = plan.sift(CPU, rows, layout, lower.transpose(1, 2, 0), nans, scaled=True)
+        present, numbers = sifted.counts()
+        counted = numbers if self.skips_nans else present
         ranks, weights = self.places(counted, n)
-        # A row that by itself needs no weights has one rank where the others have a pair.
-        values = np.stack([row.repeat(len(ranks) // row.size) for row in found], 1).reshape(ranks.shape)
-        return canonical(values), weights, counted
+        values = np.empty(ranks.shape, rows.dtype)
+        goal = Ranks(len(ranks), nans, False)
+        sifted.select(Job(goal, values.transpose(1, 2, 0), NO_INDICES, rows, ranks.transpose(1, 2, 0)))
+        return values, weights, counted
 
     def sources(self, block: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
         """Where in its row the two elements behind each result are, their shares in it, and how fast q moves those.

@@ -21,6 +21,7 @@ from ptokit.selection.targets.cpu import (
     many_ranks,
     panels,
     ranks,
+    samples,
     short_rows,
     sides,
     sizes,
@@ -53,6 +54,7 @@ def force(route, backend, dtype, trials, longest, orders, treatments):
         ]
         n, cores, count = x.shape[2], 1 + accepted % 5, int(rng.integers(1, 4))
         goal = Best(int(np.exp(rng.uniform(0, np.log(n + 1)))), bool(rng.choice(orders)), rng.random() < 0.7)
+        goal = goal._replace(k=1) if route is best.Extreme else goal
         lengths = rng.integers(0, n + 1, x.shape[:2]) if rng.random() < 0.3 else None
         accepted += check_route(route, DEVICES[backend], x, goal, lengths, cores)
         wanted = rng.integers(0, n, (*(x.shape[:2] if rng.random() < 0.5 else (1, 1)), count))
@@ -176,7 +178,7 @@ def test_ranks_when_the_sample_misses(route, backend):
     n = 400_000
     size = route.fit(Problem(Ranks(), 1, 1, n, np.dtype(np.float32), 2)).sample
     sampled = np.empty(size, np.int32)
-    CPU.launch(split_band.sample_keys, 1, sampled, None, np.arange(n, dtype=np.int32), None, None)
+    CPU.launch(samples.sample_keys, 1, sampled, None, np.arange(n, dtype=np.int32), None, None)
     x = misleading(np.random.default_rng(0), n, sampled, 1000)[None, None]
 
     device = DEVICES[backend].record()
@@ -204,7 +206,7 @@ def test_sorts_whose_parts_outgrow_the_chip_and_the_workspace(share, backend, n,
 @pytest.mark.parametrize("k", [5000, 200_000, 400_000])
 def test_sorts_when_the_sample_misses(k, value):
     n = 400_000
-    sampled = long_ranks.sample_of(CPU, np.arange(n, dtype=np.int32), long_ranks.sample_size(n), 1)
+    sampled = samples.sample_of(CPU, np.arange(n, dtype=np.int32), samples.sample_size(n), 1)
     x = misleading(np.random.default_rng(0), n, sampled, value)[None, None]
     assert check_route(long_sort.RadixSort, CPU, x, Best(k), cores=2)
 
@@ -241,6 +243,7 @@ def test_rows_side_by_side_need_at_most_a_quarter_of_their_size():
     [
         (Best(1000), 100, 1024, False, tile_sort.TileSort),
         (Best(50), 8, 128_000, False, best.Threshold),
+        (Best(1), 8, 128_000, False, best.Extreme),
         (Best(50), 1, 2**33, False, best.SegmentThreshold),
         (Best(10**5), 1, 10**7, False, long_sort.RadixSort),
         (Best(10**5, ordered=False), 1, 10**7, False, sides.Extract),

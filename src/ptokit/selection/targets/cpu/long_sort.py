@@ -17,8 +17,8 @@ from ptokit.selection.plans import Best, Job, Problem
 from ptokit.selection.targets.cpu import counting, distribution, few_values, nearly_sorted, presorted
 from ptokit.selection.targets.cpu.batches import each_prefix
 from ptokit.selection.targets.cpu.histograms import NO_ORIGINS, Histogram, Span, segments_of, span_of_sample
-from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.nans import count_present
+from ptokit.selection.targets.cpu.samples import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.sizes import SHORT_RECORDS, SORT_COST, cores_for, for_sorts, places
 from ptokit.selection.targets.cpu.tile_sort import sorts_bare_keys
 

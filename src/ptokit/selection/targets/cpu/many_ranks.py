@@ -15,9 +15,9 @@ from ptokit.selection.rows import Row, my_rows
 from ptokit.selection.targets.cpu import counting, distribution, short_records, sizes
 from ptokit.selection.targets.cpu.batches import batches
 from ptokit.selection.targets.cpu.histograms import NO_ORIGINS, Histogram, span_of_sample
-from ptokit.selection.targets.cpu.long_ranks import sample_of
 from ptokit.selection.targets.cpu.nans import count_nans
 from ptokit.selection.targets.cpu.outputs import Outputs
+from ptokit.selection.targets.cpu.samples import sample_of
 from ptokit.selection.targets.cpu.sizes import SORT_COST, cores_for
 from ptokit.selection.targets.cpu.sliced_sort import sort_plan
 from ptokit.selection.targets.cpu.tile_sort import sorted_columns, sorted_keys, sorts_bare_keys

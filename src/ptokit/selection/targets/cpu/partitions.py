@@ -17,9 +17,9 @@ from ptokit.selection.contract import Order, Sieve, keys_of, order_of, sieve
 from ptokit.selection.plans import WHOLE_ROWS, Best, Job, Problem
 from ptokit.selection.rows import Row, my_rows, share
 from ptokit.selection.targets.cpu import presorted, sizes
-from ptokit.selection.targets.cpu.long_ranks import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.outputs import Outputs
 from ptokit.selection.targets.cpu.panels import Panels
+from ptokit.selection.targets.cpu.samples import keys_at, sample_of, sample_size
 from ptokit.selection.targets.cpu.sides import sides_of
 from ptokit.selection.targets.cpu.sizes import cores_for, places
 from ptokit.selection.targets.cpu.tile_sort import sorted_columns, sorted_values

@@ -1,7 +1,7 @@
 """Choose a CPU route. The limits are where the measured costs of two routes meet."""
 
 from ptokit.selection.plans import Best, Choice, Plan, Problem, Ranks
-from ptokit.selection.targets.cpu.best import SegmentThreshold, Threshold, useful_segments
+from ptokit.selection.targets.cpu.best import Extreme, SegmentThreshold, Threshold, useful_segments
 from ptokit.selection.targets.cpu.long_ranks import SplitBand, rank_plan
 from ptokit.selection.targets.cpu.long_sort import RadixSort
 from ptokit.selection.targets.cpu.many_ranks import CountThenPick, SortThenPick
@@ -15,7 +15,7 @@ from ptokit.selection.targets.cpu.sliding import Sliding
 from ptokit.selection.targets.cpu.tile_sort import TileSort
 
 ROUTES: tuple[type[Plan], ...] = (
-    *(Tournament, TileSort, SlicedSort, Threshold, SegmentThreshold, RadixSort, Extract),
+    *(Tournament, TileSort, SlicedSort, Extreme, Threshold, SegmentThreshold, RadixSort, Extract),
     *(Network, Sliding, Band, SplitBand, SortThenPick, CountThenPick, Panels),
 )
 
@@ -45,6 +45,8 @@ def _best(problem: Problem, goal: Best) -> Choice:
     segments = useful_segments(problem)
     if segments > 1 and (split := SegmentThreshold.fit(problem, segments)):
         return Choice(split, "k fits on chip, and the rows are too few or too long for one core each")
+    if only := Extreme.fit(problem):
+        return Choice(only, "only the best element is wanted")
     if whole := Threshold.fit(problem):
         return Choice(whole, "k fits on chip, so one read of each row is enough")
     return Choice((RadixSort if goal.ordered else Extract)(problem.cores), "k does not fit on chip")

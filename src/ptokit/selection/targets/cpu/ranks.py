@@ -12,7 +12,7 @@ from ptokit.selection.targets.cpu.sizes import BAND, LONGEST_ROW, cores_for
 
 
 class Band(NamedTuple):
-    """Read each row once, keeping a band of keys around the rank that a sample picks; radix select in the band."""
+    """Read each row once, keeping a band of keys around the rank that a sample picks; then close in on it."""
 
     cores: int
     sample: int
@@ -22,7 +22,7 @@ class Band(NamedTuple):
         if not isinstance(problem.goal, Ranks) or problem.n > LONGEST_ROW:
             return None
         sample = band.sample_size_for(problem.n, BAND.chunk)
-        work = problem.rows * (3 * problem.n + 2048) * problem.goal.count
+        work = problem.rows * (2 * problem.n + 4096) * ((problem.goal.count + 1) // 2)
         return cls(cores_for(work, problem.rows, problem.cores), sample)
 
     def run(self, device: Device, job: Job, layout: Layout = PLAIN) -> None:

@@ -39,9 +39,11 @@ def cores_for(work: int, pieces: int, cores: int) -> int:
 
 
 def segments_for(rows: int, n: int, cores: int, shortest: int = GRAIN) -> int:
-    """How many pieces to cut each row into, so that few rows still keep every core busy."""
-    wanted = 1 if rows % cores == 0 or rows >= 4 * cores else cores
-    return max(min(wanted, n // shortest), 1)
+    """How many pieces to cut each row into, so that no core gets much more than its share of them."""
+    if n < 2 * shortest or -rows % cores * TASKS_PER_CORE <= rows:
+        return 1
+    most = min(n // shortest, cores, max(cores * TASKS_PER_CORE // rows, 2))
+    return min(range(1, most + 1), key=lambda pieces: -(-rows * pieces // cores) / pieces)
 
 
 def places(counts: Array) -> Array:

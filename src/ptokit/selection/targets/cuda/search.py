@@ -81,7 +81,7 @@ def placed(order: Order, counted: Bucket, asked: int, n: int, numbers: int, nans
     rank = rank_among(nans, asked, n, numbers) if order.counts_nans(nans) else asked
     if order.counts_nans(nans) and rank >= numbers:
         return Search(Bucket(order.last, order.last, numbers, n - numbers), rank, (1 << tuning.digit_bits) + 1)
-    return Search(band.side_of(_numbers(order, numbers, nans), counted, rank), rank, UNCOUNTED)
+    return Search(radix.side_of(_numbers(order, numbers, nans), counted, rank), rank, UNCOUNTED)
 
 
 def advanced(order: Order, bucket: Bucket, edges: pto.Tile, asked: int, nans: Nans, tuning: Tuning) -> Search:
