@@ -122,8 +122,9 @@ def test_a_long_column_is_not_copied_and_agrees_with_pandas():
     numbers, q = pd.Series(x).where(valid), [0.1, 0.5, 0.99]
     wanted = numbers.quantile(q).to_numpy(), numbers.fillna(np.inf).nsmallest(20).index.to_numpy()
     for column in (in_chunks(random, x, valid, 50), pd.Series(pd.arrays.FloatingArray(x, ~valid))):
-        for _ in range(2):  # The first round compiles.
-            tracemalloc.start()
+        for is_compiled in (False, True):
+            if is_compiled:
+                tracemalloc.start()
             found = ptokit.nanquantile(column, q), ptokit.topk(column, 20, largest=False).indices
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()

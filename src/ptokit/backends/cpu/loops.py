@@ -20,6 +20,7 @@ _FALSE = constant("i1", "false")
 _POLYNOMIAL = range(4, 20)
 _NOT_HOISTED = ("acc", "item", "bit", "div", "rem", "floordiv", "mod")
 _PREFETCH_BYTES = 16384  # Far enough to cover what a kernel does between two chunks, or two short rows.
+_SPARSE = 4  # Rounds of a loop for each element that passes, from which a branch on that is seldom mispredicted.
 _SMALL_BODY = 24  # Operations. Larger bodies gain nothing from unrolling.
 
 
@@ -208,11 +209,40 @@ class Loop:
             done = Columns(self.frame, 1, known).value(ir.select(contiguous, self.cols & -step, 0))
             unit_strides = {window.col_stride: i64(1) for window in windows if not window.col_stride.is_const}
             with code.count(0, done, step) as col:
-                self._vectors(known | unit_strides, col, self.unrolling, None)
+                with self._unless_nothing_passes(known | unit_strides, col):
+                    self._vectors(known | unit_strides, col, self.unrolling, None)
                 if (self.compresses or self.folds or self.looks_up) and not self.by_columns:
                     self._prefetch(Columns(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
         with code.count(done, count, self.width) as col:
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
+
+    @contextlib.contextmanager
+    def _unless_nothing_passes(self, known: dict[ir.Expr, Value], col: Value) -> Iterator[None]:
+        """While a filter has passed little, ask first whether it passes anything, which needs only one mask's bits."""
+        code, step = self.code, self.width * self.unrolling
+        lets, others = self.steps[:-1], self.compresses
+        only_filters = len(others) == 1 and self.steps[-1] is others[0] and all(isinstance(s, ir.Let) for s in lets)
+        if (
+            not only_filters
+            or self.unrolling < 4
+            or code.machine.vector_bytes >= 64
+            or self._works_on_bits(others[0].where)
+        ):
+            yield
+            return
+        spacing = code.op("mul", code.op("sub", self.lengths[others[0]].get(), 2), _SPARSE * step)
+        may_pass = code.slot_with(code.op("icmp sgt", spacing, col))
+        with code.when(code.op("icmp sle", spacing, col)):
+            masks = []
+            for copy in range(self.unrolling):
+                first = code.op("add nuw nsw", col, copy * self.width)
+                masks.append(
+                    self._body(Columns(self.frame, self.width, known | {FIRST_COL: first}), copy).wide(others[0].where)
+                )
+            either = functools.reduce(functools.partial(code.op, "or"), masks)
+            may_pass.set(code.op("icmp ne", code.cast("bitcast", either, f"i{self.width}", 1), 0))
+        with code.when(may_pass.get()):
+            yield
 
     def _prefetch(self, columns: Columns, count: int) -> None:
         """Filters, reductions and look-ups stream, and the processor does not run far enough ahead by itself."""
