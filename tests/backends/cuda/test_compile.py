@@ -145,7 +145,11 @@ def test_an_export_replaces_only_its_own_unedited_file(tmp_path):
 @needs_nvcc
 @pytest.mark.parametrize(
     ("operator", "shape", "k"),
-    [("median", "11x400", None), pytest.param("topk", "8x128256", 5000, marks=slow)],
+    [
+        ("median", "11x400", None),
+        pytest.param("topk", "8x128256", 5000, marks=slow),
+        pytest.param("quantile", "4x200", 3, marks=slow),
+    ],
 )
 def test_an_exported_operator_compiles_and_links_alone(tmp_path, operator, shape, k):
     (path,) = exporting.export(workloads.describe(operator, shape, k=k, target="cuda"), tmp_path)

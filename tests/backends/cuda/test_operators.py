@@ -158,3 +158,6 @@ def test_times_and_quantiles_of_host_arrays(gpu):
     for call in (ptokit.median, ptokit.nanmedian):
         assert_same(call(x, backend="cuda"), call(x))
     np.testing.assert_array_equal(ptokit.nanquantile(x, 0.3, backend="cuda"), ptokit.nanquantile(x, 0.3), strict=True)
+    masked = np.ma.array(np.arange(18, dtype="f4").reshape(2, 9) ** 2, mask=np.arange(9) < [[2], [5]])
+    found, expected = (ptokit.quantile(masked, [0.3, 0.9], backend=backend) for backend in ("cuda", "cpu"))
+    np.testing.assert_array_equal(found, expected, strict=True)
