@@ -6,7 +6,7 @@ import enum
 import functools
 import os
 import string
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec
 
 from ptokit.dtypes import BOOL, I32, I64, U8, U16, U32, lane_type
@@ -57,7 +57,7 @@ def verify(program: s.Program, stage: Stage, when: str = "") -> None:
 
 class _Verifier:
     def __init__(self, program: s.Program, stage: Stage, title: str) -> None:
-        self.stage, self.title = stage, title
+        self.stage, self.misplaced, self.title = stage, stage.value, title
         # A rewriting for a chip may pass a tile to an instruction as the same bytes in another type.
         self.types_agree = not program.rewritten
         self.tensors = {parameter for parameter in program.parameters if isinstance(parameter, Tensor)}
@@ -111,13 +111,13 @@ class _Verifier:
         return [defined]
 
     def problems(self, statement: s.Statement, defined: Defined) -> Iterator[str]:
-        if isinstance(statement, self.stage.value):
+        if isinstance(statement, self.misplaced):
             yield f"a {type(statement).__name__} does not belong at stage {self.stage.name}"
-        parts = [part for name, value in vars(statement).items() if name != "variable" for part in _parts(value)]
+        parts = _parts([value for name, value in vars(statement).items() if name not in ("variable", "location")])
         loaded = [load.payload for part in parts if isinstance(part, Expr) for load in part.loads]
         if loaded and self.stage is Stage.INSTRUCTIONS:
             yield "only lowering may put a load in an expression"
-        for part in (*parts, *(inner for buffer in loaded for inner in _parts(buffer))):
+        for part in parts + _parts(loaded):
             if isinstance(part, Expr):
                 yield from self.leaf_problems(part, defined, isinstance(statement, primitives.Primitive))
             elif isinstance(part, s.Condition):
@@ -160,13 +160,15 @@ class _Verifier:
             yield f"a view of {view.name} needs two axes, and an origin along each of the tensor's"
 
 
-def _parts(value: Any) -> Iterator[Expr | s.Condition | Memory]:
-    """Whatever a field of a statement holds that has rules of its own."""
-    if isinstance(value, Expr | s.Condition | Tile | View | Window):
-        yield value
-    if isinstance(value, tuple | dict):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _parts(inner)
+def _parts(values: Iterable[Any]) -> list[Expr | s.Condition | Memory]:
+    """Whatever these fields of a statement hold that has rules of its own."""
+    parts: list[Expr | s.Condition | Memory] = []
+    for value in values:
+        if isinstance(value, (Expr, s.Condition, Tile, View, Window)):
+            parts.append(value)
+        if isinstance(value, (tuple, dict)):
+            parts += _parts(value.values() if isinstance(value, dict) else value)
+    return parts
 
 
 def _jump_problems(has_target: bool, is_last: bool) -> Iterator[str]:
