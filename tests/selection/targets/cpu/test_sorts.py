@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.selection import PATTERNS, assert_same, bits, expected_best, expected_ranks, make_rows
+from support.selection import PATTERNS, assert_same, bits, check_route, expected_best, expected_ranks, make_rows
 
 from ptokit.backends.device import CPU, Checked
 from ptokit.selection import planner
@@ -142,6 +142,13 @@ def test_many_ranks_of_a_long_row(route, dtype):
         goal = Ranks(ranks.size, with_indices=False)
         route.fit(Problem(goal, *x.shape, x.dtype, 3)).run(CPU, Job(goal, values, NO_INDICES, x, ranks))
         np.testing.assert_array_equal(values, expected_ranks(x, ranks)[0])
+
+
+@pytest.mark.parametrize("greatest", [np.inf, np.finfo(np.float64).max])
+def test_thinning_doubles_of_every_magnitude(greatest):
+    x, ranks = np.random.default_rng(7).standard_normal((1, 1, 5000)) * 1e300, np.arange(0, 5000, 555)[None, None]
+    x[..., 0], x[..., 1:600] = 5e-324, greatest
+    assert check_route(many_ranks.SortThenPick, CPU, x, Ranks(ranks.size, with_indices=False), ranks)
 
 
 @pytest.mark.slow

@@ -50,7 +50,8 @@ def _float_digits(order: Order, keys: pto.Tile, bits: int) -> tuple[pto.Tile, in
     base = low - (1 << shift)
     signed = keys + 1 if order.descending else keys  # Making these again is quicker than storing them.
     sizes = abs(signed)
-    steps = pto.minimum(pto.maximum(sizes - base, 0).view(unsigned(keys.dtype)) >> shift, (span >> shift) + 2)
+    above = (pto.maximum(sizes, base) - base).view(unsigned(keys.dtype))  # From a negative base it may pass the sign.
+    steps = pto.minimum(above >> shift, (span >> shift) + 2)
     steps = pto.where(sizes > order.infinity, (span >> shift) + 3, steps).view(keys.dtype)
     return pto.where(signed < 0, -steps, steps).astype(I32), shift
 
