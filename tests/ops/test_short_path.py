@@ -78,6 +78,19 @@ def test_a_replay_gives_what_the_long_way_gives(call, dtype):
     assert is_replayed(call, next(samples(dtype))[0])
 
 
+def test_a_row_that_cores_share_is_replayed(threads):
+    threads(2)
+    first, second = np.random.default_rng(0).random((2, 600_000), np.float32)
+    order = np.argsort(second, kind="stable")
+    for call, wanted in (
+        (lambda x: ptokit.kthvalue(x, 1001), order[1000]),
+        (lambda x: ptokit.topk(x, 9, largest=False), order[:9]),
+    ):
+        practise(call, first)
+        assert is_replayed(call, second)
+        np.testing.assert_array_equal(call(second).indices, wanted)
+
+
 def test_inputs_that_must_be_copied_are_read_afresh_each_time():
     for x in samples("f4"):
         unaligned = np.frombuffer(b"." + x[0].tobytes(), x.dtype, offset=1)

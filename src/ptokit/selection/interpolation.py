@@ -39,17 +39,18 @@ def guess(order: Order, known: Bucket, rank: int, attempt: int, slack: float = 1
 def close_in(order: Order, keys: pto.Tile, band: Bucket, rank: int, tuning: Tuning) -> tuple[Bucket, pto.Tile]:
     """A part of a band that holds a rank, with its keys in order unless it is only one key. `keys` are the band's."""
     known, left, before, attempt, most = band, keys.copy(), band.before, 0, 2 * tuning.few
+    in_gap = False  # The last guess fell between ties. Keeping the rank's side of it lets the extremes close the gap.
     while known.low < known.high and left.valid_cols > most:
         if attempt or known.low == order.first or known.high == order.last:
             least, greatest = extremes(left)
             known = Bucket(max(known.low, least), min(known.high, greatest), known.before, known.size)
-        low, high = guess(order, known, rank, attempt)
+        low, high = (known.low, known.high) if in_gap else guess(order, known, rank, attempt)
         below = left < low
         lower, kept = below.sum(axis=1), left[(left <= high) ^ below]
         part = Bucket(low, high, before + lower[0, 0], kept.valid_cols)
         if part.holds(rank):
             left, before = kept, part.before
-        known, attempt = side_of(known, part, rank), attempt + 1
+        known, attempt, in_gap = side_of(known, part, rank), attempt + 1, part.size == 0
     few = undefined(keys.dtype, most, left.valid_cols if known.low < known.high else 0)
     few[:, :] = left[:, : few.valid_cols]
     return known, tuning.sorted_keys(order, few)

@@ -187,6 +187,24 @@ def test_ranks_when_the_sample_misses(route, backend):
     assert (split_band.radix_round in [launch.kernel for launch in device.launches]) == (route is long_ranks.SplitBand)
 
 
+@pytest.mark.parametrize("refines", [False, True])
+@pytest.mark.parametrize("keys", ["dozens", "thousands", "every magnitude"])
+def test_bands_in_which_interpolation_misses(keys, refines):
+    """A small sample makes the band too wide for the chip, and its keys lie in clumps."""
+    rng, n = np.random.default_rng(0), 1_000_000
+    if keys == "every magnitude":
+        x = rng.choice([-1, 1], n) * 2 ** rng.uniform(-100, 100, n)
+    else:
+        x = rng.integers(-20, 20, n) if keys == "dozens" else rng.integers(-2000, 2000, n) ** 3
+    x, ranks_asked = x.astype(np.float32)[None, None], np.array([[[n // 2 - 1, n // 2, n // 3, n // 3 + 1]]])
+
+    class Wide:
+        fit = staticmethod(lambda problem: long_ranks.SplitBand(2, 3, 64, refines))
+
+    assert check_route(Wide, CPU, x, Ranks(4), ranks_asked)
+    assert check_route(ranks.Band, CPU, x[..., :30_000], Ranks(4), ranks_asked * 3 // 100)
+
+
 def nested_clusters(rng, n, dtype):
     """Most keys lie in a cluster too tight for one split, and most of those in a tighter one still."""
     spreads = 2.0 ** rng.choice(np.linspace(2, np.iinfo(dtype).bits - 2, 4), n, p=[0.5, 0.3, 0.15, 0.05])

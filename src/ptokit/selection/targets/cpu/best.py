@@ -94,5 +94,6 @@ class SegmentThreshold(NamedTuple):
 def useful_segments(problem: Problem) -> int:
     """A segment must be long enough to repay selecting from its k again."""
     assert isinstance(problem.goal, Best)
-    shortest = (2 if problem.rows * problem.n >= 8 * GRAIN else 4) * GRAIN + 2 * SORT_COST * problem.goal.k
+    grain = GRAIN // 2 if problem.dtype.itemsize == 8 else GRAIN
+    shortest = (2 if problem.rows * problem.n >= 8 * grain else 4) * grain + 2 * SORT_COST * problem.goal.k
     return max(segments_for(problem.rows, problem.n, problem.cores, shortest), -(-problem.n // LONGEST_ROW))

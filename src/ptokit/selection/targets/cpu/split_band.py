@@ -210,9 +210,12 @@ def _gather(order: Order, found: _Sifted, at: int, rank: int, members: band.Memb
     """Put a part of a band that holds the rank into `members`. Their `ends` are filled only `in_order`."""
     whole, (parts, _, width) = found.bucket(at)[0], found.tallies.shape
     known, attempt, turns = whole, 0, 1 if in_order else width - ENDS
+    in_gap, overflowed = False, False  # Either is a sign of ties, which a key that is really there gets past.
     while True:
         low, high = known.low, known.high
-        if low < high and not (attempt and members.can_hold(known)):
+        if overflowed:
+            low = high = int(members.keys[0, members.keys.valid_cols // 2])
+        elif low < high and not (in_gap or (attempt and members.can_hold(known))):
             low, high = guess(order, known, rank, attempt)
         test, before, size = sieve(order, low, high), whole.before, 0
         for turn in range(0, width - ENDS, turns):
@@ -229,6 +232,7 @@ def _gather(order: Order, found: _Sifted, at: int, rank: int, members: band.Memb
         if kept_band.holds(rank) and members.can_hold(kept_band):
             return kept_band
         known, attempt = side_of(known, kept_band, rank), attempt + 1
+        in_gap, overflowed = size == 0, kept_band.holds(rank)
 
 
 @pto.kernel
