@@ -68,6 +68,7 @@ def random_case(seed, shape, dtype, pattern="special"):
     return make_rows(random, pattern, shape, dtype), random.random(shape) < share
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [t if t in ("f4", "i8") else pytest.param(t, marks=slow) for t in DTYPES], ids=str)
 @pytest.mark.parametrize("axis", [-1, 0, 1, None])
 def test_masked_arrays_along_any_axis(dtype, axis):

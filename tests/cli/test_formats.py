@@ -58,6 +58,7 @@ def save_table(columns, path="data", **options):
     pytest.importorskip("pyarrow.parquet").write_table(pa.table(columns), path, **options)
 
 
+@pytest.mark.sampled
 @pytest.mark.usefixtures("small_chunks")
 @pytest.mark.parametrize("kind", ["npz", "compressed", "safetensors"])
 @pytest.mark.parametrize("axis", [0, 2, None])

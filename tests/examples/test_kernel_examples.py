@@ -82,6 +82,7 @@ def comparison(monkeypatch):
     return importlib.import_module("expressions")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 @pytest.mark.parametrize("name", ["softmax", "rms_norm", "rope", "route", "dispatch"])
 def test_expressions_export_and_take_the_cycles_of_careful_instructions(name, target, comparison, tmp_path):

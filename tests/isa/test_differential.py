@@ -13,6 +13,7 @@ SEEDS = range(-(-len(FORMS) // FORMS_IN_TURN))
 CASES = [pytest.param(seed, None, marks=[pytest.mark.portable] * (seed % 5 == 0)) for seed in SEEDS]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("seed", "target"), [*CASES, (1, "a5"), (2, "a2a3")])
 def test_simulator_and_cpu_agree(seed, target):
     case = random_kernel(seed, target)

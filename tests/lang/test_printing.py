@@ -65,6 +65,7 @@ def arrays(x: pto.Tensor):
     print(x, x[:, 0, :0])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [np.float16, np.int8, ml_dtypes.bfloat16])
 def test_tiles_and_views_print_as_in_numpy(backend, dtype, capsys):
     if backend == "cuda" and dtype is not np.float16:

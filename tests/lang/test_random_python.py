@@ -46,6 +46,7 @@ def is_followed(seed, backend):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "count"), [("sim", PROGRAMS), ("cpu", PROGRAMS // 15)])
 def test_random_functions_follow_python_or_are_refused(backend, count):
     assert sum(is_followed(seed, backend) for seed in range(count)) > count // 4

@@ -15,6 +15,7 @@ CLASSES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("classes", "least"), [(CLASSES[:1], 15), pytest.param(CLASSES, 500, marks=pytest.mark.slow)], ids=["median", "all"]
 )

@@ -59,6 +59,7 @@ def test_every_method_has_numpys_bits_and_types(method, dtype):
         assert_as_numpy("percentile", data(n, dtype), 35, method=method)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", [(9, 40), (300, 3)])
 @needs_recent_numpy
@@ -70,6 +71,7 @@ def test_each_row_has_ranks_of_its_own_without_its_nans(method, shape):
         assert_as_numpy("quantile", x, q, axis=0, method=method)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("keepdims", [False, True])
 @pytest.mark.parametrize("axis", AXES)
 def test_axes_and_layouts(axis, keepdims):

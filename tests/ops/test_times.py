@@ -24,6 +24,7 @@ def check_operators(x, **options):
     assert_same(ptokit.nanmedian(x, keepdims=True, **options), expected_ranks(x, [0], Nans.MEDIAN_OF_REST))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["M8[ns]", "m8[s]", "M8[D]", "m8[M]", "m8[25us]"])
 @pytest.mark.parametrize("pattern", ["special", "bits"])
 def test_every_unit(dtype, pattern):

@@ -37,6 +37,7 @@ def run(tmp_path_factory, capsys):
     return checked
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", [*INTRINSICS, *VARIANTS, *DEVICE_CALLS])
 def test_each_form_has_an_example_that_prints_what_is_shown_and_drawn(name, run):
     forms = [None] if name in CONTROLS | DEVICE_CALLS else forms_of(name)

@@ -47,6 +47,7 @@ def body(a: pto.Tile, b: pto.Tile, x: pto.Tensor) -> int:
 """
 
 
+@pytest.mark.slow
 def test_mypy_accepts_right_calls_and_rejects_wrong_ones(tmp_path):
     (tmp_path / "typed.py").write_text(TYPED_KERNEL)
     command = [sys.executable, "-m", "mypy", "--strict", tmp_path / "typed.py"]

@@ -44,6 +44,7 @@ def launched(device, kernel, count, x, *arguments, **constants):
     return results
 
 
+@pytest.mark.sampled
 def test_the_sampled_threshold(target):
     (device, tuning), x = target, rows_of(N)
     for sample in (threshold.sample_for(N, K), threshold.Sample(0, 0, 0)):
@@ -53,6 +54,7 @@ def test_the_sampled_threshold(target):
         assert_same(found, expected_best(x, Best(K, True)))
 
 
+@pytest.mark.sampled
 def test_radix_select_in_a_band(target):
     (device, tuning), x, ranks = target, rows_of(N), np.array([[[700, N - 1]]])
     for sample in (64, 0):

@@ -149,6 +149,7 @@ def test_the_host_program_exits_non_zero_on_a_difference(tmp_path):
     assert f"out[1279] is -2.87351825e-16, not {2 * A[-1, -1]:g}\n" in run("1").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "call"), [("a5", "topk --shape 2x6000 -k 9"), ("a2a3", "median --shape 3x700")])
 def test_the_command_writes_an_operator_with_its_plan(tmp_path, capsys, target, call):
     operator = call.split()[0]

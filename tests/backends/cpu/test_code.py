@@ -97,6 +97,7 @@ def test_the_launcher_and_the_routines_compile_for_other_processors(machine, ins
         assert jit.object_code(text, machine)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["native", "sse4", "avx2", "512 bits"])
 def test_compress_sort_and_merge_at_every_length(name):
     machine, rng = runnable(name), np.random.default_rng(0)

@@ -29,6 +29,7 @@ def compiled(kernel, *arguments, architecture=90):
     return nvrtc.compile_source(codegen.generate(kernel.bind(*arguments)[0]).source, architecture)
 
 
+@pytest.mark.sampled
 @needs_extra
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize("kernel", gpu_kernels.KERNELS, ids=lambda kernel: kernel.__name__)
@@ -142,6 +143,7 @@ def test_an_export_replaces_only_its_own_unedited_file(tmp_path):
         assert path.read_text() == text and list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.slow
 @needs_nvcc
 @pytest.mark.parametrize(
     ("operator", "shape", "k"),

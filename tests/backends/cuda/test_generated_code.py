@@ -27,6 +27,7 @@ def assert_matches_simulator(kernel, threads, *sizes):
         np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("threads", [64, *(pytest.param(count, marks=slow) for count in (32, 256))])
 @pytest.mark.parametrize("kernel", gpu_kernels.KERNELS, ids=lambda kernel: kernel.__name__)
 def test_every_primitive(gpu, kernel, threads):
@@ -42,6 +43,7 @@ def test_one_long_row_is_shared_by_the_whole_block_and_stays_in_bounds(gpu, kern
 
 
 # Enough seeds that every form has its turn.
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=[slow] * bool(seed % 8)) for seed in range(-(-len(FORMS) // FORMS_IN_TURN))]
 )

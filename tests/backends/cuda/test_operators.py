@@ -90,6 +90,7 @@ def test_what_cannot_run_is_refused(mock, fake_torch):
         ptokit.sort(libraries.Foreign(mock, np.ones(3)))
 
 
+@pytest.mark.slow
 def test_a_call_with_workspaces_only_launches_and_can_be_replayed_on_new_data(mock, fake_torch):
     fake_torch.cuda_stream, mock.captured = 0xABC0, []
     x, lengths = (fake_torch.to_gpu(tensor) for tensor in (torch.zeros(1, 32768, dtype=torch.int8), torch.tensor(9000)))

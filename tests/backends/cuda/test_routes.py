@@ -70,6 +70,7 @@ def sweep(route, device, dtype, lengths, patterns, rows=(2, 2), every=True, most
     assert accepted
 
 
+@pytest.mark.sampled
 @each_route
 def test_float32_on_the_cpu(route):
     sweep(route, CPU, np.float32, (1, 2, 256, 4096, 4097, 50001), PATTERNS, every=False)
@@ -98,6 +99,7 @@ def slow_except(quick, routes):
     )
 
 
+@pytest.mark.sampled
 @slow_except((Knockout, BlockSort, BlockSelect), ROUTES)
 def test_generated_code(gpu, route):
     n = 1301 if route in SAMPLING else 150

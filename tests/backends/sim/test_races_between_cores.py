@@ -107,6 +107,7 @@ def simulate(script, layout):
     machine.run(program)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("layout", [Layout(1, mixed=True), Layout(2, mixed=True), Layout(3)], ids=str)
 def test_exactly_the_races_are_reported(layout, monkeypatch):
     monkeypatch.setattr(records, "_FEWEST_CROWDS", 1)

@@ -119,6 +119,7 @@ PLAIN = types.SimpleNamespace(
 )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PTOKIT_RANDOM_SCHEDULES", 48))))
 def test_scheduled_kernel_runs_clean_and_computes_what_python_does(seed):
     source = Source(seed)

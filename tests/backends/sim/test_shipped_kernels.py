@@ -23,6 +23,7 @@ from ptokit.selection.targets.cpu.partitions import partition
 from ptokit.selection.targets.cpu.planner import ROUTES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_random_kernels_run_clean_on_the_chips(target):
     forms = [form for form in FORMS if all(operand.locations != (ir.TileType.Acc,) for operand in form.operands[1:])]

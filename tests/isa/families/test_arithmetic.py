@@ -95,6 +95,7 @@ def check(name, given, expected):
         assert not wrong.any(), (backend, [part[wrong] for part in given], result[wrong], expected[wrong])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("name", FLOAT_MEANINGS)
 def test_floats_are_correctly_rounded(name, dtype):

@@ -61,6 +61,7 @@ def exactly_converted(value, source, dtype, mode, saturate):
     return (value - low) % (high - low + 1) + low
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("source", "dtype"), list(itertools.product(TYPES, TYPES)) if THOROUGH else PAIRS, ids=str)
 def test_every_mode_rounds_the_exact_value_once(source, dtype):
     given = hard_values(source, dtype)

@@ -12,6 +12,7 @@ def seeds(quick):
     return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, MANY))]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", seeds(20))
 def test_against_numpy(seed, tmp_path):
     check(Writer(seed), tmp_path, {"backend": "sim"}, {"backend": "cpu"})

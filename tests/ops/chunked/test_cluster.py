@@ -100,6 +100,7 @@ def test_retries_and_workers_hold_in_every_read(client, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["." * 6] * 4
 
 
+@pytest.mark.slow
 def test_a_worker_killed_part_way(client, tmp_path):
     def load(chunk, block_id):
         """The second time that one chunk is read, its worker dies."""

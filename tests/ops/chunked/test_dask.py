@@ -82,6 +82,7 @@ def test_strips_of_many_rows_are_split(monkeypatch):
     np.testing.assert_array_equal(result.compute(), np.median(x, 0))
 
 
+@pytest.mark.sampled
 @pytest.mark.usefixtures("no_row_is_short")
 @pytest.mark.filterwarnings("ignore:All-NaN")
 @pytest.mark.parametrize("axis", [None, 1, (0, 2), ()])
@@ -234,6 +235,7 @@ def with_pint_unit(chunk):
     return pytest.importorskip("pint").Quantity(chunk, "m")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("wrap", [with_astropy_unit, with_pint_unit])
 @pytest.mark.parametrize("n", [12, LONG], ids=["joined", "read in place"])
 def test_a_chunk_never_loses_its_unit(wrap, n):

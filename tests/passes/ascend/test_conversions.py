@@ -41,6 +41,7 @@ def check(source, dtype, target, modes):
         assert not wrong.any(), (source, dtype, mode, saturation, a[wrong][0], wanted[wrong][0], result[wrong][0])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 @pytest.mark.parametrize("at", range(len(TYPES)), ids=map(str, TYPES))
 def test_each_type_to_two_others(at, target):

@@ -54,6 +54,7 @@ def compare(number):
     return accepted
 
 
+@pytest.mark.slow
 def test_some_forms():
     assert sum(map(compare, QUICK)) > len(QUICK)
 

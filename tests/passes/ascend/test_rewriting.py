@@ -20,6 +20,7 @@ def calls_of(program):
     return [step for step in ir.walk(program.body) if isinstance(step, ir.Call) and is_issued(step)]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CASES)
 def test_the_printed_statements_give_the_kernels_own_bits(name):
     case = CASES[name]

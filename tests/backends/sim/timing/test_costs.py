@@ -23,6 +23,7 @@ def test_every_instruction_of_a_chip_has_a_cost(target):
     assert paths | {"GM>Vec", "GM>Mat", "Vec>GM", "Mat>GM", "Acc>GM"} <= COSTS[target].keys()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", list({case.kernel: name for name, case in CASES.items()}.values()))
 def test_each_family_of_instructions_can_be_timed(name):
     case = CASES[name]

@@ -56,6 +56,7 @@ def test_every_problem_has_a_plan_and_every_route_is_chosen_somewhere():
     assert all("cycles" in reason for _, reason in choices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_top_k_plans_are_one_launch_that_fits_the_chip(target):
     problems = [p for p in grid(target, [F32]) if p.goal in (Best(8, True), Best(2048, True)) and p.inner == 7]

@@ -69,6 +69,7 @@ def goals_of(route):
     return (False, True) if route.fit(Problem(Ranks(), 1, 1, 1, F32, 2, "a5")) else (False,)
 
 
+@pytest.mark.sampled
 @every_route_on_its_targets
 def test_each_route_runs_clean_in_the_simulator(route, target):
     """A route's two targets get one goal each here, and both where it is run as exported."""
@@ -79,6 +80,7 @@ def test_each_route_runs_clean_in_the_simulator(route, target):
     hold_to_a_stable_sort(rng, route, target, dtype, ranks, "sim", ["special", "bits", "ties"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_each_type_keeps_its_order_and_its_bits(dtype):
     for target, ranks in zip(TARGETS, seeded(dtype).permutation([False, True]), strict=True):
@@ -86,6 +88,7 @@ def test_each_type_keeps_its_order_and_its_bits(dtype):
         hold_to_a_stable_sort(rng, sorting.MergeSort, target, dtype, ranks, "sim", ["special", "bits", "clustered"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("route", "target"),
     [(sorting.Axis32, "a2a3"), (sorting.BlockMerge, "a2a3"), (selecting.SplitResidentRadix, "a5")],
@@ -111,6 +114,7 @@ def test_each_route_as_it_is_exported(route, target):
         hold_to_a_stable_sort(rng, route, target, F32, ranks, "sim", ["special"], as_exported=True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("dtype", "target"), [("f8", "a2a3"), ("i8", "a5"), ("u4", "a2a3")])
 def test_wide_keys_merge_across_cores_in_several_passes(dtype, target):
     rng, device = seeded(dtype), Checked("sim", target=target)
@@ -155,6 +159,7 @@ def long_keys(rng, highs, lows, dtype, n=5000):
     return (high << np.uint64(32) | low).view(dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "target", "dtype", "goal", "backend"),
     [

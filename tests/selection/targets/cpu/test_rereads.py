@@ -46,6 +46,7 @@ CALLS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("pattern", ["normal", "constant", "special"])
 def test_before_any_launch(name, pattern):

@@ -65,6 +65,7 @@ def force(route, backend, dtype, trials, longest, orders, treatments):
         accepted += check_route(route, DEVICES[backend], x, goal, wanted, cores)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", QUICK, ids=str)
 @pytest.mark.parametrize("route", FOR_ANY_ROWS)
 def test_routes_on_the_cpu(route, dtype):
@@ -72,6 +73,7 @@ def test_routes_on_the_cpu(route, dtype):
     force(route, "cpu", dtype, 40, 100_000, [True, False][: 1 + floating], list(Nans)[: 1 + 2 * floating])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("route", FOR_ANY_ROWS)
 def test_routes_in_the_simulator(route):
     force(route, "sim", QUICK[0], 5, 3000, [True], [Nans.PROPAGATE])
@@ -84,6 +86,7 @@ def test_routes_on_every_other_dtype(dtype):
         force(route, "cpu", dtype, 20, 100_000, [True, False], list(Nans)[: 1 if dtype.kind in "iub" else 3])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_the_keys_of_every_dtype(dtype):
     rng = np.random.default_rng(dtype.num)
@@ -102,6 +105,7 @@ def test_the_best_one(dtype):
         assert_same(ptokit.topk(x, 1, largest=largest), expected_best(x, Best(1, largest)))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_long_rows_through_the_operators(pattern):
     x = make_rows(np.random.default_rng(5), pattern, (long_ranks.SHARED_FROM + 77,), np.float32)
@@ -238,6 +242,7 @@ def extra_bytes(call):
     return peak - sum(result.nbytes for result in results)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("pattern", ["bits", "two", "ascending", "special"])
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
 def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads):
