@@ -95,6 +95,16 @@ def test_thread_sanitizer_catches_a_removed_barrier(mock):
     assert len(caught) >= 2, "the barriers before the scalar read and before the load of `out` are both needed"
 
 
+@slow
+@pytest.mark.parametrize("misuse", ["uniform(thread_number());", "if (thread_number() % 2) uniform(0);"])
+def test_the_emulator_catches_a_shuffle_that_it_does_not_run(mock, misuse):
+    program, _ = passes_data_between_threads.bind(np.zeros(256, np.int32), np.zeros((2, 256), np.int32))
+    code = codegen.generate(program, 64)
+    misused = code._replace(definition=code.definition.replace("\nend:", f"\n{misuse}\nend:"))
+    with pytest.raises(AssertionError, match="is not uniform in its warp"):
+        _run_on_host(mock, misused.source, code.shared_bytes)
+
+
 def test_steps_that_keep_each_element_in_one_thread_have_no_barrier():
     @pto.kernel
     def accumulate(out: pto.Tensor, x: pto.Tensor):

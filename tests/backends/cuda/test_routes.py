@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.emulator import host
 from support.emulator.routes import OnGpu
 from support.selection import DTYPES, PATTERNS, check_route, make_rows
 
@@ -154,6 +155,8 @@ def test_the_sample_misses_and_the_candidates_overflow(gpu, route):
     ],
 )
 def test_generated_code_with_full_sized_tiles(gpu, route, dtype, n):
+    if gpu:  # The host does not mind a wide load at an odd address, but a GPU does.
+        gpu.sanitizer = f"{host.THREAD},alignment"
     x = make_rows(np.random.default_rng(0), "normal", (1, 2, n), dtype)[:, 1:]
     calls = (Best(n // 100, True), None), (Ranks(2), np.array([[[n // 3, n // 3 + 1]]]))
     assert sum(check(route, GPU, x, *call, cores=2) for call in calls)

@@ -36,7 +36,7 @@ const int TRAPPED = 3, DIVERGED = 4, POISON = 0xa5, BLOCK_END = -1, STACK_BYTES 
 // Everything is kept twice, since a thread may come to the next meeting while another still reads the last.
 struct Meeting {
   int arrived, round, lines[2][1024];
-  Word given[2][1024];
+  Word given[2][1024], agreed[2][1024];
 };
 
 struct Fiber {
@@ -49,6 +49,7 @@ struct Crew {
   Meeting block, warps[32];
   Fiber fibers[1024], home;
   int ready[1024], ready_count, ended;
+  Word agreed[1024];  // A hash of all that each thread has given to `agree`.
 };
 
 struct Region {
@@ -142,6 +143,7 @@ const Word* shim::meet(Scope scope, int line, Word given, bool orders_memory) {
   const int side = meeting.round & 1, first = threadIdx.x - place;
   meeting.lines[side][place] = line;
   meeting.given[side][place] = given;
+  meeting.agreed[side][place] = crew->agreed[threadIdx.x];
   if (orders_memory && __tsan_release) __tsan_release(meeting.given[side]);
   if (++meeting.arrived < size) {
     run_another(crew->fibers[threadIdx.x]);
@@ -154,8 +156,17 @@ const Word* shim::meet(Scope scope, int line, Word given, bool orders_memory) {
     fprintf(stderr, "threads diverged: they wait at lines %d and %d\n", line, meeting.lines[side][0]);
     _exit(DIVERGED);
   }
+  if (meeting.agreed[side][place] != meeting.agreed[side][place & -32]) {
+    fprintf(stderr, "threads diverged: a value before line %d is not uniform in its warp\n", line);
+    _exit(DIVERGED);
+  }
   if (orders_memory && __tsan_acquire) __tsan_acquire(meeting.given[side]);
   return meeting.given[side];
+}
+
+void shim::agree(Word given) {
+  Word& hash = crew->agreed[threadIdx.x];
+  hash = (hash + 1) * 0x9e3779b97f4a7c15 + given;
 }
 
 void shim::fence() {

@@ -21,6 +21,8 @@ enum Scope { WARP, BLOCK };
 // Waits for the warp or block, all of which must have come from the same `line`, and returns what each one gave.
 // ThreadSanitizer sees an ordering only if `orders_memory`: on a GPU, shuffles and votes order nothing.
 const Word* meet(Scope scope, int line, Word given, bool orders_memory);
+// The whole warp must give the same word here. That is checked at its next meeting, which saves a switch of fibers.
+void agree(Word given);
 void fence();
 void pause();
 [[noreturn]] void trap();
@@ -123,6 +125,13 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), const Wo
 #define __dsqrt_rn __builtin_sqrt
 #define __fmaf_rn __builtin_fmaf
 #define __fma_rn __builtin_fma
+
+template <class T> T uniform(T value) {
+  shim::Word word = 0;
+  __builtin_memcpy(&word, &value, sizeof value);
+  shim::agree(word);
+  return value;
+}
 
 inline float widen_half(unsigned short bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;

@@ -23,13 +23,9 @@ template <class T> PTO_INLINE T from_lane(T value, int lane) {
 }
 
 // For a value that every thread has. Once the assembler knows that, it keeps one copy and branches on it as a warp.
-template <class T> PTO_INLINE T uniform(T value) {
 #ifdef __CUDACC__
-  return from_lane(value, 0);
-#else
-  return value;
+template <class T> PTO_INLINE T uniform(T value) { return from_lane(value, 0); }
 #endif
-}
 
 template <int TEAM> PTO_INLINE int team_number() {
   return TEAM < 32 ? thread_number() / TEAM : uniform(thread_number() / TEAM);
