@@ -12,10 +12,14 @@ from support.random_kernels import random_kernel
 
 import ptokit.lang as pto
 from ptokit.backends.cuda import CudaError, codegen, nvrtc
-from ptokit.backends.device import CPU
+from ptokit.backends.cuda.scripts import Form
+from ptokit.backends.device import CPU, Unplaced, loaded
+from ptokit.dtypes import F64, I8
 from ptokit.ops import exporting, workloads
+from ptokit.ops.gpu.quantiles import _Quantiles
 from ptokit.selection.contract import Nans
 from ptokit.selection.plans import NO_INDICES, WHOLE_ROWS, Best, Job, Problem, Ranks
+from ptokit.selection.targets.cuda import lengths
 from ptokit.selection.targets.cuda.planner import ROUTES
 
 pytestmark = pytest.mark.dependency
@@ -103,6 +107,23 @@ def assert_no_spills(programs, architecture):
 )
 def test_operator_kernels_compile_with_no_spills(dtype, architecture):
     assert_no_spills(operator_programs(dtype, (True, Nans.MEDIAN_OF_REST)), architecture)
+
+
+def translated(key, program):
+    return program()
+
+
+@slow
+@needs_extra
+@pytest.mark.parametrize(("dtype", "architecture"), [("float32", 90), ("float64", 80)])
+def test_the_kernels_around_the_routes_compile_with_no_spills(dtype, architecture):
+    gpu, x = Unplaced().record(launching=False), Form.dense((3, 200), np.dtype(dtype))
+    work = _Quantiles(1, 1, (0.3,), F64, "linear", False, True, x.dtype, False)
+    work.launch(gpu, 132, *(gpu.allocate(form.shape, form.dtype) for form in (x, *work.results(x))))
+    gpu.launch(lengths.clamp, 1, gpu.allocate((1, 3), NO_INDICES.dtype), gpu.allocate((1, 3), I8), 200)
+    programs = {loaded(translated, kernel, *given): kernel.__name__ for kernel, _, *given in gpu.launches}
+    assert {"count_numbers", "place", "blend", "clamp"} <= set(programs.values())
+    assert_no_spills(programs, architecture, wide=False)
 
 
 def nvcc(path, *options):

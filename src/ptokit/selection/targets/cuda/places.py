@@ -8,7 +8,7 @@ from ptokit.selection import methods
 from ptokit.selection.contract import order_of
 from ptokit.selection.rows import my_blocks, my_segments, undefined
 
-LANES = 256
+LANES = 64  # Two for each thread of a warp. With eight, their 64-bit counts and positions spill.
 IN_ARGUMENTS = 8  # So many q need no tensor.
 
 
