@@ -22,6 +22,8 @@ from ptokit.backends.cuda import CudaError, driver, nvrtc
 ROOT = Path(__file__).resolve().parents[1]
 _WORKERS = min(os.cpu_count() or 1, 12)  # Compiling is most of the work. Each worker holds a context on the GPU.
 _PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu")
+# Libraries probe the driver with calls that fail, and ptokit checks its own. Python may take long to reach the GPU.
+_SANITIZER = ("compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no", "--launch-timeout=0")
 SANITIZED = (
     *("test_every_primitive", "test_generated_code_with_full_sized_tiles", "test_faults", "test_the_sample_misses"),
     *("test_a_long_row_is_counted_in_segments", "test_axes_shapes_and_kinds_of_q"),
@@ -51,10 +53,7 @@ def _conformance(vectors: Path | None, folder: Path) -> Stage:
 
 def stages(vectors: Path | None, folder: Path) -> list[Stage]:
     chosen = "tests/backends/cuda", "-k", " or ".join(SANITIZED)
-    sanitizers = [
-        ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *_PYTEST, *chosen)
-        for tool in ("memcheck", "racecheck", "synccheck")
-    ]
+    sanitizers = [(*_SANITIZER, "--tool", tool, *_PYTEST, *chosen) for tool in ("memcheck", "racecheck", "synccheck")]
     missing = (
         None if shutil.which("compute-sanitizer") else "compute-sanitizer, of the CUDA toolkit, is not on the PATH"
     )
