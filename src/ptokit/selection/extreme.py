@@ -5,8 +5,8 @@ from ptokit.dtypes import signed, unsigned
 from ptokit.selection.contract import Order, ceiling, keys_of, order_of
 from ptokit.selection.rows import Results, Row, length_at, my_segments
 
-BLOCK_BYTES = 4096
-_SEARCHED = 64  # At once, in the best block.
+BLOCK_BYTES = 8192
+_SEARCHED = 256  # At once, in the best block.
 
 
 def least_key(order: Order, row: Row, start: int, count: int, size: int) -> int:
@@ -37,8 +37,8 @@ def best_column(order: Order, row: Row, size: int) -> int:
             key, winner = least_key(order, row, start, size, size), start
             if key == order.first:
                 break
-    test, count = ceiling(order, key), min(_SEARCHED, row.length)
-    for step in range(winner, min(winner + size, row.length), _SEARCHED):
+    test, count = ceiling(order, key), min(_SEARCHED, row.length & -64 or row.length)
+    for step in range(winner, min(winner + size, row.length), count):
         start = min(step, row.length - count)  # An overlap is quicker than a tail, and holds nothing as good.
         values = row.load(start, count, _SEARCHED)
         found = pto.arange_like(values)[test.admits(values)]

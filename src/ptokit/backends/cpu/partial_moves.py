@@ -3,6 +3,7 @@
 They are routines, named by their vector type, such as `load.8xfloat`.
 """
 
+import itertools
 from collections.abc import Callable
 
 from ptokit.backends.cpu.writer import Function, Value, constant, i64, pointer, size_of
@@ -41,6 +42,11 @@ def load_routine(code: Function, kind: str) -> tuple[list[Value], Value]:
     _shortcuts(
         code, empty, lambda: code.load(_ADDRESS, element, lanes), lambda m: masked_load(code, _ADDRESS, m, empty)
     )
+    with code.when(code.op("icmp eq", _COUNT, lanes)):  # All but the last vector of a strided row.
+        addresses = itertools.accumulate(
+            range(1, lanes), lambda at, _: code.offset(at, element, _STRIDE), initial=_ADDRESS
+        )
+        code.finish(code.joined([code.load(address, element) for address in addresses]))
     scalars = [code.load(_lane_address(code, element, lane), element) for lane in range(lanes)]
     return [_ADDRESS, _STRIDE, _COUNT], code.joined(scalars)
 

@@ -129,8 +129,10 @@ class SiftedRows:
                 np.s_[outer : outer + 1, inner : inner + 1],
             )
             rank = rank_among(job.goal.nans, resolved(int(asked[outer, inner, slot]), counts[0]), *counts)
-            results = (array[at][..., slot : slot + 1] for array in (job.values, job.indices))
-            one = Job(job.goal._replace(count=1, nans=Nans.ORDERED), *results, job.x[at], np.array([[[rank]]], I64))
+            values, indices = (array[at][..., slot : slot + 1] for array in (job.values, job.indices))
+            one = Job(
+                job.goal._replace(count=1, nans=Nans.ORDERED), values, indices, job.x[at], np.array([[[rank]]], I64)
+            )
             SiftedRows(self.plan, self.device, one.x, self.layout.of_rows(at), 1)._select_by_radix(one, counts[0])
 
     def _selected(self, job: Job) -> Array:

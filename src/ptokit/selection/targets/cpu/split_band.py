@@ -33,7 +33,7 @@ def run_length(n: int, tallies: pto.Tensor) -> int:
 
 def _asked(ranks: pto.Tensor, x: pto.Tensor, number: int) -> pto.Tensor:
     outer, inner = place_of(number, x.shape[1])
-    return ranks[min(outer, ranks.shape[0] - 1), min(inner, ranks.shape[1] - 1)]
+    return ranks[min(outer, ranks.shape[0] - 1), min(inner, ranks.shape[1] - 1)]  # type: ignore[no-any-return]
 
 
 @pto.kernel
@@ -146,7 +146,8 @@ class _Sifted(NamedTuple):
 
     def piece(self, part: int, at: int) -> pto.Tensor:
         start, stop = (self.room, self.pieces.shape[2]) if at % KINDS == REFINED else (0, self.room)
-        return self.pieces[part, min(at // KINDS, self.pieces.shape[1] - 1), start:stop]
+        group = min(at // KINDS, self.pieces.shape[1] - 1)
+        return self.pieces[part, group, start:stop]  # type: ignore[no-any-return]
 
     def bucket(self, at: int) -> tuple[Bucket, bool]:
         """A band with its counts, which are 0 if it is not in use, and whether what it needs was stored."""
