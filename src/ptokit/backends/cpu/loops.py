@@ -203,7 +203,7 @@ class Loop:
             with code.count(0, count, step) as col:
                 self._vectors(known, col, self.unrolling, None)
             return
-        done = i64(0)
+        done, one_round = i64(0), self.cols.is_const and self.cols.value <= self.width  # Of the masked loop.
         if self._most_columns() >= step:
             contiguous = functools.reduce(lambda a, b: a & b, (w.col_stride.eq(1) for w in windows), ir.TRUE)
             done = Columns(self.frame, 1, known).value(ir.select(contiguous, self.cols & -step, 0))
@@ -213,7 +213,14 @@ class Loop:
                     self._vectors(known | unit_strides, col, self.unrolling, None)
                 if (self.compresses or self.folds or self.looks_up) and not self.by_columns:
                     self._prefetch(Columns(self.frame, 1, known | unit_strides | {FIRST_COL: col}), step)
-        with code.count(done, count, self.width) as col:
+            one_round |= not windows and self.unrolling == 1
+        if one_round:
+            with code.when(code.op("icmp slt", done, count)):
+                self._vectors(known, done, 1, code.op("sub", count, done))
+            return
+        with code.count(done, count, self.width) as counter:
+            # LLVM would search at length for the best way to step each address, which a few rounds never repay.
+            col = code.opaque(counter)
             self._vectors(known, col, 1, code.intrinsic("smin", code.op("sub", count, col), i64(self.width)))
 
     @contextlib.contextmanager
