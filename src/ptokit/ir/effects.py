@@ -12,6 +12,7 @@ from ptokit.ir.statements import (
     Assign,
     Call,
     Check,
+    Declare,
     If,
     OpenFifo,
     Pop,
@@ -38,7 +39,10 @@ class Effect(NamedTuple):
 
 def effects(statement: Statement) -> Iterator[Effect]:
     """The accesses of one instruction, element access or primitive, without those of nested statements."""
-    if isinstance(statement, primitives.Fused):
+    if type(statement) is Assign:  # Half of all statements, so it is worth a case of its own.
+        for load in statement.value.loads:
+            yield Effect(load.payload, True, False)
+    elif isinstance(statement, primitives.Fused):
         for step in statement.steps:
             yield from effects(step)
     elif isinstance(statement, _LOADING):
@@ -47,6 +51,8 @@ def effects(statement: Statement) -> Iterator[Effect]:
                 yield Effect(load.payload, True, False)
         if isinstance(statement, primitives.Primitive):
             yield from operands_of(statement)
+    elif isinstance(statement, Declare):
+        return
     elif isinstance(statement, Call):
         for operand in statement.form.operands:
             value = statement.arguments[operand.name]

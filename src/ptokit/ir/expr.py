@@ -27,6 +27,7 @@ row, col, acc, item.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -152,7 +153,12 @@ def const(value: Any, dtype: DType = I64) -> Expr:
     if is_float(dtype):
         with np.errstate(over="ignore"):
             return const_bits(int(np.array(value).astype(dtype).view(unsigned(dtype))), dtype)
-    return node("const", (), dtype, bool(value) if dtype == BOOL else wrap(operator.index(value), dtype))
+    return _integer(bool(value) if dtype == BOOL else operator.index(value), dtype)
+
+
+@functools.lru_cache(maxsize=1024)  # Most would be folded away at once, freed, and made again.
+def _integer(value: int, dtype: DType) -> Expr:
+    return node("const", (), dtype, value if dtype == BOOL else wrap(value, dtype))
 
 
 def const_bits(bits: int, dtype: DType) -> Expr:

@@ -67,5 +67,7 @@ def needs_and_replaces(statement: ir.Statement) -> tuple[Tiles, Tiles]:
     if isinstance(statement, ir.Declare):
         return _NONE, frozenset((statement.tile,))
     accesses = [(effect, effect.buffer) for effect in ir.effects(statement)]
+    if not accesses:
+        return _NONE, _NONE
     used = frozenset(tile for effect, tile in accesses if isinstance(tile, ir.Tile) and effect.reads)
     return used, frozenset(tile for effect, tile in accesses if isinstance(tile, ir.Tile) and not effect.reads)

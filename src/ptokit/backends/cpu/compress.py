@@ -106,20 +106,22 @@ def _permuted(code: Function, part: Value, chosen: Value, shuffle_bytes: int) ->
 def _permutation(code: Function, chosen: Value, lanes: int, units: int, element: str, width: int) -> Value:
     """The `width` positions that bring the chosen lanes, of `units` positions each, to the front. The rest follow."""
     name = f"permutations.{lanes}.{units}.{width}{element}"
+    table = code.module.define(name, lambda: _table(name, lanes, units, element, width))
+    return code.load(code.offset(table, f"[{width} x {element}]", chosen), element, width)
 
-    def table() -> str:
-        entries = [
-            [
-                lane * units + unit
-                for side in (1, 0)
-                for lane in range(lanes)
-                if mask >> lane & 1 == side
-                for unit in range(units)
-            ]
-            for mask in range(1 << lanes)
+
+@functools.cache
+def _table(name: str, lanes: int, units: int, element: str, width: int) -> str:
+    entries = [
+        [
+            lane * units + unit
+            for side in (1, 0)
+            for lane in range(lanes)
+            if mask >> lane & 1 == side
+            for unit in range(units)
         ]
-        padded = [position for entry in entries for position in (entry + [0] * width)[:width]]
-        text = "".join(f"\\{position:02x}" + "\\00" * (size_of(element) - 1) for position in padded)
-        return f'@{name} = internal constant [{len(padded) * size_of(element)} x i8] c"{text}", align 64'
-
-    return code.load(code.offset(code.module.define(name, table), f"[{width} x {element}]", chosen), element, width)
+        for mask in range(1 << lanes)
+    ]
+    padded = [position for entry in entries for position in (entry + [0] * width)[:width]]
+    text = "".join(f"\\{position:02x}" + "\\00" * (size_of(element) - 1) for position in padded)
+    return f'@{name} = internal constant [{len(padded) * size_of(element)} x i8] c"{text}", align 64'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -27,13 +28,14 @@ class Value(NamedTuple):
         return scalar if self.lanes == 1 else f"v{self.lanes}{scalar}"
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return f"{type_of(self.element, self.lanes)} {self.name}"
 
 
 def type_of(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+@functools.cache
 def size_of(element: str) -> int:
     return {"float": 4, "double": 8, "ptr": 8}.get(element) or int(element[1:]) // 8
 

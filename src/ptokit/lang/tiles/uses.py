@@ -17,6 +17,8 @@ def _parts(statement: ir.Statement) -> tuple[list[ir.Tile], list[ir.Expr]]:
     """A statement's tiles and expressions, in order. Every pass asks for these, so it is written to be quick."""
     if type(statement) is ir.Assign:
         return [], [statement.variable, statement.value]
+    if type(statement) is ir.Check:
+        return [], [statement.condition.holds, *statement.condition.values]
     if type(statement) is ir.Declare:
         return [statement.tile], []
     if type(statement) is ir.SetValid:
