@@ -25,6 +25,7 @@ docs: .venv/has-docs
 
 bench: .venv/has-bench .venv/has-torchao
 	$(BIN)/python benchmarks/selection.py
+	$(BIN)/python benchmarks/drawn.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/matrices.py

@@ -99,7 +99,7 @@ def _numpy(call: Call) -> Ways:
         if k == 1:
             return {"argmax": lambda x: with_values(x, extreme(x, axis, keepdims=True))}
         return {"argpartition": partitioned} | _each_sort(
-            lambda x, kind: with_values(x, x.argsort(axis, kind)[best][first])
+            lambda x, kind: with_values(x, x.argsort(axis, kind)[best][first].copy())
         )
     if name == "nanmedian":
 

@@ -71,7 +71,8 @@ def _numbers(result: Any) -> Array:
     result = result[0] if isinstance(result, tuple) else result
     if isinstance(result, torch.Tensor):
         result = (result.float() if result.dtype == torch.bfloat16 else result).numpy()
-    return np.asarray(result, np.float32 if result.dtype.kind == "V" else None)
+    numbers = np.asarray(result)
+    return numbers.astype(np.float32) if numbers.dtype.kind == "V" else numbers
 
 
 def check(call: Call, x: Any, ours: Any, theirs: Any) -> None:

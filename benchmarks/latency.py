@@ -5,12 +5,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from timing import seconds, table
 
 import ptokit
+import ptokit.numpy
+import ptokit.torch
 
 _FIRST_CALL = """
 import time
@@ -26,6 +30,8 @@ _CALLS = (
     ("topk(x, 50)", (8, 128256), "float32"),
     ("median(x)", (1024, 4096), "float32"),
     ("kthvalue(x, 1000)", (2**22,), "float64"),
+    ("sort(x)", (256, 4096), "float32"),
+    ("sort(x)", (2**21,), "float64"),
     ("topk(x, 2048, backend='sim')", (131072,), "uint16"),
 )
 
@@ -45,15 +51,40 @@ def first_calls() -> str:
 
 
 def small_calls() -> str:
-    x = np.random.default_rng(0).standard_normal(100, np.float32)
-    t = torch.from_numpy(x)
-    calls = {
-        "`torch.topk`": lambda: torch.topk(t, 10),
-        "`ptokit.topk` of an array": lambda: ptokit.topk(x, 10),
-        "`ptokit.topk` of a tensor": lambda: ptokit.topk(t, 10),
-        "`ptokit.median` of an array": lambda: ptokit.median(x),
+    """Each call gets other data, so that no branch learns its answer."""
+    arrays = list(np.random.default_rng(0).standard_normal((200, 100), np.float32))
+    tensors = list(map(torch.from_numpy, arrays))
+
+    def microseconds(call: Callable[[Any], object], inputs: list[Any]) -> str:
+        return f"{1e6 * seconds(lambda: all(call(x) is not None for x in inputs), 0.1) / len(inputs):.1f}"
+
+    on_tensors = {
+        "topk(x, 10)": lambda library: lambda x: library.topk(x, 10),
+        "topk(x, 1)": lambda library: lambda x: library.topk(x, 1),
+        "median(x)": lambda library: lambda x: library.median(x),
+        "sort(x)": lambda library: lambda x: library.sort(x),
     }
-    return table(["100 float32", "µs"], [[name, f"{1e6 * seconds(call):.1f}"] for name, call in calls.items()])
+    on_arrays = {
+        "median(x)": on_tensors["median(x)"],
+        "sort(x)": on_tensors["sort(x)"],
+        "nanquantile(x, 0.9)": lambda library: lambda x: library.nanquantile(x, 0.9),
+        "partition(x, 10)": lambda library: lambda x: library.partition(x, 10),
+    }
+    libraries = {
+        "`ptokit`, array": (ptokit, arrays),
+        "`ptokit.torch`": (ptokit.torch, tensors),
+        "torch": (torch, tensors),
+    }
+    rows = [
+        [f"`{name}`", *(microseconds(call(library), inputs) for library, inputs in libraries.values())]
+        for name, call in on_tensors.items()
+    ]
+    numpys = [
+        [f"`{name}`", *(microseconds(call(library), arrays) for library in (ptokit.numpy, np))]
+        for name, call in on_arrays.items()
+    ]
+    heading = "100 float32, µs"
+    return f"{table([heading, *libraries], rows)}\n\n{table([heading, '`ptokit.numpy`', 'NumPy'], numpys)}"
 
 
 if __name__ == "__main__":

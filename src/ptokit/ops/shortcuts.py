@@ -54,7 +54,7 @@ def shortest(long_way: Callable[..., Result], x: Any, *options: Any) -> Result:
         return _on_gpu(long_way, x, options)  # type: ignore[no-any-return]
     if (kind is _array or (kind is _tensor and is_plain(x) and not x.is_neg())) and not _taking_notes():
         returned = _replay(long_way, x, options)
-        return _learning(long_way, x, options) if returned is None else returned
+        return _learning(long_way, x, options) if returned is None else returned  # type: ignore[no-any-return]
     if kind is list and len(x) <= _SMALL and is_list_of_numbers(x):
         return shortest(long_way, np.asarray(x), *options)
     returned = long_way(x, *options)
@@ -92,7 +92,7 @@ def _contents_of(option: Any) -> bytes | None:
         return None
     if option.size > _MOST_IN_AN_OPTION or option.ndim > 1 or option.dtype.kind not in "biuf":
         return None
-    return bytes((option.dtype.num, option.dtype.isnative, option.ndim)) + option.tobytes()
+    return bytes((option.dtype.num, option.dtype.isnative, option.ndim)) + bytes(option.tobytes())
 
 
 @tensors.outside_graphs

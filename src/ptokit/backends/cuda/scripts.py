@@ -36,6 +36,8 @@ class Form(NamedTuple):
 class Work(Protocol):
     """Launches that follow from this hashable value and from their arrays' forms alone."""
 
+    def __hash__(self) -> int: ...
+
     def results(self, x: Form) -> Sequence[Form]:
         """Dense arrays, given the first input."""
 
