@@ -93,13 +93,16 @@ class Members(NamedTuple):
         return radix.position_in(order, run, Bucket(key, key, 0, 0), earlier, _SEARCHED) - row.start
 
 
-def sifted(test: Sieve, part: Row, chunk: int, counts_nans: bool) -> tuple[int, pto.Tile, int]:
-    """How many elements of a chunk are below a band, the values in it, and how many are NaN, all in one loop."""
+def sifted(tests: list[Sieve], part: Row, chunk: int, counts_nans: bool) -> tuple[list[int], pto.Tile, int]:
+    """How many elements of a chunk are below each band, the values in any, and how many are NaN, all in one loop."""
     present, values = part.takes_part(chunk), part.values(chunk)
-    nans: Any = only(is_nan(test.top.order, values), present).sum(axis=1) if counts_nans else None
-    below, inside = test.sides(values)
-    lower, kept = only(below, present).sum(axis=1), values[only(inside, present)]
-    return lower[0, 0], kept, nans[0, 0] if counts_nans else 0
+    nans: Any = only(is_nan(tests[0].top.order, values), present).sum(axis=1) if counts_nans else None
+    sides = [test.sides(values) for test in tests]
+    lowers, wanted = [only(below, present).sum(axis=1) for below, _ in sides], sides[0][1]
+    for _, inside in sides[1:]:
+        wanted = wanted | inside
+    kept = values[only(wanted, present)]
+    return [lower[0, 0] for lower in lowers], kept, nans[0, 0] if counts_nans else 0
 
 
 def _fill(
@@ -109,7 +112,7 @@ def _fill(
     test, before, size, nans = sieve(order, low, high), 0, 0, 0
     for number in range(members.ends.valid_cols):
         for part in row.part(number * members.run, min((number + 1) * members.run, row.length)).parts(chunk):
-            lower, kept, more_nans = sifted(test, part, chunk, counts_nans)
+            (lower,), kept, more_nans = sifted([test], part, chunk, counts_nans)
             if low < high:
                 members.put(size, order, kept)
             before, size, nans = before + lower, size + kept.valid_cols, nans + more_nans

@@ -102,7 +102,9 @@ class SiftedRows:
     def read(self, counts_nans: bool) -> None:
         arguments = (self.pieces[..., : self.room], self.tallies, self.bands, self.x, *self.layout)
         cores = len(self.bands) * self.plan.parts
-        self.device.launch(split_band.sift_bands, cores, *arguments, counts_nans=counts_nans)
+        groups = self.pieces.shape[2]
+        together = min((1, 3, 5), key=lambda size: -(-groups // size) * (size + 2))  # A pass costs two bands more.
+        self.device.launch(split_band.sift_bands, cores, *arguments, counts_nans=counts_nans, together=together)
 
     def counts(self) -> tuple[Array, Array]:
         """How many elements of each row take part, and how many of those are not NaN if they were counted."""

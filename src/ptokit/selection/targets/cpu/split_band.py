@@ -24,7 +24,7 @@ LOW_END, HIGH_END, BETWEEN, REFINED = range(4)
 KINDS = 4
 BELOW, ENDS = 0, 2  # In a tally.
 MOST_RUNS = 1 << 14
-_STEP_BYTES = 8192  # Several bands take turns at this much, in the nearest cache.
+_STEP_BYTES = 16384  # Several bands take turns at this much, in the nearest cache.
 
 
 def run_length(n: int, tallies: pto.Tensor) -> int:
@@ -95,6 +95,18 @@ def _keep(piece: pto.Tensor, start: int, values: pto.Tile) -> None:
         pto.store(piece[start : start + values.valid_cols], values)
 
 
+def _next_in_use(bands: pto.Tensor, after: int) -> int:
+    """Of a row's bands. Its last stands in for any past the end."""
+    at = min(after + 1, bands.shape[0] - 1)
+    while bands[at, 0] > bands[at, 1]:
+        at += 1
+    return at
+
+
+def _in_use_from(bands: pto.Tensor, at: int, count: int) -> list[int]:
+    return [at] if count == 1 else [at, *_in_use_from(bands, _next_in_use(bands, at), count - 1)]
+
+
 @pto.kernel
 def sift_bands(
     pieces: pto.Tensor,
@@ -104,12 +116,17 @@ def sift_bands(
     marks: pto.Tensor | None,
     fragments: pto.Tensor | None,
     counts_nans: pto.Const[bool],
+    together: pto.Const[int],
 ) -> None:
-    """One read for all bands, with a core for each part of each row."""
+    """One read for all bands, with a core for each part of each row.
+
+    Packing values is the dear part of a pass, so one pass packs those of so many bands `together`.
+    """
     order, step, parts = order_of(x.dtype), _STEP_BYTES // x.dtype.itemsize, tallies.shape[1]
     number, part = divmod(pto.core_id(), parts)
     row, mine = whole_row(x, place_of(number, x.shape[1]), marks, fragments), tallies[number, part]
     run, last, nans, present = run_length(row.length, tallies), mine.shape[0] - 1, 0, 0
+    limits, first = bands[number], _next_in_use(bands[number], -1)
     for at in range(mine.shape[0]):
         mine[at, BELOW], mine[at, ENDS - 1] = 0, 0
     for end in range(ENDS, mine.shape[1]):
@@ -118,20 +135,21 @@ def sift_bands(
         start = min(((end - ENDS) * parts + part) * run, row.length)
         for chunk in row.part(start, min(start + run, row.length)).parts(step):
             present += chunk.census(order, step, False)[0]
-            is_first = True
-            for at in range(last):
-                low, high = bands[number, at, 0], bands[number, at, 1]
-                if low <= high:
-                    test = sieve(order, low, high)
-                    if counts_nans and is_first:
-                        lower, kept, more = band.sifted(test, chunk, step, True)
-                        nans, is_first = nans + more, False
-                    else:
-                        lower, kept, _ = band.sifted(test, chunk, step, False)
+            at = first
+            while at < last:
+                batch = _in_use_from(limits, at, together)
+                tests = [sieve(order, limits[one, 0], limits[one, 1]) for one in batch]
+                lowers, kept, more_nans = band.sifted(tests, chunk, step, counts_nans)
+                nans += more_nans if at == first else 0
+                for one, lower in zip(batch, lowers, strict=True):
+                    mine[one, BELOW] += lower
+                while at < min(batch[-1] + 1, last):
+                    low, high = limits[at, 0], limits[at, 1]
+                    own = kept if together == 1 else kept[sieve(order, low, high).sides(kept)[1]]
                     if low < high:
-                        _keep(pieces[number, part, at // KINDS], mine[at, end], kept)
-                    mine[at, BELOW] += lower
-                    mine[at, end] += kept.valid_cols
+                        _keep(pieces[number, part, at // KINDS], mine[at, end], own)
+                    mine[at, end] += own.valid_cols
+                    at = _next_in_use(limits, at)
         mine[last, end] = nans
     mine[last, BELOW] = present - nans
 
@@ -198,7 +216,7 @@ def refine_bands(
             )
             for turn in range(mine.shape[0] - ENDS):
                 for chunk in found.stored(part, wide, turn, turn + 1).parts(CHUNK):
-                    lower, kept, _ = band.sifted(test, chunk, CHUNK, False)
+                    (lower,), kept, _ = band.sifted([test], chunk, CHUNK, False)
                     _keep(found.piece(part, at), size, kept)
                     before, size = before + lower, size + kept.valid_cols
                 mine[ENDS + turn] = size
@@ -225,7 +243,7 @@ def _gather(order: Order, found: _Sifted, at: int, rank: int, members: band.Memb
                     size += found.tallies[part, at, ENDS + turn + turns - 1] - found.tallies[part, at, ENDS + turn - 1]
                 else:
                     for chunk in found.stored(part, at, turn, turn + turns).parts(CHUNK):
-                        lower, kept, _ = band.sifted(test, chunk, CHUNK, False)
+                        (lower,), kept, _ = band.sifted([test], chunk, CHUNK, False)
                         members.put(size, order, kept)
                         before, size = before + lower, size + kept.valid_cols
                 members.ends[0, turn * parts + part] = size
