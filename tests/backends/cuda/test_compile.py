@@ -123,7 +123,7 @@ def test_the_kernels_around_the_routes_compile_with_no_spills(dtype, architectur
     gpu.launch(lengths.clamp, 1, gpu.allocate((1, 3), NO_INDICES.dtype), gpu.allocate((1, 3), I8), 200)
     programs = {loaded(translated, kernel, *given): kernel.__name__ for kernel, _, *given in gpu.launches}
     assert {"count_numbers", "place", "blend", "clamp"} <= set(programs.values())
-    assert_no_spills(programs, architecture, wide=False)
+    assert_no_spills(programs, architecture)
 
 
 def nvcc(path, *options):

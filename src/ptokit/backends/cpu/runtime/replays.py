@@ -17,7 +17,7 @@ from ptokit.backends.cpu.runtime.building import (
 )
 from ptokit.backends.cpu.runtime.layout import ArrayObject, DLManagedTensor, DLTensor, Job, Script, ScriptResult
 from ptokit.backends.cpu.runtime.signatures import none_unless_interrupted, signature_of
-from ptokit.backends.cpu.writer import Function, Value, constant, i64, pointer
+from ptokit.backends.cpu.writer import Function, Value, constant, i64
 
 _PY_EQ = 2
 
@@ -29,6 +29,12 @@ def _aligned(code: Function, address: Value) -> Value:
 
 def _result(code: Function, script: Record, index: Value) -> Record:
     return Record(code, ScriptResult, code.offset(script.results.get(), f"[{ctypes.sizeof(ScriptResult)} x i8]", index))
+
+
+@routine("ptr")
+def delete_tensor(code: Function, block: Value) -> None:
+    """On Windows, code can call `free` at any distance, but cannot take its address."""
+    code.call("free", [block])
 
 
 @routine(ScriptResult, "ptr", result="ptr")
@@ -44,7 +50,7 @@ def new_result(code: Function, result: Record, data_goes_to: Value) -> Value:
     return_if(code, code.op("icmp eq", block, NULL), NULL)
     code.store(block, code.load(result.managed.address, "i64", record_bytes // 8))
     managed, data = Record(code, DLManagedTensor, block), _aligned(code, code.offset(block, "i8", record_bytes))
-    managed.deleter.set(pointer("@free"))
+    managed.deleter.set(delete_tensor.define(code.module))
     Record(code, DLTensor, managed.tensor.address).data.set(data)
     code.store(data_goes_to, data)
     tensor = code.buffer(8)
