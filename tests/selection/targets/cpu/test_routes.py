@@ -256,6 +256,15 @@ def test_long_rows_need_at_most_a_quarter_of_their_size(dtype, pattern, threads)
         assert extra_bytes(functools.partial(ptokit.topk, x, k)) <= x.nbytes / 4, k
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "ties", "share"), [(9, False, 9 / 6), (99, False, 1 / 4), (99, True, 5 / 4)])
+def test_several_quantiles_need_the_memory_that_the_manual_says(count, ties, share, threads):
+    threads(8)
+    x, q = np.random.default_rng(1).standard_normal(1 << 22, np.float32), np.linspace(0.01, 0.99, count)
+    x = np.maximum(x, 0) if ties else x
+    assert extra_bytes(lambda: [ptokit.quantile(x, q)]) <= share * x.nbytes
+
+
 def test_rows_side_by_side_need_at_most_a_quarter_of_their_size():
     x = np.random.default_rng(1).integers(0, 100, (200_000, 160), np.int8)
     assert extra_bytes(lambda: ptokit.topk(x, 50_000, axis=0)) <= x.nbytes / 4
