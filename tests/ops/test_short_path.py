@@ -13,7 +13,7 @@ from ptokit.backends import device
 from ptokit.backends.device import Cpu
 from ptokit.ops import shortcuts
 
-pytestmark = [pytest.mark.portable, pytest.mark.filterwarnings("ignore:All-NaN")]
+pytestmark = pytest.mark.filterwarnings("ignore:All-NaN")
 
 CALLS = {
     "topk": lambda x: ptokit.topk(x, 3),
@@ -28,6 +28,7 @@ CALLS = {
     "numpy sort": lambda x: pnp.sort(x),
     "numpy argsort": lambda x: pnp.argsort(x, 0),
 }
+PORTABLE = ("sort", "numpy median", "numpy sort")  # Under emulation each kernel compiles for many seconds.
 LAYOUTS = {
     "row": lambda x: x[0],
     "matrix": lambda x: x,
@@ -70,7 +71,10 @@ def practise(call, x):
 
 
 @pytest.mark.parametrize("dtype", ["f4", *(pytest.param(name, marks=pytest.mark.slow) for name in ("i8", "m8[s]"))])
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize(
+    "call",
+    [pytest.param(call, id=name, marks=[pytest.mark.portable] * (name in PORTABLE)) for name, call in CALLS.items()],
+)
 def test_a_replay_gives_what_the_long_way_gives(call, dtype):
     for layout in LAYOUTS.values():
         for x in map(layout, samples(dtype)):
