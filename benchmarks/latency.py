@@ -5,12 +5,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from timing import seconds, table
+from timing import table
 
 import ptokit
 import ptokit.numpy
@@ -51,12 +52,13 @@ def first_calls() -> str:
 
 
 def small_calls() -> str:
-    """Each call gets other data, so that no branch learns its answer."""
+    """The best round, since a neighbour on a shared processor can double a time. Each call gets other data."""
     arrays = list(np.random.default_rng(0).standard_normal((200, 100), np.float32))
     tensors = list(map(torch.from_numpy, arrays))
 
     def microseconds(call: Callable[[Any], object], inputs: list[Any]) -> str:
-        return f"{1e6 * seconds(lambda: all(call(x) is not None for x in inputs), 0.1) / len(inputs):.1f}"
+        rounds = timeit.repeat(lambda: all(call(x) is not None for x in inputs), number=1, repeat=600)
+        return f"{1e6 * min(rounds) / len(inputs):.1f}"
 
     on_tensors = {
         "topk(x, 10)": lambda library: lambda x: library.topk(x, 10),

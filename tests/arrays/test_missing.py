@@ -215,6 +215,7 @@ def by_numpy(name, x, valid, axes, *q, **options):
     return np.moveaxis(np.array(results), 0, -1).reshape(nothing.shape + grid)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("axes", [(2,), (0,), (0, 2), (0, 1, 2)])
 @needs_recent_numpy

@@ -232,6 +232,7 @@ def test_a_terminal_gets_a_progress_bar(run):
     assert json.loads(done.stdout)["indices"] == [[1], [1]]
 
 
+@pytest.mark.slow
 def test_demo(run, monkeypatch):
     status, output, _ = run("demo")
     assert status == 0 and output.count("same values and indices") == 2 and "NumPy" in output

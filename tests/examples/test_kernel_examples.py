@@ -33,6 +33,7 @@ def test_gemm(backend, target, dtype):
         np.testing.assert_array_equal(product, a @ b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["sim", "cpu"])
 def test_the_indexer_picks_the_best_keys(backend):
     script = example("lightning_indexer")
@@ -96,6 +97,7 @@ def test_expressions_export_and_take_the_cycles_of_careful_instructions(name, ta
     assert comparison.cycle_ratio(name, target) < 1.1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["softmax", "gemm", "rope", "expert_routing"])
 def test_the_scripts_report_small_errors(name, capsys):
     example(name, run_name="__main__")
@@ -103,6 +105,7 @@ def test_the_scripts_report_small_errors(name, capsys):
     assert len(errors) == 2 and max(errors) < 1e-3
 
 
+@pytest.mark.sampled
 @everywhere
 @pytest.mark.parametrize(
     ("dtype", "size", "options"),

@@ -12,6 +12,7 @@ def main():
     return runpy.run_path(str(ROOT / "examples" / "prune_embeddings.py"))["main"]
 
 
+@pytest.mark.slow
 def test_a_made_up_matrix(main, tmp_path, capsys):
     from safetensors.numpy import save_file
 

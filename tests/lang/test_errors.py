@@ -122,6 +122,7 @@ def reach(x: pto.Tensor, what: int, n: int):
         pto.MSCATTER(x, tile, offsets)  # here
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", ["sim", "cpu"])
 @pytest.mark.parametrize("what", range(8))
 def test_reaching_outside_is_a_fault_and_writes_nothing(what, backend):

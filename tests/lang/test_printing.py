@@ -49,6 +49,7 @@ def scalars(big: pto.Tensor, n: int, real: float):
     print()
 
 
+@pytest.mark.sampled
 def test_scalars_print_as_in_python(backend, capsys):
     big = np.array([2**64 - 1], np.uint64)
     scalars(big, 3, 0.1)
@@ -83,6 +84,7 @@ def take_turns(x: pto.Tensor):
     print("after", pto.core_id())
 
 
+@pytest.mark.sampled
 def test_cores_print_in_turn_up_to_each_barrier(backend, capsys):
     take_turns.run(np.zeros(1), cores=2, backend=backend)
     assert capsys.readouterr().out == "before 0\nbefore 1\nafter 0\nafter 1\n"
@@ -111,6 +113,7 @@ def count_up(x: pto.Tensor, n: int):
         print(x[i])
 
 
+@pytest.mark.sampled
 def test_what_was_printed_before_a_fault_is_shown(backend, capsys):
     with pytest.raises(KernelError, match="index 2 is outside"):
         count_up.run(np.arange(2), 3, backend=backend)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.parametrize("backend", ["sim", "cpu"])
 BIG = 2**53
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("convert", [int, round, math.floor, math.ceil, math.trunc, np.int64])
 def test_a_float_without_an_int64_is_a_fault(convert, backend):
     def converted(a, b):

@@ -21,6 +21,7 @@ def assert_partitioned(x, kth, axis):
         np.testing.assert_array_equal(np.sort(rows[..., :rank]), ordered[..., :rank])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "dtype",
     [t if t == "f4" else pytest.param(t, marks=pytest.mark.slow) for t in DTYPES[2::3]],

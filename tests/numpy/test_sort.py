@@ -16,6 +16,7 @@ def assert_sorted(x, axis=-1):
     np.testing.assert_array_equal(bits(np.moveaxis(values, axis or 0, -1)), bits(np.take_along_axis(rows, order, -1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dtype", [t if t == "f4" else pytest.param(t, marks=pytest.mark.slow) for t in DTYPES], ids=str
 )

@@ -48,6 +48,7 @@ def test_signatures(name):
     assert ours == [parameter for parameter in theirs if parameter[0] != "interpolation"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["f4", "i2", *OTHER_TYPES])
 @pytest.mark.parametrize("method", METHODS)
 @needs_recent_numpy

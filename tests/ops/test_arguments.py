@@ -39,6 +39,7 @@ def test_repeated_small_calls_follow_their_own_arguments():
                 assert_same(ptokit.kthvalue(x, k, keepdims=True), expected_ranks(x, [k - 1]))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shape", [(), (1,), (5,), (1, 5), (5, 1), (3, 3), (3, 1, 3), (2, 2, 2, 2), (0, 4), (3, 3000)])
 def test_a_repeated_call_along_any_axis(shape):
     random = np.random.default_rng(2)

@@ -47,6 +47,7 @@ def spoil_free_memory(size):
     return [np.full(count, -(1 << 40)).size for count in (size, size // 2, size // 3, *range(1, 128))]
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 @pytest.mark.parametrize(

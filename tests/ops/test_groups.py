@@ -73,6 +73,7 @@ def check_operators(x, labels, k, valid=True, names=("topk", "bottom", "kthvalue
 QUICK = ("topk", "median")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("skew", SKEWS)
 @pytest.mark.parametrize(
     "sizes",
@@ -130,6 +131,7 @@ def test_labels_of_other_integer_types(dtype):
         check_operators(rng.standard_normal(500), own, 2, names=("topk",))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("members", [3, 100_000])
 def test_a_long_row_is_filtered_whatever_its_sample_finds(members):
     rng = np.random.default_rng(11)

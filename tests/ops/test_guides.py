@@ -17,6 +17,7 @@ def blocks(page, kind):
     return re.findall(rf"```{kind}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("page", "needs"),
     [

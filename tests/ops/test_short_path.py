@@ -171,6 +171,7 @@ def test_replays_leak_nothing():
     assert held < 16_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_tensors_are_replayed_unless_they_are_more_than_their_memory(dtype):
     torch = pytest.importorskip("torch")

@@ -62,6 +62,7 @@ def test_radix_select_in_a_band(target):
         assert_same(found, expected_ranks(x, ranks))
 
 
+@pytest.mark.sampled
 def test_the_sort(target):
     (device, tuning), x, lengths = target, rows_of(300), np.array([[300, 70]])
     found = launched(device, sort.sort_rows, 100, x, lengths, descending=False, tuning=tuning)

@@ -38,6 +38,7 @@ def row_by_row(x, valid, count, descending, of_row):
     return values, indices
 
 
+@pytest.mark.sampled
 @each_input
 @pytest.mark.parametrize("goal", [Best(7, True), Best(7, ordered=False)], ids=["largest", "unsorted"])
 def test_the_best_within_lengths(shape, dtype, goal):
@@ -58,6 +59,7 @@ def test_a_sort_puts_them_last(shape, dtype):
     assert_same(calls.along(CPU, Best(n), x, 2, n, valid=valid, missing_last=True), (values, indices))
 
 
+@pytest.mark.sampled
 @each_input
 @pytest.mark.parametrize("nans", Nans)
 def test_ranks_count_the_others(shape, dtype, nans):

@@ -49,11 +49,13 @@ def check(name, dtype, shapes=((4, 320), (3, 200), (1, 2), (2, 0), (0, 9)), **la
             assert_gives(reference(x), on_a_tile, x, call, **launch)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CALLS)
 def test_on_the_cpu(name):
     check(name, np.float32)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_type(dtype):
     for name in ("few", "nanmedian"):
@@ -67,6 +69,7 @@ def test_every_type_on_the_cpu(dtype):
         check(name, dtype)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("launch", CHIPS, ids=["a5", "a2a3"])
 @pytest.mark.parametrize("name", ["few", "many", "median"])
 def test_on_the_chips(name, launch):

@@ -2,6 +2,7 @@ import gen_reference
 import pytest
 
 
+@pytest.mark.slow
 def test_the_committed_files_are_current(capsys):
     assert gen_reference.main(["--check"]) == 0, capsys.readouterr().out
 

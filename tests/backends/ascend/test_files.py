@@ -84,6 +84,7 @@ def test_only_its_own_unedited_files_are_replaced(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["fused", "sort-50", "records", "tables", "scalars", "product", "cores", "normalise"])
 def test_the_source_has_no_dead_name_no_removed_name_and_no_path(tmp_path, name):
     case = CASES[name]

@@ -79,6 +79,7 @@ def test_compress_is_a_vector_instruction(machine, instruction):
     assert instruction in cpu.assembly(filter_program(), machine)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
 @pytest.mark.parametrize("width", [1, 2, 4, 8])
 def test_compress_of_less_than_a_register(width, dtype):

@@ -99,6 +99,7 @@ def test_a_new_constant_or_global_at_each_call_keeps_no_more_code(tmp_path):
     assert mappings <= 2 and kibibytes < 60 * 25  # A kernel that is kept takes a mapping and over 60 KiB.
 
 
+@pytest.mark.slow
 @needs_linux
 def test_running_out_of_memory_at_any_stage_is_a_memory_error(tmp_path):
     program = """

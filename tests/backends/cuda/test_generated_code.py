@@ -34,6 +34,7 @@ def test_every_primitive(gpu, kernel, threads):
     assert_matches_simulator(kernel, threads)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kernel", gpu_kernels.KERNELS[:2], ids=lambda kernel: kernel.__name__)
 def test_one_long_row_is_shared_by_the_whole_block_and_stays_in_bounds(gpu, kernel):
     if gpu:
@@ -79,6 +80,7 @@ def _run_on_host(mock, source, shared_bytes):
     return x
 
 
+@pytest.mark.slow
 def test_thread_sanitizer_catches_a_removed_barrier(mock):
     program, _ = passes_data_between_threads.bind(np.zeros(256, np.int32), np.zeros((2, 256), np.int32))
     code = codegen.generate(program, 64)

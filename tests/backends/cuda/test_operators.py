@@ -17,6 +17,7 @@ def on_host(result):
     return [part.detach().cpu().as_subclass(torch.Tensor).numpy() for part in result]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
 def test_any_axis_and_any_strides(to_gpu, axis):
     x = to_gpu(torch.from_numpy(X))

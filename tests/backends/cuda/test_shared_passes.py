@@ -29,6 +29,7 @@ def assert_matches_simulator(kernel, *arguments):
     assert results[0] == results[1]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CASES)
 def test_fused_kernels(gpu, name):
     assert_matches_simulator(getattr(fused_kernels, name), *CASES[name])

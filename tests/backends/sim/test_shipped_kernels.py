@@ -71,6 +71,7 @@ def test_the_examples_need_each_event(launches, target):
     assert deleted > 10 and not lines, "\n".join(lines)
 
 
+@pytest.mark.slow
 def test_the_hash_table_and_the_indexer_need_each_event(launches):
     launch, random = {"backend": "sim", "target": "a5"}, np.random.default_rng(0)
     keys = random.integers(0, 1 << 60, 5000)

@@ -128,6 +128,7 @@ INTEGER_MEANINGS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", INTEGERS if THOROUGH else (I8, I32, U32, I64), ids=str)
 @pytest.mark.parametrize("name", INTEGER_MEANINGS)
 def test_integers_match_python(name, dtype):

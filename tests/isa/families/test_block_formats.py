@@ -169,6 +169,7 @@ def factor(dtype, lines, seed):
     return elements, scales, values * scales.astype(F64).repeat(32, axis=1)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("launch", WAYS, ids=str)
 @pytest.mark.parametrize(
     ("name", "start", "left", "right"),

@@ -95,6 +95,7 @@ def test_defaults_truncate_and_wrap_and_bool_means_not_zero(backend):
     assert convert([False, True], BOOL, F16) == [0.0, 1.0]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("dtype", "scale", "zero_point"), [(I8, 0.5, -3), (U8, 0.1, 128)])
 def test_quantising_rounds_the_exact_result_once(backend, dtype, scale, zero_point):

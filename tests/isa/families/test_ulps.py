@@ -56,6 +56,7 @@ def worst_error(name, dtype, given, result):
     return float(worst)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_error_is_within_the_declared_ulps(name, dtype):

@@ -38,6 +38,7 @@ def assert_as_in_memory(client, lazy, axis):
     np.testing.assert_array_equal(quantiles, calls[2](X), strict=True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("axis", [0, 1, None])
 def test_results_are_those_in_memory(client, axis):
     assert_as_in_memory(client, da.from_array(X, (2, 30_000)), axis)

@@ -66,6 +66,7 @@ def test_ties_and_their_bits_across_interleaved_chunks(axis):
     assert_exact(x, da.from_array(np.asfortranarray(x), (3, 2, 5)), axis)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("shape", "chunks"), [((40, 300), ((7, 0, 33), (0, 200, 100))), ((40, 6), (40, 4)), ((), ())])
 def test_short_and_whole_rows(shape, chunks):
     x = make_rows(np.random.default_rng(0), "ties", (int(np.prod(shape)),), "f4").reshape(shape)
@@ -118,6 +119,7 @@ class Source:
         return chunk
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("dtype", "digits"), [("f4", 2), ("f8", 4), pytest.param("i2", 1, marks=slow)])
 @pytest.mark.parametrize("pattern", ["normal", "constant"])
 def test_reads_are_few_and_chunks_are_not_pinned(dtype, digits, pattern):
@@ -342,6 +344,7 @@ def test_the_graph_of_many_small_chunks_is_smaller_than_that_of_their_sum():
     assert len(ptokit.median(x).indices.dask) < len(x.sum().dask) / 2
 
 
+@pytest.mark.slow
 def test_query_planning_is_refused_with_the_reason():
     program = """
 import dask.array as da, pytest, ptokit

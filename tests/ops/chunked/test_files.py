@@ -40,6 +40,7 @@ def data(*shape):
     return make_rows(np.random.default_rng(sum(shape)), "normal", shape, "f4").round(-1)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, lambda x: x.astype(">f4")], ids=["C", "F", "big"])
 @pytest.mark.parametrize("chunk_bytes", [28, 200, 1 << 20])
 @pytest.mark.parametrize("axis", [0, 1, 2, None])

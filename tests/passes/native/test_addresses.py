@@ -126,6 +126,7 @@ def test_random_views_of_one_buffer(seed):
 EVERY_FORM = range(-(-len(FORMS) // FORMS_IN_TURN))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=[pytest.mark.slow] * bool(seed % 16)) for seed in EVERY_FORM]
 )

@@ -252,6 +252,7 @@ def mixed(target, split=1):
     return module(*halves, target=target)
 
 
+@pytest.mark.sampled
 @BOTH
 @pytest.mark.parametrize(("target", "split"), [("a2a3", 1), ("a5", 1), ("a5", 0)])
 def test_a_mixed_kernel(tmp_path, backend, target, split):

@@ -82,6 +82,7 @@ def comparison(monkeypatch):
     return timing_model
 
 
+@pytest.mark.slow
 def test_the_smallest_published_kernel_times_are_met_within_a_fifth(comparison):
     for case, profile in (
         (comparison.GEMM[0], comparison.profile_gemm),

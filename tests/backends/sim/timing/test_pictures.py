@@ -69,6 +69,7 @@ def test_a_failed_write_leaves_no_file(report, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["a5", "a2a3"])
 def test_the_command_reports_and_writes_both_pictures(target, tmp_path, capsys):
     assert (

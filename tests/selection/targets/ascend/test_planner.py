@@ -94,6 +94,7 @@ def check_choice(target, goal, rows, n, dtype, cores, side_by_side=False):
         assert_same(job[1:3], expected_best(job.x, goal))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "case",
     [

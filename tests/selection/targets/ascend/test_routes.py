@@ -179,6 +179,7 @@ def test_long_keys_that_share_a_word(route, target, dtype, goal, backend):
         assert check_route(route, device, long_keys(rng, highs, lows, dtype), goal, given, 3, target)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("ordered", [False, True])
 def test_floats_without_keys_keep_the_order_whatever_is_at_the_cut(descending, ordered):
@@ -220,6 +221,7 @@ def test_a2a3_makes_the_high_words_of_float64_from_its_halves(descending):
         assert check_route(selecting.StreamingRadix, device, x, goal, given, 1, "a2a3")
 
 
+@pytest.mark.slow
 def test_a_team_may_be_the_whole_chip():
     x, device = make_rows(seeded(), "ties", (1, 1, 5000), np.uint16), Checked("sim", target="a5")
     assert check_route(selecting.SplitResidentRadix, device, x, Best(2048, True), None, 1000, "a5")

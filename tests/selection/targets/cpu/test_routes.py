@@ -122,6 +122,7 @@ def test_keys_that_differ_only_below_the_bits_of_a_record():
     assert_same(ptokit.sort(x, descending=True), expected_best(x, Best(900, True)))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", ["cpu", "sim"])
 @pytest.mark.parametrize(("n", "k"), [(5, 5), (33, 20), (131, 9)])
 def test_short_rows_whose_values_tie_with_the_padding(n, k, backend):
@@ -175,6 +176,7 @@ def test_top_k_when_the_sample_misses_or_is_useless(rank, backend):
     assert check_route(Misled, DEVICES[backend], x, Best(k, True))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", ["cpu", "sim"])
 @pytest.mark.parametrize("route", [ranks.Band, long_ranks.SplitBand])
 def test_ranks_when_the_sample_misses(route, backend):
@@ -215,6 +217,7 @@ def nested_clusters(rng, n, dtype):
     return (rng.uniform(-1, 1, n) * spreads).astype(dtype)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("backend", "n", "capacity"), [("cpu", 300_000, 1024), ("sim", 1500, 128)])
 @pytest.mark.parametrize("share", [0.002, 0.5, 1])
 def test_sorts_whose_parts_outgrow_the_chip_and_the_workspace(share, backend, n, capacity, monkeypatch):
