@@ -141,8 +141,8 @@ def main() -> None:
     ]
     print(table(["#", "Call", "Best peer", "Its µs", "ptokit's µs", "Ratio"], worst), end="\n\n")
     groups = {"All": results}
-    for low, high in ((0, 1e3), (1e3, 1e5), (1e5, 1e9)):
-        groups[f"From {max(low, 10):,.0f} elements"] = [r for r in results if low <= math.prod(r.call.shape) < high]
+    for label, low, high in (("Under 1,000", 0, 1e3), ("1,000 to 100,000", 1e3, 1e5), ("From 100,000", 1e5, 1e9)):
+        groups[f"{label} elements"] = [r for r in results if low <= math.prod(r.call.shape) < high]
     for word in ("topk", "kthvalue", "median", "ile", "sort", "partition"):
         groups["quantile" if word == "ile" else word] = [r for r in results if word in r.call.function]
     rows = [summary(label, members) for label, members in groups.items() if members]
