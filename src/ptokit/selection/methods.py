@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import ptokit.lang as pto
 from ptokit.dtypes import F64, I64, Array, DType
 
 # The α and β of Hyndman and Fan's continuous definitions.
@@ -34,7 +35,24 @@ class Arithmetic(NamedTuple):
     where: Callable[..., Any]
 
 
+def _rounded(x: pto.Tile, mode: pto.RoundMode) -> pto.Tile:
+    return x.astype(I64, mode=mode).astype(x.dtype)
+
+
+def _floor(x: pto.Tile) -> pto.Tile:
+    return _rounded(x, pto.RoundMode.CAST_FLOOR)
+
+
+def _ceil(x: pto.Tile) -> pto.Tile:
+    return _rounded(x, pto.RoundMode.CAST_CEIL)
+
+
+def _rint(x: pto.Tile) -> pto.Tile:
+    return _rounded(x, pto.RoundMode.CAST_RINT)
+
+
 _ARRAYS = Arithmetic(np.floor, np.ceil, np.rint, np.where)
+TILES = Arithmetic(_floor, _ceil, _rint, pto.where)
 
 
 def interpolates(method: str) -> bool:

@@ -19,25 +19,6 @@ def count_numbers(counts: pto.Tensor, x: pto.Tensor, chunk: pto.Const[int]) -> N
         counts[at][number] = segment.census(order_of(x.dtype), chunk, True)[1]
 
 
-def _rounded(x: pto.Tile, mode: pto.RoundMode) -> pto.Tile:
-    return x.astype(I64, mode=mode).astype(x.dtype)
-
-
-def _floor(x: pto.Tile) -> pto.Tile:
-    return _rounded(x, pto.RoundMode.CAST_FLOOR)
-
-
-def _ceil(x: pto.Tile) -> pto.Tile:
-    return _rounded(x, pto.RoundMode.CAST_CEIL)
-
-
-def _rint(x: pto.Tile) -> pto.Tile:
-    return _rounded(x, pto.RoundMode.CAST_RINT)
-
-
-_TILES = methods.Arithmetic(_floor, _ceil, _rint, pto.where)
-
-
 @pto.kernel
 def place(
     ranks: pto.Tensor,
@@ -73,7 +54,7 @@ def place(
             for number, given in enumerate((q1, q2, q3, q4, q5, q6, q7)):
                 fraction = given if at == number + 1 else fraction
         last, fractions = pto.maximum(numbers - 1, 0), pto.full_like(numbers, fraction, F64).astype(dtype)
-        position, share = methods.located(_TILES, method, fractions, numbers.astype(dtype), last)
+        position, share = methods.located(methods.TILES, method, fractions, numbers.astype(dtype), last)
         lower = pto.minimum(pto.maximum(position.astype(I64), 0), last)
         pto.store(ranks[at, lanes, 0], lower)
         if weights is not None:
